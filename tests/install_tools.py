@@ -1,25 +1,16 @@
-"""Installs the conda-forge programs that the tests hold archmatrix against."""
+"""Installs the conda-forge programs that the tests use, and links the given path to their folder."""
 
-import json
 import os
-import shutil
-import subprocess
 import sys
+from pathlib import Path
 
-PACKAGES = ["actionlint==1.7.12", "cuda-cuobjdump==13.0.85", "sccache==0.11.0"]
+from archmatrix.model import files
+from archmatrix.toolchain import store
+from archmatrix.toolchain.parts import Part
 
-folder = os.path.abspath(sys.argv[1])
-marker = os.path.join(folder, ",".join(PACKAGES))
-if not os.path.exists(marker):
-    shutil.rmtree(folder, ignore_errors=True)
-    command = [
-        sys.executable,
-        "-m",
-        "archmatrix.toolchain.download",
-        folder,
-        json.dumps({"version": "1", "conda": PACKAGES}),
-    ]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stdout + done.stderr)
-    open(marker, "w").close()
+PACKAGES = ("actionlint==1.7.12", "cuda-cuobjdump==13.0.85", "sccache==0.11.0")
+
+link = Path(sys.argv[1]).absolute()
+os.environ["ARCHMATRIX_CACHE"] = str(link.parent)
+files.remove(link)
+files.link(link, store.fetch(Part("test tools", conda=PACKAGES)))

@@ -13,6 +13,7 @@ import nox
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import Error
+from archmatrix.plan.builds import how_to_add
 from archmatrix.plan.sessions import Session, all_sessions
 
 
@@ -24,11 +25,21 @@ def register(path: str | os.PathLike[str] = "matrix.yaml") -> None:
     except Error as error:
         print(error, file=sys.stderr)
         raise SystemExit(error.exit_code) from None  # Nox would print a traceback for anything else
-    for planned in all_sessions(matrix):
+    sessions = all_sessions(matrix)
+    _explain_missing_targets(matrix, {planned.name for planned in sessions})
+    for planned in sessions:
         declare = nox.session(
             name=planned.name, python=False, tags=planned.tags, default=planned.default, allow_parallel=True
         )
         declare(_function(matrix, planned))
+
+
+def _explain_missing_targets(matrix: Matrix, names: set[str]) -> None:
+    """Say how to get a session such as build-gfx942 that was asked for. Nox would only say that it is not found."""
+    for word in sys.argv[1:]:
+        kind, _, target = word.partition("-")
+        if kind in ("build", "test") and word not in names and (remedy := how_to_add(matrix, target)):
+            print(f"{matrix.file.name} gives no session {word}. {remedy}", file=sys.stderr)
 
 
 def _function(matrix: Matrix, planned: Session) -> Callable[[nox.Session], None]:

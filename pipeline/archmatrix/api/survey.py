@@ -15,7 +15,7 @@ from archmatrix.model.spec import Backend
 from archmatrix.probe.detect import from_environment
 from archmatrix.probe.findings import Machine, timeout
 from archmatrix.runtime import fitness
-from archmatrix.toolchain import store
+from archmatrix.toolchain.choose import fetched_compilers
 from archmatrix.toolchain.facts import examine
 from archmatrix.toolchain.search import Search
 
@@ -69,10 +69,7 @@ def _toolchain(matrix: Matrix, backend: Backend) -> tuple[dict[str, Any] | None,
     )
     for spec in (backend.toolchain, *(other for other in others if other.compiler != backend.toolchain.compiler)):
         installed = [(candidate, None) for candidate in Search(machine).candidates(spec)]
-        fetched = [
-            (store.candidate(spec, recipe), recipe) for recipe in store.recipes(spec) if store.is_fetched(spec, recipe)
-        ]
-        candidates = [*installed, *fetched[:1]]
+        candidates = [*installed, *fetched_compilers(spec)[:1]]
         examined = threads.each(functools.partial(examine, spec, machine=machine), [entry[0] for entry in candidates])
         for (_, recipe), facts in zip(candidates, examined, strict=True):
             version = recipe.version if recipe else facts.version

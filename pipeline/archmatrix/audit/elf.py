@@ -19,7 +19,7 @@ _BYTE_ORDERS = {1: "<", 2: ">"}
 _LAYOUTS = {1: ("16xHH12xI10xHHH", "II8xIII"), 2: ("16xHH20xQ10xHHH", "II16xQQI")}
 _RELOCATABLE = 1
 _DYNAMIC, _NOBITS = 6, 8
-_NEEDED, _RPATH, _RUNPATH = 1, 15, 29
+_NEEDED, _SONAME, _RPATH, _RUNPATH = 1, 14, 15, 29
 
 
 class Section(NamedTuple):
@@ -75,6 +75,9 @@ class Elf:
 
     def needs(self) -> list[str]:
         return [name for _, name in self.dynamic_strings(_NEEDED)]
+
+    def soname(self) -> str | None:
+        return next((name for _, name in self.dynamic_strings(_SONAME)), None)
 
     def search_paths(self) -> list[tuple[int, str]]:
         return list(self.dynamic_strings(_RPATH, _RUNPATH))

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from archmatrix.audit import amd, nvidia, spirv
-from archmatrix.audit.code import Binary, Function, Piece, Unreadable, part
+from archmatrix.audit.code import Binary, Function, Piece, Unreadable
 from archmatrix.audit.elf import MAGIC, Elf
+from archmatrix.model.archives import ARCHIVE, archive_members
 from archmatrix.model.errors import DamagedError, UsageError, explaining_os_errors
 
-ARCHIVE = b"!<arch>\n"
 _BUNDLE_SECTION = amd.BUNDLE.decode()
 _CONTAINERS = {amd.BUNDLE: amd.pieces, amd.COMPRESSED: amd.pieces, nvidia.MAGIC: nvidia.pieces}
 _GPU_MACHINES = ("amdgpu", "cuda")
@@ -33,24 +33,11 @@ def read(path: Path, name: str | None = None) -> list[Binary]:
         raise UsageError(f"{name} is not a file", "Give the path of a library or an executable.")
     data = path.read_bytes()
     try:
-        members = _members(data, name) if data.startswith(ARCHIVE) else [(name, data)]
-        return [_binary(*member) for member in members]
+        if data.startswith(ARCHIVE):
+            return [_binary(f"{name}({member})", body) for member, body in archive_members(data)]
+        return [_binary(name, data)]
     except Exception as error:  # five decoders each have their own errors, and to a user they all mean this
         raise DamagedError(f"{name} is truncated or damaged: {error}", "Build or download it again.") from None
-
-
-def _members(data: bytes, name: str) -> Iterator[tuple[str, bytes]]:
-    start, long_names = len(ARCHIVE), b""
-    while start < len(data):
-        header = part(data, start, 60)
-        member, size = header[:16].rstrip(), abs(int(header[48:58]))
-        body = part(data, start + 60, size)
-        start += 60 + size + size % 2
-        if member == b"//":
-            long_names = body
-        elif member not in (b"/", b"/SYM64/"):
-            member = long_names[int(member[1:]) :].partition(b"\n")[0] if member.startswith(b"/") else member
-            yield f"{name}({member.rstrip(b'/').decode(errors='replace')})", body
 
 
 def _binary(name: str, data: bytes) -> Binary:

@@ -48,6 +48,7 @@ toolchain:
   host_gcc: {"<11.1": 9, "<11.4": 10, "<12": 11, "<12.4": 12, "<12.8": 13, "<13": 14, "<=13.3": 15}
   # nvcc builds shell commands from its arguments, and splits some of them at commas.
   forbidden_in_paths: "`$,"
+  flags: ["-I{builtin_dir}/nvcc-include"]  # without it nvcc fails on glibc 2.41 and later; the header says why
   variables:
     CMAKE_CUDA_ARCHITECTURES: "{cmake_archs}"
     CUDAToolkit_ROOT: "{toolchain_root}"
@@ -65,6 +66,68 @@ toolchain:
     - {version: 12.2.140, conda: [cuda-nvcc-impl==12.2.140]}
     - {version: 12.1.105, conda: [cuda-nvcc-impl==12.1.105]}
     - {version: 12.0.76, conda: [cuda-nvcc-impl==12.0.76]}
+  libraries:  # the -dev packages hold only headers and link stubs
+    cublas:
+      headers: [cublas_v2.h, "cublas*.h"]
+      cmake: ["CUDA::cublas*", "CUDA_cublas_LIBRAR*", CUDA_ADD_CUBLAS_TO_TARGET]
+      link: [cublas, cublasLt]
+      symbols: 'cublas[A-Z]\w+'
+      fetch: {conda: [libcublas-dev], runtime: [libcublas, cuda-nvrtc]}
+    cusparse:
+      headers: [cusparse.h, cusparse_v2.h]
+      cmake: ["CUDA::cusparse*", "CUDA_cusparse_LIBRAR*"]
+      link: [cusparse]
+      symbols: 'cusparse[A-Z]\w+'
+      fetch: {conda: [libcusparse-dev], runtime: [libcusparse, libnvjitlink]}
+    cusolver:
+      headers: [cusolverDn.h, "cusolver*.h"]
+      cmake: ["CUDA::cusolver*", "CUDA_cusolver_LIBRAR*"]
+      link: [cusolver]
+      symbols: 'cusolver[A-Z]\w+'
+      needs: [cublas, cusparse]
+      fetch: {conda: [libcusolver-dev], runtime: [libcusolver, libcublas, libcusparse, libnvjitlink]}
+    curand:
+      headers: [curand.h, "curand_*.h"]
+      cmake: ["CUDA::curand*", "CUDA_curand_LIBRAR*"]
+      link: [curand]
+      symbols: 'curand[A-Z]\w+'
+      fetch: {conda: [libcurand-dev], runtime: [libcurand]}
+    cufft:
+      headers: [cufft.h, "cufft*.h"]
+      cmake: ["CUDA::cufft*", "CUDA_cufft_LIBRAR*", CUDA_ADD_CUFFT_TO_TARGET]
+      link: [cufft]
+      symbols: 'cufft[A-Z]\w+'
+      fetch: {conda: [libcufft-dev], runtime: [libcufft]}
+    nvrtc:
+      headers: [nvrtc.h]
+      cmake: ["CUDA::nvrtc*"]
+      link: [nvrtc]
+      symbols: 'nvrtc[A-Z]\w+'
+      fetch: {conda: [cuda-nvrtc-dev], runtime: [cuda-nvrtc]}
+    nvtx:
+      headers: [nvtx3/nvToolsExt.h, "nvtx3/*", "nvToolsExt*.h"]
+      cmake: [CUDA::nvtx3, CUDA::nvToolsExt]
+      fetch: {conda: [cuda-nvtx-dev]}
+    nvml:
+      headers: [nvml.h]
+      cmake: [CUDA::nvml]
+      link: [nvidia-ml]
+      symbols: 'nvml[A-Z]\w+'
+      fetch: {conda: [cuda-nvml-dev]}  # the real one comes with the driver
+    driver:
+      cmake: [CUDA::cuda_driver]
+      link: [cuda]
+      symbols: 'cu(?:Init|Ctx|Device|Module|Library|Launch|Mem|Stream|Event|Func|Link|TensorMap|GetError|GetProc|Driver)\w*'
+      fetch:
+        - {host: x86_64, conda: [cuda-driver-dev_linux-64]}
+        - {host: aarch64, conda: [cuda-driver-dev_linux-aarch64]}
+    profiler:
+      headers: [cuda_profiler_api.h]
+      fetch: {conda: [cuda-profiler-api]}
+    cutlass:
+      headers: [cutlass/cutlass.h, "cutlass/*", "cute/*"]
+      cmake: [NvidiaCutlass, "nvidia::cutlass::*"]
+      fetch: {conda: [cutlass==4.3.5]}
 
 runtime:
   detect: {strategy: cuda-driver}

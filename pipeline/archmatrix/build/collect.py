@@ -10,7 +10,7 @@ from typing import Any
 
 from archmatrix.audit import read
 from archmatrix.audit.elf import MAGIC, Elf
-from archmatrix.build import ctests
+from archmatrix.build import ctests, diagnostics, vendor_libraries
 from archmatrix.build.tree import Tree
 from archmatrix.model import files
 from archmatrix.model import manifest as manifests
@@ -31,11 +31,16 @@ def _copy_with_links(path: Path, folder: Path) -> None:
 
 def from_tree(tree: Tree, prefixes: Sequence[Path], staging: Path) -> dict[str, str]:
     """What the project installs, and the other binaries that it built. Returns roles that a file's form can't show."""
+    products = [product for product in tree.model.products if product.path.exists()]
+    if not products:
+        output = tree.configure_output()
+        warnings = diagnostics.cmake_warnings(output)
+        message = "the project built no library and no executable" + (f". CMake said:\n{warnings}" if warnings else "")
+        raise BuildError(message, f"Check the variables that turn its targets on.\n  {tree.job.remedy(output)}")
     installed = tree.install()
     if installed.is_dir():
         shutil.copytree(installed, staging, symlinks=True, dirs_exist_ok=True)
     by_name = {path.name: path for path in staging.rglob("*") if path.is_file()}
-    products = [product for product in tree.model.products if product.path.exists()]
     installs_binaries = any(product.installed and product.path.resolve().name in by_name for product in products)
     roles: dict[str, str] = {}
     copied: dict[Path, str] = {}
@@ -52,15 +57,12 @@ def from_tree(tree: Tree, prefixes: Sequence[Path], staging: Path) -> dict[str, 
             _copy_with_links(real, place.parent)
             roles |= {str(place.relative_to(staging)): "test"} if installs_binaries else {}
         copied[product.path] = copied[real] = str(place.relative_to(staging))
-    if not products:
-        raise BuildError(
-            "the project built no library and no executable", "Check the variables that turn its targets on."
-        )
     for library in (path for prefix in prefixes for path in prefix.glob("lib*/*.so*") if not path.is_symlink()):
         if not (staging / "lib" / library.name).exists():
             _copy_with_links(library, staging / "lib")
             roles[f"lib/{library.name}"] = "dependency"
     ctests.capture(tree, staging, copied)
+    vendor_libraries.remove_stubs(tree.job, staging)
     return roles
 
 

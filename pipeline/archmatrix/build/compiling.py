@@ -7,13 +7,13 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from archmatrix.build import collect, commands, dependencies, graph, kernel_list, settle
+from archmatrix.build import collect, commands, dependencies, graph, hipify, kernel_list, settle
 from archmatrix.build.configuration import MODULES, Project
 from archmatrix.build.job import Job
 from archmatrix.build.tree import Tree
 from archmatrix.matrix.objects import Unit
 from archmatrix.model import stamp
-from archmatrix.model.errors import BuildError, Error, MachineError
+from archmatrix.model.errors import BuildError, Error, MachineError, UsageError
 from archmatrix.plan.selection import Selection
 
 
@@ -48,20 +48,35 @@ def with_commands(job: Job, selection: Selection, staging: Path) -> Compiled | N
 def with_cmake(job: Job, selection: Selection, staging: Path, added: dict[str, str]) -> Compiled | None:
     first = dependencies.install_all(job)
     check = functools.partial(_check_left_out, job, selection) if job.own_project else None
-    with settle.built(job, _project(job, selection, first.prefixes, added), check) as (tree, generated):
+    translation = _translate(job, selection)
+    project = _project(job, selection, first.prefixes, added)._replace(generated=translation.texts)
+    with settle.built(job, project, check) as (tree, generated):
         if not job.options.no_configure:
             tree.save(overrides=job.options.layer)
         if job.options.configure_only:
             return None
-        read = stamp.take(tree.inputs() | first.inputs) | tree.signatures
+        read = stamp.take(tree.inputs() | first.inputs) | tree.signatures | translation.inputs
+        originals = {kernel_list.as_compiled(job, path): path for path in translation.inputs}
         return Compiled(
-            commands=tree.commands,
+            commands=[c._replace(source=originals.get(c.source, c.source)) for c in tree.commands],
             roles=collect.from_tree(tree, first.prefixes, staging),
             inputs=read,
             generated=generated | first.generated,
             variables={*tree.state["variables"], *first.variables},
             settled=first.settled and (not job.own_project or graph.is_settled(tree.path)),
         )
+
+
+def _translate(job: Job, selection: Selection) -> hipify.Translation:
+    if not job.backend.hipify:
+        return hipify.Translation({}, {})
+    if not any(unit.sources for unit in selection.units):
+        raise UsageError(
+            f"backends.{job.backend.name}.hipify translates the kernels' sources, and the matrix lists none",
+            "List them under 'kernels'. A project with its own CMakeLists.txt takes them from `include(Archmatrix)`.",
+        )
+    groups = [(kernel_list.compiled_files(job, unit), kernel_list.include_dirs(job, unit)) for unit in selection.units]
+    return hipify.translate(job, groups)
 
 
 def _project(job: Job, selection: Selection, prefixes: list[Path], added: dict[str, str]) -> Project:
@@ -76,7 +91,11 @@ def _project(job: Job, selection: Selection, prefixes: list[Path], added: dict[s
         prefixes=prefixes,
         kernel_list=kernel_list.render(job, selection.units),
         languages=[] if job.own_project else sorted(languages),
-        weights={path: job.weight(unit.memory_per_job) for path, unit in owners.items() if unit.memory_per_job},
+        weights={
+            kernel_list.as_compiled(job, path): job.weight(unit.memory_per_job)
+            for path, unit in owners.items()
+            if unit.memory_per_job
+        },
     )
 
 

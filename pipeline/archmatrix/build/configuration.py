@@ -7,11 +7,12 @@ import shlex
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
-from archmatrix.build import presets, programs
+from archmatrix.build import presets, programs, vendor_libraries
 from archmatrix.build.job import Job
-from archmatrix.build.launcher.flags import for_host
+from archmatrix.build.launcher.flags import HipCompiler, for_host
 from archmatrix.matrix.objects import Settings
 from archmatrix.model import files, placeholders
 from archmatrix.model.data import EMPTY
@@ -36,6 +37,8 @@ class Project(NamedTuple):
     languages: Sequence[str] = ()
     """Set for the supplied project only."""
     weights: Mapping[str, int] = EMPTY
+    generated: Mapping[Path, str] = MappingProxyType({})
+    """Sources that we write into the tree, by path and text."""
 
 
 class Configuration(NamedTuple):
@@ -77,6 +80,7 @@ def compose(job: Job, project: Project) -> Configuration:
             # The build type's flags come later on the line, and its -O would win.
             variables.setdefault(f"CMAKE_{name}_FLAGS_{build_type}", _WITHOUT_OPTIMISATION[build_type])
     link_flags = _filled(job, project, (*(recipe.link_flags if recipe else ()), *settings.link_flags))
+    link_flags += vendor_libraries.link_flags(job)
     for kind in ("EXE", "SHARED", "MODULE"):
         _append(variables, f"CMAKE_{kind}_LINKER_FLAGS", ambient.get("LDFLAGS", ""), link_flags)
     remove_flags = _filled(job, project, settings.remove_flags)
@@ -111,7 +115,13 @@ def _variables(job: Job, project: Project, preset: presets.Preset) -> dict[str, 
             variables[name if ours else key] = placeholders.fill(text, job.values)
 
     vendor = [toolchain.root] if job.backend.accelerator and toolchain.root not in ("/", "/usr") else []
-    for name, before, after in (("CMAKE_PREFIX_PATH", project.prefixes, vendor), ("CMAKE_MODULE_PATH", [], [MODULES])):
+    search_paths: list[tuple[str, Sequence[object], Sequence[object]]] = [
+        ("CMAKE_PREFIX_PATH", project.prefixes, vendor),
+        ("CMAKE_MODULE_PATH", [], [MODULES]),
+    ]
+    if stub_dirs := vendor_libraries.search_dirs(job):
+        search_paths.append(("CMAKE_LIBRARY_PATH", [], stub_dirs))
+    for name, before, after in search_paths:
         variables[name] = ";".join(filter(None, map(str, [*before, variables.get(name, ""), *after])))
     return variables | {"CMAKE_MAKE_PROGRAM": programs.ninja(), "CMAKE_EXPORT_COMPILE_COMMANDS": "ON"}
 
@@ -135,11 +145,18 @@ def _append(variables: dict[str, str], name: str, default: str, words: list[str]
         variables[name] = f"{variables.get(name, default)} {shlex.join(words)}".strip()
 
 
+def hip_compiler(job: Job) -> HipCompiler:
+    if job.backend.language != "HIP":
+        return None
+    return job.toolchain.compiler, job.toolchain.host.cxx, [f"--offload-arch={target}" for target in job.build.targets]
+
+
 def for_launcher(job: Job, project: Project, config: Configuration, compilers: str) -> dict[str, object]:
     """`compilers` is a hash of their contents. The caches would go by dates, and would miss a wrapper's compiler."""
     dialects = {"C": "gnu", "CXX": "gnu", job.backend.language: job.backend.toolchain.dialect}
     return {
         "dialects": {} if job.backend.target_scheme == "plain" else dialects,  # an unknown compiler gets no extra flags
+        "hip": hip_compiler(job),
         "flags": config.flags,
         "link_flags": config.link_flags,
         "remove_flags": config.remove_flags,

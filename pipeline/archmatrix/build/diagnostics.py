@@ -14,14 +14,31 @@ _ERROR = re.compile(r"^(.+?)(?::(\d+)(?::(\d+))?|\((\d+)\)): (?:fatal |catastrop
 
 
 def excerpt(output: str) -> str:
+    """Return the part of a failed step's output that says why, indented."""
     # Ninja follows each FAILED line with the command, which is long and rarely the point.
-    failed = re.findall(r"^FAILED: .*\n.*\n((?:(?!\[\d+/\d+\] |ninja: |FAILED: ).*\n)*)", output, re.M)
-    if text := "".join(failed) or output[output.find("CMake Error") :] * ("CMake Error" in output):
-        lines = text.splitlines()
-        first = next((index for index, line in enumerate(lines) if re.search(r"(?i)\berror\b", line)), 0)
-        lines = lines[max(first - 8, 0) :][:_MOST_LINES]
-    else:
-        lines = output.splitlines()[-_MOST_LINES:]
+    text = "".join(re.findall(r"^FAILED: .*\n.*\n((?:(?!\[\d+/\d+\] |ninja: |FAILED: ).*\n)*)", output, re.M))
+    if not text and "CMake Error" in output:
+        text = output[output.index("CMake Error") :]
+    if not text:
+        return _indented(output.splitlines()[-_MOST_LINES:])
+    lines = text.splitlines()
+    first = next((index for index, line in enumerate(lines) if re.search(r"(?i)\berror\b", line)), 0)
+    shown = lines[max(first - 8, 0) :][:_MOST_LINES]
+    # Where CMake's trial of a compiler fails, pages of the compiler's commands come before its error.
+    if not _ERROR.search("\n".join(shown)) and (cause := _ERROR.search(text)):
+        shown = [*shown[:8], "...", *text[cause.start() :].splitlines()[:12]]
+    return _indented(shown)
+
+
+def cmake_warnings(output: str) -> str:
+    """Return CMake's warnings and what it says it did not find, indented."""
+    warnings = re.findall(
+        r"^CMake Warning(?! \(dev\)).*\n(?:(?:  .*)?\n)*|^.*(?i:not found|not be found|not find).*\n", output, re.M
+    )
+    return _indented("".join(warnings).splitlines()[: 2 * _MOST_LINES])
+
+
+def _indented(lines: list[str]) -> str:
     return "\n".join(f"    {line[:500]}" for line in lines if line.strip())
 
 

@@ -14,6 +14,7 @@ from archmatrix.model.spec import Backend
 from archmatrix.plan import builds
 from archmatrix.plan.builds import Build
 from archmatrix.toolchain.choose import Chooser, Toolchain
+from archmatrix.toolchain.recipes import Needs
 
 
 def prove(matrix: Matrix, backend: Backend, options: Options) -> Record:
@@ -28,7 +29,12 @@ def _oldest(chooser: Chooser) -> Toolchain:
         toolchain for toolchain in chooser.installed() if toolchain.version and versions.is_version(toolchain.version)
     ]
     best = min(installed, key=lambda toolchain: versions.key(toolchain.version or "0"), default=None)
-    recipe = min(chooser.recipes(), key=lambda recipe: versions.key(recipe.version), default=None)
+    usable = chooser.recipes()
+    if chooser.lock and not chooser.backend.floors.get("toolkit"):  # with no floor to prove, none was locked for it
+        usable = [
+            recipe for recipe in usable if not chooser.lock.lacking(chooser.needs.parts_to_build(recipe))
+        ] or usable
+    recipe = min(usable, key=lambda recipe: versions.key(recipe.version), default=None)
     if recipe and not (best and versions.key(best.version or "0")[:2] <= versions.key(recipe.version)[:2]):
         return chooser.fetch(recipe)
     if not best:
@@ -38,7 +44,7 @@ def _oldest(chooser: Chooser) -> Toolchain:
 
 def _obstacle(matrix: Matrix, build: Build, oldest: Toolchain) -> str | None:
     """Why this toolkit cannot build the target."""
-    chooser = Chooser(build.backend, build.targets, {}, matrix.root)
+    chooser = Chooser(matrix, Needs(build.backend.specialised(build.targets), build.targets, {}))
     if chooser.spec.compiler != build.backend.toolchain.compiler:
         return f"it needs another compiler, {chooser.spec.compiler[0]}"
     return chooser.objection_to(oldest)
@@ -46,7 +52,7 @@ def _obstacle(matrix: Matrix, build: Build, oldest: Toolchain) -> str | None:
 
 def _prove(matrix: Matrix, backend: Backend, options: Options, attempt: Attempt) -> Record:
     floor = backend.floors.get("toolkit", "")
-    oldest = _oldest(Chooser(backend, (), {f"backends.{backend.name}.floors.toolkit": floor}, matrix.root))
+    oldest = _oldest(Chooser(matrix, Needs.of_floor(backend)))
     everything = [builds.make(matrix, backend, target) for target in matrix.targets[backend.name]]
     uncovered = {build.id: reason for build in everything if (reason := _obstacle(matrix, build, oldest))}
     covered = [build for build in everything if build.id not in uncovered]

@@ -117,7 +117,9 @@ def is_settled(tree: Path) -> bool:
     return "no work to do" in _ninja_tool(tree, "-n")
 
 
-def finalise_commands(tree: Path, required: dict[str, list[str]], removed: list[str], language: str) -> list[Command]:
+def finalise_commands(
+    tree: Path, required: dict[str, list[str]], removed: list[str], language: str, hip: flags.HipCompiler
+) -> list[Command]:
     """Gives compile_commands.json the edits that the launcher makes to each line."""
     path = tree / "compile_commands.json"
     entries = json.loads(path.read_bytes()) if path.exists() else []
@@ -126,7 +128,8 @@ def finalise_commands(tree: Path, required: dict[str, list[str]], removed: list[
         words = shlex.split(entry["command"].replace("\\$$", "$"))  # CMake leaves its escape for Ninja in
         on_device = any(pair == ("-x", kind) for pair in itertools.pairwise(words) for kind in ("cu", "hip"))
         own = language if on_device else "C" if entry["file"].endswith(".c") else "CXX"
-        if (final := flags.final(words, required.get(own, []), removed)) != words:
+        own, edited = flags.for_hip(own, words, hip)
+        if (final := flags.final(edited, required.get(own, []), removed)) != words:
             entry["command"] = shlex.join(final)
         output = Path(entry["directory"], final[final.index("-o") + 1] if "-o" in final else entry.get("output", ""))
         commands.append(Command(os.path.normpath(entry["file"]), output, final))

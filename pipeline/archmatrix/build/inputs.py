@@ -28,6 +28,7 @@ _COMPILE_SETTINGS = (
     "env",
     "audit",
 )
+_BACKEND_KEYS = ("source", "language", "command", "toolchain", "variants", "suffixes", "libraries", "hipify")
 
 
 def walk(matrix: Matrix, top: Path) -> Iterator[str]:
@@ -74,7 +75,7 @@ def recipe(matrix: Matrix, build: Build) -> str:
         build.targets,
         build.wanted_versions,
         pick(build.settings._asdict(), _COMPILE_SETTINGS),
-        [pick(data, ("source", "language", "command", "toolchain", "variants", "suffixes")) for data in declared],
+        [pick(data, _BACKEND_KEYS) for data in declared],
         units,
         dependencies(matrix, backend),
         sources.has_own_project(matrix, backend),

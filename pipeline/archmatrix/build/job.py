@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from archmatrix import backends
 from archmatrix.audit.judge import host_machine
-from archmatrix.build import diagnostics, inputs, programs
+from archmatrix.build import advice, diagnostics, inputs, programs
 from archmatrix.build.budget import Budget
 from archmatrix.build.launcher.slots import Slots
 from archmatrix.build.layout import Layout
@@ -25,7 +26,6 @@ from archmatrix.plan.builds import Build
 from archmatrix.toolchain.choose import Toolchain
 
 _NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
-_SOMETHING_MISSING = re.compile(r"not found|could not find|no such file|cannot find|unable to", re.I)
 
 
 class StepFailed(BuildError):
@@ -43,6 +43,7 @@ def placeholder_values(
         "root": str(matrix.root),
         "source_dir": str(matrix.source(build.backend)),
         "build_dir": str(tree),
+        "builtin_dir": str(backends.FOLDER),
         "artifact": str(layout.artifacts / build.id),
         **({"compiler": toolchain.compiler, "toolchain_root": toolchain.root} if toolchain else {}),
     }
@@ -93,6 +94,9 @@ class Job:
         """The variables that override detection have done their work, and must not reach the project as well."""
         dropped = {*self.backend.target_variables, "DESTDIR", "CMAKE_BUILD_TYPE", "CMAKE_INSTALL_MODE"}
         ambient = {name: value for name, value in os.environ.items() if name not in dropped}
+        if self.backend.device_code:
+            # Projects call hipcc by name. It comes last, as a fetched toolchain also has a linker of its own.
+            ambient["PATH"] = os.pathsep.join([ambient.get("PATH", os.defpath), f"{self.toolchain.root}/bin"])
         return ambient | {"NINJA_STATUS": "[%f/%t] "} | placeholders.fill_map(own, self.values)
 
     def note(self, text: str) -> None:
@@ -119,10 +123,12 @@ class Job:
         if result.code == 0:
             return result.output
         raise_if_disk_full(result.output)
-        hint, recipe = "", self.toolchain.recipe
-        if recipe and recipe.lacks and _SOMETHING_MISSING.search(result.output):
-            hint = f"This fetched toolchain has no {recipe.lacks}. For those, install the vendor's toolkit.\n  "
         detail = diagnostics.excerpt(result.output) or f"{command[0]} {result.describe()}"
-        failure = StepFailed(f"{step} failed:\n{detail}", f"{hint}The whole log is in {files.shown(self.log)}")
+        failure = StepFailed(f"{step} failed:\n{detail}", self.remedy(result.output))
         failure.output = result.output
         raise failure
+
+    def remedy(self, output: str) -> str:
+        """Return the fixes that a tool's output points to, and where the log is."""
+        fixes = advice.for_output(self.backend, self.toolchain.recipe, output)
+        return "\n  ".join([*fixes, f"The whole log is in {files.shown(self.log)}"])

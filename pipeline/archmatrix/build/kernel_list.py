@@ -6,7 +6,7 @@ import os
 import shlex
 from collections.abc import Iterable
 
-from archmatrix.build import inputs
+from archmatrix.build import hipify, inputs, vendor_libraries
 from archmatrix.build.configuration import bracket
 from archmatrix.build.job import Job
 from archmatrix.build.launcher.flags import for_host
@@ -20,6 +20,33 @@ def compiled_files(job: Job, unit: Unit) -> list[str]:
     return [
         path for path in inputs.unit_files(job.matrix, job.backend, unit) if not path.endswith(stamp.HEADER_SUFFIXES)
     ]
+
+
+def include_dirs(job: Job, unit: Unit) -> list[str]:
+    return [os.path.normpath(job.matrix.source(job.backend) / folder) for folder in unit.include_dirs]
+
+
+def as_compiled(job: Job, path: str) -> str:
+    """Return the file that the compiler is given for a source, which with `hipify` is its translation."""
+    return hipify.copy_of(job, path) if job.backend.hipify else path
+
+
+def _system_include_dirs(job: Job) -> list[str]:
+    folders = placeholders.fill_all(job.backend.toolchain.include_dirs, job.values)
+    for found in job.toolchain.libraries.values():
+        if found.header and found.include_dir:
+            folders.append(found.include_dir)
+            if job.backend.hipify and found.link:  # the translator writes <hipblas.h> for <hipblas/hipblas.h>
+                folders.append(os.path.dirname(found.header))
+    return list(dict.fromkeys(folders))
+
+
+def _links(job: Job, unit: Unit) -> list[str]:
+    """Return what the unit names under `link`, then the backend's libraries, which it need not name."""
+    source, named = job.matrix.source(job.backend), placeholders.fill_all(unit.link, job.values)
+    own = [link for link in named if link not in job.toolchain.libraries]
+    paths = [str(source / link) if "/" in link and link[0] != "-" else link for link in own]
+    return paths + vendor_libraries.kernel_links(job)
 
 
 def language_of(job: Job, path: str) -> str:
@@ -57,9 +84,9 @@ def render(job: Job, units: list[Unit]) -> str:
     def assign(name: str, values: Iterable[str]) -> str:
         return f"set(ARCHMATRIX_{name} {' '.join(map(bracket, values))})\n"
 
-    backend, source = job.backend, job.matrix.source(job.backend)
+    backend = job.backend
     text = assign("PROJECT", [job.matrix.name]) + assign("LANGUAGE", [backend.language])
-    text += assign("SYSTEM_INCLUDE_DIRS", placeholders.fill_all(backend.toolchain.include_dirs, job.values))
+    text += assign("SYSTEM_INCLUDE_DIRS", _system_include_dirs(job))
     for name, kind in (("KERNELS", "kernel"), ("SUPPORT", "support"), ("PROGRAMS", "program")):
         text += assign(name, (cmake_name(unit) for unit in units if unit.kind == kind))
     in_library: set[object] = set()
@@ -70,15 +97,16 @@ def render(job: Job, units: list[Unit]) -> str:
             how = (tuple(options), unit.include_dirs, unit.targets)
             paths = [path for path in paths if (path, how) not in in_library]
             in_library |= {(path, how) for path in paths}
-        links = placeholders.fill_all(unit.link, job.values)
+        paths = [as_compiled(job, path) for path in paths]
+        folders = include_dirs(job, unit)
+        if backend.hipify:  # the originals' folders serve any header whose name only the compiler can work out
+            folders = [*(hipify.copy_of(job, folder) for folder in folders), *folders]
         text += (
             assign(f"{name}_NAME", [unit.name]) + assign(f"{name}_SOURCES", paths) + assign(f"{name}_OPTIONS", options)
         )
         text += assign(f"{name}_DEVICE_SOURCES", (path for path in paths if language_of(job, path) == backend.language))
-        text += assign(f"{name}_INCLUDE_DIRS", (os.path.normpath(source / folder) for folder in unit.include_dirs))
-        text += assign(
-            f"{name}_LINK", (str(source / link) if "/" in link and link[0] != "-" else link for link in links)
-        )
+        text += assign(f"{name}_INCLUDE_DIRS", folders)
+        text += assign(f"{name}_LINK", _links(job, unit))
         if unit.targets and unit.targets != job.build.targets:
             text += assign(f"{name}_ARCHITECTURES", [backend.scheme.placeholders(unit.targets)["cmake_archs"]])
     return text

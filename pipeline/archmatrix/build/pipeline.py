@@ -103,6 +103,7 @@ def _audit_and_describe(job: Job, selection: Selection, compiled: Compiled, stag
         "precision_flags": verify.precision_flags(compiled.commands),
         "files": entries,
         "needs": needs,
+        "libraries": list(build.backend.libraries),
         "functions": audit.functions,
         "sources": sources,
         "loaders": {name: matrix.backends[name].for_loading() for name in in_use},

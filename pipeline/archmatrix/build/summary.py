@@ -27,6 +27,8 @@ def show(layout: Layout, outcomes: Sequence[Outcome]) -> None:
                 manifest["audit"],
             )
             row[7] = files.shown(layout.artifacts / build.id)
+            if runtime := build.backend.runtime.requirement(toolchain["version"]):
+                notes.append(f"{build.id}: needs {runtime}")
             notes += [f"{build.id}: {entry['kernel']} is left out: {entry['reason']}" for entry in manifest["excluded"]]
             notes += [f"{build.id}: unverified: {reason}" for reason in manifest["unverified"]]
             notes += [f"{build.id}: budget not checked: {why}" for why in manifest.get("unchecked_budgets", ())]

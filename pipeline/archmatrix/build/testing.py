@@ -9,19 +9,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from archmatrix.build import bindings, coverage, freshness, inputs, records, summary, venue
+from archmatrix.build import bindings, coverage, freshness, inputs, real_libraries, records, summary, venue
 from archmatrix.build.job import placeholder_values
 from archmatrix.build.records import Attempt, Record
 from archmatrix.build.run import Builder
 from archmatrix.build.suites import Case, Suites
 from archmatrix.build.venue import Venue
+from archmatrix.matrix.objects import Matrix
 from archmatrix.model import console, files, placeholders
 from archmatrix.model import manifest as manifests
-from archmatrix.model.errors import BuildError, DamagedError, MachineError
+from archmatrix.model.errors import BuildError, DamagedError, MachineError, UsageError
 from archmatrix.model.manifest import Manifest
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import libraries
 from archmatrix.toolchain.choose import Chooser, Toolchain
+from archmatrix.toolchain.recipes import Needs
 
 _SANITIZER = re.compile(r"lib[at]san\.so")
 
@@ -76,17 +78,31 @@ def _toolchain_if_named(builder: Builder, build: Build, manifest: Manifest) -> T
         r"\{(toolchain_root|compiler)\}", files.to_json([settings.env, settings.test, settings.launcher, emulator])
     ):
         wanted = {"the artifact": f"=={version}"} if (version := manifest["toolchain"]["version"]) else {}
-        with suppress(MachineError):
-            return Chooser(build.backend, build.targets, wanted, builder.matrix.root).choose(may_fetch=False)
+        needs = Needs.of_build(builder.matrix, build)._replace(versions=wanted)
+        with suppress(MachineError, UsageError):
+            return Chooser(builder.matrix, needs).choose(may_fetch=False)
     return None
 
 
-def _environment(build: Build, manifest: Manifest, base: dict[str, str], place: Venue, folder: Path) -> dict[str, str]:
+def _library_folders(matrix: Matrix, build: Build, manifest: Manifest, place: Venue) -> list[str]:
+    """Return the folders that the loader needs for the artifact's vendor libraries, and warn of any that is absent."""
+    if manifest.get("machine") != os.uname().machine:
+        return []
+    on_device = place.status == "hardware"
+    fetched = real_libraries.fetch(matrix, build, manifest) if on_device else []
+    found = libraries.runtime_folders(build.backend, manifest["needs"], fetched)
+    # Only a warning, as the tests may bring them, with PyTorch or through a launcher.
+    if on_device and (missing := [name for name, folder in found.items() if not folder]):
+        console.notice(f"warning: {build.id}: {real_libraries.how_to_get(build, manifest, missing)}")
+    return list(dict.fromkeys([*fetched, *filter(None, found.values())]))
+
+
+def _environment(
+    matrix: Matrix, build: Build, manifest: Manifest, base: dict[str, str], place: Venue, folder: Path
+) -> dict[str, str]:
     env = base | dict(place.env)
-    if manifest.get("machine") == os.uname().machine:
-        vendor = filter(None, libraries.runtime_folders(build.backend, manifest["needs"]).values())
-        if folders := list(dict.fromkeys(vendor)):
-            env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [env.get("LD_LIBRARY_PATH"), *folders]))
+    if folders := _library_folders(matrix, build, manifest, place):
+        env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [env.get("LD_LIBRARY_PATH"), *folders]))
     policy = build.settings.precision.get("tf32")
     session = {
         "emulated": place.status == "emulated",
@@ -112,7 +128,7 @@ def _test(builder: Builder, build: Build, pytest_arguments: Sequence[str], attem
     scratch.mkdir(parents=True)
     if settings.test.get("coverage"):
         coverage.reset(tree)
-    env = _environment(build, manifest, env, place, folder)
+    env = _environment(matrix, build, manifest, env, place, folder)
     suites = Suites(matrix.root, folder, scratch, env, place.launcher, manifests.is_native(manifest))
     cases = suites.ctest(tree) if settings.test.get("ctest", True) else []
     if paths := placeholders.fill_all(settings.test.get("pytest", ()), values):

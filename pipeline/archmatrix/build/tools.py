@@ -13,6 +13,7 @@ from archmatrix.model.errors import MachineError
 from archmatrix.model.spec import Backend
 from archmatrix.plan.builds import Build
 from archmatrix.toolchain.choose import Chooser, Toolchain
+from archmatrix.toolchain.recipes import Needs
 
 
 def _check_cmake(backend: Backend) -> None:
@@ -32,15 +33,14 @@ def choose_toolchain(matrix: Matrix, build: Build, options: Options, tree: Path)
     if host := named(f"CMAKE_{backend.language}_HOST_COMPILER"):
         definition = merge(backend.definition, {"toolchain": {"host_compiler": host}})
         backend = Backend.parse(backend.name, definition, backend.lineage)
-    chooser = Chooser(backend, build.targets, build.wanted_versions, matrix.root)
+    chooser = Chooser(matrix, Needs.of_build(matrix, build._replace(backend=backend)))
     if not backend.command:
         _check_cmake(backend)
         chooser.check_paths(str(tree), str(matrix.source(backend)))
     if compiler := options.toolchain or named(f"CMAKE_{backend.language}_COMPILER"):
         toolchain = chooser.exactly(compiler)
     else:
-        floors = [unit.floor for unit in matrix.units(backend) if unit.floor]
-        toolchain = chooser.choose(may_fetch=options.may_fetch, also_good=floors)
+        toolchain = chooser.choose(may_fetch=options.may_fetch)
     if not backend.command:
         chooser.check_paths(toolchain.root)
     return toolchain

@@ -38,7 +38,7 @@ class Tree:
         ambient = freshness.environment(freshness.COMPILER_VARIABLES)
         self._compilers = files.digest(job.toolchain.identity(), ambient)
         env = placeholders.fill_map(self.config.env, job.values)
-        unseen = (env, self.config.flags, self.config.link_flags, self.config.remove_flags)
+        unseen = (env, self.config.flags, self.config.link_flags, self.config.remove_flags, list(project.generated))
         self._origin = files.digest(self.path, project.source, job.toolchain.programs, self._compilers, unseen)
         if job.options.clean or self.state.get("origin") != self._origin:
             self.reset()
@@ -139,12 +139,22 @@ class Tree:
         files.write(initial, configuration.initial_cache(seeds.plant(seed, self.path) | self._variables()))
         files.write(self.path / _PRIVATE / "kernels.cmake", self.project.kernel_list)
         self._write_launcher_config()
+        self._write_generated()
         graph.request_replies(self.path)
         source = MODULES if self.project.languages else self.project.source
         with self.job.slots():
             command = [programs.cmake(), "-G", "Ninja", "-C", str(initial), "-S", str(source), "-B", str(self.path)]
             command += graph.TRACE_OPTIONS if trace else ()
-            return self.job.run(f"configuring{self.project.label}", command, self.env, self.path)
+            output = self.job.run(f"configuring{self.project.label}", command, self.env, self.path)
+        files.write(self.path / _PRIVATE / "configure.log", output)
+        return output
+
+    def configure_output(self) -> str:
+        """Return what CMake printed when it last configured the tree, and repeat it in this attempt's log."""
+        output = files.read_text(self.path / _PRIVATE / "configure.log")
+        if output not in files.read_text(self.job.log):
+            self.job.note(output)
+        return output
 
     def _check_compiler(self) -> None:
         language, toolchain = self.job.backend.language, self.job.toolchain
@@ -166,8 +176,12 @@ class Tree:
     def _load(self) -> None:
         """Takes in what CMake generated, and gives compile_commands.json its final flags."""
         self.model = graph.Model(self.path)
-        config, language = self.config, self.job.backend.language
-        self.commands = graph.finalise_commands(self.path, config.flags, config.remove_flags, language)
+        config, language, hip = self.config, self.job.backend.language, configuration.hip_compiler(self.job)
+        self.commands = graph.finalise_commands(self.path, config.flags, config.remove_flags, language, hip)
+
+    def _write_generated(self) -> None:
+        for path, text in self.project.generated.items():
+            files.write(path, text)
 
     def _write_launcher_config(self) -> None:
         config = configuration.for_launcher(self.job, self.project, self.config, self._compilers)
@@ -178,6 +192,7 @@ class Tree:
     def compile(self) -> dict[str, str]:
         """Returns the inputs that changed while it ran, each with its signature."""
         self._write_launcher_config()
+        self._write_generated()
         env = self.env | self._drop_what_ninja_would_miss()
         clock = self.path / _PRIVATE / "started"
         clock.touch()  # file dates come from a coarser clock than time.time

@@ -7,10 +7,12 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model import files
+from archmatrix.model import files, stamp
 from archmatrix.model.errors import UsageError, nearest
 from archmatrix.model.spec import Words
+from archmatrix.plan.builds import Build
 from archmatrix.plan.sessions import Session, all_sessions
+from archmatrix.toolchain.recipes import Needs
 
 KINDS = ("build", "floor", "test")
 
@@ -72,7 +74,10 @@ class Job(NamedTuple):
         builds = [session.build for session in self.sessions if session.build]
         wanted = {files.digest(b.wanted_versions, backend.specialised(b.targets).toolchain.recipes) for b in builds}
         floors = sorted({unit.floor for unit in matrix.units(backend)})
-        digest = files.digest(sorted(wanted), floors, backend.floors, backend.toolchain.recipes)
+        packages = (backend.toolchain.recipes, backend.needed_libraries, stamp.content(matrix.lock_file))
+        digest = files.digest(
+            sorted(wanted), floors, backend.floors, packages, sorted(_recipe_versions(matrix, builds))
+        )
         return f"{self.backend}-{digest[:12]}"
 
     def as_json(self, matrix: Matrix) -> dict[str, Any]:
@@ -86,6 +91,11 @@ class Job(NamedTuple):
             "needs_tree": self.needs_tree,
             "toolchain": self.toolchain_key(matrix),
         }
+
+
+def _recipe_versions(matrix: Matrix, builds: Sequence[Build]) -> set[str]:
+    """Return the versions that these builds would fetch, which can differ from target to target."""
+    return {recipe.version for build in builds for recipe in Needs.of_build(matrix, build).ranked_recipes()[:1]}
 
 
 def runner(session: Session) -> Words:

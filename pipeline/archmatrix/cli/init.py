@@ -4,8 +4,8 @@ import argparse
 import os
 from pathlib import Path
 
-from archmatrix.api import scaffold
-from archmatrix.api.hooks import Hooks
+from archmatrix.init import proposal
+from archmatrix.init.hooks import Hooks
 from archmatrix.model import console, files
 
 
@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> None:
     has_matrix = os.path.lexists(root / "matrix.yaml")
     if has_matrix:
         console.say("Kept matrix.yaml")
-    proposed, notes = scaffold.Proposal({"noxfile.py": scaffold.NOXFILE}, []) if has_matrix else scaffold.propose(root)
+    proposed, notes = proposal.Proposal({"noxfile.py": proposal.NOXFILE}, []) if has_matrix else proposal.propose(root)
     for name, text in proposed.items():
         if not os.path.lexists(root / name):
             files.write(root / name, text)

@@ -25,6 +25,7 @@ COMMANDS = {
     "requirements": "Print the Python requirements for a backend.",
     "check": "Hold installed packages and toolchains against the matrix, or artifacts against this machine.",
     "toolchain": "List, install and remove fetched toolchains.",
+    "lock": "Write matrix.lock: the exact packages of every toolchain and library that the matrix needs.",
     "ci": "Print CI jobs, or a whole workflow.",
     "report": "Merge results into Markdown, JSON, JUnit and a page.",
 }

@@ -2,17 +2,20 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterator
+from pathlib import Path
 
 from archmatrix.cli import shared
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import cache, console, versions
 from archmatrix.model.errors import UsageError, nearest
-from archmatrix.model.spec import Backend, Recipe, ToolchainSpec
+from archmatrix.model.spec import Backend
 from archmatrix.plan import builds
 from archmatrix.runtime.libraries import FETCHED_MARKER
-from archmatrix.toolchain import store
+from archmatrix.toolchain import lockfile, parts, recipes, store, toolkit
 from archmatrix.toolchain.choose import Chooser
+from archmatrix.toolchain.parts import Part
+from archmatrix.toolchain.recipes import Needs
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,50 +46,59 @@ def run(args: argparse.Namespace) -> None:
         _list({name: backend for name, backend in backends.items() if args.name in (None, name)})
 
 
-def _recipes(backend: Backend) -> Iterator[tuple[ToolchainSpec, Recipe]]:
+def _parts(backend: Backend, wanted: str = "") -> Iterator[tuple[Part, bool]]:
+    """Yield each part that can be fetched for recipes in the range `wanted`, and whether it is a compiler."""
     specs = [backend.toolchain, *(backend.specialised(variant["targets"]).toolchain for variant in backend.variants)]
-    yield from {store.folder(spec, recipe): (spec, recipe) for spec in specs for recipe in store.recipes(spec)}.values()
+    for spec in specs:
+        for recipe in recipes.for_this_host(spec):
+            if versions.meets(recipe.version, wanted):
+                yield parts.of_compiler(spec, recipe), True
+                for of_kind in (parts.of_libraries, parts.of_real_libraries):
+                    yield from ((part, False) for part in of_kind(spec, recipe, spec.libraries))
 
 
 def _list(backends: dict[str, Backend]) -> None:
-    known = {
-        store.folder(spec, recipe): (name, store.label(spec, recipe))
-        for name, backend in backends.items()
-        for spec, recipe in _recipes(backend)
-    }
-    strays = {
-        path: ("", "no recipe names it") for path in cache.toolchains().glob("*") if path.is_dir() and path not in known
-    }
-    rows = []
-    for folder, (backend, label) in (known | strays).items():
-        state = "fetched" if (folder / FETCHED_MARKER).exists() else "incomplete" if folder.exists() else "available"
-        size = f"{store.size_on_disk(folder) / 1e6:.0f} MB" if folder.exists() else ""
-        rows.append([backend, label, state, size, size and folder.name])
+    rows, unclaimed = [], {path for path in cache.toolchains().glob("*") if path.is_dir()}
+    for name, backend in backends.items():
+        for part, is_compiler in {part.name: (part, flag) for part, flag in _parts(backend)}.values():
+            folders = store.all_folders(part)
+            rows += [[name, part.name, *_state(folder)] for folder in folders]
+            if is_compiler and not folders:
+                rows.append([name, part.name, "available", "", ""])
+            unclaimed -= set(folders)
+    rows += [["", "no recipe names it", *_state(folder)] for folder in sorted(unclaimed)]
     console.say(console.table(["backend", "toolchain", "state", "size", "folder"], rows))
     console.say(f"Folders are in {cache.toolchains()}")
 
 
+def _state(folder: Path) -> list[str]:
+    state = "fetched" if (folder / FETCHED_MARKER).exists() else "incomplete"
+    return [state, f"{store.size_on_disk(folder) / 1e6:.0f} MB", folder.name]
+
+
 def _install(matrix: Matrix, backends: dict[str, Backend], name: str, wanted: str) -> None:
     if backend := backends.get(name):
-        ranges = {"the command line": wanted} if wanted else {"floors.toolkit": backend.floors.get("toolkit", "")}
-        chooser = Chooser(backend, (), ranges, matrix.root)
+        needs = Needs(backend, (), {"the command line": wanted}) if wanted else Needs.of_floor(backend)
     else:
-        build = builds.find(matrix, name)
-        ranges = build.wanted_versions | {"the command line": wanted}
-        chooser = Chooser(build.backend, build.targets, ranges, matrix.root)
-    if not (recipes := chooser.recipes()):
+        needs = Needs.of_build(matrix, builds.find(matrix, name))
+        needs = needs._replace(versions={**needs.versions, "the command line": wanted})
+    chooser = Chooser(matrix, needs)
+    usable = chooser.recipes()
+    if not usable:
         chooser.refusals += [] if chooser.spec.recipes else ["this backend has no recipes"]
         raise chooser.failure()
-    toolchain = chooser.fetch(recipes[0])
+    best = lockfile.recipe_for(needs, chooser.lock)
+    toolchain = chooser.fetch(best if best in usable else usable[0])
     console.say(f"{toolchain} is in {toolchain.root}")
 
 
 def _remove(backends: dict[str, Backend], name: str, wanted: str) -> None:
     present = {path.name: path for path in cache.toolchains().glob("*") if path.is_dir()}
-    named = _recipes(backends[name]) if name in backends else ()
-    folders = [store.folder(spec, recipe).name for spec, recipe in named if versions.meets(recipe.version, wanted)]
-    if not (folders := [folder for folder in (*folders, name) if folder in present]):
+    named = _parts(backends[name], wanted) if name in backends else ()
+    folders = [folder.name for part, _ in named for folder in store.all_folders(part)]
+    if not (folders := [folder for folder in dict.fromkeys([*folders, name]) if folder in present]):
         raise UsageError(f"no fetched toolchain matches '{name}'", nearest(name, present))
     for folder in folders:
+        toolkit.remove_those_with(present[folder])
         store.remove(present[folder])
         console.say(f"Removed {present[folder]}")

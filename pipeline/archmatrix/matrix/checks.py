@@ -34,6 +34,7 @@ def check(matrix: Matrix) -> Iterator[Problem]:
         yield Problem(("backends",), "there are no backends", "Add one, such as `cpu: {targets: [x86-64-v3]}`.", True)
     for backend in matrix.backends.values():
         yield from _check_backend(backend, matrix.data["backends"][backend.name])
+        yield from _check_libraries(backend, matrix.data["backends"][backend.name])
         yield from _check_sanitizers(matrix, backend)
     yield from _check_ids(matrix)
     yield from _check_units(matrix)
@@ -80,6 +81,20 @@ def _check_backend(backend: Backend, own: Data) -> Iterator[Problem]:
     for section, table in (("toolchain", "host_gcc"), ("runtime", "least_driver")):
         for wanted in own.get(section, EMPTY).get(table, ()):
             yield from (Problem((*path, section, table, wanted), *fault, True) for fault in GRAMMARS["range"](wanted))
+
+
+def _check_libraries(backend: Backend, own: Data) -> Iterator[Problem]:
+    path, known = ("backends", backend.name), backend.toolchain.libraries
+    lists: dict[KeyPath, Iterable[str]] = {(*path, "libraries"): backend.libraries}
+    for name in own.get("toolchain", EMPTY).get("libraries", ()):
+        lists[(*path, "toolchain", "libraries", name, "needs")] = known[name].needs
+    for place, names in lists.items():
+        for index, name in enumerate(names):
+            if name not in known:
+                remedy = f"{nearest(name, known)} Or define it under toolchain.libraries."
+                yield Problem((*place, index), f"{backend.name} has no library '{name}'", remedy)
+    if backend.hipify and (backend.language != "HIP" or "hipify" not in known):
+        yield Problem((*path, "hipify"), f"{backend.name} does not compile HIP", "Move this key to 'rocm'.", True)
 
 
 def _check_ids(matrix: Matrix) -> Iterator[Problem]:

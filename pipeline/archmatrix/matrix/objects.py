@@ -107,6 +107,10 @@ class Matrix(NamedTuple):
         return self.file.parent
 
     @property
+    def lock_file(self) -> Path:
+        return self.file.with_suffix(".lock")
+
+    @property
     def outputs(self) -> tuple[Path, Path]:
         """The folders that builds write to, which hold no sources."""
         return self.root / "build", self.root / "artifacts"

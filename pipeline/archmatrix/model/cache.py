@@ -25,6 +25,11 @@ def toolchains() -> Path:
     return root() / "toolchains"
 
 
+def toolkits() -> Path:
+    """Where a fetched compiler and its libraries are joined into one folder."""
+    return root() / "toolkits"
+
+
 def schema_folder() -> Path:
     """A wheel carries the schemas inside the package; a checkout has them at its top."""
     packaged = files.PACKAGE / "schema"

@@ -80,6 +80,13 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def link(path: Path, target: Path) -> None:
+    """Make `path` a relative symbolic link to `target`, in place of whatever file is there."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.symlink_to(os.path.relpath(target, path.parent))
+
+
 def within(path: str | Path, *folders: str | Path) -> bool:
     """Whether it lies in any of them. For absolute, normalised paths."""
     return f"{path}/".startswith(tuple(f"{str(folder).rstrip('/')}/" for folder in folders))

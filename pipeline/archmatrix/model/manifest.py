@@ -35,6 +35,7 @@ _REQUIRED: dict[str, Any] = {
 _OPTIONAL: dict[str, Any] = {
     "sources": [str],
     "needs": [str],
+    "libraries": [str],
     "unverified": [str],
     "unchecked_budgets": [str],
     "precision_flags": [str],

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable, Mapping
 
 TARGET = frozenset({"target", "targets", "cmake_archs", "torch_arch", "march", "id", "artifact"})
-BUILD = TARGET | {"backend", "machine", "compiler", "toolchain_root", "python", "root", "source_dir", "build_dir"}
+_FOLDERS = frozenset({"toolchain_root", "root", "source_dir", "build_dir", "builtin_dir"})
+BUILD = TARGET | _FOLDERS | {"backend", "machine", "compiler", "python"}
 LISTS = frozenset({"flags", "includes", "macros"})
 """Stand alone in a backend's `command`, and become any number of arguments."""
 COMMAND = BUILD | LISTS | {"source", "output"}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -35,11 +36,49 @@ class Recipe(NamedTuple):
     host: str = ""
     description: str = ""
     lacks: str = ""
+    on_request: bool = False
     channel: str = ""
     conda: Words = ()
     pypi: tuple[Data, ...] = ()
+    debian: tuple[Data, ...] = ()
     files: Mapping[str, str] = EMPTY
+    links: Mapping[str, str] = EMPTY
     link_flags: Words = ()
+
+
+class LibrarySource(NamedTuple):
+    recipes: str = ""
+    host: str = ""
+    conda: Words = ()
+    debian: tuple[Data, ...] = ()
+    stubs: Words = ()
+    runtime: Words = ()
+
+
+class Library(NamedTuple):
+    headers: Words = ()
+    link: Words = ()
+    programs: Words = ()
+    cmake: Words = ()
+    symbols: str = ""
+    needs: Words = ()
+    fetch: tuple[LibrarySource, ...] = ()
+
+    @classmethod
+    def parse(cls, data: Data) -> Library:
+        sources = tuple(LibrarySource(**source) for source in data.get("fetch", ()))
+        return cls(**pick(data, cls._fields))._replace(fetch=sources)
+
+    def provides(self, name: str) -> bool:
+        """Return whether a header, CMake name, link name, program or function is this library's."""
+        # AMD's translator writes <hipblas.h> for <hipblas/hipblas.h>.
+        headers = (*self.headers, *map(os.path.basename, self.headers[:1] if self.link else ()))
+        return (
+            any(fnmatchcase(name, pattern) for pattern in (*headers, *self.link))
+            or any(fnmatchcase(name.lower(), pattern.lower()) for pattern in self.cmake)
+            or os.path.basename(name) in map(os.path.basename, self.programs)
+            or bool(self.symbols and re.fullmatch(self.symbols, name))
+        )
 
 
 class ToolchainSpec(NamedTuple):
@@ -57,6 +96,7 @@ class ToolchainSpec(NamedTuple):
     host_compiler: str = "system"
     forbidden_in_paths: str = ""
     recipes: tuple[Recipe, ...] = ()
+    libraries: Mapping[str, Library] = EMPTY
     variables: Mapping[str, str] = EMPTY
     flags: Words = ()
     host_flags: Words = ()
@@ -69,10 +109,12 @@ class ToolchainSpec(NamedTuple):
         for name in ("root", "version", "lists"):
             fields[name] = tuple(Query(**query) for query in data.get(name, ()))
         fields["recipes"] = tuple(Recipe(**recipe) for recipe in data.get("recipes", ()))
+        fields["libraries"] = {name: Library.parse(entry) for name, entry in data.get("libraries", EMPTY).items()}
         return cls(**fields)
 
 
 class RuntimeSpec(NamedTuple):
+    name: str = ""
     detect: tuple[DetectStep, ...] = ()
     library_dirs: Words = ()
     version: tuple[Query, ...] = ()
@@ -87,6 +129,13 @@ class RuntimeSpec(NamedTuple):
         fields["detect"] = tuple(DetectStep(**step) for step in data.get("detect", ()))
         fields["version"] = tuple(Query(**query) for query in data.get("version", ()))
         return cls(**fields)
+
+    def requirement(self, toolkit: str | None) -> str:
+        """Return which releases run code from this toolkit, such as "ROCm 7.2 or a later 7.x". Empty if unknown."""
+        if not self.name or not toolkit:
+            return ""
+        numbers = toolkit.split(".")
+        return f"{self.name} {'.'.join(numbers[:2])} or a later {numbers[0]}.x"
 
 
 _LOADER_KEYS = ("target_scheme", "detect", "visibility", "target_override", "runtime", "floors")
@@ -113,6 +162,8 @@ class Backend(NamedTuple):
     variants: tuple[Data, ...] = ()
     floors: Mapping[str, str] = EMPTY
     toolkits: Mapping[str, str] = EMPTY
+    libraries: Words = ()
+    hipify: bool = False
     source: str = ""
     memory_per_job: str = ""
     requirements: Words = ()
@@ -133,6 +184,15 @@ class Backend(NamedTuple):
     @property
     def accelerator(self) -> bool:
         return not self.scheme.is_host
+
+    @property
+    def needed_libraries(self) -> dict[str, Library]:
+        """The libraries that the backend names, and those that they bring along."""
+        known = self.toolchain.libraries
+        names = [*self.libraries, *(["hipify"] if self.hipify else [])]
+        for name in names:  # grows as it goes
+            names += [other for other in known[name].needs if other not in names]
+        return {name: known[name] for name in names}
 
     def for_loading(self) -> Data:
         """The part of the definition that a manifest carries."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix, Settings, Target, build_id
 from archmatrix.matrix.rules import SANITIZERS_CLASH, sanitizers_clash
 from archmatrix.model import versions
@@ -97,6 +98,16 @@ def for_device(matrix: Matrix, backend: Backend, device: str | None) -> Build | 
     return for_target(matrix, backend, scheme.chip(device))
 
 
+def how_to_add(matrix: Matrix, text: str) -> str | None:
+    """Return the edit that makes a target of a built-in backend one of the matrix's builds."""
+    for backend in (*matrix.backends.values(), *loader.default().backends.values()):
+        if backend.target_scheme != "plain" and (target := backend.scheme.known(text)):
+            if backend.name in matrix.backends:
+                return f"Add {target} to backends.{backend.name}.targets."
+            return f"Add the {backend.name} backend: `{backend.name}: {{targets: [{target}]}}` under 'backends'."
+    return None
+
+
 def find(matrix: Matrix, text: str) -> Build:
     """By id, in any spelling of the target. Targets and built-in profiles that the matrix doesn't list work too."""
     builds = all_builds(matrix)
@@ -118,6 +129,8 @@ def find(matrix: Matrix, text: str) -> Build:
     owner, _, arch = text.partition("/")
     if owner in matrix.backends and (known := matrix.backends[owner].scheme.known(arch)):
         return for_target(matrix, matrix.backends[owner], known)
+    if remedy := how_to_add(matrix, stem):
+        raise UsageError(f"'{text}' is a target of a backend that this matrix lacks", remedy)
     guess = nearest(text, [build.id for build in builds])
     remedy = f"{guess} For an unlisted target of a custom backend, write BACKEND/TARGET."
     raise UsageError(f"'{text}' is no build of this matrix, and no target of its backends", remedy)

@@ -1,19 +1,23 @@
-"""Picks the toolchain for a build: an installed one that fits, or else a fetched one."""
+"""Picks the toolchain for a build: the locked one, an installed one that fits, or else a fetched one."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from archmatrix.model import files, versions
+from archmatrix.matrix.objects import Matrix
+from archmatrix.model import cache, console, files
 from archmatrix.model.errors import MachineError, UsageError
-from archmatrix.model.spec import Backend, Recipe
+from archmatrix.model.spec import Recipe, ToolchainSpec
 from archmatrix.probe.findings import Machine
 from archmatrix.runtime.libraries import FETCHED_MARKER
-from archmatrix.toolchain import host, store
+from archmatrix.toolchain import host, libraries, lockfile, parts, recipes, store, toolkit
 from archmatrix.toolchain.facts import Facts, content_hash, examine, rejection
+from archmatrix.toolchain.libraries import FoundLibrary
+from archmatrix.toolchain.parts import Package, Part
+from archmatrix.toolchain.recipes import Needs
 from archmatrix.toolchain.search import Candidate, Search
 
 MODES = ("auto", "system", "managed")
@@ -28,6 +32,7 @@ class Toolchain(NamedTuple):
     root: str
     recipe: Recipe | None
     host: host.Host
+    libraries: dict[str, FoundLibrary]
     programs: list[str]
     watched: list[str]
     """Paths at which a change could lead to another choice."""
@@ -37,15 +42,16 @@ class Toolchain(NamedTuple):
         return "managed" if self.recipe else "system"
 
     def identity(self) -> str:
-        """The same for the same compilers on any machine."""
-        return files.digest(self.version, self.recipe, [content_hash(path) for path in self.programs])
+        """Return a hash that is the same for the same compilers on any machine."""
+        packages = self.recipe and os.path.basename(self.root)  # the folder is named by them
+        return files.digest(self.version, self.recipe, packages, [content_hash(path) for path in self.programs])
 
     def __str__(self) -> str:
         return f"{self.name} {self.version or '(version unknown)'}"
 
 
 class _Refused(Exception):
-    pass
+    """Says why a compiler won't do."""
 
 
 def mode() -> str:
@@ -56,31 +62,25 @@ def mode() -> str:
 
 
 class Chooser:
-    """`wanted` holds version ranges, each under the matrix key that sets it."""
+    """Looks for a toolchain that meets `needs`, and keeps the reason for each one that it passes over."""
 
-    def __init__(
-        self, backend: Backend, targets: Sequence[str], wanted: Mapping[str, str], cwd: Path, seconds: float = _PATIENCE
-    ) -> None:
-        self.backend = backend.specialised(targets)
-        self.spec = self.backend.toolchain
-        self.targets = targets
-        self.wanted = wanted
-        self.search = Search(Machine(os.environ, seconds, cwd))
+    def __init__(self, matrix: Matrix, needs: Needs) -> None:
+        self.needs, self.backend, self.spec = needs, needs.backend, needs.backend.toolchain
+        self.search = Search(Machine(os.environ, _PATIENCE, matrix.root))
         self.refusals: list[str] = []
+        self._lacking: list[str] = []
+        self._lock_file = matrix.lock_file
+        self.lock = lockfile.read(matrix) if mode() != "system" and needs.fitting_recipes() else None
 
-    def choose(self, *, may_fetch: bool = True, also_good: Sequence[str] = ()) -> Toolchain:
-        """Among recipes, one that meets the kernels' floors in `also_good` comes first, then one already fetched."""
+    def choose(self, *, may_fetch: bool = True) -> Toolchain:
         if found := next(self.installed(), None):
             return found
-
-        def preference(recipe: Recipe) -> tuple[int, bool]:
-            unmet = sum(not versions.meets(recipe.version, floor) for floor in also_good)
-            return unmet, not store.is_fetched(self.spec, recipe)
-
-        for recipe in sorted(self.recipes(), key=preference):
-            name, fetched = store.label(self.spec, recipe), store.is_fetched(self.spec, recipe)
+        for reason in self._lacking if may_fetch else ():
+            console.notice(f"note: passing over {reason}")
+        for recipe in self._in_order_of_preference():
+            fetched = self._is_fetched(recipe)
             if not fetched and not may_fetch:
-                self.refusals.append(f"{name} (recipe): not fetched")
+                self.refusals.append(f"{parts.label(self.spec, recipe)} (recipe): not fetched")
                 continue
             may_fetch &= fetched  # if one download doesn't help, the next won't either
             try:
@@ -89,9 +89,21 @@ class Chooser:
                 self.refusals.append(str(error).replace("\n", "\n  "))
         raise self.failure()
 
+    def _in_order_of_preference(self) -> list[Recipe]:
+        usable = self.recipes()
+        if self.lock:
+            return [recipe for recipe in usable if recipe == lockfile.recipe_for(self.needs, self.lock)]
+
+        def preference(recipe: Recipe) -> tuple[int, bool]:
+            return self.needs.unmet_kernel_floors(recipe), not store.find(parts.of_compiler(self.spec, recipe))
+
+        return sorted((recipe for recipe in self.needs.ranked_recipes() if recipe in usable), key=preference)
+
     def installed(self) -> Iterator[Toolchain]:
-        if mode() == "managed" and self.spec.recipes:
-            self.refusals.append("installed toolchains: ARCHMATRIX_TOOLCHAIN is 'managed'")
+        """Yield the installed toolchains that fit, unless the user asked for fetched ones."""
+        if self.lock or (mode() == "managed" and self.spec.recipes):
+            why = f"{self.lock.file} gives the toolchain" if self.lock else "ARCHMATRIX_TOOLCHAIN is 'managed'"
+            self.refusals.append(f"installed toolchains: {why}")
             return
         candidate = None
         for candidate in self.search.candidates(self.spec):
@@ -106,45 +118,59 @@ class Chooser:
             self.refusals.append(f"{' or '.join(self.spec.compiler)}: not found (looked in {places})")
 
     def recipes(self) -> list[Recipe]:
-        """Those that fit, as far as can be told without fetching."""
+        """Return the recipes that fit, as far as can be told without fetching."""
         if mode() == "system" and self.spec.recipes:
             self.refusals.append("recipes: ARCHMATRIX_TOOLCHAIN is 'system'")
             return []
         fitting = []
-        for recipe in store.recipes(self.spec):
+        for recipe in recipes.for_this_host(self.spec):
             try:
-                self._by_version(recipe.version, store.candidate(self.spec, recipe).compiler)
+                if fault := self.needs.recipe_fault(recipe):
+                    raise _Refused(fault)
+                self._host(recipe.version, recipes.compiler_within(self.spec, recipe))
                 fitting.append(recipe)
             except _Refused as reason:
-                self.refusals.append(f"{store.label(self.spec, recipe)} (recipe): {reason}")
+                self.refusals.append(f"{parts.label(self.spec, recipe)} (recipe): {reason}")
         return fitting
 
+    def _locked(self, part: Part) -> list[Package] | None:
+        return self.lock.packages(part) if self.lock else None
+
+    def _is_fetched(self, recipe: Recipe) -> bool:
+        return all(store.find(part, self._locked(part)) for part in self.needs.parts_to_build(recipe))
+
+    def fetch_parts(self, wanted: Sequence[Part], must_have: str = "") -> list[Path]:
+        """Return the parts' folders, downloading what is missing. The first must hold the file `must_have`."""
+        if self.lock:
+            self.lock.require(wanted)
+        return [store.fetch(part, self._locked(part), must_have if part is wanted[0] else "") for part in wanted]
+
     def fetch(self, recipe: Recipe) -> Toolchain:
-        if not store.is_fetched(self.spec, recipe):
-            self.check_paths(str(store.folder(self.spec, recipe)))
-            store.fetch(self.spec, recipe)
+        """Return the recipe's toolchain with the needed libraries, downloading what is missing."""
+        self.check_paths(str(cache.toolchains()))
+        compiler = recipes.compiler_within(self.spec, recipe)
+        folders = self.fetch_parts(self.needs.parts_to_build(recipe), compiler)
+        root = toolkit.join(folders, compiler)
+        self.search.tried += [str(folder / FETCHED_MARKER) for folder in {*folders, root}]
         try:
-            return self._judge(store.candidate(self.spec, recipe), recipe)
+            return self._judge(Candidate(str(root / compiler), str(root)), recipe)
         except _Refused as reason:
             raise MachineError(str(reason)) from None
 
     def exactly(self, place: str) -> Toolchain:
-        """The compiler or toolkit folder that the user named."""
+        """Return the toolchain whose compiler or folder the user named."""
         for candidate in self.search.at(self.spec, place):
-            recipe = next(
-                (r for r in self.spec.recipes if store.candidate(self.spec, r).compiler == candidate.compiler), None
-            )
+            fetched = (recipe for known, recipe in fetched_compilers(self.spec) if known.compiler == candidate.compiler)
             try:
-                return self._judge(candidate, recipe)
+                return self._judge(candidate, next(fetched, None))
             except _Refused as reason:
-                raise MachineError(
-                    f"the toolchain that you named does not fit. {reason}", "Name another, or none."
-                ) from None
+                message = f"the toolchain that you named does not fit. {reason}"
+                raise MachineError(message, "Name another, or none.") from None
         remedy = f"Give the path of {' or '.join(self.spec.compiler)}, or of its toolkit's folder."
         raise MachineError(f"there is no {self.backend.name} compiler at {place}", remedy)
 
     def objection_to(self, toolchain: Toolchain) -> str | None:
-        """Why one that was chosen for other targets does not fit these."""
+        """Return why a toolchain that was chosen for other targets does not fit these."""
         try:
             self._judge(Candidate(toolchain.compiler, toolchain.root), toolchain.recipe)
         except _Refused as reason:
@@ -153,9 +179,10 @@ class Chooser:
 
     def failure(self) -> MachineError:
         listing = "".join(f"\n  - {refusal}" for refusal in self.refusals)
-        fetchable = ", or fetch one with `archmatrix toolchain install`" if self.spec.recipes else ""
+        fetchable = ", or fetch one with `archmatrix toolchain install`" if self.needs.fitting_recipes() else ""
         remedy = f"Install a toolchain that fits or name one with --toolchain{fetchable}."
-        return MachineError(f"no {self.backend.name} toolchain can build {', '.join(self.targets)}:{listing}", remedy)
+        targets = ", ".join(self.needs.targets)
+        return MachineError(f"no {self.backend.name} toolchain can build {targets}:{listing}", remedy)
 
     def check_paths(self, *paths: str) -> None:
         for path in paths:
@@ -163,26 +190,15 @@ class Chooser:
                 message = f"{self.backend.name}'s build tools cannot cope with {bad[0]!r} in a path: {path}"
                 raise MachineError(message, "Move that folder. ARCHMATRIX_CACHE moves the user cache.")
 
-    def _by_version(self, version: str | None, compiler: str) -> host.Host:
-        found = version or "no version"
-        for key, wanted in self.wanted.items():
-            if not versions.meets(version, wanted):
-                raise _Refused(f"{key} needs {versions.spell(wanted)}, found {found}")
-        for pattern, wanted in self.spec.supports.items() if version else ():
-            for target in self.targets:
-                if self.backend.scheme.matches(pattern, target) and not versions.meets(version, wanted):
-                    age = "new" if wanted.startswith("<") else "old"
-                    raise _Refused(
-                        f"too {age} for {target}, which needs toolkit {versions.spell(wanted)}; found {found}"
-                    )
+    def _host(self, version: str | None, compiler: str) -> host.Host:
         try:
             return host.find(self.backend, version, compiler, self.search)
         except host.NoHost as reason:
             raise _Refused(reason) from None
 
-    def _by_asking(self, facts: Facts) -> None:
+    def _check_targets(self, facts: Facts) -> None:
         scheme = self.backend.scheme
-        for target in self.targets:
+        for target in self.needs.targets:
             if facts.chips and scheme.chip(target) not in facts.chips:
                 raise _Refused(f"it does not know {target}, only {', '.join(facts.chips)}")
             if said := rejection(self.spec, facts, scheme.placeholders([target]), self.search.machine):
@@ -196,16 +212,25 @@ class Chooser:
                 raise _Refused("it is not executable")
             if not facts.version and self.spec.version:
                 raise _Refused(f"its version cannot be read: it {facts.fault}")
-            found = self._by_version(version, facts.compiler)
-            self._by_asking(facts)
-        except _Refused as reason:
+            if fault := self.needs.version_fault(version):
+                raise _Refused(fault)
+            hosts = self._host(version, facts.compiler)
+            self._check_targets(facts)
+            found = libraries.find_all(self.backend.needed_libraries, facts.root, self.search.tried)
+        except (_Refused, libraries.Lacking) as reason:
+            if isinstance(reason, libraries.Lacking):
+                self._lacking.append(f"{facts.compiler}: {reason}")
             raise _Refused(f"{facts.compiler}: {reason}") from None
-        programs = [*facts.programs, *found.programs]
-        watched = [
-            *self.search.tried,
-            *programs,
-            *facts.version_files,
-            *([f"{facts.root}/{FETCHED_MARKER}"] if recipe else []),
-        ]
+        programs = [*facts.programs, *hosts.programs]
+        watched = [*self.search.tried, *programs, *facts.version_files, str(self._lock_file)]
         name = self.spec.name or os.path.basename(facts.compiler)
-        return Toolchain(name, facts.compiler, version, facts.root, recipe, found, programs, watched)
+        return Toolchain(name, facts.compiler, version, facts.root, recipe, hosts, found, programs, watched)
+
+
+def fetched_compilers(spec: ToolchainSpec) -> list[tuple[Candidate, Recipe]]:
+    """Return the compiler of each recipe that is in the user cache."""
+    return [
+        (Candidate(str(root / recipes.compiler_within(spec, recipe)), str(root)), recipe)
+        for recipe in recipes.for_this_host(spec)
+        if (root := store.find(parts.of_compiler(spec, recipe)))
+    ]

@@ -1,4 +1,8 @@
-"""Fetched toolchains in the user cache. One is complete only once its marker is written."""
+"""Fetched parts of toolchains, in the user cache.
+
+A folder is named by a hash of its exact packages, so it never stands for two sets of them. It is complete only once
+its marker is written. Beside it, a small file remembers which packages the part was last solved to.
+"""
 
 from __future__ import annotations
 
@@ -6,91 +10,150 @@ import json
 import os
 import re
 import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from archmatrix.model import cache, console, files, process
 from archmatrix.model.errors import MachineError, raise_if_disk_full
 from archmatrix.model.locks import locked
-from archmatrix.model.spec import Recipe, ToolchainSpec
 from archmatrix.runtime.libraries import FETCHED_MARKER
-from archmatrix.toolchain.search import Candidate, places_within
+from archmatrix.toolchain.parts import Package, Part
 
 
-def label(spec: ToolchainSpec, recipe: Recipe) -> str:
-    return f"{spec.name or os.path.basename(recipe.compiler or spec.compiler[0])} {recipe.version}"
+def _path(name: str, ending: str) -> Path:
+    return cache.toolchains() / re.sub(r"[^\w.+]+", "-", f"{name}-{ending}")
 
 
-def recipes(spec: ToolchainSpec) -> list[Recipe]:
-    return [recipe for recipe in spec.recipes if recipe.host in ("", os.uname().machine)]
+def _locked(name: str, waiting: str) -> AbstractContextManager[None]:
+    return locked(_path(name, "fetch.lock"), lambda: console.notice(waiting))
 
 
-def folder(spec: ToolchainSpec, recipe: Recipe) -> Path:
-    contents = files.digest(recipe.channel, recipe.conda, recipe.pypi, recipe.files)[:8]
-    return cache.toolchains() / re.sub(r"[^\w.+]+", "-", f"{label(spec, recipe)}-{contents}")
+def _solution_file(part: Part) -> Path:
+    return _path(part.name, f"{part.key}.solved")
 
 
-def candidate(spec: ToolchainSpec, recipe: Recipe) -> Candidate:
-    root = folder(spec, recipe)
-    return Candidate(str(root / (recipe.compiler or places_within(spec)[0])), str(root))
+def remembered(part: Part) -> list[Package] | None:
+    """Return the packages that this machine last fetched for the part."""
+    saved = files.load_state(_solution_file(part))
+    return [Package(*fields) for fields in saved["packages"]] if saved else None
 
 
-def is_fetched(spec: ToolchainSpec, recipe: Recipe) -> bool:
-    return os.path.exists(folder(spec, recipe) / FETCHED_MARKER) and os.path.exists(candidate(spec, recipe).compiler)
+def folder(part: Part, packages: Sequence[Package] | None = None) -> Path | None:
+    """Return the folder for these packages, or for the remembered ones. It may not exist."""
+    if packages is None and (packages := remembered(part)) is None:
+        return None
+    taken = [entry.get("take") for entry in (*part.pypi, *part.debian)]
+    hashes = sorted(package.sha256 for package in packages)
+    return _path(part.name, files.digest(hashes, taken, part.files, part.links, part.stubs, part.symbols)[:12])
 
 
-def _lock(root: Path) -> Path:
-    return root.with_name(f"{root.name}.lock")
+def all_folders(part: Part) -> list[Path]:
+    """Return the folders of every set of packages that was ever fetched under the part's name."""
+    pattern = f"{_path(part.name, '').name}*"
+    return sorted(path for path in cache.toolchains().glob(pattern) if path.is_dir())
 
 
-def fetch(spec: ToolchainSpec, recipe: Recipe) -> None:
-    root, name = folder(spec, recipe), label(spec, recipe)
-    with locked(_lock(root), lambda: console.notice(f"waiting for another build to finish fetching {name}")):
-        if is_fetched(spec, recipe):
-            return
-        # Conda packages have their folder's path written into them, so they can't be unpacked elsewhere and moved.
+def find(part: Part, packages: Sequence[Package] | None = None) -> Path | None:
+    """Return the part's folder if it is fetched and complete."""
+    root = folder(part, packages)
+    return root if root and (root / FETCHED_MARKER).exists() else None
+
+
+def fetch(part: Part, packages: Sequence[Package] | None = None, must_have: str = "") -> Path:
+    """Return the part's folder, downloading it unless it is there with the file `must_have`.
+
+    Without `packages`, the part is solved.
+    """
+
+    def complete() -> Path | None:
+        root = find(part, packages)
+        return root if root and (root / must_have).exists() else None
+
+    if root := complete():
+        return root
+    with _locked(part.name, f"waiting for another build to finish fetching {part.name}"):
+        if root := complete():
+            return root
+        packages = solve([part])[0] if packages is None else packages
+        if not find(part):
+            files.save_state(_solution_file(part), {"packages": packages})
+        return complete() or _download(part, packages, must_have)
+
+
+def solve(parts: Sequence[Part]) -> list[list[Package]]:
+    """Return the exact packages of each part, as the channel has them now."""
+    if not any(part.conda for part in parts):
+        return [part.pinned_packages() for part in parts]
+    solved: list[list[Package]] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        _run(
+            "solve", parts, {}, Path(scratch), lambda event: solved.append([Package(*row) for row in event["packages"]])
+        )
+    return solved
+
+
+def _download(part: Part, packages: Sequence[Package], must_have: str) -> Path:
+    root = folder(part, packages)
+    assert root
+    size = sum(package.bytes for package in packages)
+    about = f" ({part.description})" if part.description else ""
+    console.notice(f"Fetching {part.name}{about}: {_megabytes(size)} to download, into {root}")
+    if licences := sorted({package.license for package in packages} - {""}):
+        console.notice(f"  Licence: {'; '.join(licences)}.{'' if part.beside else ' Dependencies have their own.'}")
+
+    def on_progress(event: dict[str, Any]) -> None:
+        console.progress(part.name, _megabytes(event["bytes"]), event["bytes"], size, logged=True)
+
+    # Conda packages have their folder's path written into them, so they can't be unpacked elsewhere and moved.
+    _delete(root)
+    try:
+        _run("install", [part], {"packages": packages, "folder": root}, root / ".download", on_progress)
+        files.remove(root / ".download")
+        if not (root / must_have).exists():
+            raise MachineError(f"the recipe for {part.name} gives no {root / must_have}", "Correct its 'compiler'.")
+        listed = [f"{package.file} {package.sha256}" for package in packages]
+        files.write(root / FETCHED_MARKER, files.to_json({"name": part.name, "packages": listed}, indent=1))
+    except Exception:
         _delete(root)
-        try:
-            packages = _download(recipe, root, name)
-            if not os.path.exists(compiler := candidate(spec, recipe).compiler):
-                raise MachineError(f"the recipe for {name} gives no {compiler}", "Correct the recipe's 'compiler'.")
-            files.write(root / FETCHED_MARKER, files.to_json({"name": name, "packages": packages}, indent=1))
-        except Exception:
-            _delete(root)
-            raise
-        finally:
-            console.finish(name)
+        raise
+    finally:
+        console.finish(part.name)
+    return root
 
 
-def _download(recipe: Recipe, root: Path, name: str) -> list[str]:
-    packages: list[str] = []
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:.{0 if size >= 10e6 else 1}f} MB"
+
+
+def _run(
+    action: str,
+    parts: Sequence[Part],
+    details: dict[str, object],
+    scratch: Path,
+    on_event: Callable[[dict[str, Any]], None],
+) -> None:
+    """Run the fetching program. As a process, it can be stopped at once, and rattler's threads never meet our exit."""
     said: list[str] = []
-    size = 0
 
     def on_line(line: str) -> None:
-        nonlocal size
-        if not line.startswith('{"event"'):
-            said.append(line)
-            return
-        event: dict[str, Any] = json.loads(line)
-        if event["event"] == "plan":
-            packages.extend(event["packages"])
-            size = event["bytes"]
-            about = f" ({recipe.description})" if recipe.description else ""
-            console.notice(f"Fetching {name}{about}: {size / 1e6:.0f} MB to download, into {root}")
-            console.notice(f"  Licence: {'; '.join(event['licences'])}. Dependencies have their own.")
+        if line.startswith('{"event"'):
+            on_event(json.loads(line))
         else:
-            console.progress(name, f"{event['bytes'] / 1e6:.0f} MB", event["bytes"], size, logged=True)
+            said.append(line)
 
-    # In a process of its own, a download can be stopped at once, and rattler's threads never meet our exit.
-    command = [sys.executable, "-m", "archmatrix.toolchain.download", str(root), files.to_json(recipe._asdict())]
-    result = process.run(command, on_line=on_line, cwd=root.parent)
+    request = scratch / "request.json"
+    files.write(request, files.to_json({"parts": [part._asdict() for part in parts], **details}))
+    command = [sys.executable, "-m", "archmatrix.toolchain.fetch", action, str(request)]
+    result = process.run(command, on_line=on_line, cwd=scratch)
     if result.code != 0:
         raise_if_disk_full(result.output)
         detail = re.sub(r"://[^/\s@]+@", "://", "\n  ".join(said[-12:]) or result.describe())
-        remedy = "Check the network and run again, or install a toolchain. ARCHMATRIX_CONDA_CHANNEL names a mirror."
-        raise MachineError(f"fetching {name} failed:\n  {detail}", remedy)
-    return packages
+        mirror = "ARCHMATRIX_DEBIAN_MIRROR" if ".deb " in detail else "ARCHMATRIX_CONDA_CHANNEL"
+        remedy = f"Check the network and run again, or install a toolchain. {mirror} names a mirror."
+        raise MachineError(f"fetching {', '.join(part.name for part in parts)} failed:\n  {detail}", remedy)
 
 
 def _delete(root: Path) -> None:
@@ -100,7 +163,7 @@ def _delete(root: Path) -> None:
 
 
 def remove(root: Path) -> None:
-    with locked(_lock(root), lambda: console.notice(f"waiting for a fetch of {root.name} to finish")):
+    with _locked(root.name.rpartition("-")[0], f"waiting for a fetch of {root.name} to finish"):
         _delete(root)
 
 

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import os
 
+HipCompiler = tuple[str, str | None, list[str]] | None
+"""The HIP compiler, the C++ compiler beside it, and the flags that name the targets. None in other builds."""
+
 # Options that pass the next argument, or a list after `=`, to another compiler.
 _WRAPPERS = (
     "-Xcompiler",
@@ -59,6 +62,22 @@ def without(arguments: list[str], patterns: list[str]) -> list[str]:
         elif not (argument.startswith("-") and unwanted(argument)):
             kept.append(argument)
     return kept
+
+
+def for_hip(language: str, command: list[str], hip: HipCompiler) -> tuple[str, list[str]]:
+    """Return the language and the line to run, given that CMake takes HIP sources of some projects for C++.
+
+    hipcc is told the target. A line with hip::device's options goes to the HIP compiler, as GCC doesn't know them.
+    """
+    if not hip:
+        return language, command
+    compiler, host_compiler, target_flags = hip
+    if os.path.basename(command[0]) == "hipcc" and language != "C":
+        has_target = any(word.startswith(("--offload-arch", "--amdgpu-target")) for word in command)
+        return "HIP", command if has_target else [command[0], *target_flags, *command[1:]]
+    if "-xhip" in command or "--hip-link" in command or ("-x", "hip") in zip(command, command[1:]):  # noqa: B905, RUF007
+        return "HIP", [compiler, *command[1:]] if command[0] == host_compiler else command
+    return language, command
 
 
 def ensure(arguments: list[str], required: list[str]) -> list[str]:

@@ -59,12 +59,14 @@ def main(arguments: list[str]) -> int:
         config = marshal.load(file)
     split = arguments.index("--")
     language, chain, command = arguments[1], arguments[2:split], arguments[split + 1 :]
-    if language == "LINK":
+    is_link = language == "LINK"
+    language, command = flags.for_hip(language, command, config["hip"])
+    if is_link:
         with Slots(config["slots"], config["jobs"]):
             code, printed = _run_cached([command[0], *flags.ensure(command[1:], config["link_flags"])], chain, {})
     else:
         dialect = config["dialects"].get(language, "unknown")
-        if dialect == "gnu" and _after(command, "-x") == "hip":  # HIP compiled as C++, as hip::device has it
+        if dialect == "gnu" and _after(command, "-x") == "hip":  # in a backend whose own language is C++
             dialect = "hip"
         chain, weight = chain or config["cache"], config["weights"].get(_after(command, "-c"), config["weight"])
         command = flags.final(command, config["flags"].get(language, []), config["remove_flags"])

@@ -1,0 +1,41 @@
+from __future__ import annotations
+
+import argparse
+from contextlib import suppress
+
+from archmatrix.cli import shared
+from archmatrix.matrix.objects import Matrix
+from archmatrix.model import console, files
+from archmatrix.model.errors import UsageError
+from archmatrix.toolchain import lockfile
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    choice = parser.add_mutually_exclusive_group().add_argument
+    choice("--upgrade", action="store_true", help="solve everything again, in place of keeping what is locked")
+    choice("--check", action="store_true", help="write nothing, and fail unless the lock fits the matrix")
+
+
+def run(args: argparse.Namespace) -> None:
+    matrix = shared.matrix_of(args)
+    if args.check:
+        _check(matrix)
+        return
+    old = None
+    with suppress(*([UsageError] if args.upgrade else [])):  # an upgrade also replaces a lock that can't be read
+        old = lockfile.read(matrix)
+    lock = lockfile.update(matrix, old, upgrade=args.upgrade)
+    files.write(matrix.lock_file, lockfile.render(lock))
+    rows = [
+        [entry.name, entry.host, str(len(entry.packages)), f"{sum(row.bytes for row in entry.packages) / 1e6:.1f} MB"]
+        for entry in lock.entries
+    ]
+    console.say(console.table(["part", "host", "packages", "download"], rows))
+    console.say(f"{lock.file} is unchanged" if lock == old else f"Wrote {lock.file}")
+
+
+def _check(matrix: Matrix) -> None:
+    if not (lock := lockfile.read(matrix)):
+        raise UsageError(f"there is no {files.shown(matrix.lock_file)}", "Run `archmatrix lock`.")
+    lock.require(lockfile.needed_parts(matrix, lock))
+    console.say(f"{lock.file} fits the matrix")

@@ -1,0 +1,1 @@
+"""`archmatrix init`: reads a project, and proposes its first matrix."""

@@ -1,0 +1,57 @@
+"""Runs `solve REQUEST` or `install REQUEST`, where the request is a JSON file. Prints its results as lines of JSON."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from archmatrix.model import files, process
+from archmatrix.toolchain.fetch import conda, debian, stubs, wheels
+from archmatrix.toolchain.parts import Package, Part
+
+
+def _report(event: str, **details: object) -> None:
+    sys.stdout.write(json.dumps({"event": event, **details}) + "\n")  # one write, as several threads report
+    sys.stdout.flush()
+
+
+def install(part: Part, packages: list[Package], root: Path, scratch: Path) -> None:
+    """Fill the folder `root`. Each package is checked against its hash before it is unpacked."""
+    from_conda = [package for package in packages if package.source == "conda"]
+    conda.install(part, from_conda, root, scratch, lambda done: _report("progress", bytes=done))
+    for wheel in part.pypi:
+        wheels.install(wheel, root, scratch)
+    if part.debian:
+        debian.install(part.debian, root)
+    for name in part.stubs:
+        stubs.generate(root, name, part.symbols, scratch)
+    for name, text in part.files.items():
+        files.write(root / name, text)
+        if text.startswith("#!"):
+            (root / name).chmod(0o755)
+    for name, target in part.links.items():
+        files.link(root / name, root / target)
+    _report("progress", bytes=sum(package.bytes for package in packages))
+
+
+def main(action: str, request_file: Path) -> None:
+    request, scratch = json.loads(request_file.read_bytes()), request_file.parent
+    parts = [Part(**fields) for fields in request["parts"]]
+    if action == "solve":
+        for part, solved in zip(parts, conda.solve(parts, scratch), strict=True):
+            _report("solved", packages=[*solved, *part.pinned_packages()])
+    else:
+        install(parts[0], [Package(*fields) for fields in request["packages"]], Path(request["folder"]), scratch)
+
+
+if __name__ == "__main__":
+    status = 0
+    try:
+        with process.supervised():
+            main(sys.argv[1], Path(sys.argv[2]))
+    except Exception as error:
+        print(error, flush=True)
+        status = 1
+    os._exit(status)  # rattler's threads can crash an orderly shutdown

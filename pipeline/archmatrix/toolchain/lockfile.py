@@ -1,0 +1,137 @@
+"""matrix.lock: the exact packages of every toolchain and library that a matrix needs."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from archmatrix.matrix.objects import Matrix
+from archmatrix.model import files
+from archmatrix.model.errors import UsageError
+from archmatrix.model.spec import Recipe
+from archmatrix.plan.builds import all_builds
+from archmatrix.toolchain import store
+from archmatrix.toolchain.parts import Package, Part
+from archmatrix.toolchain.recipes import Needs
+
+FORMAT = 1
+
+_CONDA_FILE = re.compile(r"[\w-]+/[\w.+!-]+-[\w.+!]+-[\w.+]+\.(conda|tar\.bz2)", re.A)
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+
+
+class Entry(NamedTuple):
+    name: str
+    host: str
+    """The building machine that it was solved for, as `uname -m` names it."""
+    key: str
+    packages: list[Package]
+
+
+class Lock(NamedTuple):
+    file: str
+    entries: list[Entry]
+
+    def packages(self, part: Part) -> list[Package] | None:
+        """Return the part's packages on this kind of machine, or None where the lock lacks it."""
+        for entry in self.entries:
+            pinned = [package[:3] for package in entry.packages if package.source != "conda"]
+            same_part = entry.key == part.key and pinned == [package[:3] for package in part.pinned_packages()]
+            if same_part and entry.host == os.uname().machine:
+                return entry.packages
+        return None
+
+    def lacking(self, parts: Iterable[Part]) -> list[Part]:
+        return [part for part in parts if self.packages(part) is None]
+
+    def require(self, parts: Iterable[Part]) -> None:
+        if names := [part.name for part in self.lacking(parts)]:
+            message = f"{self.file} no longer fits the matrix: it lacks {', '.join(names)} ({os.uname().machine})"
+            raise UsageError(message, "Run `archmatrix lock`, or set ARCHMATRIX_TOOLCHAIN=system to do without it.")
+
+
+def read(matrix: Matrix) -> Lock | None:
+    """Return the matrix's lock, or None where it has none."""
+    if not matrix.lock_file.exists():
+        return None
+    shown = files.shown(matrix.lock_file)
+    try:
+        data = json.loads(matrix.lock_file.read_bytes())
+        if data["format"] > FORMAT:
+            message = f"{shown} has format {data['format']}, and this archmatrix reads up to format {FORMAT}"
+            raise UsageError(message, "Upgrade archmatrix.")
+        entries = [
+            Entry(entry["name"], entry["host"], entry["key"], list(map(_package, entry["packages"])))
+            for entry in data["parts"]
+        ]
+    except (ValueError, LookupError, TypeError) as error:
+        cause = "it holds a merge conflict" if "\n=======" in files.read_text(matrix.lock_file) else repr(error)
+        raise UsageError(
+            f"{shown} cannot be read: {cause}", "Run `archmatrix lock --upgrade` to write it anew."
+        ) from None
+    return Lock(shown, entries)
+
+
+def _package(fields: dict[str, object]) -> Package:
+    package = Package(**fields)  # type: ignore[arg-type]  # checked below
+    bad_file = package.source == "conda" and not _CONDA_FILE.fullmatch(package.file)
+    if bad_file or not _SHA256.fullmatch(package.sha256) or not isinstance(package.bytes, int):
+        raise ValueError(f"the entry for {package.file} is not well formed")
+    return package
+
+
+def needed_parts(matrix: Matrix, lock: Lock | None) -> list[Part]:
+    """Return the parts for every build, test and floor of the matrix. A recipe that is locked and still fits stays."""
+    chosen: list[tuple[Needs, Recipe | None]] = []
+    for build in all_builds(matrix):
+        if not build.settings.variables.get(f"CMAKE_{build.backend.language}_COMPILER"):
+            needs = Needs.of_build(matrix, build)
+            chosen.append((needs, recipe_for(needs, lock)))
+    parts = [
+        part
+        for needs, recipe in chosen
+        if recipe
+        for part in (*needs.parts_to_build(recipe), *needs.parts_to_run(recipe))
+    ]
+    for backend in matrix.backends.values():
+        needs = Needs.of_floor(backend)
+        if matrix.targets[backend.name] and backend.floors.get("toolkit") and (oldest := needs.oldest_recipe()):
+            parts += needs.parts_to_build(oldest)
+    return list({part.key: part for part in parts}.values())
+
+
+def recipe_for(needs: Needs, lock: Lock | None) -> Recipe | None:
+    """Return the best recipe. Among equally good ones, one whose compiler is locked comes first."""
+    ranked = needs.ranked_recipes()
+    best = [recipe for recipe in ranked if needs.unmet_kernel_floors(recipe) == needs.unmet_kernel_floors(ranked[0])]
+    locked = [recipe for recipe in best if lock and not lock.lacking(needs.parts_to_build(recipe)[:1])]
+    return next(iter(locked or best), None)
+
+
+def update(matrix: Matrix, old: Lock | None, *, upgrade: bool) -> Lock:
+    """Return a lock that fits the matrix. Unless `upgrade` is set, what is locked or fetched stays as it is."""
+    host, kept = os.uname().machine, None if upgrade else old
+    parts = needed_parts(matrix, kept)
+    known = {part.key: kept.packages(part) if kept else None for part in parts}
+    if not upgrade:
+        known |= {part.key: store.remembered(part) for part in parts if known[part.key] is None and store.find(part)}
+    unsolved = [part for part in parts if known[part.key] is None]
+    known |= {part.key: packages for part, packages in zip(unsolved, store.solve(unsolved), strict=True)}
+    entries = [Entry(part.name, host, part.key, known[part.key] or []) for part in parts]
+    entries += [entry for entry in (old.entries if old else []) if entry.host != host]
+    return Lock(files.shown(matrix.lock_file), sorted(entries))
+
+
+def render(lock: Lock) -> str:
+    """Return the lock as JSON with one package a line, so that its changes are easy to review."""
+    parts = []
+    for entry in lock.entries:
+        head = json.dumps({"name": entry.name, "host": entry.host, "key": entry.key}).removesuffix("}")
+        rows = (json.dumps({name: value for name, value in row._asdict().items() if value}) for row in entry.packages)
+        parts.append(f'  {head}, "packages": [\n    ' + ",\n    ".join(rows) + "\n  ]}")
+    return (
+        f'{{"about": "Written by `archmatrix lock`.", "format": {FORMAT}, "parts": [\n' + ",\n".join(parts) + "\n]}\n"
+    )
