@@ -210,6 +210,8 @@ def test_spaces_and_accents_in_the_project_and_the_cache(tmp_path, backend):
         (odd / "toolchains").mkdir(parents=True)
         if finished(["cp", "-al", root, odd / "toolchains"], expect=None).returncode:  # on another file system
             finished(["cp", "-a", "--remove-destination", root, odd / "toolchains"])
+        for solved in cache.toolchains().glob("*.solved"):
+            shutil.copy(solved, odd / "toolchains")
         assert cache.toolchains() != odd / "toolchains"
     project.archmatrix("build", target)
     assert project.manifest(target)["audit"] == "verified"

@@ -44,7 +44,7 @@ def test_loose_sources_become_kernels_for_this_machines_devices(project):
         "odd_name": {"cpu"},
         "scale": {"cuda", "rocm", "cpu"},
     }
-    assert matrix["support"]["sources"] == {"cuda": ["src/memory.cpp"]}
+    assert matrix["support"]["sources"] == {"cuda": ["src/memory.cpp"], "rocm": ["src/memory.cpp"]}
     (cpu,) = matrix["backends"]["cpu"]["targets"]
     project.archmatrix("validate")
     project.archmatrix("build", cpu)
@@ -73,6 +73,105 @@ def test_backends_follow_the_languages_of_a_cmake_project(project, languages, te
     cmake_lists(project, text, languages=languages)
     project.archmatrix("init")
     assert list(written(project)["backends"]) == backends
+
+
+def variables(project):
+    """Each backend's CMake variables, as they were written."""
+    backends = yaml.load((project.root / "matrix.yaml").read_text(), yaml.BaseLoader)["backends"]
+    return {name: backend.get("cmake", {}).get("variables", {}) for name, backend in backends.items()}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            'set(GPU HIP CACHE STRING "HIP or CUDA")\nif(NOT GPU STREQUAL "HIP" AND NOT GPU STREQUAL "CUDA")\n'
+            'message(FATAL_ERROR "no")\nendif()\nenable_language(${GPU})',
+            {"cuda": {"GPU": "CUDA"}, "rocm": {}},
+        ),
+        (
+            'option(FAST "" OFF)\nif(FAST)\n enable_language(CUDA)\nendif()',
+            {"cuda": {"FAST": "ON"}, "cpu": {}},
+        ),
+        (
+            'option(WITH_CUDA "" ON)\nif(WITH_CUDA)\n enable_language(CUDA)\nendif()',
+            {"cuda": {}, "cpu": {"WITH_CUDA": "OFF"}},
+        ),
+        (
+            'option(USE_HIP "" OFF)\nif(USE_HIP)\n set(L HIP)\nelse()\n set(L CUDA)\nendif()\nenable_language(${L})',
+            {"cuda": {}, "rocm": {"USE_HIP": "ON"}},
+        ),
+        (
+            'set(DEMO_BACKEND cpu CACHE STRING "")\nif(${DEMO_BACKEND} STREQUAL "hip")\n enable_language(HIP)\nendif()',
+            {"rocm": {"DEMO_BACKEND": "hip"}, "cpu": {}},
+        ),
+        (
+            'option(DEMO_CUDA "" OFF)\nfunction(add_backend name)\n string(TOUPPER "demo_${name}" switch)\n'
+            " if(${switch})\n  add_subdirectory(${name})\n endif()\nendfunction()\nadd_backend(cuda)",
+            {"cuda": {"DEMO_CUDA": "ON"}, "cpu": {}},
+        ),
+        (
+            "include(CheckLanguage)\ncheck_language(CUDA)\nif(CMAKE_CUDA_COMPILER)\n enable_language(CUDA)\nendif()",
+            {"cuda": {}, "cpu": {}},
+        ),
+        (
+            'set(SDK /opt/rocm CACHE PATH "")\n#[[\nenable_language(CUDA)\n]]\nfind_package(HIP REQUIRED)',
+            {"rocm": {"SDK": "{toolchain_root}", "CMAKE_CXX_COMPILER": "{toolchain_root}/bin/hipcc"}},
+        ),
+    ],
+    ids=["variable", "option", "option on", "either", "choice", "function", "if found", "hipcc"],
+)
+def test_a_language_behind_a_variable_or_an_option_is_turned_on(project, text, expected):
+    cmake_lists(project, text)
+    project.write("cuda/CMakeLists.txt", "enable_language(CUDA)")
+    project.archmatrix("init")
+    assert variables(project) == expected
+
+
+def test_libraries_are_found_in_cmake_and_in_sources_unless_they_are_off(project):
+    text = """
+        option(WITH_FFT "" OFF)
+        add_library(demo k.cu)
+        target_link_libraries(demo CUDA::cusparse ${CUDA_cublas_LIBRARY})
+        if(WITH_FFT)
+          target_link_libraries(demo CUDA::cufft)
+        endif()
+    """
+    cmake_lists(project, text, languages="CUDA")
+    project.write("k.cu", "#include <curand_kernel.h>\n#ifdef PROFILE\n#include <nvml.h>\n#endif\nint x = cuInit(0);")
+    project.archmatrix("init")
+    assert written(project)["backends"]["cuda"]["libraries"] == ["cublas", "cusparse", "curand", "driver"]
+
+
+def test_each_backend_gets_its_own_source_folder(project):
+    for folder, languages in (("amd", "CXX HIP"), ("nvidia", "CUDA"), ("plain", "CXX")):
+        cmake_lists(project, "", folder, languages)
+    project.archmatrix("init")
+    sources = {name: backend["source"] for name, backend in written(project)["backends"].items()}
+    assert sources == {"cuda": "nvidia", "rocm": "amd", "cpu": "plain"}
+
+
+def test_a_project_tuned_for_its_own_machine_builds_for_the_target(project):
+    project.write("answer.cpp", CPU_SOURCE)
+    cmake_lists(project, "add_compile_options(-march=native)\nadd_library(demo SHARED answer.cpp)")
+    project.archmatrix("init")
+    project.nox("-s", "build-all")
+
+
+def test_cuda_only_sources_are_hipified_where_they_can_be(project):
+    project.write("scale.cu", "#include <cuda_runtime.h>\n__global__ void scale(float* x) { x[threadIdx.x] *= 2; }")
+    project.write("lane.cu", '__global__ void lane(int* x) { asm("mov.u32 %0, %%laneid;" : "=r"(*x)); }')
+    assert "lane.cu is listed for cuda only: it uses inline PTX" in project.archmatrix("init").text
+    project.nox("-s", "build-gfx942")
+    assert project.manifest("gfx942")["kernels"] == ["scale"]
+
+
+def test_a_pytorch_extension_gets_no_starter_kernel(project):
+    project.write("csrc/ops.cu", "#include <torch/extension.h>\n__global__ void op() {}")
+    assert "csrc/ops.cu is left out: it needs Python's or PyTorch's headers" in project.archmatrix("init").text
+    assert sorted(path.name for path in contents(project)) == ["matrix.yaml", "noxfile.py", "ops.cu"]
+    assert list(written(project)["backends"]) == ["cuda"]
+    project.archmatrix("validate")
 
 
 def test_nothing_is_overwritten(project):

@@ -16,6 +16,7 @@ from archmatrix.audit.nvidia import parse_spills
 from archmatrix.audit.read import inspect
 from archmatrix.matrix import loader
 from archmatrix.toolchain.choose import Chooser
+from archmatrix.toolchain.recipes import Needs
 from support import finished
 
 # Without HIP's headers, which would take most of the time.
@@ -47,9 +48,9 @@ AMD = ["gfx11-generic", "gfx90a:xnack+", "gfx90a:xnack-"]
 def samples(tmp_path_factory):
     folder = tmp_path_factory.mktemp("binaries")
     (folder / "k.cu").write_text(KERNELS)
-    backends = loader.default().backends
-    cuda = Chooser(backends["cuda"], NVIDIA, {}, folder).choose()
-    rocm = Chooser(backends["rocm"], ["gfx90a"], {}, folder).choose()
+    matrix = loader.default()
+    cuda = Chooser(matrix, Needs(matrix.backends["cuda"], NVIDIA, {})).choose()
+    rocm = Chooser(matrix, Needs(matrix.backends["rocm"], ["gfx90a"], {})).choose()
 
     def run(*command):
         return finished(command, cwd=folder).text

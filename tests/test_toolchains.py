@@ -1,77 +1,13 @@
 """Finding, judging and fetching compilers, and proving floors."""
 
-import functools
-import hashlib
-import http.server
-import io
-import json
 import os
 import shutil
-import tarfile
-import threading
 
 import pytest
 
 from building import answer, installed_cuda, simple, start
+from servers import ACME_COMPILER, Channel
 from support import GPU_SOURCE
-
-
-class Channel:
-    """A real conda channel with one package: a compiler that hands over to g++."""
-
-    def __init__(self, folder):
-        index = {
-            "name": "acme",
-            "version": "2.0",
-            "build": "0",
-            "build_number": 0,
-            "depends": [],
-            "license": "Acme-EULA",
-            "subdir": "noarch",
-        }
-        script = b'#!/bin/sh\n[ "$1" = --version ] && echo acme 2.0 && exit\nexec g++ "$@"\n'
-        contents = {
-            "info/index.json": json.dumps(index).encode(),
-            "info/files": b"bin/acme-c++\n",
-            "bin/acme-c++": script,
-        }
-        (folder / "noarch").mkdir(parents=True)
-        self.package = folder / "noarch/acme-2.0-0.tar.bz2"
-        self.pack(contents)
-        self.contents = contents
-        data = self.package.read_bytes()
-        record = index | {"sha256": hashlib.sha256(data).hexdigest(), "size": len(data)}
-        (folder / "noarch/repodata.json").write_text(json.dumps({"packages": {self.package.name: record}}))
-        self.asked, self.open, self.downloads = threading.Event(), threading.Event(), 0
-        self.open.set()
-        channel = self
-
-        class Handler(http.server.SimpleHTTPRequestHandler):
-            def do_GET(self):
-                if self.path.endswith(".tar.bz2"):
-                    channel.downloads += 1
-                    channel.asked.set()
-                    channel.open.wait()
-                super().do_GET()
-
-            def log_message(self, *arguments):
-                pass
-
-        self.server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder))
-        self.url = f"http://127.0.0.1:{self.server.server_port}"
-        threading.Thread(target=self.server.serve_forever, daemon=True).start()
-
-    def pack(self, contents):
-        with tarfile.open(self.package, "w:bz2") as archive:
-            for name, data in contents.items():
-                entry = tarfile.TarInfo(name)
-                entry.size, entry.mode = len(data), 0o755
-                archive.addfile(entry, io.BytesIO(data))
-
-    def close(self):
-        self.open.set()
-        self.server.shutdown()
-        self.server.server_close()
 
 
 @pytest.fixture
@@ -115,7 +51,7 @@ def test_a_fetch_is_announced_and_then_works_offline(project, channel):
 
 
 def test_a_download_with_the_wrong_hash_is_refused(project, channel):
-    channel.pack(channel.contents | {"bin/acme-c++": channel.contents["bin/acme-c++"] + b"# tampered\n"})
+    channel.pack("acme", "2.0", {"bin/acme-c++": ACME_COMPILER + "# tampered\n"})
     said = project.archmatrix("toolchain", "install", "acme", expect=3).text
     assert "hash" in said.lower() or "sha256" in said.lower()
     assert "available" in project.archmatrix("toolchain", "list", "acme").text

@@ -212,8 +212,8 @@ toolchain:
         # HIP's package asks for these two, and uses nothing of them.
         lib/cmake/amd_comgr/amd_comgr-config.cmake: ""
         lib/cmake/hsa-runtime64/hsa-runtime64-config.cmake: ""
-        lib/cmake/hip/hip-config.cmake: |
-          include("${CMAKE_CURRENT_LIST_DIR}/../../x86_64-linux-gnu/cmake/hip/hip-config.cmake")
+        # Debian leaves these unset. HIP's package reads every file of this pattern.
+        lib/x86_64-linux-gnu/cmake/hip/hip-targets-programs.cmake: |
           set(HIP_HIPCC_EXECUTABLE "${hip_BIN_INSTALL_DIR}/hipcc")
           set(HIP_HIPCONFIG_EXECUTABLE "${hip_BIN_INSTALL_DIR}/hipconfig")
       links: *amd-names

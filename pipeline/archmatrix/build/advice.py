@@ -18,6 +18,7 @@ _MISSING_OTHER = re.compile(
     r"|^\s*(\w+)(?: \(ADVANCED\))?\n\s+linked by target"  # a variable that is NOTFOUND
     r"|using\s+the\s+following\s+(?:names|files):\s+([\w./+-]+)"
     r"|(?:cannot find|unable to find library) -l([\w+-]+)"
+    r"|No such file or directory: '(.+)'"
     r"|([\w./+-]+)\"?(?:: not found|: No such file|\s+is\s+not\s+a\s+full\s+path)",  # a program
     re.M,
 )

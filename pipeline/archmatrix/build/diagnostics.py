@@ -25,8 +25,9 @@ def excerpt(output: str) -> str:
     first = next((index for index, line in enumerate(lines) if re.search(r"(?i)\berror\b", line)), 0)
     shown = lines[max(first - 8, 0) :][:_MOST_LINES]
     # Where CMake's trial of a compiler fails, pages of the compiler's commands come before its error.
-    if not _ERROR.search("\n".join(shown)) and (cause := _ERROR.search(text)):
-        shown = [*shown[:8], "...", *text[cause.start() :].splitlines()[:12]]
+    unwrapped = re.sub(r"(?<=\S)\n  (?=\S)", " ", text)
+    if "CMake Error" in text and (cause := _ERROR.search(unwrapped)) and cause[5] not in "\n".join(shown):
+        shown = [*shown[:8], "...", *unwrapped[cause.start() :].splitlines()[:12]]
     return _indented(shown)
 
 

@@ -60,7 +60,7 @@ def _score(walk: Walk, backend: str) -> tuple[int, ...]:
 
 def _switches(walk: Walk, backend: str) -> Iterator[tuple[str, str]]:
     """Yield the settings to try, those whose names speak of a GPU first."""
-    about_gpus = re.compile("|".join([*_NAMES.values(), "GPU|BACKEND|RUNTIME|LANG|DEVICE|PLATFORM"]), re.I)
+    about_gpus = re.compile("|".join([*_NAMES.values(), "GPU|BACKEND|RUNTIME|LANG|DEVICE|PLATFORM|MODEL"]), re.I)
     is_off = not _score(walk, backend)[0]  # only then is it worth trying every option
     values = [*_NAMES[backend].split("|"), *_NAMES[backend].lower().split("|")]
     for name in sorted(walk.settings, key=lambda name: (not about_gpus.search(name), len(name))):
@@ -96,7 +96,8 @@ def read(
             continue
         walk = walk_with(*variables.items())
         own = {path: text for path, text in texts.items() if _nearest_project(path) in walk.folders}
-        compiled = (text for path, text in own.items() if path.suffix in stamp.SOURCE_SUFFIXES)
+        named = {Path(word).name for call in walk.reached if call.command.startswith("add_") for word in call.words}
+        compiled = (text for path, text in own.items() if path.suffix in stamp.SOURCE_SUFFIXES and path.name in named)
         if name == "cuda" and variables and any(map(sources.is_hip_only, compiled)):
             notes.append("cuda is left out: the project's sources include HIP's headers, also when it builds for CUDA")
         else:

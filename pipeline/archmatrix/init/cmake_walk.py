@@ -19,6 +19,7 @@ _MOST_CALLS = 200_000
 _PLATFORM = {"UNIX": "1", "LINUX": "1", "CMAKE_SYSTEM_NAME": "Linux", "CMAKE_HOST_SYSTEM_NAME": "Linux"}
 _NOT_THIS_PLATFORM = ("WIN32", "APPLE", "MSVC", "MINGW", "CYGWIN", "ANDROID", "IOS", "EMSCRIPTEN", "XCODE")
 _SET_BY_CMAKE = re.compile(r"CMAKE_.*|PROJECT_.*|.*_(FOUND|VERSION\w*)")
+_KEYWORDS = ("NOT", "AND", "OR", "DEFINED", "STREQUAL", "MATCHES", "EXISTS", "TARGET", "EQUAL", "IN_LIST")
 _REFERENCE = re.compile(r"\$(ENV|CACHE)?\{([^${}]*)\}")
 # Commands that we don't follow, and that leave a result in a variable which they name.
 _SETS_A_VARIABLE = re.compile(
@@ -54,10 +55,11 @@ class Walk:
             return UNKNOWN
         return self._variables.get(name)
 
-    def _tested_value(self, name: str) -> str | None:
-        if (value := self._value(name)) is None and name.isidentifier():
-            self.settings.setdefault(name, "")
-        return value
+    def _holds(self, condition: list[str]) -> bool | None:
+        for name in condition:
+            if name.isidentifier() and name not in _KEYWORDS and self._value(name) is None:
+                self.settings.setdefault(name, "")  # a user may set it, though the project doesn't declare it
+        return holds(self._words(condition, keep_quotes=True), self._value)
 
     def _expand(self, text: str) -> str:
         while found := _REFERENCE.search(text):  # the innermost first
@@ -113,7 +115,7 @@ class Walk:
                 branches[-1][1].append(call)
         decided = True
         for head, body in branches:
-            taken = head.name == "else" or holds(self._words(head.arguments, keep_quotes=True), self._tested_value)
+            taken = head.name == "else" or self._holds(head.arguments)
             if taken:
                 return self._run(body, certain and decided) or not decided
             if taken is None:

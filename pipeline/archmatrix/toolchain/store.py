@@ -125,7 +125,7 @@ def _download(part: Part, packages: Sequence[Package], must_have: str) -> Path:
 
 
 def _megabytes(size: int) -> str:
-    return f"{size / 1e6:.{0 if size >= 10e6 else 1}f} MB"
+    return f"{size / 1e6:.{0 if size >= 10e6 else 2}f} MB"
 
 
 def _run(
