@@ -25,8 +25,9 @@ from statistics import median
 
 import yaml
 
-from archmatrix.build import programs, seeds
-from archmatrix.model import cache
+from archmatrix.engine.drivers.cmake import compiler_id
+from archmatrix.system import cache
+from archmatrix.toolchain import build_tools
 
 REPO = Path(__file__).resolve().parents[1]
 CORES = len(os.sched_getaffinity(0))
@@ -106,14 +107,14 @@ class Workload:
         return root
 
     def _plain_configure(self, tree: Path) -> tuple[Path, list[str], str]:
-        """The same project, compilers and flags as ours, without our launcher and seeds."""
+        """The same project, compilers and flags as ours, without our launcher and shortcuts."""
         entries = re.findall(r"^set\((\w+) \[=+\[(.*)\]=+\] CACHE", (tree / "archmatrix/cache.cmake").read_text(), re.M)
         wanted = r"\w+_(COMPILER|FLAGS|ARCHITECTURES|LANGUAGES?)|CMAKE_(HIP_\w+|BUILD_TYPE|MAKE_PROGRAM|MODULE_PATH)"
         source = re.findall(r"CMAKE_HOME_DIRECTORY:INTERNAL=(.*)", (tree / "CMakeCache.txt").read_text())[0]
         folder = self.scratch / "plain" / tree.name
-        ours = seeds.WITHOUT_HIP_HEADERS
+        ours = compiler_id.HIP_PROBE_FLAGS
         defines = [f"-D{name}={value}" for name, value in entries if re.fullmatch(wanted, name) and name not in ours]
-        command = [programs.cmake(), "-G", "Ninja", "-S", source, "-B", str(folder), *defines]
+        command = [build_tools.cmake(), "-G", "Ninja", "-S", source, "-B", str(folder), *defines]
         return folder, command, (tree / "archmatrix/kernels.cmake").read_text()
 
     def cold(self) -> float:
@@ -127,7 +128,7 @@ class Workload:
             (folder / "archmatrix").mkdir(parents=True)
             (folder / "archmatrix/kernels.cmake").write_text(kernels)
             run(configure, self.root)
-            run([programs.cmake(), "--build", folder], self.root)
+            run([build_tools.cmake(), "--build", folder], self.root)
 
         shutil.rmtree(self.scratch / "plain", ignore_errors=True)
         return timed(lambda: on_all_cores([functools.partial(one, *entry) for entry in self.plain]))
@@ -138,7 +139,7 @@ class Workload:
             steps += [
                 (folder, line)
                 for line in subprocess.check_output(
-                    [programs.ninja(), "-t", "commands"], cwd=folder, text=True
+                    [build_tools.ninja(), "-t", "commands"], cwd=folder, text=True
                 ).splitlines()
             ]
         compiles = [(folder, shlex.split(line)) for folder, line in steps if " -c " in line]
@@ -183,7 +184,7 @@ class Workload:
             lambda: timed(lambda: run(NOX, idle)),
         )
         yield compare(f"{self.name}: nothing changed, against an empty session", ours, theirs, 1.5)
-        by_hand = [programs.cmake(), "--build", str(self.root / "build/sm_90")]
+        by_hand = [build_tools.cmake(), "--build", str(self.root / "build/sm_90")]
         ours, theirs = in_turn(
             3 * rounds, lambda: self.after_edit([*NOX, "-s", "build-sm_90"]), lambda: self.after_edit(by_hand)
         )

@@ -155,7 +155,8 @@ def main() -> None:
         times = [f"{best[name] * 1e6:,.1f}" if name in best else "" for name in timed]
         ratios = [f"{best[name] / best[TARGETS[-1]]:.1f}x" if name in best else "" for name in BASELINES]
         print(f"| {' | '.join([case.title, *times, *ratios])} |", flush=True)
-    compiler = " ".join(libraries[TARGETS[-1]].manifest["toolchain"][key] for key in ("name", "version"))
+    toolchain = libraries[TARGETS[-1]].manifest["toolchain"]
+    compiler = f"{toolchain['name']} {toolchain['version']}"
     print(f"\n{compiler}, NumPy {np.__version__}, xgrammar {metadata.version('xgrammar')}")
 
 

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from archmatrix.model import files
+from archmatrix.system import files
 from archmatrix.toolchain import store
 from archmatrix.toolchain.parts import Part
 

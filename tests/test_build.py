@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from archmatrix.build import budget
-from archmatrix.build.launcher import flags
+from archmatrix.engine import budget
+from archmatrix.engine.drivers.cmake.launcher import flags
 from building import answer, library, simple
 from support import GPU_SOURCE, finished
 

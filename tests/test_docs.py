@@ -9,7 +9,7 @@ import pytest
 from archmatrix.matrix import loader
 from archmatrix.model import placeholders
 from archmatrix.plan.sessions import all_sessions
-from archmatrix.probe.detect import STRATEGIES
+from archmatrix.runtime.probe.detect import STRATEGIES
 from support import REPO
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]

@@ -9,14 +9,14 @@ import time
 
 import pytest
 
-from archmatrix.model import cache
-from archmatrix.model import manifest as manifests
+from archmatrix.runtime import manifest as manifests
+from archmatrix.system import cache
 from building import answer, is_alive, library, simple, start, wait_for
 from support import Project, finished
 
 
 def assert_whole(folder):
-    manifests.verify_files(folder, manifests.read(folder))
+    manifests.verify_files(folder, manifests.read(folder)["files"])
 
 
 def stalling(project, pattern):

@@ -6,12 +6,10 @@ import subprocess
 import tracemalloc
 
 import pytest
-from elftools.elf.elffile import ELFFile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import archmatrix
-from archmatrix.audit.elf import Elf
 from archmatrix.audit.nvidia import parse_spills
 from archmatrix.audit.read import inspect
 from archmatrix.matrix import loader
@@ -150,29 +148,16 @@ def test_the_command(samples, project):
     assert "not a file" in project.archmatrix("inspect", ".", expect=2).stderr
 
 
-def assert_agrees_with_pyelftools(path):
-    ours = Elf(path.read_bytes())
-    with path.open("rb") as file:
-        theirs = ELFFile(file)
-        sections = [(s.name, s["sh_offset"], s["sh_size"], s["sh_link"]) for s in theirs.iter_sections()]
-    assert [(s.name, s.offset, s.size, s.link) for s in ours.sections] == sections
-    assert (f"EM_{ours.machine.upper()}", ours.is_linked) == (theirs["e_machine"], theirs["e_type"] != "ET_REL")
-
-
-@pytest.mark.parametrize("name", ["cuda.o", "hip.o", "bare.hsaco", "mixed.so"])
-def test_sections_are_those_that_pyelftools_finds(samples, name):
-    assert_agrees_with_pyelftools(samples / name)
-
-
 @pytest.mark.parametrize(
-    ("assembler", "sections"),
-    [(["as", "--32"], 3), (["aarch64-linux-gnu-as", "-EB"], 3), (["as"], 66000)],
+    ("assembler", "sections", "machine"),
+    [(["as", "--32"], 3, "386"), (["aarch64-linux-gnu-as", "-EB"], 3, "aarch64"), (["as"], 66000, "x86_64")],
     ids=["32 bits", "big-endian", "more sections than the header can count"],
 )
-def test_unusual_elf_files(tmp_path, assembler, sections):
+def test_unusual_elf_files(tmp_path, assembler, sections, machine):
     (tmp_path / "a.s").write_text("".join(f".section .s{index}\n.byte 1\n" for index in range(sections)))
     subprocess.run([*assembler, "a.s", "-o", "a.o"], cwd=tmp_path, check=True)
-    assert_agrees_with_pyelftools(tmp_path / "a.o")
+    found = inspect(tmp_path / "a.o")
+    assert (found["machines"], found["unverified"]) == ([machine], [])
 
 
 DAMAGED = ["cuda.o", "zstd.fatbin", "lz4.fatbin", "hip.o", "hip-compressed.o", "bare.hsaco", "mixed.a"]

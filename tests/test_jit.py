@@ -14,7 +14,7 @@ import pytest
 
 import archmatrix
 from archmatrix.audit.read import inspect
-from archmatrix.model import cache
+from archmatrix.system import cache
 from support import CPU_SOURCE, GPU_SOURCE, REPO, finished
 
 VALUE = """
@@ -78,7 +78,8 @@ def test_a_hit_starts_no_process_and_imports_no_build_code(project):
         sys.addaudithook(lambda event, arguments: events.append(event))
         {CALL}
         print([event for event in events if event.startswith(("subprocess", "os.fork", "os.posix_spawn", "os.exec"))])
-        print([name for name in sys.modules if name.startswith(("archmatrix.build", "archmatrix.matrix", "yaml"))])
+        heavy = ("archmatrix.engine.drivers", "archmatrix.matrix", "yaml")
+        print([name for name in sys.modules if name.startswith(heavy)])
     """
     assert project.python(project.write("hit.py", script)).stdout.split() == ["42", "[]", "[]"]
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import archmatrix
-from archmatrix.model import files
+from archmatrix.system import files
 from support import CPU_SOURCE, GPU_SOURCE, REPO, Project, finished
 
 MATRIX = """
@@ -45,6 +45,8 @@ LIBCUDA = """
 
 LOAD = """
 import archmatrix, json, sys, warnings
+events = set()
+sys.addaudithook(lambda event, _: events.add(event))
 with warnings.catch_warnings(record=True) as caught:
     warnings.simplefilter("always")
     try:
@@ -55,7 +57,7 @@ with warnings.catch_warnings(record=True) as caught:
     except archmatrix.Error as error:
         result = {"error": str(error)}
 result["warnings"] = [f"{warning.category.__name__}: {warning.message}" for warning in caught]
-print(json.dumps(result | {"started": "subprocess" in sys.modules}))
+print(json.dumps(result | {"started": "subprocess.Popen" in events}))
 """
 
 
@@ -111,7 +113,13 @@ def test_importing_needs_no_build_dependency(project):
     script = """
         import sys
         before = set(sys.modules)
-        from archmatrix import check_compiler, check_tf32, installed_version, jit, load, require_feature, torch_op
+        from archmatrix import check_compiler
+        from archmatrix import check_tf32
+        from archmatrix import installed_version
+        from archmatrix import jit
+        from archmatrix import load
+        from archmatrix import require_feature
+        from archmatrix import torch_op
         check_tf32("cpu", "fix")
         print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
     """

@@ -20,7 +20,7 @@ from archmatrix.model.data import frozen
 from archmatrix.model.errors import MatrixError
 from archmatrix.model.targets import SCHEMES
 from archmatrix.plan.builds import all_builds
-from archmatrix.probe.detect import STRATEGIES
+from archmatrix.runtime.probe.detect import STRATEGIES
 from support import REPO
 
 FILE = REPO / "matrix.yaml"
@@ -60,7 +60,7 @@ def test_every_key_has_a_description(name):
     assert properties and [key for key, part in properties if not part.get("description")] == []
 
 
-def test_the_schema_uses_only_keywords_that_the_loader_applies():
+def test_the_schema_uses_only_keywords_that_have_a_message_of_ours():
     applied = (
         "type enum pattern minLength maxLength minimum exclusiveMinimum maximum items minItems properties required"
     )

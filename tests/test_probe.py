@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from archmatrix import backends
 from archmatrix.matrix import loader
 from archmatrix.model.errors import UsageError
-from archmatrix.probe import amd, ascend, intel, neuron, nvidia, queries
-from archmatrix.probe.detect import detect, from_environment
-from archmatrix.probe.findings import Device, Machine
-from archmatrix.probe.visibility import visible
+from archmatrix.runtime.probe import amd, ascend, intel, neuron, nvidia, queries
+from archmatrix.runtime.probe.detect import detect, from_environment
+from archmatrix.runtime.probe.findings import Device, Machine
+from archmatrix.runtime.probe.visibility import visible
 from support import REPO, finished
 
 BUILT_IN = loader.default().backends
@@ -225,7 +225,7 @@ def test_among_unlike_gpus_the_driver_says_which_is_first(rig, project):
     rig.prints("nvidia-smi")
     script = """\
         from archmatrix.matrix import loader
-        from archmatrix.probe.detect import detect
+        from archmatrix.runtime.probe.detect import detect
         found = detect(loader.default().backends["cuda"], seconds=60)
         print([device.target for device in found.devices], found.runtime)
     """

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 TYPE_CHECKING = False  # the compiler launcher imports this package, and `typing` would slow each compile
 if TYPE_CHECKING:
-    from archmatrix.api.jit import jit
-    from archmatrix.api.requirements import extras, requirements
+    from archmatrix.just_in_time.call import jit
     from archmatrix.model.errors import Error, FallbackWarning, ReproducibilityError, ReproducibilityWarning
+    from archmatrix.python_requirements import extras, requirements
     from archmatrix.runtime.artifact import Artifact
     from archmatrix.runtime.choose import load
     from archmatrix.runtime.compilers import check_compiler, installed_version, require_feature
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
-    "api.jit": ["jit"],
-    "api.requirements": ["extras", "requirements"],
+    "just_in_time.call": ["jit"],
+    "python_requirements": ["extras", "requirements"],
     "model.errors": ["Error", "FallbackWarning", "ReproducibilityError", "ReproducibilityWarning"],
     "runtime.artifact": ["Artifact"],
     "runtime.choose": ["load"],

@@ -13,8 +13,9 @@ from typing import Any
 
 import pytest
 
-from archmatrix.model import manifest as manifests
+from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.artifact import Artifact
+from archmatrix.runtime.precision import check_tf32
 
 
 class ArtifactUnderTest(Artifact):
@@ -47,7 +48,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.fixture(scope="session")
 def artifact() -> ArtifactUnderTest:
-    """The artifact of the running `test-<id>` session, or the folder that ARCHMATRIX_ARTIFACT names."""
+    """Return the artifact of the running `test-<id>` session, or the folder that ARCHMATRIX_ARTIFACT names."""
     if not (folder := os.environ.get("ARCHMATRIX_ARTIFACT")):
         pytest.fail(
             "No artifact is under test. Run `nox -s test`, or set ARCHMATRIX_ARTIFACT=artifacts/<id>.", pytrace=False
@@ -66,6 +67,4 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
     if "torch" in sys.modules and (precision := _session().get("tf32")):
-        from archmatrix.runtime.precision import check_tf32
-
         check_tf32(*precision)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import gc
+import argparse
+import itertools
 import os
 import sys
 from collections.abc import Callable
@@ -10,16 +11,17 @@ from pathlib import Path
 
 import nox
 
+from archmatrix.cli.main import execute
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import Error
 from archmatrix.plan.builds import how_to_add
 from archmatrix.plan.sessions import Session, all_sessions
+from archmatrix.system import process
 
 
 def register(path: str | os.PathLike[str] = "matrix.yaml") -> None:
     """Call this in a noxfile. The path is relative to the noxfile, whose folder Nox makes the working directory."""
-    gc.freeze()  # all that Nox has loaded stays to the end, and scanning it costs a rebuild 50 ms
     try:
         matrix = loader.load(Path(path).absolute())
     except Error as error:
@@ -51,13 +53,10 @@ def _function(matrix: Matrix, planned: Session) -> Callable[[nox.Session], None]
 
 
 def _run(matrix: Matrix, planned: Session, session: nox.Session) -> None:
-    from archmatrix.cli.main import execute
-    from archmatrix.model import process
-
     fixed: dict[str, object] = {"matrix": str(matrix.file), "loaded": matrix}
     words = list(session.posargs)
     # Nox hands the same arguments to every session of a run, so a bare `nox -- -k gemm` must get past these two.
-    lenient = planned.kind == "probe" or (planned.kind == "build" and _tests_follow(session))
+    lenient = planned.kind == "probe" or (planned.kind == "build" and _tests_follow(matrix))
     if planned.kind == "probe":
         fixed["backends"] = [planned.backend] if planned.backend else []
     elif planned.kind == "floor":
@@ -80,6 +79,14 @@ def _run(matrix: Matrix, planned: Session, session: nox.Session) -> None:
         session.skip(skipped)
 
 
-def _tests_follow(session: nox.Session) -> bool:
-    config = session._runner.global_config  # Nox has no public way to see which sessions were selected
-    return not config.sessions or any(name.startswith("test") for name in config.sessions)
+def _tests_follow(matrix: Matrix) -> bool:
+    """Return whether this run of Nox may include a test session. Nox doesn't say, so its command line is read."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("-s", "-e", "--sessions", "--session", nargs="*")
+    parser.add_argument("-t", "--tags", nargs="*")
+    asked = parser.parse_known_args(list(itertools.takewhile(lambda word: word != "--", sys.argv[1:])))[0]
+    names = asked.sessions or [name for name in os.environ.get("NOXSESSION", "").split(",") if name]
+    tests = [planned for planned in all_sessions(matrix) if planned.kind == "test"]
+    by_name = not names or any(name.startswith("test") for name in names)
+    by_tag = not asked.tags or any(set(asked.tags) & set(planned.tags) for planned in tests)
+    return by_name and by_tag

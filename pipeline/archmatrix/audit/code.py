@@ -40,21 +40,16 @@ class Binary(NamedTuple):
 
 
 class Unreadable(Exception):
-    """Sound, as far as we know, but in a format that we don't read. Damage raises ValueError instead."""
+    """A binary is in a format that we don't read, though it may be sound. Damage raises ValueError instead."""
 
 
-def check_bounds(data: bytes, start: int, size: int) -> None:
-    if start + size > len(data):
-        raise ValueError(f"{size} bytes at offset {start} lie outside their container")
-
-
-def part(data: bytes, start: int, size: int) -> bytes:
-    check_bounds(data, start, size)
-    return data[start : start + size]
+def text_at(data: bytes, start: int) -> str:
+    """Return the text that starts there and ends with a zero byte."""
+    return data[start : data.index(b"\0", start, start + (1 << 20))].decode(errors="surrogateescape")
 
 
 def inflate(method: str, data: bytes, size: int) -> bytes:
-    """`size` is only a claim, so it is never allocated unless the data could fill it."""
+    """Decompress device code. `size` is only a claim, so it is never allocated unless the data could fill it."""
     if size > max(0 if method == "lz4" else _ALWAYS_UNPACKED, _GREATEST_RATIO * len(data)):
         if method == "zstd" and zstandard.frame_content_size(data) == size:
             raise Unreadable(f"device code that would unpack from {len(data)} bytes to {size}")

@@ -1,99 +1,92 @@
-"""An ELF file's machine and sections.
-
-Only two tables are needed, and pyelftools would add 0.1 s to every build. The tests hold this reader against it.
-"""
+"""What we need to know of an ELF file, read with pyelftools."""
 
 from __future__ import annotations
 
-import struct
+import io
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-from archmatrix.audit.code import check_bounds, part
+from elftools.common.exceptions import ELFError
+from elftools.elf.dynamic import DynamicSection
+from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import Section
+
+from archmatrix.audit.span import Span
 
 MAGIC = b"\x7fELF"
-_MACHINES = {3: "386", 21: "ppc64", 40: "arm", 62: "x86_64", 183: "aarch64", 190: "cuda", 224: "amdgpu", 243: "riscv"}
-_BYTE_ORDERS = {1: "<", 2: ">"}
-# By class, 32 or 64 bits: the fields that we use of the file's header, and of a section's.
-_LAYOUTS = {1: ("16xHH12xI10xHHH", "II8xIII"), 2: ("16xHH20xQ10xHHH", "II16xQQI")}
-_RELOCATABLE = 1
-_DYNAMIC, _NOBITS = 6, 8
-_NEEDED, _SONAME, _RPATH, _RUNPATH = 1, 14, 15, 29
-
-
-class Section(NamedTuple):
-    name: str
-    kind: int
-    offset: int
-    size: int
-    link: int
+_MACHINES = {"EM_X86_64": "x86_64", "EM_AMDGPU": "amdgpu"}
+_OTHER_OUTPUTS = (b"BC\xc0\xde", b"!<arch>", b"!<thin>", b"__CLANG_OFFLOAD", b"CCOB")
 
 
 class Elf:
-    def __init__(self, data: bytes) -> None:
-        self.data = data
-        elf_class, order = part(data, 4, 2)
-        if elf_class not in _LAYOUTS or order not in _BYTE_ORDERS:
-            raise ValueError("its ELF class or byte order is unknown")
-        header, entry = (struct.Struct(_BYTE_ORDERS[order] + layout) for layout in _LAYOUTS[elf_class])
-        kind, machine, start, size, count, names = header.unpack(part(data, 0, header.size))
-        self.machine = _MACHINES.get(machine, f"ELF machine {machine}")
-        self.is_linked = kind != _RELOCATABLE
-        self.is_64 = (elf_class, order) == (2, 1)
-        self.sections: list[Section] = []
-        if start:
-            # Values too large for the file's header are kept in the first section's.
-            *_, long_count, long_names = entry.unpack(part(data, start, entry.size))
-            table = part(data, start, (count or long_count) * max(size, entry.size))
-            rows = [entry.unpack_from(table, at) for at in range(0, len(table), max(size, entry.size))]
-            text = self.contents(Section("", *rows[long_names if names == 0xFFFF else names][1:]))
-            self.sections = [Section(text_at(text, name), *rest) for name, *rest in rows]
+    def __init__(self, span: Span) -> None:
+        self.span = span
+        self.file = ELFFile(io.BufferedReader(span.part(0)))
+        machine = self.file["e_machine"]
+        self.machine: str = _MACHINES.get(machine) or str(machine).removeprefix("EM_").lower()
+        self.is_linked: bool = self.file["e_type"] != "ET_REL"
 
-    def contents(self, section: Section) -> bytes:
-        return b"" if section.kind == _NOBITS else part(self.data, section.offset, section.size)
+    @cached_property
+    def sections(self) -> list[Section]:
+        return list(self.file.iter_sections())
 
-    def named(self, name: str) -> bytes:
-        sections = [section for section in self.sections if section.name == name and section.kind != _NOBITS]
-        if sum(section.size for section in sections) > len(self.data):
+    def section(self, name: str) -> Any:
+        """Return the first section of that name, or None."""
+        return next((section for section in self.sections if section.name == name), None)
+
+    def contents(self, section: Section) -> Span:
+        """Return a section's bytes. Raises ValueError where they lie outside the file."""
+        return (
+            Span.of(b"")
+            if section["sh_type"] == "SHT_NOBITS"
+            else self.span.part(section["sh_offset"], section["sh_size"])
+        )
+
+    def named(self, name: str) -> list[Span]:
+        """Return the contents of each section of that name that has any."""
+        spans = [self.contents(section) for section in self.sections if section.name == name]
+        if sum(span.size for span in spans) > self.span.size:
             raise ValueError(f"the section {name} is larger than its file")
-        return b"".join(map(self.contents, sections))
+        return [span for span in spans if span.size]
 
-    def check_sections(self) -> None:
-        for section in self.sections:
-            if section.kind != _NOBITS:
-                check_bounds(self.data, section.offset, section.size)
-
-    def dynamic_strings(self, *tags: int) -> Iterator[tuple[int, str]]:
-        """The place in the file and the text of each such entry of the dynamic section."""
-        for section in self.sections:
-            if section.kind == _DYNAMIC and self.is_64:
-                strings = self.sections[section.link]
-                for tag, value in struct.iter_unpack("<qQ", self.contents(section)):
-                    if tag in tags:
-                        yield strings.offset + value, text_at(self.data, strings.offset + value)
+    def _tags(self, *kinds: str) -> list[Any]:
+        dynamic = [section for section in self.sections if isinstance(section, DynamicSection)]
+        return [tag for section in dynamic for tag in section.iter_tags() if tag["d_tag"] in kinds]
 
     def needs(self) -> list[str]:
-        return [name for _, name in self.dynamic_strings(_NEEDED)]
+        return [tag.needed for tag in self._tags("DT_NEEDED")]
 
     def soname(self) -> str | None:
-        return next((name for _, name in self.dynamic_strings(_SONAME)), None)
+        return next((tag.soname for tag in self._tags("DT_SONAME")), None)
 
-    def search_paths(self) -> list[tuple[int, str]]:
-        return list(self.dynamic_strings(_RPATH, _RUNPATH))
+    def search_paths(self) -> list[tuple[int, bytes]]:
+        """Return each RPATH and RUNPATH, with its place in the file."""
+        places = [tag["d_val"] for tag in self._tags("DT_RPATH", "DT_RUNPATH")]
+        strings = self.section(".dynstr")
+        return [(strings["sh_offset"] + place, _text_at(self.contents(strings).part(place))) for place in places]
 
 
-def text_at(data: bytes, start: int) -> str:
-    return data[start : data.index(b"\0", start, start + (1 << 20))].decode(errors="surrogateescape")
+def _text_at(span: Span) -> bytes:
+    return span.get(0, min(span.size, 1 << 20)).partition(b"\0")[0]
+
+
+@contextmanager
+def opened(path: Path | str) -> Iterator[Elf | None]:
+    """Yield the file as ELF, or None where it is something else."""
+    with open(path, "rb") as file:
+        span = Span(file)
+        yield Elf(span) if span.starts_with(MAGIC) else None
 
 
 def is_whole(path: Path) -> bool:
-    """A quick test for a compiler's or linker's output that was cut short or overwritten."""
+    """Return False for a compiler's or linker's output that was cut short or overwritten."""
     with open(path, "rb") as file:
-        header = file.read(64)
-    if header.startswith((b"BC\xc0\xde", b"!<arch>", b"!<thin>", b"__CLANG_OFFLOAD", b"CCOB", MAGIC + b"\x01")):
-        return True
-    if len(header) < 64 or not header.startswith(MAGIC):
-        return False
-    table, size, count = struct.unpack_from("<Q10xHH", header, 40)
-    return bool(table + size * count <= path.stat().st_size)
+        span = Span(file)
+        try:
+            header = ELFFile(file).header
+        except ELFError:
+            return span.starts_with(*_OTHER_OUTPUTS)
+        return bool(header.e_shoff + header.e_shentsize * header.e_shnum <= span.size)

@@ -1,18 +1,13 @@
-"""Holds what a binary contains against what was asked for."""
+"""Compares what a binary contains with what was asked for."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from archmatrix.audit.code import Binary, Function, Piece
 from archmatrix.audit.read import spell
 from archmatrix.model.spec import Backend
 from archmatrix.model.targets import Scheme
-
-
-def host_machine(backend: Backend, targets: Sequence[str]) -> str:
-    return backend.scheme.machine(targets[0]) or os.uname().machine
 
 
 def _satisfies(scheme: Scheme, piece: Piece, targets: Sequence[str], mode: str) -> bool:
@@ -31,8 +26,11 @@ def _satisfies(scheme: Scheme, piece: Piece, targets: Sequence[str], mode: str) 
 
 
 def wrong_targets(binary: Binary, backend: Backend, asked: Sequence[Sequence[str]], mode: str) -> Iterator[str]:
-    """`asked` holds the build's targets, then any subsets of them that single kernels are for."""
-    expected = host_machine(backend, asked[0])
+    """Yield each way in which a binary's device code differs from the targets asked for.
+
+    `asked` holds the build's targets, then any subsets of them that single kernels are for.
+    """
+    expected = backend.host_machine(asked[0])
     if backend.target_scheme != "plain" and binary.machine not in (None, expected):
         yield f"{binary.name}: asked for {expected} host code, found {binary.machine}"
     for piece in binary.pieces:
@@ -43,7 +41,7 @@ def wrong_targets(binary: Binary, backend: Backend, asked: Sequence[Sequence[str
 
 
 def wrong_march(name: str, arguments: Sequence[str], backend: Backend, target: str, mode: str) -> Iterator[str]:
-    """An ELF file names its machine but not its level, so for that the compile line has to speak."""
+    """Yield what is wrong with a compile's `-march`. An ELF file names its machine, but not its level."""
     given = [argument.partition("=")[2] for argument in arguments if argument.startswith("-march=")]
     if backend.accelerator or not given or given[-1] == backend.scheme.placeholders([target])["march"]:
         return

@@ -9,9 +9,10 @@ from typing import Any
 
 from archmatrix.audit import amd, nvidia, spirv
 from archmatrix.audit.code import Binary, Function, Piece, Unreadable
-from archmatrix.audit.elf import MAGIC, Elf
-from archmatrix.model.archives import ARCHIVE, archive_members
+from archmatrix.audit.elf import MAGIC, Elf, opened
+from archmatrix.audit.span import Span
 from archmatrix.model.errors import DamagedError, UsageError, explaining_os_errors
+from archmatrix.system.archives import ARCHIVE, archive_members
 
 _BUNDLE_SECTION = amd.BUNDLE.decode()
 _CONTAINERS = {amd.BUNDLE: amd.pieces, amd.COMPRESSED: amd.pieces, nvidia.MAGIC: nvidia.pieces}
@@ -31,24 +32,25 @@ def read(path: Path, name: str | None = None) -> list[Binary]:
     name = name or str(path)
     if not path.is_file():
         raise UsageError(f"{name} is not a file", "Give the path of a library or an executable.")
-    data = path.read_bytes()
-    try:
-        if data.startswith(ARCHIVE):
-            return [_binary(f"{name}({member})", body) for member, body in archive_members(data)]
-        return [_binary(name, data)]
-    except Exception as error:  # five decoders each have their own errors, and to a user they all mean this
-        raise DamagedError(f"{name} is truncated or damaged: {error}", "Build or download it again.") from None
+    with open(path, "rb") as file:
+        span = Span(file)
+        try:
+            if span.starts_with(ARCHIVE):
+                return [_binary(f"{name}({member})", span.part(*place)) for member, *place in archive_members(file)]
+            return [_binary(name, span)]
+        except Exception as error:  # five decoders each have their own errors, and to a user they all mean this
+            raise DamagedError(f"{name} is truncated or damaged: {error}", "Build or download it again.") from None
 
 
-def _binary(name: str, data: bytes) -> Binary:
+def _binary(name: str, span: Span) -> Binary:
     machine, unread = None, []
-    if data.startswith(MAGIC):
-        elf = Elf(data)
+    if span.starts_with(MAGIC):
+        elf = Elf(span)
         machine = None if elf.machine in _GPU_MACHINES else elf.machine
         unread += [] if elf.sections else [f"{name} has no section table"]
         found = _pieces(elf)
-    elif reader := next((reader for start, reader in _CONTAINERS.items() if data.startswith(start)), None):
-        found = reader(data)
+    elif reader := next((reader for start, reader in _CONTAINERS.items() if span.starts_with(start)), None):
+        found = reader(span)
     else:
         return Binary(name, None, (), (f"{name} is not an ELF file",))
     pieces: list[Piece] = []
@@ -63,35 +65,36 @@ def _binary(name: str, data: bytes) -> Binary:
 def _pieces(elf: Elf) -> Iterator[Piece]:
     if elf.machine == "cuda":
         raise Unreadable("a bare cubin, whose exact target only a fat binary records")
-    elf.check_sections()
+    for section in elf.sections:
+        elf.contents(section)  # raises for a file that is cut short
     if elf.machine == "amdgpu":
         yield amd.code_object(elf)
-    linked = elf.named(".nv_fatbin")
     # After a device link, the relocatable inputs linger beside the result, with every target of NVIDIA's own library.
-    yield from nvidia.pieces(linked or elf.named("__nv_relfatbin"))
-    yield from amd.pieces(elf.named(".hip_fatbin"))
+    for span in elf.named(".nv_fatbin") or elf.named("__nv_relfatbin"):
+        yield from nvidia.pieces(span)
+    for span in elf.named(".hip_fatbin"):
+        yield from amd.pieces(span)
     bundled = [section for section in elf.sections if section.name.startswith(_BUNDLE_SECTION)]
     if forms := tuple(filter(None, (amd.target_in(section.name) for section in bundled))):
         yield Piece("amdgpu", forms, (), opaque=True)
     for section in bundled:
         if section.name.startswith(f"{_BUNDLE_SECTION}sycl-"):
             yield spirv.piece(section.name.removeprefix(f"{_BUNDLE_SECTION}sycl-"), elf.contents(section))
-    if not elf.is_linked and any(section.name == ".llvm.offloading" for section in elf.sections):
+    if not elf.is_linked and elf.section(".llvm.offloading"):
         raise Unreadable("device code that is not linked yet")
 
 
 def registered_names(path: Path) -> set[str] | None:
-    """The names by which an object's host code may register its device functions. None for an LTO object."""
-    data = path.read_bytes()
-    elf = Elf(data) if data.startswith(MAGIC) else None
-    if not elf or any(section.name.startswith(".gnu.lto") for section in elf.sections):
-        return None
-    constants = b"\0".join(elf.contents(section) for section in elf.sections if section.name.startswith(".rodata"))
-    return {name.decode() for name in re.findall(rb"[\w$.]+", constants)}
+    """Return the names by which an object's host code may register its device functions. None for an LTO object."""
+    with opened(path) as elf:
+        if not elf or any(section.name.startswith(".gnu.lto") for section in elf.sections):
+            return None
+        constants = [elf.contents(section).get() for section in elf.sections if section.name.startswith(".rodata")]
+    return {name.decode() for data in constants for name in re.findall(rb"[\w$.]+", data)}
 
 
 def spell(forms: Sequence[str]) -> list[str]:
-    """As a matrix would: sm_90 with compute_90 is sm_90+PTX."""
+    """Return the forms as a matrix would write them: sm_90 with compute_90 is sm_90+PTX."""
     unique = sorted(set(forms), key=lambda form: re.sub(r"\d+", lambda number: number[0].zfill(4), form))
     paired = {form for form in unique if form.startswith("sm_") and form.replace("sm_", "compute_") in unique}
     return [
@@ -102,7 +105,10 @@ def spell(forms: Sequence[str]) -> list[str]:
 
 
 def functions(binaries: Sequence[Binary]) -> list[Function]:
-    """PTX is listed only where there is no machine code of the same target, since it has no figures."""
+    """Return the device functions of these binaries.
+
+    PTX is listed only where there is no machine code of the same target, since it has no figures.
+    """
     found = dict.fromkeys(function for binary in binaries for piece in binary.pieces for function in piece.functions)
     native = {
         (function.name, function.target.replace("sm_", "compute_"))

@@ -8,15 +8,16 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from archmatrix.build import inputs
+from archmatrix.engine.inputs import project_files
 from archmatrix.matrix import sources
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model import console, files, process, stamp
 from archmatrix.plan.builds import Build, all_builds
 from archmatrix.plan.selection import select
 from archmatrix.plan.sessions import Session
+from archmatrix.system import console, files, process
+from archmatrix.system.suffixes import HEADER_SUFFIXES, SOURCE_SUFFIXES
 
-_CODE = (*stamp.SOURCE_SUFFIXES, *stamp.HEADER_SUFFIXES, ".tpp", ".ipp", ".def", ".in")
+_CODE = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".tpp", ".ipp", ".def", ".in")
 _CMAKE = ("/CMakeLists.txt", ".cmake")
 _PROSE = (".md", ".rst", ".adoc", "/LICENSE")
 _PICTURES = (".png", ".jpg", ".svg")
@@ -24,7 +25,7 @@ _COMPUTED_INCLUDE = re.compile(r"^\s*#\s*include\s+[A-Za-z_]", re.M)
 
 
 class _Doubt(Exception):
-    """Says why nothing can be ruled out."""
+    """No session can be ruled out, for the reason given."""
 
 
 def _git(folder: Path, *arguments: str) -> str:
@@ -35,7 +36,10 @@ def _git(folder: Path, *arguments: str) -> str:
 
 
 def _changed(matrix: Matrix, ref: str) -> tuple[Path, list[str]]:
-    """Since the branch left `ref`, with uncommitted and new files. A rename counts under both names."""
+    """Return the repository's top and the files changed since the branch left `ref`.
+
+    Uncommitted and new files count, and a rename counts under both names.
+    """
     top = Path(_git(matrix.root, "rev-parse", "--show-toplevel").rstrip("\n"))
     base = _git(top, "merge-base", "--end-of-options", ref, "HEAD").strip()
     tracked = _git(top, "diff", "--name-only", "--no-renames", "--ignore-submodules=none", "-z", base, "--")
@@ -52,10 +56,10 @@ class _Reach:
         backend = build.backend
         own_project = sources.has_own_project(matrix, backend)
         units = select(matrix, build, None, judge_floors=False, own_project=own_project).units
-        listed = [path for unit in units for path in inputs.unit_files(matrix, backend, unit)]
+        listed = [path for unit in units for path in project_files.unit_files(matrix, backend, unit)]
         self.sources = {*listed, *map(os.path.realpath, listed)}
         self.include_dirs = [(matrix.source(backend) / name).resolve() for unit in units for name in unit.include_dirs]
-        self.folders = inputs.cmake_folders(matrix, backend)
+        self.folders = project_files.cmake_folders(matrix, backend)
         self.arguments = files.to_json([build.settings, backend.command, [(u.flags, u.host_flags) for u in units]])
 
 
@@ -67,12 +71,12 @@ class _Tracer:
 
     @cached_property
     def texts(self) -> dict[str, str]:
-        found = {path for path in inputs.walk(self.matrix, self.top) if path.endswith(_CODE + _CMAKE)}
+        found = {path for path in project_files.walk(self.matrix, self.top) if path.endswith(_CODE + _CMAKE)}
         return {path: files.read_text(path, 64 << 20) for path in found | self.listed if os.path.isfile(path)}
 
     @cached_property
     def unbounded(self) -> set[str]:
-        """Builds whose CMake files look outside their own folders."""
+        """Return the builds whose CMake files look outside their own folders."""
         leaving = [
             path for path, text in self.texts.items() if path.endswith(_CMAKE) and re.search(r"\.\./|/\.\.", text)
         ]
@@ -81,7 +85,7 @@ class _Tracer:
         }
 
     def _with_users(self, changed: str, *, code: bool) -> set[str]:
-        """The file, and all that name it, however indirectly. Going by name needs no preprocessor."""
+        """Return the file, and all that name it, however indirectly. Going by name needs no preprocessor."""
         found = {changed} | {path for path, text in self.texts.items() if code and _COMPUTED_INCLUDE.search(text)}
         pending = list(found)
         while pending:

@@ -10,8 +10,8 @@ from typing import Any
 from archmatrix.ci.jobs import Job
 from archmatrix.ci.setup import EXCHANGE, NO_BUILD, TEST_VARIABLES, Setup, installing_ccache
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model import files
 from archmatrix.model.errors import UsageError
+from archmatrix.system import files
 
 MOST_JOBS = 256
 Node = dict[str, Any]
@@ -23,7 +23,7 @@ _EVEN_AFTER_FAILURE = "${{ !cancelled() }}"
 
 
 def job_matrix(matrix: Matrix, jobs: Sequence[Job], builds: Sequence[Job] = ()) -> str:
-    """`builds` are the jobs whose artifacts these download."""
+    """Return the jobs as the JSON of a strategy matrix. `builds` are the jobs whose artifacts these download."""
     entries = []
     for job in jobs:
         keys = [producer.key for producer in job.producers(builds)]
@@ -33,7 +33,10 @@ def job_matrix(matrix: Matrix, jobs: Sequence[Job], builds: Sequence[Job] = ()) 
 
 
 def outputs(matrix: Matrix, jobs: dict[str, list[Job]]) -> str:
-    """For $GITHUB_OUTPUT. GitHub fails on an empty matrix, so a kind with no job gets an empty value to skip on."""
+    """Return the lines for $GITHUB_OUTPUT.
+
+    GitHub fails on an empty matrix, so a kind with no job gets an empty value to skip on.
+    """
     return "".join(f"{kind}={job_matrix(matrix, own, jobs['build']) if own else ''}\n" for kind, own in jobs.items())
 
 

@@ -7,18 +7,18 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model import files, stamp
 from archmatrix.model.errors import UsageError, nearest
 from archmatrix.model.spec import Words
 from archmatrix.plan.builds import Build
 from archmatrix.plan.sessions import Session, all_sessions
+from archmatrix.system import files, signatures
 from archmatrix.toolchain.recipes import Needs
 
 KINDS = ("build", "floor", "test")
 
 
 class Filters(NamedTuple):
-    """A session must pass each filter that is given, by any one of its values."""
+    """The conditions that choose sessions. A session must pass each filter that is given, by any one of its values."""
 
     backends: Words = ()
     kinds: Words = ()
@@ -58,23 +58,26 @@ class Job(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Safe in a file name, a glob and a cache key. The hash keeps `xnack+` and `xnack-` apart."""
+        """Return a name for the job that is safe in a file name, a glob and a cache key.
+
+        The hash keeps `xnack+` and `xnack-` apart.
+        """
         name = self.names[0]
         safe = re.sub(r"[^a-z0-9_.-]", "-", name.lower())[:100]
         return safe if safe == name else f"{safe}-{files.digest(name)[:6]}"
 
     def producers(self, jobs: Sequence[Job]) -> list[Job]:
-        """The jobs that build what this one tests."""
+        """Return the jobs that build what this one tests."""
         wanted = {f"build-{session.build.id}" for session in self.sessions if session.kind == "test" and session.build}
         return [job for job in jobs if wanted and not wanted.isdisjoint(job.names)]
 
     def toolchain_key(self, matrix: Matrix) -> str:
-        """Shared by jobs that are likely to fetch the same toolchain, since caches are limited in size."""
+        """Return a cache key that jobs share if they are likely to fetch the same toolchain, since caches are small."""
         backend = matrix.backends[self.backend]
         builds = [session.build for session in self.sessions if session.build]
         wanted = {files.digest(b.wanted_versions, backend.specialised(b.targets).toolchain.recipes) for b in builds}
         floors = sorted({unit.floor for unit in matrix.units(backend)})
-        packages = (backend.toolchain.recipes, backend.needed_libraries, stamp.content(matrix.lock_file))
+        packages = (backend.toolchain.recipes, backend.needed_libraries, signatures.content(matrix.lock_file))
         digest = files.digest(
             sorted(wanted), floors, backend.floors, packages, sorted(_recipe_versions(matrix, builds))
         )
@@ -103,7 +106,7 @@ def runner(session: Session) -> Words:
 
 
 def _needs_tree(session: Session) -> bool:
-    """Coverage counters land in the build tree, so such a test must compile where it runs."""
+    """Return whether a test must compile where it runs, as with coverage, whose counters land in the build tree."""
     return bool(session.kind == "test" and session.build and session.build.settings.test.get("coverage"))
 
 
@@ -131,13 +134,16 @@ def choose(matrix: Matrix, filters: Filters) -> list[Session]:
 
 
 def with_builds(matrix: Matrix, sessions: Sequence[Session]) -> list[Session]:
-    """A test job compiles nothing, so in a pipeline it brings its build along."""
+    """Return the sessions, with the build that each test needs, since a test job compiles nothing."""
     names = {session.name for session in sessions} | {f"build-{s.build.id}" for s in sessions if s.build}
     return [session for session in all_sessions(matrix) if session.name in names]
 
 
 def pack(sessions: Sequence[Session], limit: int) -> list[Job]:
-    """One job per session while they fit. Past that, neighbours of one kind, backend and runner share a job."""
+    """Divide the sessions into at most `limit` jobs.
+
+    Each has its own while they fit; past that, neighbours of one kind, backend and runner share one.
+    """
     groups: dict[object, list[Session]] = {}
     for session in sessions:
         groups.setdefault((session.kind, session.backend, frozenset(runner(session)), _needs_tree(session)), []).append(

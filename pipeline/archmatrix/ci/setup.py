@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model import files
 from archmatrix.model.errors import UsageError
 from archmatrix.model.spec import Words
+from archmatrix.system import files
 
 EXCHANGE = "build/_ci"
 """Tar files go between jobs through here. The services' own archives lose file modes and refuse a `:`."""
@@ -23,7 +23,7 @@ TEST_VARIABLES = {"ARCHMATRIX_REQUIRE_DEVICE": "1", NO_BUILD: "1"}
 
 
 class Setup(NamedTuple):
-    """Paths are relative to the top of the repository, where every job starts."""
+    """Where a workflow finds things. Paths are relative to the top of the repository, where every job starts."""
 
     matrix: str
     noxfile: str
@@ -57,13 +57,13 @@ class Setup(NamedTuple):
         return "nox" if self.noxfile == "noxfile.py" else shlex.join(["nox", f"--noxfile={self.noxfile}"])
 
     def installing(self, venv: str) -> list[str]:
-        """`venv` is shell text, to go within double quotes."""
+        """Return the shell lines that install archmatrix. `venv` is shell text, to go within double quotes."""
         if not self.install:
             return []
         return [f'python3 -m venv "{venv}"', f'export PATH="{venv}/bin:$PATH"', _pip(self.install)]
 
     def installing_for_tests(self, backend: str) -> list[str]:
-        """`backend` is shell text."""
+        """Return the shell lines that install what the tests need. `backend` is shell text."""
         wanted, lines = list(self.test_requirements), []
         if self.matrix_requirements:
             listing = f"{EXCHANGE}/requirements.txt"
@@ -72,7 +72,10 @@ class Setup(NamedTuple):
         return [*lines, _pip(wanted)] if wanted else []
 
     def packing(self, key: str, *, artifacts: bool) -> list[str]:
-        """`key` is shell text, to go within double quotes. Logs stay behind: they may hold secrets."""
+        """Return the shell lines that pack a job's results.
+
+        `key` is shell text, to go within double quotes. Logs stay behind: they may hold secrets.
+        """
         root = shlex.quote(self.root)
         folders = [os.path.normpath(f"{self.root}/{name}") for name in ("build/_records", "artifacts")]
         records = f"(cd {root} && find build/_records -name '*.json' | tar -cf - -T -)"
@@ -94,7 +97,7 @@ def installing_ccache(as_root: str = "") -> str:
 
 
 def repository(matrix: Matrix) -> Path:
-    """The top of the checkout. Before `git init`, the working folder stands for it if it holds the matrix."""
+    """Return the top of the checkout. Before `git init`, the working folder stands for it if it holds the matrix."""
     fallback = Path.cwd() if files.within(matrix.root, Path.cwd()) else matrix.root
     return next((folder for folder in (matrix.root, *matrix.root.parents) if (folder / ".git").exists()), fallback)
 
@@ -106,7 +109,10 @@ def noxfile(matrix: Matrix) -> Path:
 
 
 def default_install(top: Path) -> str:
-    """Never the bare name: archmatrix is not on PyPI, so that would install whatever a stranger puts there."""
+    """Return what pip should install to get archmatrix.
+
+    Never the bare name: it is not on PyPI, so that would install whatever a stranger puts there.
+    """
     if re.search(r"""^name\s*=\s*["']archmatrix["']""", files.read_text(top / "pyproject.toml"), re.M):
         return "."
     try:

@@ -2,9 +2,8 @@ from __future__ import annotations
 
 import argparse
 
-from archmatrix.build import bindings, summary
-from archmatrix.build.run import Builder
 from archmatrix.cli import shared
+from archmatrix.engine.workspace import Workspace
 from archmatrix.model.errors import UsageError
 
 
@@ -21,8 +20,4 @@ def run(args: argparse.Namespace) -> None:
     matrix = shared.matrix_of(args)
     if not (builds := shared.named_builds(matrix, args.ids)):
         raise UsageError("the matrix lists no targets", "Add some under a backend's 'targets'.")
-    builder = Builder(matrix, shared.options(args))
-    outcomes = builder.run(builds)
-    bindings.refresh(builder, [outcome.build for outcome in outcomes if outcome.manifest])
-    summary.show(builder.layout, outcomes)
-    summary.raise_failures(outcomes)
+    shared.build_and_report(Workspace(matrix, shared.options(args)), builds)

@@ -3,16 +3,18 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from archmatrix.api import detected, requirements
-from archmatrix.api.survey import survey
-from archmatrix.build import programs
+from archmatrix import python_requirements
 from archmatrix.cli import shared
 from archmatrix.cli.requirements import group_arguments
+from archmatrix.machine import detected
+from archmatrix.machine.survey import survey
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model import console, versions
+from archmatrix.model import versions
 from archmatrix.model.errors import MachineError, UsageError
 from archmatrix.model.spec import Backend
 from archmatrix.runtime.choose import choose
+from archmatrix.system import console
+from archmatrix.toolchain import build_tools
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +33,10 @@ def run(args: argparse.Namespace) -> None:
         raise UsageError("--target goes with --artifacts", "To check another platform's packages, give --backend.")
     matrix = shared.matrix_of(args)
     backend = detected.one_backend(matrix, args.backend)
-    rows = [*requirements.against_installed(requirements.of(matrix, backend, args.extras)), *_floors(matrix, backend)]
+    rows = [
+        *python_requirements.against_installed(python_requirements.of(matrix, backend, args.extras)),
+        *_floors(matrix, backend),
+    ]
     cells = [[need, found, "ok" if met else "NOT MET"] for need, found, met in rows]
     table = console.table([f"{backend.name} needs", "found", ""], cells)
     console.say(table if rows else f"The matrix gives {backend.name} no requirements and no floors.")
@@ -59,7 +64,7 @@ def _floors(matrix: Matrix, backend: Backend) -> list[tuple[str, str, bool]]:
     found = {
         "toolkit": (toolchain["version"], toolchain.get("compiler")),
         "driver": (entry["driver"], None),
-        "cmake": (programs.cmake_version(), programs.cmake()),
+        "cmake": (build_tools.cmake_version(), build_tools.cmake()),
     }
     rows = []
     for name, floor in backend.floors.items():

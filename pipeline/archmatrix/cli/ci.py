@@ -7,14 +7,13 @@ import os
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from archmatrix.model import console, files
+from archmatrix.ci import changes, document, github, gitlab, jobs, setup
+from archmatrix.ci.setup import Setup
+from archmatrix.matrix import loader
+from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
-
-if TYPE_CHECKING:
-    from archmatrix.ci.setup import Setup
-    from archmatrix.matrix.objects import Matrix
+from archmatrix.system import console, files
 
 _PLANNING = ("backend", "kind", "tag", "max_jobs")
 _RUNNING = (
@@ -69,7 +68,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _spelt(args: argparse.Namespace, *names: str) -> tuple[str, ...]:
-    """The options as they were given, to be given again."""
+    """Return the options as they were given, to be given again."""
     words = []
     for name in names:
         value, option = getattr(args, name), f"--{name.replace('_', '-')}"
@@ -79,8 +78,6 @@ def _spelt(args: argparse.Namespace, *names: str) -> tuple[str, ...]:
 
 
 def _setup(args: argparse.Namespace, matrix: Matrix) -> Setup:
-    from archmatrix.ci import setup
-
     top, noxfile, python = setup.repository(matrix), setup.noxfile(matrix), args.python or "3.12"
     if not noxfile.is_file():
         console.notice(f"The jobs need {files.shown(noxfile)}, with `import archmatrix` and `archmatrix.register()`.")
@@ -102,8 +99,6 @@ def _setup(args: argparse.Namespace, matrix: Matrix) -> Setup:
 
 
 def _text(args: argparse.Namespace, matrix: Matrix) -> str:
-    from archmatrix.ci import changes, document, github, gitlab, jobs
-
     on_github = args.service == "github"
     most = github.MOST_JOBS if on_github else gitlab.MOST_JOBS
     limit = most if args.max_jobs is None else args.max_jobs
@@ -120,18 +115,16 @@ def _text(args: argparse.Namespace, matrix: Matrix) -> str:
     planned = jobs.by_kind(jobs.with_builds(matrix, sessions), limit)
     if args.outputs:
         return github.outputs(matrix, planned)
-    setup = _setup(args, matrix)
+    how = _setup(args, matrix)
     if on_github:
-        data = github.workflow(setup, args.branch or "main")
+        data = github.workflow(how, args.branch or "main")
     else:
-        data = gitlab.parent(setup) if args.workflow else gitlab.pipeline(matrix, setup, planned)
+        data = gitlab.parent(how) if args.workflow else gitlab.pipeline(matrix, how, planned)
     given = _spelt(args, "workflow", *_PLANNING, "changed_since", *_RUNNING, "branch")
-    return document.dump(data, f"{setup.archmatrix('ci', args.service)} {shlex.join(given)}".strip())
+    return document.dump(data, f"{how.archmatrix('ci', args.service)} {shlex.join(given)}".strip())
 
 
 def run(args: argparse.Namespace) -> None:
-    from archmatrix.matrix import loader
-
     text = _text(args, loader.load(args.matrix))
     if args.output:
         files.write(args.output, text)

@@ -2,10 +2,10 @@ from __future__ import annotations
 
 import argparse
 
-from archmatrix.api import detected
-from archmatrix.build import editable, summary
-from archmatrix.build.run import Builder
+from archmatrix import develop
 from archmatrix.cli import shared
+from archmatrix.engine.workspace import Workspace
+from archmatrix.machine import detected
 from archmatrix.model.errors import UsageError
 from archmatrix.plan import builds
 
@@ -23,9 +23,7 @@ def run(args: argparse.Namespace) -> None:
         build = builds.find(matrix, args.id)
     else:
         build = detected.detected_builds(matrix, detected.one_backend(matrix))[0]
-    builder = Builder(matrix, shared.options(args)._replace(configure_only=False))
-    outcomes = builder.run([build])
-    summary.show(builder.layout, outcomes)
-    summary.raise_failures(outcomes)
+    workspace = Workspace(matrix, shared.options(args)._replace(configure_only=False))
+    (outcome,) = shared.build_and_report(workspace, [build], refresh=False)
     for name in packages:
-        editable.install(builder, outcomes[0].build, name)
+        develop.install(workspace, outcome.build, name)

@@ -2,11 +2,11 @@ from __future__ import annotations
 
 import argparse
 
-from archmatrix.api.detected import named_backend
-from archmatrix.build import floors
 from archmatrix.cli import shared
-from archmatrix.model import console
+from archmatrix.engine import floors
+from archmatrix.machine.detected import named_backend
 from archmatrix.model.errors import UsageError
+from archmatrix.system import console
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from archmatrix.init import proposal
 from archmatrix.init.hooks import Hooks
-from archmatrix.model import console, files
+from archmatrix.system import console, files
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

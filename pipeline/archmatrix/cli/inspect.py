@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from archmatrix.audit.read import inspect
-from archmatrix.model import console, files
+from archmatrix.system import console, files
 
 _COLUMNS = ("target", "registers", "spills", "shared_bytes", "name")
 

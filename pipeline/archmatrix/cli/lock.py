@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from archmatrix.cli import shared
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model import console, files
 from archmatrix.model.errors import UsageError
+from archmatrix.system import console, files
 from archmatrix.toolchain import lockfile
 
 

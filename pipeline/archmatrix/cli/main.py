@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from archmatrix import __version__
-from archmatrix.model import console
 from archmatrix.model.errors import Error, MatrixError, explaining_os_errors
+from archmatrix.system import console, process
 
 COMMANDS = {
     "init": "Write a first matrix.yaml and noxfile for this folder.",
@@ -23,8 +24,9 @@ COMMANDS = {
     "develop": "Install the project's Python packages, editable.",
     "inspect": "Read the targets and device functions of a binary.",
     "requirements": "Print the Python requirements for a backend.",
-    "check": "Hold installed packages and toolchains against the matrix, or artifacts against this machine.",
+    "check": "Compare installed packages and toolchains with the matrix, or artifacts with this machine.",
     "toolchain": "List, install and remove fetched toolchains.",
+    "schema": "Print the JSON Schema of matrix.yaml, for an editor.",
     "lock": "Write matrix.lock: the exact packages of every toolchain and library that the matrix needs.",
     "ci": "Print CI jobs, or a whole workflow.",
     "report": "Merge results into Markdown, JSON, JUnit and a page.",
@@ -32,14 +34,19 @@ COMMANDS = {
 
 
 def execute(command: str, words: Sequence[str], *, lenient: bool = False, **fixed: object) -> str | None:
-    """Returns the reason where nothing failed but the command could not do its work. Sessions come in here too."""
+    """Run a command, for the command line or a session.
+
+    Returns the reason where nothing failed but the command could not do its work.
+    """
     module = import_module(f"archmatrix.cli.{command}")
     parser = argparse.ArgumentParser(f"archmatrix {command}", description=COMMANDS[command], allow_abbrev=False)
-    if command not in ("init", "inspect"):
+    if command not in ("init", "inspect", "schema"):
         parser.add_argument("--matrix", default="matrix.yaml", metavar="FILE", help="the matrix (default: matrix.yaml)")
     module.arguments(parser)
     if lenient:
-        args = parser.parse_known_args(words)[0]
+        args, others = parser.parse_known_args(words)
+        if others and command != "probe":
+            console.notice(f"note: {' '.join(others)} is left to the test sessions")
     else:
         args = module.parse(parser, words) if hasattr(module, "parse") else parser.parse_args(words)
     vars(args).update(fixed)
@@ -52,15 +59,14 @@ def execute(command: str, words: Sequence[str], *, lenient: bool = False, **fixe
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    from archmatrix.model import process
-
     words = list(sys.argv[1:] if argv is None else argv)
     listing = "commands:\n" + "\n".join(f"  {name:<14}{about}" for name, about in COMMANDS.items())
     parser = argparse.ArgumentParser("archmatrix", epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--version", action="version", version=f"archmatrix {__version__}")
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="see below; each takes --help")
     for stream in (sys.stdout, sys.stderr):
-        getattr(stream, "reconfigure", dict)(errors="backslashreplace")
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         with process.interruptible():
             execute(parser.parse_args(words[:1] or ["--help"]).command, words[1:])

@@ -3,8 +3,8 @@ from __future__ import annotations
 import argparse
 
 from archmatrix.matrix import loader
-from archmatrix.model import console, files
 from archmatrix.plan.sessions import all_sessions
+from archmatrix.system import console, files
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

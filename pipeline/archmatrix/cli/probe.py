@@ -3,10 +3,10 @@ from __future__ import annotations
 import argparse
 from collections import Counter
 
-from archmatrix.api.detected import named_backend
-from archmatrix.api.survey import survey
 from archmatrix.cli import shared
-from archmatrix.model import console, files
+from archmatrix.machine.detected import named_backend
+from archmatrix.machine.survey import survey
+from archmatrix.system import console, files
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

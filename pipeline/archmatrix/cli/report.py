@@ -7,9 +7,9 @@ import os
 from pathlib import Path
 
 from archmatrix.cli import shared
-from archmatrix.model import console, files
 from archmatrix.model.errors import BuildError, UsageError
 from archmatrix.report import baseline, collect, junit, markdown, merge, page, views
+from archmatrix.system import console, files
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

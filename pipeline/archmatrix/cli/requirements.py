@@ -2,9 +2,10 @@ from __future__ import annotations
 
 import argparse
 
-from archmatrix.api import detected, requirements
+from archmatrix import python_requirements
 from archmatrix.cli import shared
-from archmatrix.model import console, files
+from archmatrix.machine import detected
+from archmatrix.system import console, files
 
 
 def group_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,10 +30,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     matrix = shared.matrix_of(args)
     backend = detected.one_backend(matrix, args.backend)
-    wanted = requirements.of(matrix, backend, args.extras)
+    wanted = python_requirements.of(matrix, backend, args.extras)
     if args.json:
         console.say(
-            files.to_json({"requirements": wanted, "extras": requirements.extras_of(matrix, backend)}, indent=2)
+            files.to_json({"requirements": wanted, "extras": python_requirements.extras_of(matrix, backend)}, indent=2)
         )
     elif wanted:
         console.say("\n".join(wanted))

@@ -5,9 +5,14 @@ from __future__ import annotations
 import argparse
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from archmatrix.build.options import Options
+from archmatrix.engine import summary
+from archmatrix.engine.options import Options
+from archmatrix.engine.parallel import build_all
+from archmatrix.engine.workspace import Outcome, Workspace
+from archmatrix.machine.detected import detected_builds
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
 from archmatrix.plan import builds
@@ -56,7 +61,7 @@ def options(args: argparse.Namespace) -> Options:
 
 
 def matrix_of(args: argparse.Namespace) -> Matrix:
-    """A session brings the one that it was made from."""
+    """Return the matrix that the arguments name, or the one that the session was made from."""
     return getattr(args, "loaded", None) or loader.load(args.matrix)
 
 
@@ -65,11 +70,25 @@ def matrix_or_default(args: argparse.Namespace) -> Matrix:
 
 
 def named_builds(matrix: Matrix, names: list[str]) -> list[Build]:
-    """No name stands for the detected targets, and `all` for every build without a profile."""
-    if not names:
-        from archmatrix.api.detected import detected_builds
+    """Return the builds that these names stand for.
 
+    No name stands for the detected targets, and `all` for every build without a profile.
+    """
+    if not names:
         return detected_builds(matrix)
     everything = [build for build in builds.all_builds(matrix) if not build.profile] if "all" in names else []
     found = [*everything, *(builds.find(matrix, name) for name in names if name != "all")]
     return list({build.id: build for build in found}.values())
+
+
+def build_and_report(workspace: Workspace, chosen: Sequence[Build], *, refresh: bool = True) -> list[Outcome]:
+    """Build, refresh the editable packages and show the summary. Raises if any build failed."""
+    outcomes = build_all(workspace, chosen)
+    built = [outcome.build for outcome in outcomes if outcome.manifest]
+    if refresh and built and workspace.matrix.section("python_packages") and not workspace.options.no_refresh:
+        from archmatrix import develop  # with uv and the binary readers, which a no-op does without
+
+        develop.refresh(workspace, built)
+    summary.show(workspace.layout, outcomes)
+    summary.raise_failures(outcomes)
+    return outcomes

@@ -1,14 +1,15 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import itertools
 import re
 
-from archmatrix.build import testing
-from archmatrix.build.run import Builder
 from archmatrix.cli import shared
-from archmatrix.model import console
+from archmatrix.engine.workspace import Workspace
 from archmatrix.model.errors import BuildError, Error, UsageError
+from archmatrix.system import console
+from archmatrix.testing import session
 
 _FOR_PYTEST = re.compile(r"^-|\.py($|::)|/$")
 
@@ -19,7 +20,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
-    """Ids come before pytest's arguments and before any `--`. Our own options may stand anywhere."""
+    """Parse the command line.
+
+    Ids come before pytest's arguments and before any `--`. Our own options may stand anywhere.
+    """
     cut = words.index("--") if "--" in words else len(words)
     args, before = parser.parse_known_args(words[:cut])
     args, after = parser.parse_known_args([word for word in words[cut:] if word != "--"], args)
@@ -32,11 +36,13 @@ def run(args: argparse.Namespace) -> str | None:
     if args.configure_only:
         raise UsageError("--configure-only leaves nothing to test", "Give it to a build session.")
     matrix = shared.matrix_of(args)
-    builder = Builder(matrix, shared.options(args))
+    workspace = Workspace(matrix, shared.options(args))
     results, errors = {}, {}
     for build in shared.named_builds(matrix, args.ids):
         try:
-            results[build.id] = testing.test(builder, build, args.pytest)
+            results[build.id] = session.test(
+                workspace, build, args.pytest, functools.partial(shared.build_and_report, workspace)
+            )
         except Error as error:
             errors[build.id] = error
     for name, record in results.items():

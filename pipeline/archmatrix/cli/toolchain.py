@@ -7,11 +7,12 @@ from pathlib import Path
 from archmatrix.cli import shared
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model import cache, console, versions
+from archmatrix.model import versions
 from archmatrix.model.errors import UsageError, nearest
 from archmatrix.model.spec import Backend
 from archmatrix.plan import builds
 from archmatrix.runtime.libraries import FETCHED_MARKER
+from archmatrix.system import cache, console
 from archmatrix.toolchain import lockfile, parts, recipes, store, toolkit
 from archmatrix.toolchain.choose import Chooser
 from archmatrix.toolchain.parts import Part

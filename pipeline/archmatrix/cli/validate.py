@@ -3,9 +3,9 @@ from __future__ import annotations
 import argparse
 
 from archmatrix.matrix import loader
-from archmatrix.model import console
 from archmatrix.model.errors import MatrixError
 from archmatrix.plan.builds import all_builds
+from archmatrix.system import console
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

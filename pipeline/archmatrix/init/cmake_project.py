@@ -11,8 +11,8 @@ from archmatrix.init import sources
 from archmatrix.init.cmake_syntax import UNKNOWN, truth
 from archmatrix.init.cmake_walk import Walk
 from archmatrix.init.sources import BackendPlan
-from archmatrix.model import stamp
 from archmatrix.model.spec import Backend
+from archmatrix.system.suffixes import SOURCE_SUFFIXES
 
 _LANGUAGES = {"cuda": "CUDA", "rocm": "HIP"}
 _NAMES = {"cuda": "CUDA|NVIDIA", "rocm": "HIP|ROCM|AMD", "cpu": "CPU|NONE"}
@@ -97,7 +97,7 @@ def read(
         walk = walk_with(*variables.items())
         own = {path: text for path, text in texts.items() if _nearest_project(path) in walk.folders}
         named = {Path(word).name for call in walk.reached if call.command.startswith("add_") for word in call.words}
-        compiled = (text for path, text in own.items() if path.suffix in stamp.SOURCE_SUFFIXES and path.name in named)
+        compiled = (text for path, text in own.items() if path.suffix in SOURCE_SUFFIXES and path.name in named)
         if name == "cuda" and variables and any(map(sources.is_hip_only, compiled)):
             notes.append("cuda is left out: the project's sources include HIP's headers, also when it builds for CUDA")
         else:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from archmatrix.model import files
+from archmatrix.system import files
 
 UNKNOWN = "\0"
 """Stands for text that only CMake itself could work out."""
@@ -34,7 +34,7 @@ class Call(NamedTuple):
 @functools.cache
 def parse(path: Path) -> list[Call]:
     open_blocks: list[list[Call]] = [[]]
-    for call in _calls(files.read_text(path).removeprefix("\ufeff")):
+    for call in _calls(files.read_text(path)):
         if call.name.startswith("end") and call.name[3:] in _BLOCKS and len(open_blocks) > 1:
             open_blocks.pop()
             continue

@@ -8,8 +8,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from archmatrix.model import console, files, process
 from archmatrix.model.errors import MachineError, UsageError
+from archmatrix.system import console, files, process
 
 CONFIG = ".pre-commit-config.yaml"
 _HOOK = """\
@@ -32,7 +32,7 @@ def _pre_commit() -> list[str]:
 
 
 class Hooks:
-    """Making one checks everything and changes nothing."""
+    """The git hooks of a repository. The constructor raises if ours can't be installed, and changes nothing."""
 
     def __init__(self, folder: Path) -> None:
         self._top = folder
@@ -46,7 +46,10 @@ class Hooks:
         self._pre_commit = _pre_commit()
 
     def _refuse_unless_default(self, scope: str, value: str) -> None:
-        """A setting outside the repository is refused whatever it says: other repositories depend on it."""
+        """Raise unless git's hooks are in their usual place.
+
+        A setting outside the repository is refused whatever it says: other repositories depend on it.
+        """
         default = os.path.realpath(self._top / self._git("rev-parse", "--git-common-dir") / "hooks")
         if os.path.realpath(self._top / os.path.expanduser(value)) != default or scope not in ("local", "worktree"):
             raise UsageError(

@@ -9,13 +9,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from archmatrix.api.detected import devices
-from archmatrix.build import inputs
+from archmatrix.engine.inputs import project_files
 from archmatrix.init import cmake_project
 from archmatrix.init.sources import BackendPlan, LooseSources, Sources, name_from
+from archmatrix.machine.detected import devices
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model import files, stamp
+from archmatrix.system import files
+from archmatrix.system.suffixes import HEADER_SUFFIXES, SOURCE_SUFFIXES
 
 NOXFILE = "import archmatrix\n\narchmatrix.register()\n"
 
@@ -27,7 +28,7 @@ _USUAL_TARGETS = {
 }
 _NOT_KERNELS = re.compile(r"(^|/)(tests?|examples?|benchmarks?|third_party|extern|vendor)/")
 _NOT_OURS = re.compile(r"(^|/)(examples?|third_party|extern|vendor)/")
-_CODE = (*stamp.SOURCE_SUFFIXES, *stamp.HEADER_SUFFIXES)
+_CODE = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES)
 
 _STARTER_KERNEL = """\
 #include <cstdint>
@@ -56,7 +57,7 @@ class Proposal(NamedTuple):
 def propose(root: Path) -> Proposal:
     """Return the files to write for the project in `root`, and what its owner should know about them."""
     machine = loader.default()._replace(file=root / "matrix.yaml")
-    paths = [os.path.relpath(path, root) for path in inputs.walk(machine, root)]
+    paths = [os.path.relpath(path, root) for path in project_files.walk(machine, root)]
     starter = {} if any(_is_source(root / path) for path in paths) else _STARTER
     own = [path for path in paths if not _NOT_KERNELS.search(path)]
     if projects := [Path(path).parent for path in own if os.path.basename(path) == "CMakeLists.txt"]:
@@ -112,7 +113,7 @@ def _for_loose_sources(machine: Matrix, texts: Mapping[str, str], paths: list[st
     if not loose.kernels:
         example = "\n# kernels:\n#   my_kernel: {sources: [src/my_kernel.cu], include_dirs: [include]}"
         return [*lines, example], [*loose.notes, "No source could be taken as a kernel. List yours under 'kernels'."]
-    headers = (path for path in paths if path.endswith(stamp.HEADER_SUFFIXES))
+    headers = (path for path in paths if path.endswith(HEADER_SUFFIXES))
     include_dirs = sorted({found[0] for path in headers if (found := re.match(r"(.*/)?include(?=/)", path))})
     return [*lines, *_kernel_lines(loose, include_dirs)], loose.notes
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from archmatrix.model import stamp
 from archmatrix.model.spec import Backend
+from archmatrix.system.suffixes import SOURCE_SUFFIXES
 
 Sources = dict[str, list[str]]
 """Paths by backend."""
@@ -87,7 +87,7 @@ class LooseSources:
         self.plans: dict[str, BackendPlan] = {}
         self._texts, self._backends = texts, backends
         self._hipified: set[str] = set()
-        code = [path for path in texts if path.endswith(stamp.SOURCE_SUFFIXES)]
+        code = [path for path in texts if path.endswith(SOURCE_SUFFIXES)]
         # Where the project has HIP sources of its own, those are its port.
         self._may_hipify = not any(_vendors(path, texts[path]) == ["rocm"] for path in code)
         for path in code:

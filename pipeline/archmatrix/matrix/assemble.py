@@ -35,7 +35,7 @@ def assemble(file: Path, data: Data, builtin: Data, problems: list[Problem]) -> 
 def _definition(
     name: str, declared: Data, builtin: Data, children: tuple[str, ...], problems: list[Problem]
 ) -> tuple[Data, tuple[str, ...]] | None:
-    """A backend's whole definition and its lineage."""
+    """Return a backend's whole definition and its lineage."""
     own, path = declared.get(name, EMPTY), ("backends", name)
     if parent := own.get("extends"):
         if parent in (*children, name):
@@ -98,7 +98,7 @@ def _targets(backend: Backend, problems: list[Problem]) -> Iterator[Target]:
             problems.append(Problem(at_name, f"'{name}' cannot name a build", "Use letters, digits and . _ + : -"))
         if not archs:
             problems.append(Problem((*path, "archs"), "'archs' is empty", "List the targets of this fat binary."))
-        if len(archs) > 1 and (backend.command or not backend.accelerator):
+        if len(archs) > 1 and not backend.has_fat_binaries:
             problems.append(
                 Problem((*path, "archs"), f"{backend.name} has no fat binaries", "List each target by itself.")
             )
@@ -106,7 +106,7 @@ def _targets(backend: Backend, problems: list[Problem]) -> Iterator[Target]:
 
 
 def _ancestry(name: str, named: Data, seen: set[str]) -> Iterator[str]:
-    """A profile after those it extends, each once, so that no flag is added twice."""
+    """Yield a profile after those it extends, each once, so that no flag is added twice."""
     if name not in seen:
         seen.add(name)
         for parent in named.get(name, EMPTY).get("extends", ()):

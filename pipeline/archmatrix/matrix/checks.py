@@ -21,7 +21,7 @@ MOST_BUILDS = 50_000
 
 
 def too_many_builds(data: Data) -> Problem | None:
-    """Judged from the data, before any work is spent on the builds."""
+    """Return a problem if the matrix has too many builds, judging from the data before any work is spent on them."""
     backends = data.get("backends", EMPTY).values()
     plain = sum(len(backend.get("targets", ())) * (len(backend.get("toolkits", ())) or 1) for backend in backends)
     if plain * (1 + len(data.get("profiles", ()))) <= MOST_BUILDS:

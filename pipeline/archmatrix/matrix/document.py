@@ -1,7 +1,7 @@
-"""Nodes typed by the schema and checked against it, in one pass.
+"""A matrix file as data that the schema accepts, with the place of every value.
 
-The schema decides what a scalar is, so typing has to walk it anyway. Checking on the way is several times faster than
-a second pass with jsonschema, and knows each fault's place. A test holds the two against each other.
+The schema says what each scalar is, so `12.10` stays text and one value can stand for a list. jsonschema then checks
+the data, and `messages.py` words its errors.
 """
 
 from __future__ import annotations
@@ -11,14 +11,15 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from archmatrix.matrix import nodes, problems
+from jsonschema import Draft202012Validator, ValidationError, validators
+
+from archmatrix.matrix import messages, nodes, problems
 from archmatrix.matrix.grammars import GRAMMARS
 from archmatrix.matrix.nodes import Node
 from archmatrix.matrix.problems import KeyPath, Located, Problem
-from archmatrix.model import cache
-from archmatrix.model.errors import nearest
+from archmatrix.system import cache
 
 Schema = dict[str, Any]
 
@@ -26,22 +27,15 @@ VERSION = 1
 """The newest format that this code reads."""
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_KINDS = {
-    "object": "a map",
-    "array": "a list",
-    "string": "text",
-    "integer": "a whole number",
-    "number": "a number",
-    "boolean": "true or false",
-}
-_ABSENT = object()
+_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?", re.A)
 
 
 @functools.cache
 def schema() -> Schema:
-    """With references replaced by what they name, and every `type` a list."""
+    """Return the matrix's schema, with references replaced by what they name and every `type` a list."""
     root = json.loads((cache.schema_folder() / "matrix.schema.json").read_bytes())
     definitions = root.pop("$defs")
+    del root["$schema"]  # jsonschema would go by it, and drop our own keyword
 
     def inline(part: Any) -> Any:
         if not isinstance(part, dict):
@@ -58,151 +52,132 @@ def schema() -> Schema:
     return dict(inline(root))
 
 
-def _where(path: KeyPath) -> str:
-    return ".".join(step for step in path if isinstance(step, str)) or "the matrix"
+def _texts(value: object, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _texts(item, (*path, step))
+
+
+def _check_grammar(validator: object, grammar: str, value: object, part: Schema) -> Iterator[ValidationError]:
+    """Apply the keyword `x-grammar`, which holds for every text within the value."""
+    for path, text in _texts(value):
+        if len(text) <= part.get("maxLength", len(text)):
+            yield from (ValidationError("\n".join(fault), path=path) for fault in GRAMMARS[grammar](text))
+
+
+_Validator = validators.extend(Draft202012Validator, {"x-grammar": _check_grammar})  # type: ignore[no-untyped-call]
+
+
+class _Place(NamedTuple):
+    key: Node
+    value: Node
+    written: KeyPath
+    """The path as the file has it. In the data, list items move up when one before them is left out."""
 
 
 class Document:
-    """`data` holds text wherever the schema doesn't ask for a number or a truth value.
+    """One matrix file.
 
-    A value that the schema refuses is noted in `faults` and left out, so that the checks across keys can go on.
+    A value that the schema refuses is noted in `faults` and left out of `data`, so that other checks can go on.
     """
 
     def __init__(self, file: Path, content: bytes, part: Schema | None = None) -> None:
         self._file = file
-        self._places: dict[KeyPath, tuple[Node, Node]] = {}
-        self._incomplete: set[KeyPath] = set()
         self._root, self.faults = nodes.parse(file, content)
         if not part:
             self._refuse_newer()
-        self.data: Any = self._typed(self._root, self._root, part or schema(), (), "")
-        if self.data is _ABSENT:
-            raise problems.error(file, self.faults)
+        part = part or schema()
+        self._refused: set[KeyPath] = set()
+        self._places: dict[KeyPath, _Place] = {}
+        self.data: Any = None
+        count = -1
+        while count < len(self._refused):  # leaving out a value can leave its parent without a required key
+            count, self._places = len(self._refused), {}
+            self.data = self._read(_Place(self._root, self._root, ()), part, ())
+            for error in _Validator(part).iter_errors(self.data):
+                for problem in messages.problems_in(error):
+                    self._note(problem, error)
 
     def locate(self, problem: Problem) -> Located:
         path = problem.path
         while path not in self._places:
             path = path[:-1]
-        key, value = self._places[path]
-        node = key if problem.at_key or path != problem.path else value
+        place = self._places[path]
+        node = place.key if problem.at_key or path != problem.path else place.value
         return node.fault(problem.message, problem.remedy)
 
     def explains(self, problem: Problem) -> bool:
-        """Whether the problem may only come of a value that was left out."""
-        return problem.path in self._incomplete
+        """Return whether the problem may only come of a value that was left out."""
+        place = self._places.get(problem.path)
+        return place is not None and any(written[:-1] == place.written for written in self._refused)
 
     def _refuse_newer(self) -> None:
-        """A newer format's keys would all be unknown, which would bury the one fault that matters."""
+        """Stop at a newer format. Its keys would all be unknown, which would bury the one fault that matters."""
         _, node = (self._root.pairs or {}).get("version", (None, self._root))
         if node.text and re.fullmatch(r"\d{1,9}(\.\d+)?", node.text, re.A) and float(node.text) > VERSION:
             message = f"this matrix has version {node.text}, and this archmatrix reads up to version {VERSION}"
             raise problems.error(self._file, [node.fault(message, "Upgrade archmatrix.")])
 
-    def _note(self, node: Node, message: str, remedy: str) -> object:
-        self.faults.append(node.fault(message, remedy))
-        if len(self.faults) > problems.MOST_SHOWN:
+    def _note(self, problem: Problem, error: ValidationError) -> None:
+        """Keep a fault, and have its value left out unless that is only malformed text or the whole matrix."""
+        # A key that is missing has no place of its own, and its map goes in its stead.
+        place = self._places.get(problem.path) or self._places[problem.path[:-1]]
+        was_left_out = (
+            (*place.written, problem.path[-1]) in self._refused
+            if problem.path not in self._places
+            else error.validator == "minItems" and self.explains(problem)
+        )
+        if not was_left_out and (fault := self.locate(problem)) not in self.faults:
+            self.faults.append(fault)
+        if len(self.faults) > problems.MOST_SHOWN or (not place.written and error.validator == "type"):
             raise problems.error(self._file, self.faults)
-        return _ABSENT
+        if place.written and error.validator != "x-grammar":
+            self._refused.add(place.written)
 
-    def _typed(self, key: Node, node: Node, part: Schema, path: KeyPath, grammar: str) -> Any:
-        self._places[path] = (key, node)
-        kinds, grammar = part["type"], part.get("x-grammar", grammar)
+    def _read(self, place: _Place, part: Schema, path: KeyPath) -> object:
+        """Return a node as the type that the schema asks for where it can be one, and otherwise as it stands."""
+        self._places[path] = place
+        node, kind = place.value, part["type"][0]
         if node.pairs is not None and ("properties" in part or "additionalProperties" in part):
-            value = self._map(key, node.pairs, part, path, grammar)
-        elif kinds[0] == "array" or (node.items is not None and "items" in part):
-            value = self._list(key, node, part, path, grammar)
-        elif node.text is not None and "string" in kinds:
-            value = self._text(node, node.text, part, path, grammar)
-        elif kinds[0] == "boolean" and node.text and node.text.lower() in _BOOLEANS:
-            value = _BOOLEANS[node.text.lower()]
-        elif kinds[0] in ("integer", "number") and re.fullmatch(r"-?\d{1,15}(\.\d+)?", node.text or "", re.A):
-            value = self._number(node, float(node.text or 0), part, path)
-        else:
-            value = self._wrong_kind(node, kinds[0], path)
-        if value is _ABSENT:
-            self._incomplete.add(path[:-1])
-        return value
+            return dict(self._entries(place, node.pairs, part, path))
+        if kind == "array" or (node.items is not None and "items" in part):
+            return self._items(place, part["items"], path)
+        if node.text is None:
+            return [] if node.pairs is None else {}
+        if kind == "boolean":
+            return _BOOLEANS.get(node.text.lower(), node.text)
+        if kind in ("integer", "number") and _NUMBER.fullmatch(node.text):
+            number = float(node.text)
+            return int(number) if number.is_integer() else number
+        return node.text
 
-    def _wrong_kind(self, node: Node, kind: str, path: KeyPath) -> object:
-        found = f"'{node.text}'" if node.text is not None else "a list" if node.pairs is None else "a map"
-        remedy = f"Give {_KINDS[kind]} here."
-        if (kind, found) == ("string", "a map"):
-            remedy = "Quote text that starts with { or holds ': '."
-        elif kind == "object" and node.text:
-            remedy = "Write `key: value`, with a space after the colon."
-        return self._note(node, f"{_where(path)} must be {_KINDS[kind]}, not {found}", remedy)
-
-    def _text(self, node: Node, text: str, part: Schema, path: KeyPath, grammar: str) -> object:
-        if "enum" in part and text not in part["enum"]:
-            return self._note(node, f"'{text}' is not allowed for {_where(path)}", nearest(text, part["enum"]))
-        if "pattern" in part and not re.search(part["pattern"], text):
-            return self._note(node, f"'{text}' is not allowed for {_where(path)}", f"Use {part['title']}.")
-        if not text and "minLength" in part:
-            return self._note(node, f"{_where(path)} has an empty entry", "Remove it.")
-        if "maxLength" in part and len(text) > part["maxLength"]:
-            return self._too_large(node, path, part["maxLength"], "characters")
-        for fault in GRAMMARS[grammar](text) if grammar else ():
-            self._note(node, *fault)
-        return text
-
-    def _number(self, node: Node, number: float, part: Schema, path: KeyPath) -> object:
-        if part["type"][0] == "integer" and not number.is_integer():
-            return self._wrong_kind(node, "integer", path)
-        for keyword, words, holds in (
-            ("minimum", "at least", number.__ge__),
-            ("exclusiveMinimum", "more than", number.__gt__),
-            ("maximum", "at most", number.__le__),
-        ):
-            if keyword in part and not holds(part[keyword]):
-                return self._note(node, f"{_where(path)} cannot be {node.text}", f"Give {words} {part[keyword]}.")
-        return int(number) if number.is_integer() else number
-
-    def _too_large(self, node: Node, path: KeyPath, limit: int, unit: str) -> object:
-        return self._note(node, f"{_where(path)} goes past the limit of {limit:,} {unit}", "Shorten or split it.")
-
-    def _list(self, key: Node, node: Node, part: Schema, path: KeyPath, grammar: str) -> object:
-        """One value stands for a list of it, and so one command for a list of commands."""
-        inner, items = part["items"], node.items
+    def _items(self, place: _Place, inner: Schema, path: KeyPath) -> list[object]:
+        """Return a list. One value stands for a list of it, and so one command for a list of commands."""
+        items = place.value.items
         if items is None or (inner["type"][0] == "array" and items and all(item.text is not None for item in items)):
-            items = [node]
-        result: list[Any] = []
-        for item in items:
-            if item.text != "" or not item.plain:  # a dash with nothing after it
-                value = self._typed(key if item is node else item, item, inner, (*path, len(result)), grammar)
-                if value is not _ABSENT:
-                    result.append(value)
-        if not result and "minItems" in part:
-            return _ABSENT if path in self._incomplete else self._note(node, f"{_where(path)} is empty", "Fill it in.")
-        return result
+            places = [_Place(place.key, place.value, (*place.written, 0))]
+        else:
+            places = [_Place(item, item, (*place.written, index)) for index, item in enumerate(items)]
+        # A dash with nothing after it is no item.
+        kept = [
+            each
+            for each in places
+            if each.written not in self._refused and (each.value.text != "" or not each.value.plain)
+        ]
+        return [self._read(each, inner, (*path, index)) for index, each in enumerate(kept)]
 
-    def _map(self, key: Node, pairs: nodes.Pairs, part: Schema, path: KeyPath, grammar: str) -> object:
-        if "maxProperties" in part and len(pairs) > part["maxProperties"]:
-            return self._too_large(key, path, part["maxProperties"], "entries")
-        result = dict(self._entries(pairs, part, path, grammar))
-        missing = [name for name in part.get("required", ()) if name not in result]
-        for name in missing:
-            if name not in pairs or pairs[name][1].is_null:
-                about = part["properties"][name]["description"]
-                self._note(key, f"{_where(path)} lacks the key '{name}'", f"Add '{name}'. {about}")
-        return _ABSENT if missing and path else result
-
-    def _entries(self, pairs: nodes.Pairs, part: Schema, path: KeyPath, grammar: str) -> Iterator[tuple[str, Any]]:
-        fixed, names = part.get("properties"), part.get("propertyNames")
+    def _entries(self, place: _Place, pairs: nodes.Pairs, part: Schema, path: KeyPath) -> Iterator[tuple[str, object]]:
+        fixed = part.get("properties")
         for name, (key, node) in pairs.items():
-            if name.startswith("x-") and "patternProperties" in part:
+            written = (*place.written, name)
+            if written in self._refused or (name.startswith("x-") and "patternProperties" in part):
                 continue
-            if fixed and name not in fixed:
-                self._note(key, f"unknown key '{name}' in {_where(path)}", nearest(name, fixed))
+            inner = fixed.get(name, {"type": ["null"]}) if fixed else part["additionalProperties"]
+            # An empty section is as good as none, but a bare `cpu:` names a backend, and `X: NULL` is text.
+            if node.is_null and (name in fixed if fixed else inner["type"][0] == "array"):
                 continue
-            if names and not re.search(names["pattern"], name):
-                self._note(key, f"'{name}' cannot be a name in {_where(path)}", f"Use {names['title']}.")
-                continue
-            inner = fixed[name] if fixed else part["additionalProperties"]
-            if node.is_null:
-                # An empty section is as good as none, but a bare `cpu:` names a backend, and `X: NULL` is text.
-                if fixed or inner["type"][0] == "array":
-                    continue
-                if inner["type"][0] == "object":
-                    node = Node(key.line, key.column, pairs={})
-            if (value := self._typed(key, node, inner, (*path, name), grammar)) is not _ABSENT:
-                yield name, value
+            if node.is_null and inner["type"][0] == "object":
+                node = Node(key.line, key.column, pairs={})
+            yield name, self._read(_Place(key, node, written), inner, (*path, name))

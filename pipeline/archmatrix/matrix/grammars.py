@@ -7,6 +7,8 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 
+from packaging.requirements import InvalidRequirement, Requirement
+
 from archmatrix.model import placeholders, versions
 from archmatrix.model.errors import nearest
 
@@ -49,8 +51,6 @@ def _regex(text: str) -> Faults:
 
 
 def _requirement(text: str) -> Faults:
-    from packaging.requirements import InvalidRequirement, Requirement
-
     try:
         Requirement(text.replace("{version}", "1.0"))
     except (InvalidRequirement, RecursionError):

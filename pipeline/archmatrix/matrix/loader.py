@@ -11,19 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from archmatrix import backends
-from archmatrix.matrix import problems
+from archmatrix.matrix import checks, problems, sources
 from archmatrix.matrix.assemble import assemble
 from archmatrix.matrix.objects import Matrix
 from archmatrix.matrix.problems import Problem
-from archmatrix.model import cache
 from archmatrix.model.data import Data, frozen
 from archmatrix.model.errors import MatrixError, UsageError
+from archmatrix.system import cache
 
 
 @functools.cache
 def builtin() -> Data:
     if not (data := cache.recall("matrices", "built in")):
-        from archmatrix.matrix.document import Document, schema
+        from archmatrix.matrix.document import Document, schema  # with PyYAML and jsonschema
 
         def read(name: str, part: dict[str, Any]) -> Any:
             file = backends.FOLDER / f"{name}.yaml"
@@ -38,17 +38,20 @@ def builtin() -> Data:
 
 
 def from_data(file: Path, data: dict[str, Any]) -> Matrix:
-    """For data that we wrote ourselves."""
+    """Return a matrix made from data that we wrote ourselves."""
     return assemble(file, frozen(data), builtin(), [])
 
 
 def default() -> Matrix:
-    """Stands in where there is no matrix: every built-in backend, and nothing to build."""
+    """Return the matrix to use where there is none: every built-in backend, and nothing to build."""
     return from_data(Path.cwd() / "matrix.yaml", {"backends": {name: {} for name in backends.NAMES}})
 
 
 def load(path: str | os.PathLike[str], *, check_files: bool = False) -> Matrix:
-    """Raises a MatrixError that lists every fault. `check_files` also looks for the sources."""
+    """Read and check a matrix.
+
+    Raises a MatrixError that lists every fault. `check_files` also looks for the sources.
+    """
     file = Path(os.path.realpath(Path(path).parent), Path(path).name)
     content = _content(file)
     key = hashlib.sha256(content).hexdigest()
@@ -58,15 +61,12 @@ def load(path: str | os.PathLike[str], *, check_files: bool = False) -> Matrix:
         return matrix
     matrix = from_data(file, data)
     if check_files:
-        from archmatrix.matrix import sources
-
         report(matrix, sources.check(matrix, list(matrix.backends.values())))
     return matrix
 
 
 def _read(file: Path, content: bytes, check_files: bool) -> tuple[dict[str, Any], Matrix]:
-    from archmatrix.matrix import checks, sources
-    from archmatrix.matrix.document import Document
+    from archmatrix.matrix.document import Document  # with PyYAML and jsonschema
 
     document = Document(file, content)
     if too_many := checks.too_many_builds(document.data):
@@ -87,7 +87,7 @@ def report(matrix: Matrix, found: Iterable[Problem]) -> None:
     if faults := problems.first(found):
         if not matrix.file.exists():
             raise UsageError(faults[0].message, faults[0].remedy)
-        from archmatrix.matrix.document import Document
+        from archmatrix.matrix.document import Document  # with PyYAML and jsonschema
 
         raise problems.error(matrix.file, map(Document(matrix.file, _content(matrix.file)).locate, faults))
 

@@ -6,7 +6,7 @@ Building from its events avoids all that, runs no constructor, and lets us stop 
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,7 +62,7 @@ class _Open(NamedTuple):
 
 
 def parse(file: Path, content: bytes) -> tuple[Node, list[Located]]:
-    """The document, and the faults that did not stop the reading. Raises MatrixError for those that did."""
+    """Return the document, and the faults that did not stop the reading. Raises MatrixError for those that did."""
     faults: list[Located] = []
     text = ""
     try:
@@ -78,14 +78,8 @@ def parse(file: Path, content: bytes) -> tuple[Node, list[Located]]:
 def _decode(content: bytes) -> str:
     if len(content) > MOST_BYTES:
         raise _Stop(Located(1, 1, f"the file is larger than the limit of {MOST_BYTES >> 20} MB", "Is it a matrix?"))
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in content[:2]:
-        encoding = "utf-16-le" if content[0] else "utf-16-be"
-    else:
-        encoding = "utf-8-sig"
     try:
-        return content.decode(encoding)
+        return content.decode(json.detect_encoding(content))  # YAML's encodings are JSON's
     except UnicodeDecodeError as error:
         before = error.object[: error.start].split(b"\n")
         fault = Located(len(before), len(before[-1]) + 1, "this is not UTF-8 or UTF-16 text", "Save the file as UTF-8.")

@@ -93,6 +93,10 @@ class Unit(NamedTuple):
             memory_per_job=data.get("memory_per_job", ""),
         )
 
+    def driver(self, backend: Backend) -> str:
+        """Return the name of the driver that compiles this unit."""
+        return backend.driver
+
 
 class Matrix(NamedTuple):
     file: Path
@@ -112,7 +116,7 @@ class Matrix(NamedTuple):
 
     @property
     def outputs(self) -> tuple[Path, Path]:
-        """The folders that builds write to, which hold no sources."""
+        """Return the folders that builds write to, which hold no sources."""
         return self.root / "build", self.root / "artifacts"
 
     @property
@@ -127,7 +131,7 @@ class Matrix(NamedTuple):
         return Path(self.root, backend.source or self.section("project").get("source", ".")).resolve()
 
     def unit_data(self) -> Iterator[tuple[tuple[str, ...], str, Data]]:
-        """Each unit's place in the file, its kind and its data."""
+        """Yield each unit's place in the file, its kind and its data."""
         for section, kind in (("kernels", "kernel"), ("programs", "program")):
             for name, data in self.section(section).items():
                 yield (section, name), kind, data
@@ -138,7 +142,7 @@ class Matrix(NamedTuple):
         return [Unit.parse(path[-1], kind, data, backend) for path, kind, data in self.unit_data()]
 
     def variants_of(self, backend: Backend, target: Target) -> Iterator[tuple[str, str | None, str | None]]:
-        """The id, toolkit and profile of each build of a target."""
+        """Yield the id, toolkit and profile of each build of a target."""
         profiles = [name for name in self.section("profiles") if self.profiles[name].covers(backend)]
         for toolkit in backend.toolkits or [None]:
             for profile in (None, *profiles):

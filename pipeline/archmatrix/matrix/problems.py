@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from archmatrix.model import files
 from archmatrix.model.errors import MatrixError
+from archmatrix.system import files
 
 KeyPath = tuple[str | int, ...]
 
@@ -33,7 +33,7 @@ class Located(NamedTuple):
 
 
 def first(found: Iterable[Problem]) -> list[Problem]:
-    """One more than will be shown. Working out a remedy for each of a million faults would take minutes."""
+    """Return one more problem than will be shown. Working out a remedy for each of a million would take minutes."""
     return list(itertools.islice(found, MOST_SHOWN + 1))
 
 
@@ -43,10 +43,12 @@ def error(file: Path, faults: Iterable[Located]) -> MatrixError:
         f"{files.shown(file)}:{fault.line}:{fault.column}: {_brief(fault.message)}\n  {_brief(fault.remedy)}"
         for fault in ordered[:MOST_SHOWN]
     ]
-    return MatrixError("\n".join(lines + ["and more"] * (len(ordered) > MOST_SHOWN)))
+    if len(ordered) > MOST_SHOWN:
+        lines.append("and more")
+    return MatrixError("\n".join(lines))
 
 
 def _brief(text: str) -> str:
-    """Messages quote the matrix, which may hold anything."""
+    """Shorten a message and make it printable, since it quotes the matrix, which may hold anything."""
     text = text if len(text) < 600 else f"{text[:300]} ... {text[-200:]}"
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

@@ -11,7 +11,7 @@ SANITIZERS_CLASH = ("asan and tsan cannot be combined in one build", "Build and 
 
 
 def dependency_order(dependencies: Data) -> list[str]:
-    """The file's order, except that each follows those it needs. Raises graphlib.CycleError."""
+    """Return the names in the file's order, except that each follows those it needs. Raises graphlib.CycleError."""
     needs = {
         name: [other for other in data.get("needs", ()) if other in dependencies] for name, data in dependencies.items()
     }
@@ -28,7 +28,7 @@ def dependency_order(dependencies: Data) -> list[str]:
 
 
 def sanitizers_clash(settings: Settings) -> tuple[str, str] | None:
-    """A message and a remedy, if the settings ask for both sanitizers."""
+    """Return a message and a remedy, if the settings ask for both sanitizers."""
     flags = (*settings.flags, *settings.host_flags)
     sanitizers = {name for flag in flags if "-fsanitize=" in flag for name in flag.rpartition("=")[2].split(",")}
     return SANITIZERS_CLASH if {"address", "thread"} <= sanitizers else None

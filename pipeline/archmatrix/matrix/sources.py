@@ -9,13 +9,16 @@ from pathlib import Path
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.matrix.problems import KeyPath, Problem
-from archmatrix.model import files
 from archmatrix.model.errors import nearest
 from archmatrix.model.spec import Backend
+from archmatrix.system import files
 
 
 def expand(matrix: Matrix, folder: Path, pattern: str) -> list[str]:
-    """Absolute paths. A `**` never takes the files that CMake writes into our own folders."""
+    """Return the absolute paths that a pattern matches.
+
+    A `**` never takes the files that CMake writes into our own folders.
+    """
     literal = os.path.normpath(os.path.join(folder, pattern))
     if os.path.isfile(literal):
         return [literal]
@@ -29,7 +32,7 @@ def expand(matrix: Matrix, folder: Path, pattern: str) -> list[str]:
 
 
 def has_own_project(matrix: Matrix, backend: Backend) -> bool:
-    return not backend.command and (matrix.source(backend) / "CMakeLists.txt").is_file()
+    return backend.driver == "cmake" and (matrix.source(backend) / "CMakeLists.txt").is_file()
 
 
 def check(matrix: Matrix, backends: list[Backend]) -> Iterator[Problem]:

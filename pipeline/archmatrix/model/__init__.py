@@ -1,1 +1,1 @@
-"""Values that every layer shares, and the primitives for processes, locks and files."""
+"""The values that every layer shares: backends, targets, versions and errors."""

@@ -21,7 +21,7 @@ def frozen(value: Any) -> Any:
 
 
 def merge(*layers: Data) -> Data:
-    """Maps merge, flag lists append, and anything else is replaced by the later layer."""
+    """Merge layers of settings. Maps merge, flag lists append, and anything else is replaced by the later layer."""
     result: dict[str, Any] = {}
     for layer in layers:
         for name, value in layer.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ class Error(Exception):
         super().__init__(f"{message}\n  {remedy}" if remedy else message)
 
     def one_line(self) -> str:
-        """For an entry in a list of reasons."""
+        """Return the message and the remedy on one line, for a list of reasons."""
         return str(self).replace("\n  ", ". ")
 
 
@@ -86,16 +87,14 @@ def explaining_os_errors() -> Iterator[None]:
 
 
 def raise_if_disk_full(output: str) -> None:
-    """A tool that ran out of space did not fail because of the user's code."""
+    """Raise if a tool's output says that it ran out of space, which is no fault of the user's code."""
     for line in output.splitlines():
         if "No space left on device" in line or "Disk quota exceeded" in line:
             raise MachineError(f"the disk is full: {line.strip()[:300]}", _SPACE)
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
-    """A remedy for a misspelt name."""
-    import difflib
-
+    """Return a remedy for a misspelt name."""
     known = list(choices)
     close = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.5)
     if close:

@@ -186,8 +186,21 @@ class Backend(NamedTuple):
         return not self.scheme.is_host
 
     @property
+    def driver(self) -> str:
+        """Return the driver that compiles its sources: its own `command` where it has one, and CMake otherwise."""
+        return "command" if self.command else "cmake"
+
+    @property
+    def has_fat_binaries(self) -> bool:
+        return self.accelerator and self.driver == "cmake"
+
+    def host_machine(self, targets: Sequence[str]) -> str:
+        """Return the CPU family that the host code for these targets is for, as `uname -m` names it."""
+        return self.scheme.machine(targets[0]) or os.uname().machine
+
+    @property
     def needed_libraries(self) -> dict[str, Library]:
-        """The libraries that the backend names, and those that they bring along."""
+        """Return the libraries that the backend names, and those that they bring along."""
         known = self.toolchain.libraries
         names = [*self.libraries, *(["hipify"] if self.hipify else [])]
         for name in names:  # grows as it goes
@@ -195,12 +208,12 @@ class Backend(NamedTuple):
         return {name: known[name] for name in names}
 
     def for_loading(self) -> Data:
-        """The part of the definition that a manifest carries."""
+        """Return the part of the definition that a manifest carries."""
         toolchain = pick(self.definition.get("toolchain", EMPTY), ("version",) if self.runtime.compilers else ())
         return pick(self.definition, _LOADER_KEYS) | {"toolchain": toolchain}
 
     def specialised(self, targets: Sequence[str]) -> Backend:
-        """With the variants applied that match these targets on this host."""
+        """Return the backend with the variants applied that match these targets on this host."""
         host = os.uname().machine
         matching = [
             pick(variant, ("toolchain", "command", "emulator"))

@@ -40,7 +40,7 @@ def _sized(parts: Key, size: int) -> Key:
 
 
 def key(version: str) -> Key:
-    """For sorting. Build numbers and hashes after `-` or `+` have no order."""
+    """Return a key for sorting. Build numbers and hashes after `-` or `+` have no order."""
     return _sized(_parts(version), _PARTS)
 
 
@@ -53,7 +53,10 @@ def major(version: str) -> int:
 
 
 def clauses(wanted: str) -> list[tuple[str, str]]:
-    """`12.4` means `>=12.4`, and `12.*` means `==12`. Raises ValueError for a range that is not well formed."""
+    """Parse a range into comparisons.
+
+    `12.4` means `>=12.4`, and `12.*` means `==12`. Raises ValueError for a range that is not well formed.
+    """
     result = []
     for text in wanted.split(","):
         found = _CLAUSE.fullmatch(text.strip())
@@ -68,7 +71,10 @@ def clauses(wanted: str) -> list[tuple[str, str]]:
 
 
 def meets(version: str | None, wanted: str) -> bool:
-    """Compares as many parts as the bound has: 8.0.RC1 meets 8.0, and 12.8.93 is `==12.8` and `<=12.8`."""
+    """Return whether a version is in a range.
+
+    Compares as many parts as the bound has: 8.0.RC1 meets 8.0, and 12.8.93 is `==12.8` and `<=12.8`.
+    """
     if not wanted:
         return True
     if not version or not is_version(version):
@@ -92,10 +98,10 @@ def lowest(wanted: str) -> str | None:
 
 
 def series(text: str) -> str:
-    """A range in which a bare version means that release alone, as under `toolkits`."""
+    """Return a range in which a bare version means that release alone, as under `toolkits`."""
     return f"=={text}" if is_version(text) else text
 
 
 def lookup(table: Mapping[str, T], version: str | None) -> T | None:
-    """The entry for the first range that holds the version."""
+    """Return the entry for the first range that holds the version."""
     return next((value for wanted, value in table.items() if meets(version, wanted)), None)

@@ -29,13 +29,13 @@ class Build(NamedTuple):
 
     @property
     def alias(self) -> str | None:
-        """The id without its toolkit, which stands for the first."""
+        """Return the id without its toolkit, which stands for the first."""
         first = self.toolkit and self.toolkit == next(iter(self.backend.toolkits))
         return build_id(self.name, None, self.profile) if first else None
 
     @property
     def wanted_versions(self) -> dict[str, str]:
-        """The ranges that the toolkit must be in, by the key that sets each."""
+        """Return the ranges that the toolkit must be in, by the key that sets each."""
         where = f"backends.{self.backend.name}"
         ranges = {f"{where}.floors.toolkit": self.backend.floors.get("toolkit", "")}
         if self.toolkit:
@@ -46,7 +46,9 @@ class Build(NamedTuple):
         return self._replace(layers=(*self.layers, layer)).checked()
 
     def checked(self) -> Build:
-        """For combinations of layers that the matrix doesn't list, and so the loader has not seen."""
+        """Return the build, after checking a combination of layers that the matrix doesn't list and the loader has not
+        seen.
+        """
         if clash := sanitizers_clash(self.settings):
             raise UsageError(*clash)
         return self
@@ -71,7 +73,7 @@ def all_builds(matrix: Matrix) -> list[Build]:
 def for_target(
     matrix: Matrix, backend: Backend, arch: str, toolkit: str | None = None, profile: str | None = None
 ) -> Build:
-    """The build of exactly this target, whether or not the matrix lists it."""
+    """Return the build of exactly this target, whether or not the matrix lists it."""
     listed = [target for target in matrix.targets[backend.name] if target.archs == (arch,)]
     target = next((target for target in listed if target.name == arch), listed[0] if listed else Target(arch, (arch,)))
     build = make(matrix, backend, target, toolkit or next(iter(backend.toolkits), None), profile)
@@ -83,7 +85,7 @@ def for_target(
 
 
 def for_device(matrix: Matrix, backend: Backend, device: str | None) -> Build | None:
-    """The best listed target that runs on the device, or else the device's own, unless that is excluded."""
+    """Return the best listed target that runs on the device, or else the device's own, unless that is excluded."""
     scheme = backend.scheme
     ranked = [
         (rank, -len(target.archs), target)
@@ -109,7 +111,10 @@ def how_to_add(matrix: Matrix, text: str) -> str | None:
 
 
 def find(matrix: Matrix, text: str) -> Build:
-    """By id, in any spelling of the target. Targets and built-in profiles that the matrix doesn't list work too."""
+    """Return the build with this id, in any spelling of the target.
+
+    Targets and built-in profiles that the matrix doesn't list work too.
+    """
     builds = all_builds(matrix)
     if exact := next((build for build in builds if text in (build.id, build.alias)), None):
         return exact

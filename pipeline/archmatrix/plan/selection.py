@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from archmatrix.matrix.objects import Matrix, Unit
 from archmatrix.model import versions
 from archmatrix.model.spec import Words
 from archmatrix.plan.builds import Build
+from archmatrix.runtime.manifest import ExcludedEntry
 
 
 class Selection(NamedTuple):
@@ -20,13 +21,14 @@ class Selection(NamedTuple):
     def kernels(self) -> list[Unit]:
         return [unit for unit in self.units if unit.kind == "kernel"]
 
-    def excluded(self) -> list[dict[str, Any]]:
+    def excluded(self) -> list[ExcludedEntry]:
         kept = {unit.name for unit in self.kernels}
-        return [
-            {"kernel": unit.name, "reason": reason}
-            | ({"targets": list(unit.targets or ())} if unit.name in kept else {})
-            for unit, reason in self.left_out
-        ]
+        entries: list[ExcludedEntry] = []
+        for unit, reason in self.left_out:
+            entries.append({"kernel": unit.name, "reason": reason})
+            if unit.name in kept:
+                entries[-1]["targets"] = list(unit.targets or ())
+        return entries
 
 
 def _matching(unit: Unit, build: Build) -> Words:
@@ -39,7 +41,7 @@ def _matching(unit: Unit, build: Build) -> Words:
 def select(
     matrix: Matrix, build: Build, toolkit: str | None, *, judge_floors: bool = True, own_project: bool = False
 ) -> Selection:
-    """A project with its own CMakeLists need not list a kernel's sources."""
+    """Choose the kernels of a build. A project with its own CMakeLists need not list a kernel's sources."""
     selection = Selection([], [])
     unlisted = {name for name, data in matrix.section("kernels").items() if own_project and not data.get("sources")}
     for unit in matrix.units(build.backend):

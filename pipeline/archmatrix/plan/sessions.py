@@ -69,6 +69,6 @@ def all_sessions(matrix: Matrix) -> list[Session]:
                 )
     if matrix.section("python_packages"):
         sessions.append(Session("develop", "develop", "Install the Python packages, editable."))
-    sessions.append(Session("check", "check", "Hold installed packages and toolchains against the matrix."))
+    sessions.append(Session("check", "check", "Compare installed packages and toolchains with the matrix."))
     sessions.append(Session("report", "report", "Merge the results into a report."))
     return sessions

@@ -6,27 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model import manifest as manifests
 from archmatrix.model.errors import DamagedError, UsageError
+from archmatrix.model.shapes import fits
 from archmatrix.report import collect, merge
-from archmatrix.report.states import FIGURES, FORMAT, STATES, STATUSES, Entry, Report
+from archmatrix.report.document import FORMAT, BuildEntry, Change, FloorEntry, Report
+from archmatrix.report.states import FIGURES, STATES, STATUSES
+from archmatrix.runtime import manifest as manifests
 
 # Runners and compiler caches make times noisy, so only a rise that passes both counts.
 _SLOWER_FACTOR, _SLOWER_SECONDS = 1.5, 30
-_COUNT = (int, type(None))
-_SHAPE = {
-    "format": int,
-    "builds": [
-        {
-            "id": str,
-            "audit": (str, type(None)),
-            "build": {"seconds": (float, *_COUNT)},
-            "kernels": {},
-            "functions": [{"name": str, "target": str, **dict.fromkeys(FIGURES, _COUNT)}],
-        }
-    ],
-    "floors": [{"backend": str, "status": str, "covered": [str]}],
-}
 
 
 def read(matrix: Matrix, folder: Path) -> Report:
@@ -35,19 +23,19 @@ def read(matrix: Matrix, folder: Path) -> Report:
             return merge.merge(matrix, results, check=False)
         raise UsageError(f"{folder} holds no report.json and no records", "Name the folder of an earlier report.")
     data = manifests.read_json(path)
-    sound = manifests.fits(data, _SHAPE) and all(
-        manifests.fits(cell, {"state": str}) and cell["state"] in STATES
-        for entry in data["builds"]
-        for cell in entry["kernels"].values()
-    )
-    if not sound or data["format"] != FORMAT:
+    if not fits(data, Report) or data["format"] != FORMAT or not _states_are_known(data):
         raise DamagedError(f"{path} is damaged, or not a report of format {FORMAT}", "Give the records that made it.")
-    return dict(merge.clean(data))
+    report: Report = merge.clean(data)
+    return report
 
 
-def _build(old: Entry, new: Entry | None) -> Iterator[tuple[str, object, object]]:
+def _states_are_known(report: Report) -> bool:
+    return all(cell["state"] in STATES for entry in report["builds"] for cell in entry["kernels"].values())
+
+
+def _build(old: BuildEntry, new: BuildEntry | None) -> Iterator[tuple[str, object, object]]:
     for kernel, cell in old["kernels"].items():
-        before, now = STATES[cell["state"]], new and new["kernels"].get(kernel)
+        before, now = STATES[cell["state"]], new["kernels"].get(kernel) if new else None
         if now and STATES[now["state"]].rank < before.rank:
             yield kernel, before.label, STATES[now["state"]].label
         elif not now and before.rank >= STATES["built"].rank:
@@ -59,17 +47,17 @@ def _build(old: Entry, new: Entry | None) -> Iterator[tuple[str, object, object]
     earlier = {(function["name"], function["target"]): function for function in old["functions"]}
     for function in new["functions"]:
         # A function that is new, or was renamed, is worse only if it spills.
-        known = earlier.get((function["name"], function["target"]), {"spills": 0} if earlier else {})
+        known = earlier.get((function["name"], function["target"]))
         for figure in FIGURES:
-            if known.get(figure) is not None and (function[figure] or 0) > known[figure]:
-                what = f"{figure.replace('_', ' ')} of {function['name']} on {function['target']}"
-                yield what, known[figure], function[figure]
+            was = known[figure] if known else 0 if earlier and figure == "spills" else None
+            if was is not None and (function[figure] or 0) > was:
+                yield f"{figure.replace('_', ' ')} of {function['name']} on {function['target']}", was, function[figure]
     then, since = old["build"]["seconds"], new["build"]["seconds"]
     if old["audit"] and then and since and since / _SLOWER_FACTOR > then and since - _SLOWER_SECONDS > then:
         yield "build time", f"{then:.0f} s", f"{since:.0f} s"
 
 
-def _floor(old: Entry, new: Entry | None) -> Iterator[tuple[str, object, object]]:
+def _floor(old: FloorEntry, new: FloorEntry | None) -> Iterator[tuple[str, object, object]]:
     before, now = old["status"], new["status"] if new else "gone"
     if before != now and before in STATUSES and (before == "proved" or now == "failed"):
         yield "floor", STATUSES[before], STATUSES.get(now, now)
@@ -77,10 +65,10 @@ def _floor(old: Entry, new: Entry | None) -> Iterator[tuple[str, object, object]
         yield from ((gap["id"], "covered", "not covered") for gap in new["uncovered"] if gap["id"] in old["covered"])
 
 
-def compare(old: Report, new: Report) -> list[Entry]:
+def compare(old: Report, new: Report) -> list[Change]:
     builds = {entry["id"]: entry for entry in new["builds"]}
     floors = {entry["backend"]: entry for entry in new["floors"]}
     found = [(entry["id"], *change) for entry in old["builds"] for change in _build(entry, builds.get(entry["id"]))]
-    for entry in old["floors"]:
-        found += [(f"floor-{entry['backend']}", *change) for change in _floor(entry, floors.get(entry["backend"]))]
-    return [dict(zip(("where", "what", "before", "now"), change, strict=True)) for change in found]
+    for floor in old["floors"]:
+        found += [(f"floor-{floor['backend']}", *change) for change in _floor(floor, floors.get(floor["backend"]))]
+    return [Change(where=where, what=what, before=before, now=now) for where, what, before, now in found]

@@ -8,38 +8,21 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from archmatrix.build import records
-from archmatrix.build.layout import MARKER
-from archmatrix.build.records import Record
-from archmatrix.model import manifest as manifests
+from archmatrix.engine import attempts
+from archmatrix.engine.attempts import Record
+from archmatrix.engine.layout import MARKER
 from archmatrix.model.errors import DamagedError
-from archmatrix.model.manifest import Manifest, fits
+from archmatrix.model.shapes import misfit
 from archmatrix.report.states import FIGURES
+from archmatrix.runtime import manifest as manifests
+from archmatrix.runtime.manifest import Manifest
 
-_NUMBER, _MAYBE_TEXT = (int, float), (str, type(None))
-_COMMON = {
-    "kind": str,
-    "id": str,
-    "backend": str,
-    "status": str,
-    "message": str,
-    "started": _NUMBER,
-    "seconds": _NUMBER,
-}
-_OPTIONAL: dict[str, Any] = {
-    "cases": [{"name": str, "suite": str, "outcome": str, "seconds": _NUMBER, "message": str, "kernel": _MAYBE_TEXT}],
-    "floor": str,
-    "toolchain": {"name": str, "version": _MAYBE_TEXT},
-    "covered": [str],
-    "uncovered": [{"id": str, "reason": str}],
-}
 _STATUSES = {
     "build": ("built", "configured", "failed"),
     "floorbuild": ("built", "configured", "failed"),  # read only to tell which sources a floor was tried with
     "test": ("hardware", "emulated", "not-run", "failed"),
     "floor": ("proved", "unproved", "failed"),
 }
-_OUTCOMES = ("passed", "failed", "skipped")
 _REMEDY = "Delete it and run its session again."
 
 
@@ -50,7 +33,7 @@ class Results(NamedTuple):
 
 
 def _sane(number: float | None) -> bool:
-    """False for NaN too, which Python's JSON lets in."""
+    """Return whether a number is in range. False for NaN too, which Python's JSON lets in."""
     return number is None or 0 <= number < 1e11
 
 
@@ -62,29 +45,30 @@ def _manifest(data: Any, path: Path) -> Manifest:
 
 
 def _record(path: Path) -> Record | None:
-    """None for one of an unknown kind, or for a run that only configured."""
+    """Return the record in a file. None for one of an unknown kind, or for a run that only configured."""
     data = manifests.read_json(path)
 
-    def require(condition: object, what: str) -> None:
+    def require(condition: object, what: str | None) -> None:
         if not condition:
             raise DamagedError(f"{path} is damaged: '{what}' is missing or has the wrong form", _REMEDY)
 
-    require(fits(data, {"record": int}), "record")
-    if data["record"] > records.FORMAT:
-        message = f"{path} has record format {data['record']}, and this archmatrix reads up to format {records.FORMAT}"
+    require(isinstance(data, dict) and isinstance(data.get("record"), int), "record")
+    if data["record"] > attempts.FORMAT:
+        message = f"{path} has record format {data['record']}, and this archmatrix reads up to format {attempts.FORMAT}"
         raise DamagedError(message, "Upgrade archmatrix.")
-    for name, shape in _COMMON.items():
-        require(fits(data.get(name), shape) and (shape != _NUMBER or _sane(data[name])), name)
-    if data["kind"] not in _STATUSES:
+    if isinstance(data.get("kind"), str) and data["kind"] not in _STATUSES:
         return None
-    require(data["status"] in _STATUSES[data["kind"]], "status")
-    for name, shape in _OPTIONAL.items():
-        require(name not in data or fits(data[name], shape), name)
-    require(all(case["outcome"] in _OUTCOMES and _sane(case["seconds"]) for case in data.get("cases", ())), "cases")
-    if data.get("manifest") is not None:
-        data["manifest"] = _manifest(data["manifest"], path)
-    require(data.get("manifest") or data["status"] not in ("built", "hardware", "emulated"), "manifest")
-    return None if data["status"] == "configured" else dict(data)
+    if (manifest := data.pop("manifest", None)) is not None:
+        data["manifest"] = _manifest(manifest, path)
+    wrong = misfit(data, Record)
+    require(not wrong, wrong)
+    record: Record = data
+    require(_sane(record["started"]), "started")
+    require(_sane(record["seconds"]), "seconds")
+    require(record["status"] in _STATUSES[record["kind"]], "status")
+    require(all(_sane(case["seconds"]) for case in record.get("cases", ())), "cases")
+    require(manifest or record["status"] not in ("built", "hardware", "emulated"), "manifest")
+    return None if record["status"] == "configured" else record
 
 
 def _files(top: Path) -> Iterator[Path]:
@@ -103,7 +87,10 @@ def _files(top: Path) -> Iterator[Path]:
 
 
 def _order(record: Record) -> tuple[float, float]:
-    """An attempt is on record as failed until it ends, so of two copies of one, the longer is the later."""
+    """Return a key that sorts records by time.
+
+    An attempt is on record as failed until it ends, so of two copies of one, the longer is the later.
+    """
     return record["started"], record["seconds"]
 
 

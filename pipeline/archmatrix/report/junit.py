@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from archmatrix.report import views
-from archmatrix.report.states import STATUSES, Report
+from archmatrix.report.document import Report
+from archmatrix.report.states import STATUSES
 
 _PASSES = ("built", "hardware", "emulated", "proved", "passed")
 _ELEMENTS = {"failed": "failure", "stale": "error"}
@@ -27,11 +28,12 @@ def _count(element: Element) -> None:
 
 def render(report: Report) -> str:
     root = Element("testsuites", name=report["project"])
+    tests = {f"test-{entry['id']}": entry["test"] for entry in report["builds"]}
     for name, verdict in views.sessions(report):
-        suite, cases = SubElement(root, "testsuite", name=name), verdict.get("cases", ())
+        suite, cases = SubElement(root, "testsuite", name=name), tests[name]["cases"] if name in tests else []
         SubElement(SubElement(suite, "properties"), "property", name="result", value=STATUSES[verdict["status"]])
         for case in cases:
-            group = f"{name}.emulated" if verdict["venue"] == "emulated" else name
+            group = f"{name}.emulated" if tests[name]["venue"] == "emulated" else name
             _case(suite, f"{group}.{case['suite']}", case["case"], case["outcome"], case["message"], case["seconds"])
         if not cases or (verdict["status"] == "failed" and suite.find(".//failure") is None):
             _case(suite, name, name, verdict["status"], verdict["message"], verdict["seconds"])

@@ -6,13 +6,13 @@ import html
 import re
 
 from archmatrix.report import views
-from archmatrix.report.states import Report
+from archmatrix.report.document import Report
 
 _MOST_SUMMARY_BYTES = 1_000_000  # GitHub drops a step's summary that is over 1 MiB
 
 
 def _text(text: str) -> str:
-    """An underscore within a word means nothing to Markdown, and is left readable."""
+    """Escape text for Markdown. An underscore within a word means nothing to Markdown, and is left readable."""
     line = html.escape(" ".join(text.split()), quote=False)
     return re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
 

@@ -1,31 +1,31 @@
-"""Holds results against the matrix and the sources. Nothing counts unless it is about the code as it is now."""
+"""Compares results with the matrix and the sources. Nothing counts unless it is about the code as it is now."""
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
-from archmatrix.build import inputs
-from archmatrix.build.records import Record, redacted
+from archmatrix.engine.attempts import CaseEntry, Record, redacted
+from archmatrix.engine.inputs import digest
 from archmatrix.matrix import sources
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import Error
-from archmatrix.model.manifest import Manifest
 from archmatrix.plan import builds
 from archmatrix.plan.builds import Build
 from archmatrix.plan.selection import select
 from archmatrix.report.collect import Results
-from archmatrix.report.states import FIGURES, FORMAT, STATES, WHOLE_PROJECT, Entry, Report
+from archmatrix.report.document import FORMAT, BuildEntry, Case, Cell, FloorEntry, Report, TestVerdict, Verdict
+from archmatrix.report.states import STATES, WHOLE_PROJECT
+from archmatrix.runtime.manifest import ExcludedEntry, Manifest, ToolchainVersion
 
 _UNPRINTABLE = re.compile("\x1b\\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _LONGEST_TEXT = 8000
 
 
 def clean(value: Any, key: str = "") -> Any:
-    """Without secrets, and without the characters that XML forbids or a terminal would obey."""
+    """Return the value without secrets, and without the characters that XML forbids or a terminal would obey."""
     if isinstance(value, dict):
         return {clean(name): clean(item, name) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -36,30 +36,23 @@ def clean(value: Any, key: str = "") -> Any:
     return (redacted(text) if key in ("message", "reason", "case", "unverified") else text)[:_LONGEST_TEXT]
 
 
-def _verdict(status: str, message: str = "", record: Record | None = None) -> Entry:
+def _verdict(status: str, message: str = "", record: Record | None = None) -> Verdict:
     return {"status": status, "message": message, "seconds": record["seconds"] if record else None}
-
-
-def _is_current(matrix: Matrix, build: Build | None, manifest: Manifest) -> bool:
-    paths = manifest["sources"]
-    # A record comes from another machine, and a path in it could name a pipe or a device here.
-    if not build or not all(os.path.isfile(matrix.root / path) for path in paths):
-        return False
-    return bool(manifest["source_digest"] == inputs.source_digest(matrix, build, paths))
 
 
 def _judge_build(
     matrix: Matrix, build: Build | None, name: str, results: Results, check: bool
-) -> tuple[Entry, Manifest | None]:
-    record, test = results.latest.get(("build", name)), results.latest.get(("test", name), {})
+) -> tuple[Verdict, Manifest | None]:
+    record, test = results.latest.get(("build", name)), results.latest.get(("test", name))
     if record and record["status"] == "failed":
         return _verdict("failed", record["message"], record), None
-    found = (
-        [record["manifest"]] if record else [*results.artifacts.get(name, ()), *filter(None, [test.get("manifest")])]
-    )
+    tested = [test["manifest"]] if test and "manifest" in test else []
+    found = [record["manifest"]] if record else [*results.artifacts.get(name, ()), *tested]
     if not found:
         return _verdict("missing", "no job reported this build"), None
-    if current := next((manifest for manifest in found if not check or _is_current(matrix, build, manifest)), None):
+    if current := next(
+        (manifest for manifest in found if not check or (build and digest.matches(matrix, build, manifest))), None
+    ):
         return _verdict("built", "", record), current
     if not build:
         return _verdict("stale", "the matrix no longer has this build"), None
@@ -68,26 +61,41 @@ def _judge_build(
     return _verdict("stale", "the sources or the matrix have changed since it was built"), None
 
 
-def _judge_test(build: Build | None, name: str, manifest: Manifest | None, results: Results) -> Entry:
+def _judge_test(build: Build | None, name: str, manifest: Manifest | None, results: Results) -> TestVerdict:
+    def not_run(status: str, message: str = "") -> TestVerdict:
+        return {**_verdict(status, message), "cases": [], "venue": None}
+
     record, built = results.latest.get(("test", name)), results.latest.get(("build", name))
-    nothing: Entry = {"cases": [], "venue": None}
     # One that failed before it had an artifact says nothing about an artifact that was built later.
     if not record or (not record.get("manifest") and built and built["started"] > record["started"]):
-        if build and build.settings.runner and manifest:
-            return _verdict("missing", "its test was never reported") | nothing
-        return _verdict("none") | nothing
+        expected = build and build.settings.runner and manifest
+        return not_run("missing", "its test was never reported") if expected else not_run("none")
     if tested := record.get("manifest"):
         if not manifest or tested["source_digest"] != manifest["source_digest"]:
-            return _verdict("stale", "its last test was of another build") | nothing
-        if any(tested["toolchain"][key] != manifest["toolchain"][key] for key in ("name", "version")):
-            return _verdict("stale", "its last test was of a build with another toolchain") | nothing
-    fields = ("suite", "outcome", "seconds", "message", "kernel")
-    cases = [{"case": case["name"]} | {key: case[key] for key in fields} for case in record.get("cases", ())]
+            return not_run("stale", "its last test was of another build")
+        if _version(tested["toolchain"]) != _version(manifest["toolchain"]):
+            return not_run("stale", "its last test was of a build with another toolchain")
     venue = next((way for way in ("hardware", "emulated") if way in (record["status"], record.get("venue"))), None)
-    return _verdict(record["status"], record["message"], record) | {"cases": cases, "venue": venue}
+    cases = list(map(_case, record.get("cases", ())))
+    return {**_verdict(record["status"], record["message"], record), "cases": cases, "venue": venue}
 
 
-def _how_it_ran(kernel: str, test: Entry) -> tuple[str, str]:
+def _case(case: CaseEntry) -> Case:
+    return {
+        "case": case["name"],
+        "suite": case["suite"],
+        "outcome": case["outcome"],
+        "seconds": case["seconds"],
+        "message": case["message"],
+        "kernel": case["kernel"],
+    }
+
+
+def _version(toolchain: ToolchainVersion) -> ToolchainVersion:
+    return {"name": toolchain["name"], "version": toolchain["version"]}
+
+
+def _how_it_ran(kernel: str, test: TestVerdict) -> tuple[str, str]:
     cases = test["cases"]
     named = kernel != WHOLE_PROJECT and any(case["kernel"] for case in cases)
     if test["status"] == "failed":
@@ -104,9 +112,11 @@ def _how_it_ran(kernel: str, test: Entry) -> tuple[str, str]:
     return (test["venue"], "") if test["venue"] else ("built", "its own tests passed, in a run that failed")
 
 
-def _cells(matrix: Matrix, build: Build | None, manifest: Manifest | None, built: Entry, test: Entry) -> Entry:
+def _cells(
+    matrix: Matrix, build: Build | None, manifest: Manifest | None, built: Verdict, test: TestVerdict
+) -> dict[str, Cell]:
     kernels: list[str] = []
-    excluded: list[Entry] = []
+    excluded: list[ExcludedEntry] = []
     if manifest:
         kernels, excluded = manifest["kernels"], manifest["excluded"]
     elif build:
@@ -114,7 +124,7 @@ def _cells(matrix: Matrix, build: Build | None, manifest: Manifest | None, built
         selection = select(matrix, build, None, judge_floors=False, own_project=own_project)
         kernels, excluded = [unit.name for unit in selection.kernels], selection.excluded()
     reasons = {entry["kernel"]: entry["reason"] for entry in excluded}
-    cells = {name: {"state": "left-out", "reason": reason} for name, reason in reasons.items()}
+    cells = {name: Cell(state="left-out", reason=reason) for name, reason in reasons.items()}
     # Where every kernel is left out, the cells would otherwise hide that the build failed for it.
     if not kernels and (manifest or built["status"] == "failed" or not excluded):
         kernels = [WHOLE_PROJECT]
@@ -135,33 +145,29 @@ def _unlisted(matrix: Matrix, name: str, backend: str) -> Build | None:
     return None
 
 
-def _entry(matrix: Matrix, name: str, backend: str, listed: Build | None, results: Results, check: bool) -> Entry:
+def _entry(matrix: Matrix, name: str, backend: str, listed: Build | None, results: Results, check: bool) -> BuildEntry:
     build = listed or _unlisted(matrix, name, backend)
     built, manifest = _judge_build(matrix, build, name, results, check)
     test = _judge_test(build, name, manifest, results)
-    facts = manifest or {}
     return {
         "id": name,
         "backend": backend,
-        "targets": build.targets if build else facts.get("targets", []),
+        "targets": list(build.targets) if build else manifest["targets"] if manifest else [],
         "in_matrix": bool(listed),
         "build": built,
         "test": test,
-        "toolchain": manifest and {key: manifest["toolchain"][key] for key in ("name", "version")},
-        "source_digest": facts.get("source_digest"),
-        "audit": facts.get("audit"),
-        "unverified": facts.get("unverified", []),
-        "unchecked_budgets": facts.get("unchecked_budgets", []),
+        "toolchain": _version(manifest["toolchain"]) if manifest else None,
+        "source_digest": manifest["source_digest"] if manifest else None,
+        "audit": manifest["audit"] if manifest else None,
+        "unverified": manifest["unverified"] if manifest else [],
+        "unchecked_budgets": manifest["unchecked_budgets"] if manifest else [],
         "kernels": _cells(matrix, build, manifest, built, test),
-        "functions": [
-            {key: function[key] for key in ("name", "target", "kernel", *FIGURES)}
-            for function in facts.get("functions", ())
-        ],
+        "functions": manifest["functions"] if manifest else [],
     }
 
 
-def _floors(matrix: Matrix, results: Results, check: bool) -> list[Entry]:
-    entries = []
+def _floors(matrix: Matrix, results: Results, check: bool) -> list[FloorEntry]:
+    entries: list[FloorEntry] = []
     for name, backend in matrix.backends.items():
         floor, record = backend.floors.get("toolkit", ""), results.latest.get(("floor", name))
         if not record and not (floor and matrix.targets[name]):
@@ -172,40 +178,43 @@ def _floors(matrix: Matrix, results: Results, check: bool) -> list[Entry]:
             verdict, record = _verdict("stale", change), None
         else:
             verdict = _verdict(record["status"], record["message"], record)
-        facts = record or {}
-        toolchain = facts.get("toolchain")
+        toolchain = record.get("toolchain") if record else None
         entries.append(
             {
                 "backend": name,
                 "floor": floor,
                 **verdict,
-                "toolchain": toolchain and {key: toolchain[key] for key in ("name", "version")},
-                "covered": facts.get("covered", []),
-                "uncovered": [{"id": gap["id"], "reason": gap["reason"]} for gap in facts.get("uncovered", ())],
+                "toolchain": _version(toolchain) if toolchain else None,
+                "covered": record.get("covered", []) if record else [],
+                "uncovered": record.get("uncovered", []) if record else [],
             }
         )
     return entries
 
 
 def _since_floor(matrix: Matrix, record: Record, results: Results) -> str | None:
-    """What has changed, if anything, since a floor was built against."""
+    """Return what has changed, if anything, since a floor was proved."""
     backend = matrix.backends.get(record["backend"])
     if not backend or record.get("floor", backend.floors.get("toolkit", "")) != backend.floors.get("toolkit", ""):
         return "the floor has changed since it was last tried"
     targets = {target.name: target for target in matrix.targets[backend.name]}
     for name in record.get("covered", ()) if record["status"] != "failed" else ():
-        manifest = results.latest.get(("floorbuild", name), {}).get("manifest")
+        built = results.latest.get(("floorbuild", name))
+        manifest = built.get("manifest") if built else None
         if (
             manifest
             and name in targets
-            and not _is_current(matrix, builds.make(matrix, backend, targets[name]), manifest)
+            and not digest.matches(matrix, builds.make(matrix, backend, targets[name]), manifest)
         ):
             return "the sources or the matrix have changed since it was last tried"
     return None
 
 
 def merge(matrix: Matrix, results: Results, *, check: bool = True) -> Report:
-    """Without `check` the results are taken as they stood in their day, as a baseline's must be."""
+    """Make one report of all results.
+
+    Without `check` the results are taken as they stood in their day, as a baseline's must be.
+    """
     listed = {build.id: build for build in builds.all_builds(matrix)}
     others = {name: found[0]["backend"] for name, found in results.artifacts.items()}
     others |= {name: record["backend"] for (kind, name), record in results.latest.items() if kind in ("build", "test")}
@@ -213,7 +222,7 @@ def merge(matrix: Matrix, results: Results, *, check: bool = True) -> Report:
     backends |= {name: others[name] for name in sorted(others) if name not in listed}
     entries = [_entry(matrix, name, backend, listed.get(name), results, check) for name, backend in backends.items()]
     counts = Counter(cell["state"] for entry in entries for cell in entry["kernels"].values())
-    report = {
+    report: Report = {
         "format": FORMAT,
         "project": matrix.name,
         "kernels": list(dict.fromkeys([*matrix.section("kernels"), *(name for e in entries for name in e["kernels"])])),
@@ -222,4 +231,4 @@ def merge(matrix: Matrix, results: Results, *, check: bool = True) -> Report:
         "floors": _floors(matrix, results, check),
         "worse": None,
     }
-    return dict(clean(report))
+    return cast(Report, clean(report))

@@ -7,7 +7,8 @@ from pathlib import Path
 import jinja2
 
 from archmatrix.report import views
-from archmatrix.report.states import STATES, Report
+from archmatrix.report.document import Report
+from archmatrix.report.states import FIGURES, STATES
 
 
 def render(report: Report) -> str:
@@ -20,9 +21,8 @@ def render(report: Report) -> str:
     )
     peaks = views.peaks(report)
     # One scale for all kernels, so that their bars can be compared.
-    scales = {
-        figure: max((peak[figure] or 0 for own in peaks.values() for peak in own), default=0) or 1
-        for figure in ("registers", "spills")
+    scales: dict[str, float] = {
+        figure: max((peak[figure] or 0 for own in peaks.values() for peak in own), default=0) or 1 for figure in FIGURES
     }
     scales["seconds"] = max((entry["build"]["seconds"] or 0 for entry in report["builds"]), default=0) or 1
     template = environment.get_template("page.html")

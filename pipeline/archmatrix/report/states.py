@@ -1,13 +1,6 @@
 """What can be known about a kernel on a target, from best to worst."""
 
-from __future__ import annotations
-
-from typing import Any, NamedTuple
-
-FORMAT = 1
-Report = dict[str, Any]
-"""As report.json holds it. docs/report.md describes the fields."""
-Entry = dict[str, Any]
+from typing import Literal, NamedTuple, get_args
 
 WHOLE_PROJECT = "(whole project)"
 
@@ -37,4 +30,5 @@ STATUSES = {name: state.label for name, state in STATES.items()} | {
 }
 """The words for a whole build, test or floor."""
 UNSOUND = ("failed", "stale", "missing")
-FIGURES = ("registers", "spills", "shared_bytes")
+Figure = Literal["registers", "spills", "shared_bytes"]
+FIGURES: tuple[Figure, ...] = get_args(Figure)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
-from archmatrix.model import console
-from archmatrix.report.states import FIGURES, STATES, STATUSES, UNSOUND, Entry, Report
+from archmatrix.report.document import BuildEntry, Cell, FloorEntry, Report, Verdict
+from archmatrix.report.states import FIGURES, STATES, STATUSES, UNSOUND
+from archmatrix.runtime.manifest import FunctionEntry
+from archmatrix.system import console
 
 
 class Table(NamedTuple):
@@ -19,19 +21,20 @@ def headline(report: Report) -> str:
     return f"Kernels by target: {', '.join(counts)}." if counts else "The matrix has no builds."
 
 
-def title(entry: Entry) -> str:
-    return str(entry["id"]) + ("" if entry["in_matrix"] else " (not in the matrix)")
+def title(entry: BuildEntry) -> str:
+    return entry["id"] + ("" if entry["in_matrix"] else " (not in the matrix)")
 
 
-def toolchain(entry: Entry) -> str:
-    return " ".join(filter(None, (entry["toolchain"] or {}).values()))
+def toolchain(entry: BuildEntry | FloorEntry) -> str:
+    used = entry["toolchain"]
+    return " ".join(filter(None, (used["name"], used["version"]))) if used else ""
 
 
 def duration(seconds: float | None) -> str:
     return "" if seconds is None else f"{seconds:.1f} s"
 
 
-def sessions(report: Report) -> Iterator[tuple[str, Entry]]:
+def sessions(report: Report) -> Iterator[tuple[str, Verdict]]:
     for entry in report["builds"]:
         yield f"build-{entry['id']}", entry["build"]
         yield f"test-{entry['id']}", entry["test"]
@@ -52,7 +55,7 @@ def faults(report: Report) -> list[str]:
 
 
 def notes(report: Report) -> dict[str, int]:
-    """Each distinct reason in the grid, with its number."""
+    """Return each distinct reason in the grid, with its number."""
     cells = (entry["kernels"].get(kernel) for entry in report["builds"] for kernel in report["kernels"])
     reasons = dict.fromkeys(cell["reason"] for cell in cells if cell and cell["reason"])
     return {reason: number for number, reason in enumerate(reasons, 1)}
@@ -61,7 +64,7 @@ def notes(report: Report) -> dict[str, int]:
 def grid(report: Report) -> Table:
     numbers = notes(report)
 
-    def text(cell: Entry | None) -> str:
+    def text(cell: Cell | None) -> str:
         return STATES[cell["state"]].label + (f" ({numbers[cell['reason']]})" if cell["reason"] else "") if cell else ""
 
     rows = [[title(e), *(text(e["kernels"].get(kernel)) for kernel in report["kernels"])] for e in report["builds"]]
@@ -101,17 +104,26 @@ def worse(report: Report) -> Table:
     return Table(["Where", "What", "Before", "Now"], rows)
 
 
-def peaks(report: Report) -> dict[str, list[Entry]]:
-    """For each kernel and build, the highest of each figure among its device functions."""
-    result: dict[str, list[Entry]] = {}
+class Peak(TypedDict):
+    id: str
+    registers: int | None
+    spills: int | None
+    shared_bytes: int | None
+
+
+def peaks(report: Report) -> dict[str, list[Peak]]:
+    """Return, for each kernel and build, the highest of each figure among its device functions."""
+    result: dict[str, list[Peak]] = {}
     for entry in report["builds"]:
-        groups: dict[str, list[Entry]] = {}
+        groups: dict[str, list[FunctionEntry]] = {}
         for function in entry["functions"]:
             if any(function[figure] is not None for figure in FIGURES):
                 groups.setdefault(function["kernel"] or "(other device code)", []).append(function)
         for kernel, functions in groups.items():
-            most = {name: max((f[name] for f in functions if f[name] is not None), default=None) for name in FIGURES}
-            result.setdefault(kernel, []).append({"id": entry["id"], **most})
+            peak = Peak(id=entry["id"], registers=None, spills=None, shared_bytes=None)
+            for figure in FIGURES:
+                peak[figure] = max((value for each in functions if (value := each[figure]) is not None), default=None)
+            result.setdefault(kernel, []).append(peak)
     return result
 
 

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from archmatrix.model import manifest as manifests
 from archmatrix.model.errors import UnavailableError, UsageError, explaining_os_errors, nearest
-from archmatrix.model.manifest import Manifest
-
-if TYPE_CHECKING:
-    import ctypes
+from archmatrix.runtime import candidates, fitness, libraries
+from archmatrix.runtime import manifest as manifests
+from archmatrix.runtime.manifest import FileEntry, Manifest
 
 
 class Artifact:
-    """Libraries are opened on first use, so an artifact can be examined where it cannot run."""
+    """A folder that a build made. Its libraries are opened on first use, so it can be examined where it cannot run."""
 
     def __init__(self, folder: Path, manifest: Manifest, target: str, runtime_folders: Sequence[str] = ()) -> None:
         self.path = Path(os.path.abspath(folder))
@@ -30,7 +28,7 @@ class Artifact:
 
     @explaining_os_errors()
     def library(self, name: str) -> ctypes.CDLL:
-        """`demo`, `libdemo` and `libdemo.so` all name lib/libdemo.so."""
+        """Open one of the artifact's shared libraries. `demo`, `libdemo` and `libdemo.so` all name lib/libdemo.so."""
         if name not in self._libraries:
             shared = [entry for entry in self.manifest["files"] if entry["role"] in ("library", "dependency")]
             entry = next((entry for entry in shared if name in _spellings(entry["path"])), None)
@@ -40,13 +38,11 @@ class Artifact:
             self._libraries[name] = self._open(entry)
         return self._libraries[name]
 
-    def _open(self, entry: dict[str, str]) -> ctypes.CDLL:
-        from archmatrix.runtime import candidates, fitness, libraries
-
+    def _open(self, entry: FileEntry) -> ctypes.CDLL:
         backend = candidates.backends_of(self.path, self.manifest)[self.manifest["backend"]]
         if fault := fitness.host_fault(backend, self.manifest):
             raise UnavailableError(f"{self.path} cannot be loaded: {fault}", "Build for this machine.")
-        manifests.verify_files(self.path, {"files": [entry]})  # it may have been rebuilt since it was chosen
+        manifests.verify_files(self.path, [entry])  # it may have been rebuilt since it was chosen
         return libraries.open_library(self.path / entry["path"], entry["sha256"], backend, self._runtime_folders)
 
     @property

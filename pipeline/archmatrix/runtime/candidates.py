@@ -1,42 +1,64 @@
 """The artifacts in a folder, each with the backend definitions that its manifest carries."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
-from archmatrix.model import manifest as manifests
 from archmatrix.model import versions
 from archmatrix.model.data import frozen
 from archmatrix.model.errors import DamagedError, UnavailableError
-from archmatrix.model.manifest import Manifest
+from archmatrix.model.shapes import fits
 from archmatrix.model.spec import Backend
 from archmatrix.model.targets import SCHEMES
-from archmatrix.probe.detect import STRATEGIES
+from archmatrix.runtime import manifest as manifests
+from archmatrix.runtime.manifest import Manifest
+from archmatrix.runtime.probe.detect import STRATEGIES
 
-_QUERY = {"run?": [str], "file?": str, "match?": str}
-_STEP = {
-    **dict.fromkeys(("match?", "strategy?", "path?", "target?"), str),
-    "run?": [str],
-    "folders?": [str],
-    "faults?": [{"match": str, "say?": str, "broken?": bool}],
-}
-_LOADER = {
-    "target_scheme?": str,
-    "detect?": [_STEP],
-    "visibility?": [str],
-    "target_override?": str,
-    "floors?": {str: str},
-    "toolchain?": {"version?": [_QUERY]},
-    "runtime?": {
-        "detect?": [_STEP],
-        "library_dirs?": [str],
-        "version?": [_QUERY],
-        "least_driver?": {str: str},
-        "compilers?": [str],
-    },
-}
+
+class _Query(TypedDict, total=False):
+    run: list[str]
+    file: str
+    match: str
+
+
+class _FaultMatch(TypedDict):
+    match: str
+
+
+class _Fault(_FaultMatch, total=False):
+    say: str
+    broken: bool
+
+
+class _Step(_Query, total=False):
+    strategy: str
+    path: str
+    target: str
+    folders: list[str]
+    faults: list[_Fault]
+
+
+class _Toolchain(TypedDict, total=False):
+    version: list[_Query]
+
+
+class _Runtime(_Toolchain, total=False):
+    detect: list[_Step]
+    library_dirs: list[str]
+    least_driver: dict[str, str]
+    compilers: list[str]
+
+
+class _Loader(TypedDict, total=False):
+    """The part of a backend's definition that a manifest carries."""
+
+    target_scheme: str
+    detect: list[_Step]
+    visibility: list[str]
+    target_override: str
+    floors: dict[str, str]
+    toolchain: _Toolchain
+    runtime: _Runtime
 
 
 class Candidate(NamedTuple):
@@ -50,7 +72,8 @@ class Candidate(NamedTuple):
 
 
 def read(top: Path) -> tuple[list[Candidate], dict[str, str]]:
-    """`top` is one artifact or a folder of them. Also returns what is wrong with each folder that can't be read."""
+    """Return the artifacts at `top`, which is one or a folder of them, and what is wrong with each that can't be read.
+    """
     if not top.is_dir():
         raise UnavailableError(f"there is no artifacts folder at {top}", "Build first, with `nox -s build`.")
     single = (top / manifests.NAME).exists()
@@ -66,7 +89,7 @@ def read(top: Path) -> tuple[list[Candidate], dict[str, str]]:
 
 
 def backends_of(folder: Path, manifest: Manifest) -> dict[str, Backend]:
-    """The artifact's backend and the project's others, in the matrix's order, as far as loading needs them."""
+    """Return the artifact's backend and the project's others, in the matrix's order, as far as loading needs them."""
     try:
         backends = {name: _parse(name, data) for name, data in manifest["loaders"].items()}
         own = backends.setdefault(manifest["backend"], Backend.parse(manifest["backend"], {}))
@@ -79,8 +102,8 @@ def backends_of(folder: Path, manifest: Manifest) -> dict[str, Backend]:
 
 
 def _parse(name: str, data: dict[str, Any]) -> Backend:
-    """Raises now for all that would otherwise raise in the middle of a probe."""
-    if not manifests.fits(data, _LOADER):
+    """Return the backend of a manifest, raising now for all that would otherwise raise in the middle of a probe."""
+    if not fits(data, _Loader):
         raise ValueError(f"the loader of {name} has the wrong form")
     backend = Backend.parse(name, frozen(data))
     runtime, steps = backend.runtime, (*backend.detect, *backend.runtime.detect)

@@ -6,15 +6,15 @@ import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from archmatrix.model import manifest as manifests
-from archmatrix.model import threads
 from archmatrix.model.errors import FallbackWarning, UnavailableError, explaining_os_errors
+from archmatrix.runtime import fallback, fitness
+from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.artifact import Artifact
-
-if TYPE_CHECKING:
-    from archmatrix.runtime.candidates import Candidate
+from archmatrix.runtime.candidates import Candidate, read
+from archmatrix.runtime.probe.findings import Findings
+from archmatrix.system import threads
 
 _warned: set[str] = set()
 
@@ -28,7 +28,7 @@ class Choice(NamedTuple):
 
 
 def load(artifacts_dir: str | os.PathLike[str], target: str | None = None, *, profile: str | None = None) -> Artifact:
-    """The best artifact for this machine's devices, or for `target`, which may also be a build's id."""
+    """Return the best artifact for this machine's devices, or for `target`, which may also be a build's id."""
     choice = choose(Path(artifacts_dir), target, profile)
     if choice.fallback and choice.fallback not in _warned:
         _warned.add(choice.fallback)
@@ -38,11 +38,6 @@ def load(artifacts_dir: str | os.PathLike[str], target: str | None = None, *, pr
 
 @explaining_os_errors()
 def choose(top: Path, target: str | None = None, profile: str | None = None) -> Choice:
-    # The probes take longer to import than all the rest, and a library may never call `load`.
-    from archmatrix.probe.findings import Findings
-    from archmatrix.runtime import fallback, fitness
-    from archmatrix.runtime.candidates import read
-
     candidates, unreadable = read(top)
     forced = None if target else os.environ.get("ARCHMATRIX_BACKEND")
     backends = {name: backend for candidate in candidates for name, backend in candidate.backends.items()}
@@ -64,7 +59,7 @@ def choose(top: Path, target: str | None = None, profile: str | None = None) -> 
         raise UnavailableError(f"no artifact in {top} can run {f'on {target}' if target else 'here'}:{listing}", remedy)
 
     (*_, fit), best = max(fitting, key=lambda entry: entry[0])
-    manifests.verify_files(best.folder, best.manifest)
+    manifests.verify_files(best.folder, best.manifest["files"])
     outranked = (other.folder.name for _, other in fitting if other is not best)
     refused |= dict.fromkeys(outranked, f"it can run, but {best.folder.name} fits better")
     unused = [
@@ -80,7 +75,10 @@ def choose(top: Path, target: str | None = None, profile: str | None = None) -> 
 def _considered(
     candidates: list[Candidate], target: str | None, profile: str | None, forced: str | None, refused: dict[str, str]
 ) -> Iterator[tuple[Candidate, str | None]]:
-    """Those that the caller's wishes leave, each with the target to judge it for. The rest go into `refused`."""
+    """Yield the candidates that the caller's arguments allow, each with the target to judge it for.
+
+    The rest go into `refused`.
+    """
     by_id = [c for c in candidates if c.manifest["id"] == target and target not in c.manifest["targets"]]
     for candidate in candidates:
         built_with = candidate.manifest["profile"] or None

@@ -1,4 +1,4 @@
-"""Installed versions of compilers and packages, held against what an artifact or a feature needs."""
+"""Compares the installed versions of compilers and packages with what an artifact or a feature needs."""
 
 from __future__ import annotations
 
@@ -10,15 +10,15 @@ from collections.abc import Sequence
 from archmatrix.model import versions
 from archmatrix.model.errors import UnavailableError, UsageError
 from archmatrix.model.spec import Query
-from archmatrix.probe import queries
-from archmatrix.probe.findings import Machine
+from archmatrix.runtime.probe import queries
+from archmatrix.runtime.probe.findings import Machine
 
 _SLOW_START = 60.0  # a compiler written in Python takes seconds to say its version
 
 
 @functools.cache
 def _version(name: str, how: tuple[Query, ...], search_path: str | None) -> str:
-    from importlib import metadata
+    from importlib import metadata  # it takes longer to import than all of `load`, which rarely comes here
 
     machine = Machine(os.environ, _SLOW_START)
     if program := machine.find(name, [os.path.dirname(sys.executable)]):
@@ -35,7 +35,7 @@ def _version(name: str, how: tuple[Query, ...], search_path: str | None) -> str:
 
 
 def installed_version(name: str) -> str:
-    """The version of a program on PATH or else of a Python package, which is not imported. Cached."""
+    """Return the version of a program on PATH or else of a Python package, which is not imported. Cached."""
     return _version(name, (), os.environ.get("PATH"))
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from archmatrix.model.spec import Backend
-from archmatrix.probe.findings import Findings
 from archmatrix.runtime.candidates import Candidate
 from archmatrix.runtime.fitness import listed
+from archmatrix.runtime.probe.findings import Findings
 
 
 def unused_accelerator(

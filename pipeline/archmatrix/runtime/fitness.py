@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from archmatrix.model import versions
 from archmatrix.model.errors import Error
-from archmatrix.model.manifest import Manifest, is_native
 from archmatrix.model.spec import Backend, DetectStep
-from archmatrix.probe import queries
-from archmatrix.probe.detect import detect
-from archmatrix.probe.findings import Device, Findings, Machine
 from archmatrix.runtime import compilers, libraries
+from archmatrix.runtime.manifest import Manifest, is_native
+from archmatrix.runtime.probe import queries
+from archmatrix.runtime.probe.detect import detect
+from archmatrix.runtime.probe.findings import Device, Findings, Machine
 
 
 class Refused(Exception):
-    """Says why an artifact cannot be used."""
+    """An artifact cannot be used, for the reason given."""
 
 
 class Fit(NamedTuple):
@@ -28,7 +28,8 @@ class Fit(NamedTuple):
 
 
 def look(backend: Backend) -> Findings:
-    """Asks the driver in this process where the backend has a way to, and its tools otherwise."""
+    """Detect the devices, by asking the driver in this process where the backend has a way to, and its tools otherwise.
+    """
     direct = detect(backend, steps=backend.runtime.detect) if backend.runtime.detect else Findings()
     if direct.devices:
         return direct
@@ -43,7 +44,10 @@ def listed(devices: Sequence[Device]) -> str:
 
 
 def judge(backend: Backend, manifest: Manifest, found: Findings, target: str | None) -> Fit:
-    """With a `target`, that stands in for the devices, and the driver is not asked. Raises Refused."""
+    """Return how well an artifact fits this machine, or raise Refused.
+
+    A `target` stands in for the devices, and the driver is then not asked.
+    """
     scheme, targets = backend.scheme, manifest["targets"]
     if target and not scheme.known(target):
         raise Refused(f"{target} is not a {backend.name} target")
@@ -64,14 +68,18 @@ def judge(backend: Backend, manifest: Manifest, found: Findings, target: str | N
     if fault:
         raise Refused(fault)
     # `sm_100` names a chip, which gets its best code. `sm_100f` names the code itself.
-    named = bool(target) and code == device.exact != scheme.chip(code)
+    names_more_than_a_chip = bool(target) and code != scheme.chip(code)
+    named = names_more_than_a_chip and code == device.exact
     version = manifest["toolchain"]["version"] or ""
     newest = versions.key(version) if versions.is_version(version) else ()
     return Fit((named, len(served), rank, len(manifest["kernels"]), newest), code)
 
 
 def host_fault(backend: Backend, manifest: Manifest) -> str | None:
-    """Opening a library runs some of its code, so this holds even where the caller names the target."""
+    """Return why this CPU cannot run the artifact's host code, if it cannot.
+
+    Opening a library runs some of its code, so this holds even where the caller names the target.
+    """
     if not is_native(manifest):
         return f"its host code is for {manifest['machine']}, and this machine is {os.uname().machine}"
     if backend.accelerator:
@@ -99,7 +107,7 @@ def _library_fault(backend: Backend, manifest: Manifest) -> str | None:
 
 
 def driver_fault(backend: Backend, found: Findings) -> str | None:
-    """The matrix's floor. A driver that doesn't give its version is let through."""
+    """Return how the driver misses the matrix's floor, if it does. One that doesn't give its version is let through."""
     floor = backend.floors.get("driver", "")
     if found.driver and not versions.meets(found.driver, floor):
         return f"it needs driver {versions.spell(floor)} (backends.{backend.name}.floors.driver), found {found.driver}"
@@ -107,7 +115,10 @@ def driver_fault(backend: Backend, found: Findings) -> str | None:
 
 
 def version_fault(backend: Backend, manifest: Manifest, found: Findings, *, portable: bool) -> str | None:
-    """`portable` is for code that the driver must compile, which it can do only for toolkits that it knows."""
+    """Return why the driver or runtime is too old for the artifact's toolkit, if it is.
+
+    `portable` is for code that the driver must compile, which it can do only for toolkits that it knows.
+    """
     if fault := driver_fault(backend, found):
         return fault
     toolkit = manifest["toolchain"]["version"]

@@ -8,10 +8,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from archmatrix.model import cache, files
 from archmatrix.model.errors import UnavailableError
 from archmatrix.model.spec import Backend
-from archmatrix.probe.findings import Machine
+from archmatrix.runtime.probe.findings import Machine
+from archmatrix.system import cache, files
 
 FETCHED_MARKER = "archmatrix-toolchain.json"
 
@@ -33,7 +33,7 @@ def system_has(name: str) -> bool:
 
 
 def runtime_folders(backend: Backend, needs: Sequence[str], first: Sequence[str] = ()) -> dict[str, str | None]:
-    """For each needed library that the system's loader won't find, the folder that has it, or None."""
+    """Return, for each needed library that the system's loader won't find, the folder that has it, or None."""
     missing = [name for name in needs if not system_has(name)]
     if not missing:
         return {}

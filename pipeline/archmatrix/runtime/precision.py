@@ -12,7 +12,7 @@ POLICIES = ("raise", "warn", "fix")
 
 
 def check_tf32(device: object, policy: str = "raise") -> None:
-    """On a CUDA device with TF32 on for matmul or cuDNN: raise, warn, or switch it off and warn."""
+    """Raise, warn, or switch TF32 off and warn, where it is on for matmul or cuDNN on a CUDA device."""
     if policy not in POLICIES:
         raise UsageError(f"'{policy}' is not a TF32 policy", f"Choose from: {', '.join(POLICIES)}.")
     # torch.device reads a bare index as a CUDA device.
@@ -51,7 +51,7 @@ def _readable(read: Callable[[], object]) -> bool:
 
 
 def _switch_off(torch: Any, enabled: list[str]) -> str:
-    """Sets both styles of flag, since torch raises on reading one that disagrees with the other."""
+    """Switch TF32 off in both styles of flag, since torch raises on reading one that disagrees with the other."""
     backends = torch.backends
     old_style = _readable(lambda: (backends.cuda.matmul.allow_tf32, backends.cudnn.allow_tf32))
     had_one_precision = _readable(torch.get_float32_matmul_precision)

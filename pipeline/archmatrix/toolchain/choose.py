@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model import cache, console, files
+from archmatrix.model import placeholders
+from archmatrix.model.data import merge
 from archmatrix.model.errors import MachineError, UsageError
-from archmatrix.model.spec import Recipe, ToolchainSpec
-from archmatrix.probe.findings import Machine
+from archmatrix.model.spec import Backend, Recipe, ToolchainSpec
+from archmatrix.plan.builds import Build
 from archmatrix.runtime.libraries import FETCHED_MARKER
+from archmatrix.runtime.probe.findings import Machine
+from archmatrix.system import cache, console, files
 from archmatrix.toolchain import host, libraries, lockfile, parts, recipes, store, toolkit
 from archmatrix.toolchain.facts import Facts, content_hash, examine, rejection
 from archmatrix.toolchain.libraries import FoundLibrary
@@ -51,7 +54,7 @@ class Toolchain(NamedTuple):
 
 
 class _Refused(Exception):
-    """Says why a compiler won't do."""
+    """A compiler won't do, for the reason given."""
 
 
 def mode() -> str:
@@ -59,6 +62,16 @@ def mode() -> str:
     if chosen not in MODES:
         raise UsageError(f"ARCHMATRIX_TOOLCHAIN is '{chosen}'", f"Choose from: {', '.join(MODES)}.")
     return chosen
+
+
+def check_paths(backend: Backend, *paths: str) -> None:
+    """Raise for a path that CMake or the backend's compiler would mangle."""
+    for path in paths:
+        if bad := [
+            character for character in backend.toolchain.forbidden_in_paths + _BREAKS_CMAKE if character in path
+        ]:
+            message = f"{backend.name}'s build tools cannot cope with {bad[0]!r} in a path: {path}"
+            raise MachineError(message, "Move that folder. ARCHMATRIX_CACHE moves the user cache.")
 
 
 class Chooser:
@@ -147,7 +160,7 @@ class Chooser:
 
     def fetch(self, recipe: Recipe) -> Toolchain:
         """Return the recipe's toolchain with the needed libraries, downloading what is missing."""
-        self.check_paths(str(cache.toolchains()))
+        check_paths(self.backend, str(cache.toolchains()))
         compiler = recipes.compiler_within(self.spec, recipe)
         folders = self.fetch_parts(self.needs.parts_to_build(recipe), compiler)
         root = toolkit.join(folders, compiler)
@@ -184,12 +197,6 @@ class Chooser:
         targets = ", ".join(self.needs.targets)
         return MachineError(f"no {self.backend.name} toolchain can build {targets}:{listing}", remedy)
 
-    def check_paths(self, *paths: str) -> None:
-        for path in paths:
-            if bad := [character for character in self.spec.forbidden_in_paths + _BREAKS_CMAKE if character in path]:
-                message = f"{self.backend.name}'s build tools cannot cope with {bad[0]!r} in a path: {path}"
-                raise MachineError(message, "Move that folder. ARCHMATRIX_CACHE moves the user cache.")
-
     def _host(self, version: str | None, compiler: str) -> host.Host:
         try:
             return host.find(self.backend, version, compiler, self.search)
@@ -225,6 +232,22 @@ class Chooser:
         watched = [*self.search.tried, *programs, *facts.version_files, str(self._lock_file)]
         name = self.spec.name or os.path.basename(facts.compiler)
         return Toolchain(name, facts.compiler, version, facts.root, recipe, hosts, found, programs, watched)
+
+
+def for_build(matrix: Matrix, build: Build, named: str = "", *, may_fetch: bool = True) -> Toolchain:
+    """Return the toolchain for a build: the one `named`, one that its CMake variables name, or the best there is."""
+
+    def variable(name: str) -> str:
+        return placeholders.fill(build.settings.variables.get(name, ""), {"root": str(matrix.root)})
+
+    backend = build.backend
+    if host_compiler := variable(f"CMAKE_{backend.language}_HOST_COMPILER"):
+        definition = merge(backend.definition, {"toolchain": {"host_compiler": host_compiler}})
+        backend = Backend.parse(backend.name, definition, backend.lineage)
+    chooser = Chooser(matrix, Needs.of_build(matrix, build._replace(backend=backend)))
+    if compiler := named or variable(f"CMAKE_{backend.language}_COMPILER"):
+        return chooser.exactly(compiler)
+    return chooser.choose(may_fetch=may_fetch)
 
 
 def fetched_compilers(spec: ToolchainSpec) -> list[tuple[Candidate, Recipe]]:

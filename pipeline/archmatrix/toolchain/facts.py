@@ -7,10 +7,11 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from archmatrix.model import cache, files, placeholders, stamp
+from archmatrix.model import placeholders
 from archmatrix.model.spec import ToolchainSpec
-from archmatrix.probe import queries
-from archmatrix.probe.findings import Machine
+from archmatrix.runtime.probe import queries
+from archmatrix.runtime.probe.findings import Machine
+from archmatrix.system import cache, files, signatures
 from archmatrix.toolchain.search import Candidate, places_within
 
 
@@ -27,7 +28,7 @@ class Facts(NamedTuple):
 
 
 def _handed_to(compiler: str) -> list[str] | None:
-    """None for a binary."""
+    """Return the programs that a wrapper script hands over to, or None for a binary."""
     if files.read_text(compiler, 2) != "#!":
         return None
     paths = re.findall(r"(?<![\w}])/[\w./+-]+", files.read_text(compiler, 1 << 16).partition("\n")[2])
@@ -44,7 +45,7 @@ def _root(spec: ToolchainSpec, compiler: str) -> str:
 
 def examine(spec: ToolchainSpec, candidate: Candidate, machine: Machine) -> Facts:
     key = (candidate, spec.root, spec.version, spec.lists, spec.within)
-    if (known := cache.recall("compilers", key)) and stamp.holds(known["stamp"]):
+    if (known := cache.recall("compilers", key)) and not signatures.first_changed(known["stamp"]):
         return Facts(*known["facts"])
     compiler = candidate.compiler
     values = {"compiler": compiler, "machine": os.uname().machine}
@@ -62,14 +63,14 @@ def examine(spec: ToolchainSpec, candidate: Candidate, machine: Machine) -> Fact
     version_files = list(filter(None, (queries.path_of(query, values, machine) for query in spec.version)))
     facts = Facts(compiler, root, found[0] if found else None, fault, chips, programs, version_files)
     if found and others is None:  # a script's answer may depend on anything
-        cache.remember("compilers", key, {"facts": facts, "stamp": stamp.take([*programs, *version_files])})
+        cache.remember("compilers", key, {"facts": facts, "stamp": signatures.take([*programs, *version_files])})
     return facts
 
 
 def rejection(spec: ToolchainSpec, facts: Facts, values: Mapping[str, str], machine: Machine) -> str | None:
-    """What the compiler says against a target, if anything."""
+    """Return what the compiler says against a target, if anything."""
     command = placeholders.fill_all(spec.accepts, {**values, "compiler": facts.compiler, "toolchain_root": facts.root})
-    key = (command, stamp.take(facts.programs))
+    key = (command, signatures.take(facts.programs))
     if not command or cache.recall("compilers", key):
         return None
     result = machine.run(command)
@@ -82,7 +83,7 @@ def rejection(spec: ToolchainSpec, facts: Facts, values: Mapping[str, str], mach
 
 
 def content_hash(program: str) -> str:
-    key = (program, stamp.signature(program))
+    key = (program, signatures.signature(program))
     if not (known := cache.recall("compilers", key)):
-        cache.remember("compilers", key, known := {"sha256": stamp.content(program)})
+        cache.remember("compilers", key, known := {"sha256": signatures.content(program)})
     return str(known["sha256"])

@@ -23,7 +23,7 @@ class Host(NamedTuple):
 
 
 class NoHost(Exception):
-    """Says why."""
+    """No C and C++ compilers suit the toolchain, for the reason given."""
 
 
 def _c_beside(cxx: str) -> str | None:
@@ -59,8 +59,8 @@ def _system_cxx(backend: Backend, toolkit: str | None, search: Search) -> Facts 
 
 
 def find(backend: Backend, toolkit: str | None, compiler: str, search: Search) -> Host:
-    """Raises NoHost."""
-    if backend.command and not backend.language:
+    """Return the C and C++ compilers for a toolchain, or raise NoHost."""
+    if not backend.language:
         return Host(None, None, [])
     own = backend.language == "CXX" or backend.toolchain.host_compiler == "toolchain"
     system = None if own else _system_cxx(backend, toolkit, search)

@@ -28,7 +28,7 @@ class FoundLibrary(NamedTuple):
 
 
 class Lacking(Exception):
-    """Says which library a toolkit lacks."""
+    """A toolkit lacks the library that the message names."""
 
 
 def find_all(libraries: Mapping[str, Library], root: str, tried: list[str]) -> dict[str, FoundLibrary]:

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model import files
 from archmatrix.model.errors import UsageError
 from archmatrix.model.spec import Recipe
 from archmatrix.plan.builds import all_builds
+from archmatrix.system import files
 from archmatrix.toolchain import store
 from archmatrix.toolchain.parts import Package, Part
 from archmatrix.toolchain.recipes import Needs

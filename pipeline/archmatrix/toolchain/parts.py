@@ -9,9 +9,10 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from archmatrix.model import files, versions
+from archmatrix.model import versions
 from archmatrix.model.data import EMPTY, Data
 from archmatrix.model.spec import Library, LibrarySource, Recipe, ToolchainSpec, Words
+from archmatrix.system import files
 
 
 class Package(NamedTuple):
@@ -50,7 +51,7 @@ class Part(NamedTuple):
 
     @property
     def key(self) -> str:
-        """A hash of which packages are asked for. What is done with them afterwards is not part of it."""
+        """Return a hash of which packages are asked for. What is done with them afterwards is not part of it."""
         pinned = [package.sha256 for package in self.pinned_packages()]
         return files.digest(self.channel, self.conda, self.beside, pinned)[:16]
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from archmatrix.model.spec import ToolchainSpec
-from archmatrix.probe.findings import Machine
+from archmatrix.runtime.probe.findings import Machine
 
 _CACHES = ("ccache", "sccache")
 
@@ -20,7 +20,10 @@ class Candidate(NamedTuple):
 
 
 class Search:
-    """Notes every path that it tries: a compiler that later appears at one of them changes the answer."""
+    """One search for compilers.
+
+    It notes every path that it tries: a compiler that later appears at one changes the answer.
+    """
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
@@ -31,7 +34,10 @@ class Search:
         return os.path.isfile(path)
 
     def programs(self, names: Sequence[str]) -> Iterator[str]:
-        """A name with a slash is a path from the matrix. A cache's stand-in for the compiler is passed over."""
+        """Yield the paths of the programs with these names.
+
+        A name with a slash is a path from the matrix. A cache's stand-in for the compiler is passed over.
+        """
         folders = [folder for folder in self.machine.env.get("PATH", os.defpath).split(os.pathsep) if folder]
         for name in names:
             for folder in [str(self.machine.cwd or "")] if "/" in name else folders:
@@ -40,7 +46,7 @@ class Search:
                     yield path
 
     def at(self, spec: ToolchainSpec, place: str) -> Iterator[Candidate]:
-        """`place` is a toolkit's folder, a compiler, or a value such as CXX='ccache g++'."""
+        """Yield the compilers at `place`: a toolkit's folder, a compiler, or a value such as CXX='ccache g++'."""
         if os.path.isdir(place):
             paths = (os.path.join(os.path.abspath(place), inner) for inner in places_within(spec))
             if compiler := next(filter(self._exists, paths), None):
@@ -80,6 +86,6 @@ def places_within(spec: ToolchainSpec) -> list[str]:
 
 
 def variables(spec: ToolchainSpec) -> list[str]:
-    """The environment variables that can change which compilers are found."""
+    """Return the environment variables that can change which compilers are found."""
     named = [entry[1:].partition("/")[0] for entry in spec.search if isinstance(entry, str) and entry.startswith("$")]
-    return ["PATH", "CC", "CXX", "CUDAHOSTCXX", "ARCHMATRIX_TOOLCHAIN", "ARCHMATRIX_CACHE", *named]
+    return ["CC", "CXX", "CUDAHOSTCXX", *named]

@@ -16,10 +16,10 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from archmatrix.model import cache, console, files, process
 from archmatrix.model.errors import MachineError, raise_if_disk_full
-from archmatrix.model.locks import locked
 from archmatrix.runtime.libraries import FETCHED_MARKER
+from archmatrix.system import cache, console, files, process
+from archmatrix.system.locks import locked
 from archmatrix.toolchain.parts import Package, Part
 
 

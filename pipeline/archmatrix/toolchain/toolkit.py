@@ -10,9 +10,9 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from archmatrix.model import cache, files
-from archmatrix.model.locks import locked
 from archmatrix.runtime.libraries import FETCHED_MARKER
+from archmatrix.system import cache, files
+from archmatrix.system.locks import locked
 
 _NOT_JOINED = (FETCHED_MARKER, "conda-meta")
 

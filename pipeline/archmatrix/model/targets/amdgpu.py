@@ -1,3 +1,5 @@
+"""AMD's GPU targets: chips, their optional features, and the generic targets that cover a family."""
+
 from __future__ import annotations
 
 import re
@@ -28,7 +30,7 @@ def _parse(text: str) -> tuple[str, dict[str, str]]:
 
 
 def from_numbers(major: int, minor: int, step: int) -> str:
-    """The major version is decimal; the others are one hex digit each."""
+    """Return a chip's name. The major version is decimal; the others are one hex digit each."""
     return f"gfx{major}{minor:x}{step:x}"
 
 

@@ -1,3 +1,5 @@
+"""CPU targets: the levels of x86-64 and of Arm."""
+
 from __future__ import annotations
 
 import re

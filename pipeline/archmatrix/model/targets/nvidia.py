@@ -1,3 +1,5 @@
+"""NVIDIA's GPU targets, and which of their forms run on which chip."""
+
 from __future__ import annotations
 
 import re

@@ -1,3 +1,5 @@
+"""The targets of SYCL compilers."""
+
 from __future__ import annotations
 
 import re

@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from archmatrix.model import files, process
+from archmatrix.system import files, process
 from archmatrix.toolchain.fetch import conda, debian, stubs, wheels
 from archmatrix.toolchain.parts import Package, Part
 

@@ -12,9 +12,9 @@ from collections.abc import Mapping, Sequence
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 
-from archmatrix.model import files, process
-from archmatrix.model.archives import archive_members
 from archmatrix.model.data import Data
+from archmatrix.system import files, process
+from archmatrix.system.archives import archive_members
 
 _SNAPSHOT = "https://snapshot.debian.org"
 _TIMEOUT = 60
@@ -68,7 +68,8 @@ def _download(package: Data, mirrors: Sequence[str]) -> bytes:
 
 
 def _unpack(package: bytes, take: Mapping[str, str], root: Path) -> None:
-    contents = next(body for name, body in archive_members(package) if name.startswith("data.tar"))
+    members = archive_members(io.BytesIO(package))
+    contents = next(package[start : start + size] for name, start, size in members if name.startswith("data.tar"))
     with tarfile.open(fileobj=io.BytesIO(contents)) as archive:
         for member in archive:
             name = PurePosixPath(member.name)

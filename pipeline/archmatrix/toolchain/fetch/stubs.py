@@ -6,7 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
-from archmatrix.model import files, process
+from archmatrix.system import files, process
 
 
 def generate(root: Path, name: str, symbols: str, scratch: Path) -> None:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from archmatrix.model import files, process
 from archmatrix.model.data import Data
+from archmatrix.system import files, process
 
 
 def install(wheel: Data, root: Path, scratch: Path) -> None:

@@ -1,1 +1,0 @@
-"""The operations behind the public functions, the command line and the sessions."""

@@ -1,1 +1,0 @@
-"""Configure, compile, audit, publish and test."""

@@ -1,0 +1,13 @@
+from __future__ import annotations
+
+import argparse
+
+from archmatrix.system import cache, console
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    """Add none."""
+
+
+def run(args: argparse.Namespace) -> None:
+    console.say((cache.schema_folder() / "matrix.schema.json").read_text(encoding="utf-8").rstrip())

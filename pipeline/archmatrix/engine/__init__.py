@@ -1,0 +1,1 @@
+"""Builds. `build.py` shows one from top to bottom, and `parallel.py` runs many."""

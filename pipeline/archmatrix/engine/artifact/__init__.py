@@ -1,0 +1,1 @@
+"""Turns compiled files into an artifact: collect, check, describe, publish."""

@@ -1,0 +1,66 @@
+"""Writes down what an artifact is: its manifest."""
+
+from __future__ import annotations
+
+from archmatrix.engine.artifact.checks import AuditResult
+from archmatrix.engine.artifact.collect import Contents
+from archmatrix.engine.compiled import Command, Compiled
+from archmatrix.engine.inputs import digest, project_files
+from archmatrix.engine.job import Job
+from archmatrix.plan.selection import Selection
+from archmatrix.runtime import manifest as manifests
+from archmatrix.runtime.manifest import Manifest, ToolchainEntry
+
+_IMPRECISE = (
+    *("--use_fast_math", "-use_fast_math", "-ftz=true", "-prec-div=false", "-prec-sqrt=false"),
+    *("-ffast-math", "-Ofast", "-funsafe-math-optimizations", "-ffinite-math-only", "-fp-model=fast"),
+    *("-munsafe-fp-atomics", "-fgpu-flush-denormals-to-zero", "-fgpu-approx-transcendentals", "-cl-fast-relaxed-math"),
+)
+
+
+def describe(job: Job, selection: Selection, compiled: Compiled, contents: Contents, audit: AuditResult) -> Manifest:
+    matrix, build = job.matrix, job.build
+    # A vendor's toolkit may lie inside the checkout. A compiler that is the project's own script is a source.
+    foreign = [str(job.tree), *([job.toolchain.root] if job.backend.device_code else [])]
+    sources = project_files.portable(matrix, job.backend, compiled.inputs.keys() - compiled.generated, foreign)
+    in_use = [name for name in matrix.backends if matrix.targets[name] or name == build.backend.name]
+    manifest: Manifest = {
+        "format": manifests.FORMAT,
+        "project": matrix.name,
+        "id": build.id,
+        "backend": build.backend.name,
+        "targets": list(build.targets),
+        "profile": build.profile,
+        "toolchain": _toolchain(job),
+        "source_digest": digest.of_sources(matrix, build, sources),
+        "audit": "unverified" if audit.unverified else "verified",
+        "unverified": audit.unverified,
+        "unchecked_budgets": audit.unchecked_budgets,
+        "kernels": [unit.name for unit in selection.kernels],
+        "excluded": selection.excluded(),
+        "precision_flags": _precision_flags(compiled.commands),
+        "files": contents.files,
+        "needs": contents.needs,
+        "libraries": list(build.backend.libraries),
+        "functions": audit.functions,
+        "sources": sources,
+        "loaders": {name: dict(matrix.backends[name].for_loading()) for name in in_use},
+    }
+    if any(entry["role"] in ("library", "executable", "static") for entry in contents.files):
+        manifest["machine"] = job.backend.host_machine(build.targets)
+    return manifest
+
+
+def _toolchain(job: Job) -> ToolchainEntry:
+    toolchain = job.toolchain
+    entry: ToolchainEntry = {"name": toolchain.name, "version": toolchain.version, "origin": toolchain.origin}
+    if toolchain.recipe and toolchain.recipe.description:
+        entry["description"] = toolchain.recipe.description
+    return entry
+
+
+def _precision_flags(commands: list[Command]) -> list[str]:
+    """Return the flags that trade precision for speed, taken out of any wrapper such as -Xcompiler=."""
+    words = {word for command in commands for argument in command.arguments for word in argument.split(",")}
+    unwrapped = (word.removeprefix("-Xcompiler=") for word in words)
+    return sorted({word for word in unwrapped if word.startswith(_IMPRECISE) or word[1:].startswith(_IMPRECISE)})

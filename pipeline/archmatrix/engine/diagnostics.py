@@ -1,0 +1,55 @@
+"""Compilers' and CMake's errors, picked out of a log."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from archmatrix.system import console, files
+
+_MOST_LINES = 40
+# As GCC and Clang write it, file:line:column, or as nvcc does, file(line).
+_ERROR = re.compile(r"^(.+?)(?::(\d+)(?::(\d+))?|\((\d+)\)): (?:fatal |catastrophic )?error[^:\n]*: (.+)", re.M)
+
+
+def excerpt(output: str) -> str:
+    """Return the part of a failed step's output that says why, indented."""
+    # Ninja follows each FAILED line with the command, which is long and rarely the point.
+    text = "".join(re.findall(r"^FAILED: .*\n.*\n((?:(?!\[\d+/\d+\] |ninja: |FAILED: ).*\n)*)", output, re.M))
+    if not text and "CMake Error" in output:
+        text = output[output.index("CMake Error") :]
+    if not text:
+        return _indented(output.splitlines()[-_MOST_LINES:])
+    lines = text.splitlines()
+    first = next((index for index, line in enumerate(lines) if re.search(r"(?i)\berror\b", line)), 0)
+    shown = lines[max(first - 8, 0) :][:_MOST_LINES]
+    # Where CMake's trial of a compiler fails, pages of the compiler's commands come before its error.
+    unwrapped = re.sub(r"(?<=\S)\n  (?=\S)", " ", text)
+    if "CMake Error" in text and (cause := _ERROR.search(unwrapped)) and cause[5] not in "\n".join(shown):
+        shown = [*shown[:8], "...", *unwrapped[cause.start() :].splitlines()[:12]]
+    return _indented(shown)
+
+
+def cmake_warnings(output: str) -> str:
+    """Return CMake's warnings and what it says it did not find, indented."""
+    warnings = re.findall(
+        r"^CMake Warning(?! \(dev\)).*\n(?:(?:  .*)?\n)*|^.*(?i:not found|not be found|not find).*\n", output, re.M
+    )
+    return _indented("".join(warnings).splitlines()[: 2 * _MOST_LINES])
+
+
+def _indented(lines: list[str]) -> str:
+    return "\n".join(f"    {line[:500]}" for line in lines if line.strip())
+
+
+def show_on_github(title: str, log: Path, root: Path) -> None:
+    """Print the log as a folded group, and each error as an annotation."""
+    if not console.on_github() or not (text := files.read_text(log, 8 << 20)):
+        return
+    with console.folded(f"Log of {title}"):
+        console.say(text.replace("\n::", "\n: :").rstrip())
+    workspace = os.environ.get("GITHUB_WORKSPACE", root)
+    for file, line, column, nvcc_line, message in dict.fromkeys(_ERROR.findall(text)):
+        place = {"file": os.path.relpath(root / file, workspace), "line": line or nvcc_line, "col": column}
+        console.annotate(message, **place, title=title)

@@ -1,0 +1,1 @@
+"""The ways of compiling kernels, each behind the protocol in `protocol.py`."""

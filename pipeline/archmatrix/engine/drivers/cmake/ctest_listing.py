@@ -1,0 +1,129 @@
+"""A project's CTest tests, carried in the artifact so that they run where there is no build tree."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from archmatrix.engine.attempts import redacted
+from archmatrix.engine.drivers.cmake.configuration import bracket
+from archmatrix.engine.drivers.cmake.tree import Tree
+from archmatrix.model.errors import BuildError
+from archmatrix.system import files, process
+from archmatrix.toolchain import build_tools
+
+LISTING = "share/archmatrix/ctest.json"
+FROM_TREE = "share/archmatrix/tree"
+
+_NAMING_FILES = ("ENVIRONMENT", "ENVIRONMENT_MODIFICATION", "REQUIRED_FILES")
+_BUILD_SYSTEM = re.compile(
+    r"\..*|CMakeFiles|Testing|_deps|__pycache__|archmatrix|CMakeCache\.txt|compile_commands\.json|.*\.ninja"
+    r"|CTestTestfile\.cmake|cmake_install\.cmake|install_manifest\.txt"
+)
+
+
+def _rewritten(value: Any, places: Mapping[str, str]) -> Any:
+    if isinstance(value, list):
+        return [_rewritten(item, places) for item in value]
+    if not isinstance(value, str):
+        return value
+    pattern = "|".join(map(re.escape, sorted(places, key=len, reverse=True)))
+    return re.sub(rf"({pattern})(?![\w.-])", lambda found: places[found[0]], value)
+
+
+def _places(root: Path) -> dict[str, str]:
+    return {
+        "<root>": str(root),
+        "<cmake>": build_tools.cmake(),
+        "<ctest>": build_tools.cmake("ctest"),
+        "<python>": sys.executable,
+    }
+
+
+def capture(tree: Tree, staging: Path, copied: Mapping[Path, str]) -> None:
+    """Write the tree's tests into the artifact.
+
+    `copied` says where in the artifact each of the tree's binaries went.
+    """
+    places = _portable_places(tree, copied)
+    tests = []
+    for test in _listed(tree):
+        command = test.get("command", [f"{test['name']}-was-not-built"])
+        properties = {entry["name"]: entry["value"] for entry in test.get("properties", [])}
+        for text in (*command, *(text for name in _NAMING_FILES for text in properties.get(name, ()))):
+            for named in re.findall(rf"{re.escape(str(tree.path))}(?![\w.-])[^:;]*", text):
+                _carry(Path(os.path.normpath(named)), tree, staging, copied)
+        folder = properties.get("WORKING_DIRECTORY", str(tree.path))
+        properties = {name: _rewritten(value, places) for name, value in properties.items()}
+        if files.within(folder, tree.path):  # tests write there, and an artifact must stay as its manifest says
+            properties["WORKING_DIRECTORY"] = f"<tree>/{os.path.relpath(folder, tree.path)}"
+        tests.append({"name": test["name"], "command": _rewritten(command, places), "properties": properties})
+    if tests:
+        files.write(staging / LISTING, redacted(files.to_json(tests, indent=1)))
+
+
+def _listed(tree: Tree) -> list[dict[str, Any]]:
+    if not (tree.path / "CTestTestfile.cmake").exists():
+        return []
+    result = process.run([build_tools.cmake("ctest"), "--show-only=json-v1"], cwd=tree.path, env=tree.env)
+    if result.code != 0:
+        remedy = f"Run `ctest -N` in {files.shown(tree.path)} to see more."
+        raise BuildError(f"listing the project's tests failed: ctest {result.describe()}", remedy)
+    return list(json.loads(result.stdout)["tests"])
+
+
+def _portable_places(tree: Tree, copied: Mapping[Path, str]) -> dict[str, str]:
+    root, source = tree.job.matrix.root, tree.project.source
+    places = {} if files.within(source, root) else {str(source): f"<root>/{os.path.relpath(source, root)}"}
+    places |= {path: name for name, path in _places(root).items()} | {str(tree.path): f"<artifact>/{FROM_TREE}"}
+    return places | {str(path): f"<artifact>/{name}" for path, name in copied.items()}
+
+
+def _carry(named: Path, tree: Tree, staging: Path, copied: Mapping[Path, str]) -> None:
+    """Copy into the artifact a file or folder of the tree that a test names, such as a generated script."""
+    if named in copied or not files.within(named, tree.path):
+        return
+    left_out = {product.path for product in tree.model.products} - copied.keys()
+    for path in [named] if os.path.isfile(named) else _project_files(named):
+        kept = staging / FROM_TREE / path.relative_to(tree.path)
+        if path in left_out or os.path.lexists(kept):
+            continue
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        if binary := copied.get(path.resolve()):
+            kept.symlink_to(os.path.relpath(staging / binary, kept.parent))
+        else:
+            shutil.copy(path, kept)
+
+
+def _project_files(top: Path) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(top):
+        subfolders[:] = [name for name in subfolders if not _BUILD_SYSTEM.fullmatch(name)]
+        yield from filter(Path.is_file, (Path(folder, name) for name in names if not _BUILD_SYSTEM.fullmatch(name)))
+
+
+def _property(value: object) -> str:
+    return bracket(";".join(str(item).replace(";", "\\;") for item in value) if isinstance(value, list) else str(value))
+
+
+def prepare(artifact: Path, root: Path, tree: Path, scratch: Path, launched: Callable[[list[str]], list[str]]) -> bool:
+    """Write a test file for ctest into `scratch`. Returns False where the artifact has no tests."""
+    if not (artifact / LISTING).exists():
+        return False
+    places = _places(root) | {"<artifact>": str(artifact), "<tree>": str(tree if tree.is_dir() else scratch)}
+    lines = []
+    for test in json.loads((artifact / LISTING).read_bytes()):
+        name, command = bracket(test["name"]), launched(_rewritten(test["command"], places))
+        lines.append(f"add_test({name} {' '.join(map(bracket, command))})")
+        properties = {key: _rewritten(value, places) for key, value in test["properties"].items()}
+        properties.pop("RESOURCE_GROUPS", None)  # they need a file that describes this machine
+        if files.within(folder := properties.get("WORKING_DIRECTORY", ""), scratch):
+            os.makedirs(folder, exist_ok=True)
+        lines += [f"set_tests_properties({name} PROPERTIES {key} {_property(properties[key])})" for key in properties]
+    files.write(scratch / "CTestTestfile.cmake", "\n".join(lines) + "\n")
+    return True

@@ -1,0 +1,103 @@
+"""The driver that compiles with CMake: the project's own, or the one in `modules/` for a list of kernels."""
+
+from __future__ import annotations
+
+import functools
+import os
+from pathlib import Path
+
+from archmatrix.engine.compiled import Compiled
+from archmatrix.engine.drivers.cmake import graph, hipify, kernel_list, outputs, rounds
+from archmatrix.engine.drivers.cmake.configuration import MODULES, Project
+from archmatrix.engine.drivers.cmake.tree import Tree
+from archmatrix.engine.job import Job, left_out_error
+from archmatrix.engine.workspace import Workspace
+from archmatrix.matrix.objects import Unit
+from archmatrix.model import versions
+from archmatrix.model.errors import MachineError, UsageError
+from archmatrix.plan.builds import Build
+from archmatrix.plan.selection import Selection
+from archmatrix.system import signatures
+from archmatrix.toolchain import build_tools
+from archmatrix.toolchain.choose import check_paths
+
+
+def check_machine(workspace: Workspace, build: Build) -> None:
+    backend = build.backend
+    floor = backend.floors.get("cmake")
+    if floor and not versions.meets(found := build_tools.cmake_version(), floor):
+        needed = versions.spell(floor)
+        message = f"backends.{backend.name}.floors.cmake needs {needed}, found {found} at {build_tools.cmake()}"
+        raise MachineError(message, f"Run `pip install 'cmake{needed}'`.")
+    check_paths(backend, str(workspace.tree(build)), str(workspace.matrix.source(backend)))
+
+
+def compile_units(job: Job, selection: Selection, prefixes: list[Path], staging: Path) -> Compiled:
+    check_paths(job.backend, job.toolchain.root)
+    translation = _translate(job, selection)
+    project = _project(job, selection, prefixes)._replace(generated=translation.texts)
+    check = functools.partial(_check_left_out, job, selection) if job.own_project else None
+    with rounds.built(job, project, check) as (tree, generated):
+        if not job.options.no_configure:
+            tree.state.overrides = job.options.layer
+            tree.save()
+        if job.options.configure_only:
+            return Compiled()
+        originals = {kernel_list.as_compiled(job, path): path for path in translation.inputs}
+        return Compiled(
+            commands=[each._replace(source=originals.get(each.source, each.source)) for each in tree.commands],
+            inputs=signatures.take(tree.inputs()) | tree.signatures | translation.inputs,
+            generated=generated,
+            variables=set(tree.state.variables),
+            roles=outputs.copy_to(staging, tree, prefixes),
+            always_runs=job.own_project and not graph.ninja_has_no_work(tree.path),
+        )
+
+
+def _translate(job: Job, selection: Selection) -> hipify.Translation:
+    if not job.backend.hipify:
+        return hipify.Translation({}, {})
+    if not any(unit.sources for unit in selection.units):
+        raise UsageError(
+            f"backends.{job.backend.name}.hipify translates the kernels' sources, and the matrix lists none",
+            "List them under 'kernels'. A project with its own CMakeLists.txt takes them from `include(Archmatrix)`.",
+        )
+    groups = [(job.sources_of(unit), job.include_dirs_of(unit)) for unit in selection.units]
+    return hipify.translate(job, groups)
+
+
+def _project(job: Job, selection: Selection, prefixes: list[Path]) -> Project:
+    owners = {path: unit for unit in selection.units for path in job.sources_of(unit)}
+    languages = {job.backend.language, *(kernel_list.language_of(job, path) for path in owners)}
+    return Project(
+        label="",
+        source=job.matrix.source(job.backend),
+        tree=job.tree,
+        settings=job.settings._replace(variables={**job.settings.variables, **job.extra_variables}),
+        install_prefix=Path("/usr/local"),
+        prefixes=prefixes,
+        kernel_list=kernel_list.render(job, selection.units),
+        languages=[] if job.own_project else sorted(languages),
+        weights={
+            kernel_list.as_compiled(job, path): job.weight(unit.memory_per_job)
+            for path, unit in owners.items()
+            if unit.memory_per_job
+        },
+    )
+
+
+def _check_left_out(job: Job, selection: Selection, tree: Tree) -> None:
+    """Raise if the project's own CMake compiles a kernel that the manifest would say is left out."""
+
+    def files_of(*units: Unit) -> set[str]:
+        return {os.path.realpath(path) for unit in units for path in job.sources_of(unit)}
+
+    compiled = {os.path.realpath(command.source) for command in tree.commands} - files_of(*selection.units)
+    uses_our_list = str(MODULES / "Archmatrix.cmake") in tree.model.scripts
+    for unit, reason in selection.left_out:
+        cannot_tell = not job.matrix.section("kernels")[unit.name].get("sources") and not uses_our_list
+        if cannot_tell or compiled & files_of(unit):
+            raise left_out_error([unit])(
+                f"kernel {unit.name} must be left out, as {reason}, but the project's CMakeLists.txt gives no way to",
+                "Use a toolkit that meets its floor, or let the project take its kernels from `include(Archmatrix)`.",
+            )

@@ -1,0 +1,133 @@
+"""What CMake and Ninja know about a tree: its targets, its compile commands and the files that it reads."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from archmatrix.engine.compiled import Command
+from archmatrix.engine.drivers.cmake.launcher import flags
+from archmatrix.engine.drivers.cmake.launcher.output import SPILL_REPORT
+from archmatrix.system import files, process
+from archmatrix.toolchain import build_tools
+
+_API = ".cmake/api/v1"
+_TRACE = "archmatrix/trace.json"
+TRACE_OPTIONS = ("--trace-expand", "--trace-format=json-v1", f"--trace-redirect={_TRACE}")
+_READ_ONLY = re.compile(r"READ\w*|STRINGS|GLOB\w*|SHA\w+|MD5|TIMESTAMP|SIZE|\w+_PATH")
+_BINARY_KINDS = ("SHARED_LIBRARY", "MODULE_LIBRARY", "STATIC_LIBRARY", "EXECUTABLE")
+
+
+class Product(NamedTuple):
+    path: Path
+    kind: str
+    installed: bool
+
+
+def request_replies(tree: Path) -> None:
+    for name in ("codemodel-v2", "cmakeFiles-v1"):
+        files.write(tree / _API / "query" / name, "")
+
+
+def _absolute(folder: str | Path, path: str) -> str:
+    return os.path.normpath(os.path.join(folder, path))
+
+
+class Model:
+    """CMake's file API. Raises OSError, ValueError or LookupError where the reply is damaged."""
+
+    def __init__(self, tree: Path) -> None:
+        self._reply = tree / _API / "reply"
+        replies = self._read(max(path.name for path in self._reply.glob("index-*.json")))["reply"]
+        codemodel, listing = (self._read(replies[name]["jsonFile"]) for name in ("codemodel-v2", "cmakeFiles-v1"))
+        source, configuration = codemodel["paths"]["source"], codemodel["configurations"][0]
+        own = (
+            entry["path"] for entry in listing["inputs"] if not entry.get("isCMake") and not entry.get("isGenerated")
+        )
+        self.scripts = [
+            path for path in dict.fromkeys(_absolute(source, name) for name in own) if not files.within(path, tree)
+        ]
+        targets = [self._read(target["jsonFile"]) for target in configuration["targets"]]
+        self.products = [
+            Product(tree / target["artifacts"][0]["path"], target["type"], "install" in target)
+            for target in targets
+            if target["type"] in _BINARY_KINDS
+        ]
+        groups = [group for target in targets for group in target.get("compileGroups", [])]
+        self.include_dirs = {entry["path"] for group in groups for entry in group.get("includes", [])}
+        self.has_install_rules = configuration["directories"][0].get("hasInstallRule", False)
+        installers = (
+            rule for folder in configuration["directories"] for rule in self._read(folder["jsonFile"])["installers"]
+        )
+        copied = (
+            path for rule in installers if rule["type"] in ("file", "directory", "fileSet") for path in rule["paths"]
+        )
+        self._installed = [_absolute(source, path if isinstance(path, str) else path["from"]) for path in copied]
+
+    def _read(self, name: str) -> Any:
+        return json.loads((self._reply / name).read_bytes())
+
+    def installed_files(self) -> Iterator[str]:
+        for path in self._installed:
+            yield path
+            yield from (f"{folder}/{name}" for folder, _, names in os.walk(path) for name in names)
+
+
+def _ninja_tool(tree: Path, *arguments: str) -> str:
+    return process.run([build_tools.ninja(), *arguments], cwd=tree).stdout
+
+
+def files_read(tree: Path) -> set[str]:
+    """Return the sources, headers and libraries that the build read from outside the tree."""
+    names = {line[4:] for line in _ninja_tool(tree, "-t", "deps").splitlines() if line.startswith("    ")}
+    names |= set(_ninja_tool(tree, "-t", "inputs", "--no-shell-escape", "all").splitlines())
+    return {path for name in names if not files.within(path := _absolute(tree, name), tree)}
+
+
+def files_generated(tree: Path) -> set[str]:
+    rules = (line.rpartition(": ") for line in _ninja_tool(tree, "-t", "targets", "all").splitlines())
+    return {_absolute(tree, name) for name, _, rule in rules if rule != "phony"}
+
+
+def names_written(tree: Path) -> set[str]:
+    """Return the names of the files that a configure with TRACE_OPTIONS wrote, or handed to a program."""
+    names = set()
+    with open(tree / _TRACE, errors="replace") as trace:
+        for call in map(json.loads, trace):
+            command, words = call.get("cmd", "").lower(), call.get("args", [])
+            if command == "configure_file":  # its output may be a folder
+                names.add(os.path.basename(words[0] if os.path.isdir(words[1]) else words[1]))
+            elif command == "execute_process" or (command == "file" and not _READ_ONLY.fullmatch(words[0])):
+                names.update(map(os.path.basename, words))
+    return names
+
+
+def ninja_has_no_work(tree: Path) -> bool:
+    """Return whether Ninja would do nothing. That is never so for a project with a step that always runs."""
+    return "no work to do" in _ninja_tool(tree, "-n")
+
+
+def finalise_commands(
+    tree: Path, required: dict[str, list[str]], removed: list[str], language: str, hip: flags.HipCompiler
+) -> list[Command]:
+    """Give compile_commands.json the edits that the launcher makes to each line, and return its commands."""
+    path = tree / "compile_commands.json"
+    entries = json.loads(path.read_bytes()) if path.exists() else []
+    commands = []
+    for entry in entries:
+        words = shlex.split(entry["command"].replace("\\$$", "$"))  # CMake leaves its escape for Ninja in
+        on_device = any(pair == ("-x", kind) for pair in itertools.pairwise(words) for kind in ("cu", "hip"))
+        own = language if on_device else "C" if entry["file"].endswith(".c") else "CXX"
+        own, edited = flags.for_hip(own, words, hip)
+        if (final := flags.final(edited, required.get(own, []), removed)) != words:
+            entry["command"] = shlex.join(final)
+        output = Path(entry["directory"], final[final.index("-o") + 1] if "-o" in final else entry.get("output", ""))
+        commands.append(Command(os.path.normpath(entry["file"]), output, final, Path(f"{output}{SPILL_REPORT}")))
+    files.write(path, json.dumps(entries, indent=2, ensure_ascii=False))
+    return commands

@@ -1,0 +1,107 @@
+"""Edits to a compile line. compile_commands.json goes through the same ones."""
+
+from __future__ import annotations
+
+import os
+
+HipCompiler = tuple[str, str | None, list[str]] | None
+"""The HIP compiler, the C++ compiler beside it, and the flags that name the targets. None in other builds."""
+
+# Options that pass the next argument, or a list after `=`, to another compiler.
+_WRAPPERS = (
+    "-Xcompiler",
+    "--compiler-options",
+    "-Xptxas",
+    "-Xarch_host",
+    "-Xarch_device",
+    "-Xclang",
+    "-Xcudafe",
+    "-mllvm",
+)
+_JOINABLE = ("-D", "-U", "-I")
+_STRUCTURAL = ("-x", "-o", "-MT", "-MF", "-c")
+"""No pattern removes these, as the line would be no compile without them."""
+_WITH_VALUE = ("-isystem", "-include", "-gencode", "--generate-code", "-arch", *_STRUCTURAL)
+
+
+def for_host(dialect: str, flags: list[str]) -> list[str]:
+    """Return host flags as a GPU compiler takes them."""
+    if dialect == "nvcc":
+        return ["-Xcompiler=" + flag.replace(",", "\\,").replace(" ", "\\ ") for flag in flags]
+    if dialect == "hip":
+        # Clang refuses -Xarch_host for options that steer the driver; those leave the device's code alone anyway.
+        return [
+            word
+            for flag in flags
+            for word in (["-Xarch_host", flag] if flag[:2] in ("-f", "-m", "-D", "-O", "-g") else [flag])
+        ]
+    return flags
+
+
+def without(arguments: list[str], patterns: list[str]) -> list[str]:
+    if not patterns:
+        return arguments
+    from fnmatch import fnmatchcase  # it brings `re`, which would double the start-up of every compile
+
+    def unwanted(*spellings: str) -> bool:
+        return any(text == pattern or fnmatchcase(text, pattern) for text in spellings for pattern in patterns)
+
+    kept: list[str] = []
+    remaining = iter(arguments)
+    for argument in remaining:
+        option, equals, value = argument.partition("=")
+        if option in _WRAPPERS:
+            value = value if equals else next(remaining, "")
+            inner = [flag for flag in value.split(",") if not unwanted(flag)]
+            if inner and not unwanted(f"{option}={value}", f"{option} {value}"):
+                kept += [f"{option}={','.join(inner)}"] if equals else [option, ",".join(inner)]
+        elif argument in _JOINABLE + _WITH_VALUE:
+            value = next(remaining, "")
+            spellings = (argument + value, f"{argument} {value}", f"{argument}={value}")
+            if argument in _STRUCTURAL or not unwanted(*spellings):
+                kept += [argument, value]
+        elif not (argument.startswith("-") and unwanted(argument)):
+            kept.append(argument)
+    return kept
+
+
+def for_hip(language: str, command: list[str], hip: HipCompiler) -> tuple[str, list[str]]:
+    """Return the language and the line to run, given that CMake takes HIP sources of some projects for C++.
+
+    hipcc is told the target. A line with hip::device's options goes to the HIP compiler, as GCC doesn't know them.
+    """
+    if not hip:
+        return language, command
+    compiler, host_compiler, target_flags = hip
+    if os.path.basename(command[0]) == "hipcc" and language != "C":
+        has_target = any(word.startswith(("--offload-arch", "--amdgpu-target")) for word in command)
+        return "HIP", command if has_target else [command[0], *target_flags, *command[1:]]
+    if "-xhip" in command or "--hip-link" in command or ("-x", "hip") in zip(command, command[1:]):  # noqa: B905, RUF007
+        return "HIP", [compiler, *command[1:]] if command[0] == host_compiler else command
+    return language, command
+
+
+def ensure(arguments: list[str], required: list[str]) -> list[str]:
+    """Return the arguments with the required flags put back.
+
+    A project that sets CMAKE_CXX_FLAGS outright would drop the matrix's flags, and the target with them.
+    """
+    remaining = iter(arguments)
+    return arguments if all(flag in remaining for flag in required) else [*required, *arguments]
+
+
+def final(command: list[str], required: list[str], removed: list[str]) -> list[str]:
+    return [command[0], *ensure(without(command[1:], removed), without(required, removed))]
+
+
+def relative(command: list[str], base: str) -> list[str]:
+    """Return the command with the project's paths made relative, so that objects and cache keys are the same in every
+    checkout.
+    """
+    result = command[:1]
+    for argument in command[1:]:
+        option = next((option for option in ("-I", "-isystem=") if argument.startswith(option)), "")
+        path = argument[len(option) :]
+        inside = base != "/" and f"{path}/".startswith(f"{base}/") and "/../" not in path
+        result.append(option + os.path.relpath(path) if inside else argument)
+    return result

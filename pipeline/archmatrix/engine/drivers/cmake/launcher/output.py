@@ -1,0 +1,52 @@
+"""What the launcher asked the compiler to print, sorted out from what the user should see."""
+
+from __future__ import annotations
+
+import os
+
+SPILL_REPORT = ".ptxas"
+
+
+def take_spill_report(output: bytes, object_file: str) -> bytes:
+    """Move ptxas's report from the output to a file beside the object.
+
+    A compiler cache replays the output, so this works on hits too.
+    """
+    rest = []
+    with open(object_file + SPILL_REPORT, "wb") as report:
+        for line in output.splitlines(keepends=True):
+            if line.startswith(b"ptxas info ") or b" bytes stack frame, " in line:
+                report.write(line)
+            else:
+                rest.append(line)
+    return b"".join(rest)
+
+
+def take_headers(output: bytes, depfile: str) -> bytes:
+    """Move the headers that -H listed from the output to the depfile.
+
+    Clang's depfile comes from the host pass alone, while -H lists the headers of every pass.
+    """
+    rest, headers = [], set()
+    for line in output.splitlines(keepends=True):
+        dots, _, path = line.rstrip(b"\n").partition(b" ")
+        if dots and path and not dots.strip(b"."):
+            headers.add(path.replace(b" ", b"\\ ").replace(b"#", b"\\#").replace(b"$", b"$$"))
+        else:
+            rest.append(line)
+    if os.path.exists(depfile):
+        with open(depfile, "rb") as file:
+            rule = file.read().partition(b"\n\n")[0].rstrip()
+        with open(depfile, "wb") as file:
+            file.write(b" \\\n  ".join([rule, *sorted(headers)]) + b"\n")
+    return b"".join(rest)
+
+
+def with_absolute_paths(output: bytes) -> bytes:
+    """Return the compiler's messages with absolute paths, which editors need, in place of those relative to the tree.
+    """
+    if b"../" not in output:
+        return output
+    import re  # only here, as it would double the start-up of every compile
+
+    return re.sub(rb"(?<![\w/.])(?:\.\./)+", lambda up: os.path.abspath(up[0]).rstrip(b"/") + b"/", output)

@@ -1,0 +1,101 @@
+"""The driver for backends that compile with one command for each source, without CMake."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+
+from archmatrix.engine import layout
+from archmatrix.engine.compiled import Command, Compiled
+from archmatrix.engine.drivers.cmake.launcher import flags
+from archmatrix.engine.inputs import project_files
+from archmatrix.engine.job import Job
+from archmatrix.engine.workspace import Workspace
+from archmatrix.matrix.objects import Unit
+from archmatrix.model import placeholders
+from archmatrix.model.errors import BuildError
+from archmatrix.plan.builds import Build
+from archmatrix.plan.selection import Selection
+from archmatrix.system import files, signatures, threads
+from archmatrix.system.suffixes import HEADER_SUFFIXES
+
+
+def check_machine(workspace: Workspace, build: Build) -> None:
+    """Do nothing: this driver needs only the compiler."""
+
+
+def compile_units(job: Job, selection: Selection, prefixes: list[Path], staging: Path) -> Compiled:
+    planned = _plan(job, selection.units)
+    inputs = signatures.take(_inputs_of(job, planned))
+    _run(job, planned, staging)
+    made = {str(path.relative_to(staging)) for path in (staging / "kernels").rglob("*")}
+    return Compiled([command for _, command in planned], inputs, kernel_files=made)
+
+
+def _command(job: Job, unit: Unit, source: str, output: Path) -> list[str]:
+    spec, settings = job.backend.toolchain, job.settings
+    values = job.values | {"source": source, "output": str(output)}
+    wanted = placeholders.fill_all((*spec.flags, *settings.flags, *unit.flags), values)
+    lists = {
+        "{flags}": wanted,
+        "{includes}": [f"-I{folder}" for folder in job.include_dirs_of(unit)],
+        "{macros}": [f"-D{macro}" for macro in placeholders.fill_all(unit.macros, values)],
+    }
+    template = job.backend.command["run"]
+    template = template if "{flags}" in template else (*template, "{flags}")
+    words = [word for text in template for word in lists.get(text, [placeholders.fill(text, values)])]
+    return [words[0], *flags.without(words[1:], list(settings.remove_flags))]
+
+
+def _plan(job: Job, units: list[Unit]) -> list[tuple[Unit, Command]]:
+    planned, suffix = [], job.backend.command.get("suffix", ".bin")
+    for unit in units:
+        sources = job.sources_of(unit)
+        top = os.path.commonpath(list(map(os.path.dirname, sources))) if sources else ""
+        names = [Path(os.path.relpath(source, top)) for source in sources]
+        stems = [name.with_suffix("") for name in names]
+        for source, name, stem in zip(sources, names, stems, strict=True):
+            output = job.tree / "kernels" / unit.name / f"{stem if stems.count(stem) == 1 else name}{suffix}"
+            planned.append((unit, Command(source, output, _command(job, unit, source, output))))
+    return planned
+
+
+def _inputs_of(job: Job, planned: list[tuple[Unit, Command]]) -> set[str]:
+    """Return the files that the commands may have read.
+
+    These compilers don't say, so anything that looks like a header nearby counts, and any script.
+    """
+    source = job.matrix.source(job.backend)
+    folders = {Path(command.source).parent for _, command in planned}
+    included = {(source / name).resolve() for unit, _ in planned for name in unit.include_dirs}
+    endings = tuple({Path(command.source).suffix or ".h" for _, command in planned} | set(HEADER_SUFFIXES) | {".glsl"})
+    nearby = (path for folder in folders | included for path in project_files.walk(job.matrix, folder))
+    named = (os.path.normpath(job.matrix.root / word) for _, command in planned for word in command.arguments)
+    found = {path for path in nearby if path.endswith(endings)} | set(map(str, folders | included))
+    return found | {path for path in named if os.path.isfile(path) and not files.within(path, job.tree)}
+
+
+def _run(job: Job, planned: list[tuple[Unit, Command]], staging: Path) -> None:
+    layout.empty(job.tree)
+    entries = [
+        {"directory": job.matrix.root, "file": c.source, "output": c.output, "arguments": c.arguments}
+        for _, c in planned
+    ]
+    files.write(job.tree / "compile_commands.json", files.to_json(entries, indent=2))
+    env = job.environment({**job.backend.toolchain.env, **job.settings.env})
+
+    def compile_one(entry: tuple[Unit, Command]) -> None:
+        unit, command = entry
+        command.output.parent.mkdir(parents=True, exist_ok=True)
+        with job.slots(job.weight(unit.memory_per_job)):
+            job.run(f"compiling {files.shown(command.source)}", command.arguments, env, job.matrix.root)
+        if not command.output.is_file() or not command.output.stat().st_size:
+            raise BuildError(
+                f"{command.arguments[0]} exited with 0 but wrote no {files.shown(command.output)}",
+                "Check the command's {output}.",
+            )
+
+    if not job.options.configure_only:
+        threads.each(compile_one, planned, job.budget.jobs)
+        shutil.copytree(job.tree / "kernels", staging / "kernels")

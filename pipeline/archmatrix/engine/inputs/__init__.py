@@ -1,0 +1,1 @@
+"""What a build was made from. This is the only answer to "is it current?"."""

@@ -1,0 +1,63 @@
+"""The portable digest of a build's sources and settings. It is the same in every checkout, and needs no compiler.
+
+Released manifests hold it, so what goes into it for a matrix of theirs must never change.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+
+from archmatrix.engine.inputs import project_files
+from archmatrix.matrix import sources
+from archmatrix.matrix.objects import Matrix
+from archmatrix.model.data import EMPTY, pick
+from archmatrix.plan.builds import Build
+from archmatrix.runtime.manifest import Manifest
+from archmatrix.system import files, signatures
+from archmatrix.system.suffixes import SOURCE_SUFFIXES
+
+_CMAKE_SETTINGS = ("build_type", "preset", "variables", "flags", "host_flags", "link_flags", "remove_flags")
+_BACKEND_KEYS = ("source", "language", "command", "toolchain", "variants", "suffixes", "libraries", "hipify")
+
+
+def of_settings(matrix: Matrix, build: Build) -> str:
+    """Return a hash of all that the matrix says about how this build compiles."""
+    backend = build.backend
+    declared = [matrix.section("backends").get(name, EMPTY) for name in backend.lineage]
+    units = [
+        (unit, [os.path.relpath(path, matrix.root) for path in project_files.unit_files(matrix, backend, unit)])
+        for unit in matrix.units(backend)
+    ]
+    return files.digest(
+        matrix.section("project"),
+        build.targets,
+        build.wanted_versions,
+        pick(build.settings._asdict(), (*_CMAKE_SETTINGS, "env", "audit")),
+        [pick(data, _BACKEND_KEYS) for data in declared],
+        units,
+        project_files.dependencies(matrix, backend),
+        sources.has_own_project(matrix, backend),
+    )
+
+
+def of_sources(matrix: Matrix, build: Build, paths: list[str]) -> str:
+    """Return a hash of the settings and of these files, which are relative to the matrix.
+
+    Where the project's CMake globs, the names of the files that it could find count too.
+    """
+    cmake_files = (matrix.root / path for path in paths if path.endswith(("CMakeLists.txt", ".cmake")))
+    globs = any(re.search(r"(?i)\(\s*GLOB|aux_source_directory", files.read_text(path)) for path in cmake_files)
+    folders = project_files.cmake_folders(matrix, build.backend) if globs else []
+    found = (path for top in folders for path in project_files.walk(matrix, top))
+    names = [os.path.relpath(path, matrix.root) for path in found if path.endswith(SOURCE_SUFFIXES)]
+    contents = {path: signatures.content(matrix.root / path) for path in paths}
+    return files.digest(of_settings(matrix, build), names, contents)
+
+
+def matches(matrix: Matrix, build: Build, manifest: Manifest) -> bool:
+    """Return whether the manifest is of this build, with the sources and settings as they are now."""
+    paths = manifest["sources"]
+    # A manifest may come from another machine, and a path in it could name a pipe or a device here.
+    all_there = all(os.path.isfile(matrix.root / path) for path in paths)
+    return all_there and manifest["source_digest"] == of_sources(matrix, build, paths)

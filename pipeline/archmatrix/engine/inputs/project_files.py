@@ -1,0 +1,73 @@
+"""The files and folders of a project, as far as they can be told from the matrix."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from archmatrix.engine.layout import MARKER
+from archmatrix.matrix import rules, sources
+from archmatrix.matrix.objects import Matrix, Unit
+from archmatrix.model.data import Data
+from archmatrix.model.spec import Backend
+from archmatrix.system import cache, files
+from archmatrix.system.suffixes import SOURCE_SUFFIXES
+
+_NOT_SOURCES = {"CMakeCache.txt", "pyvenv.cfg", "conda-meta", MARKER}
+
+
+def walk(matrix: Matrix, top: Path) -> Iterator[str]:
+    """Yield the files of a source folder, without hidden folders, build trees and environments."""
+    ours = {str(folder) for folder in (*matrix.outputs, cache.root())}
+    for folder, subfolders, names in os.walk(top):
+        if folder != str(top) and (folder in ours or _NOT_SOURCES & {*names, *subfolders}):
+            subfolders.clear()
+            continue
+        subfolders[:] = sorted(
+            name for name in subfolders if name[0] != "." and name not in ("__pycache__", "node_modules")
+        )
+        yield from (f"{folder}/{name}" for name in sorted(names))
+
+
+def globbable(matrix: Matrix, folder: Path) -> list[str]:
+    """Return the files that a glob in the folder's CMake project could find."""
+    return [path for path in walk(matrix, folder) if path.endswith((*SOURCE_SUFFIXES, ".cmake", "CMakeLists.txt"))]
+
+
+def unit_files(matrix: Matrix, backend: Backend, unit: Unit) -> list[str]:
+    folder = matrix.source(backend)
+    return list(dict.fromkeys(path for pattern in unit.sources for path in sources.expand(matrix, folder, pattern)))
+
+
+def dependencies(matrix: Matrix, backend: Backend) -> dict[str, Data]:
+    declared = matrix.section("dependencies")
+    wanted = {
+        name for name, data in declared.items() if set(data.get("backends") or backend.lineage) & set(backend.lineage)
+    }
+    return {name: declared[name] for name in rules.dependency_order(declared) if name in wanted}
+
+
+def cmake_folders(matrix: Matrix, backend: Backend) -> list[Path]:
+    own = [matrix.source(backend)] if sources.has_own_project(matrix, backend) else []
+    return own + [(matrix.root / data["source"]).resolve() for data in dependencies(matrix, backend).values()]
+
+
+def checkout(matrix: Matrix, backend: Backend) -> Path:
+    """Return the folder that moves as one: the repository, or else the one that holds all that the matrix names."""
+    source = matrix.source(backend)
+    named = [matrix.root, source, *cmake_folders(matrix, backend)]
+    for unit in matrix.units(backend):
+        named += [(source / path).resolve() for path in (*unit.sources, *unit.include_dirs) if path.startswith("..")]
+    common = Path(os.path.commonpath(named))
+    return next((folder for folder in (common, *common.parents) if (folder / ".git").exists()), common)
+
+
+def portable(matrix: Matrix, backend: Backend, paths: Iterable[str], foreign: Iterable[str | Path]) -> list[str]:
+    """Return those files of a build that another checkout has too, relative to the matrix."""
+    top = checkout(matrix, backend)
+    elsewhere = [*matrix.outputs, cache.root(), sys.prefix, files.PACKAGE, top / ".git", "/usr", *foreign]
+    elsewhere = [folder for folder in elsewhere if not files.within(matrix.root, folder)]
+    own = (path for path in paths if files.within(path, top) and not files.within(path, *elsewhere))
+    return sorted({os.path.relpath(path, matrix.root) for path in own if os.path.isfile(path)})

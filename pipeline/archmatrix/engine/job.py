@@ -1,0 +1,172 @@
+"""One build in progress: its settings, toolchain and log."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from archmatrix import backends
+from archmatrix.engine import advice, diagnostics
+from archmatrix.engine.budget import Budget
+from archmatrix.engine.inputs import project_files
+from archmatrix.engine.layout import Layout
+from archmatrix.engine.options import Options
+from archmatrix.engine.workspace import Workspace
+from archmatrix.matrix.objects import Matrix, Settings, Unit, size_in_bytes
+from archmatrix.matrix.sources import has_own_project
+from archmatrix.model import placeholders
+from archmatrix.model.errors import BuildError, Error, MachineError, raise_if_disk_full
+from archmatrix.model.spec import Backend
+from archmatrix.plan.builds import Build
+from archmatrix.system import console, files, process
+from archmatrix.system.slots import Slots
+from archmatrix.system.suffixes import HEADER_SUFFIXES
+from archmatrix.toolchain import build_tools, choose
+from archmatrix.toolchain.choose import Toolchain
+
+_NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
+
+
+class StepFailed(BuildError):
+    output = ""
+
+
+def placeholder_values(
+    matrix: Matrix, build: Build, layout: Layout, tree: Path, toolchain: Toolchain | None
+) -> dict[str, str]:
+    return build.backend.scheme.placeholders(build.targets) | {
+        "id": build.id,
+        "backend": build.backend.name,
+        "machine": build.backend.host_machine(build.targets),
+        "python": build_tools.python(),
+        "root": str(matrix.root),
+        "source_dir": str(matrix.source(build.backend)),
+        "build_dir": str(tree),
+        "builtin_dir": str(backends.FOLDER),
+        "artifact": str(layout.artifacts / build.id),
+        **({"compiler": toolchain.compiler, "toolchain_root": toolchain.root} if toolchain else {}),
+    }
+
+
+def left_out_error(units: list[Unit]) -> type[Error]:
+    """Return the kind of error for left-out kernels: an unmet floor is the machine's, the rest the matrix's."""
+    return MachineError if any(unit.floor and not unit.targets for unit in units) else BuildError
+
+
+@dataclass
+class Job:
+    matrix: Matrix
+    build: Build
+    options: Options
+    layout: Layout
+    tree: Path
+    toolchain: Toolchain
+    budget: Budget
+    extra_variables: Mapping[str, str]
+    log: Path
+
+    @classmethod
+    def start(cls, workspace: Workspace, build: Build, log: Path) -> Job:
+        """Choose the build's toolchain, fetching it if need be, and return the job that uses it."""
+        matrix, options = workspace.matrix, workspace.options
+        toolchain = workspace.toolchain or choose.for_build(
+            matrix, build, options.toolchain, may_fetch=options.may_fetch
+        )
+        if not options.quiet:
+            console.say(f"{build.id}: building with {toolchain} ({toolchain.origin})")
+        tree, variables = workspace.tree(build), workspace.extra_variables
+        return cls(matrix, build, options, workspace.layout, tree, toolchain, workspace.budget, variables, log)
+
+    @property
+    def artifact(self) -> Path:
+        return self.layout.artifacts / self.build.id
+
+    @property
+    def audit_mode(self) -> str:
+        return self.settings.audit or ("compatible" if self.own_project else "exact")
+
+    def sources_of(self, unit: Unit) -> list[str]:
+        """Return the unit's files that are compiled, which its headers are not."""
+        paths = project_files.unit_files(self.matrix, self.backend, unit)
+        return [path for path in paths if not path.endswith(HEADER_SUFFIXES)]
+
+    def include_dirs_of(self, unit: Unit) -> list[str]:
+        return [os.path.normpath(self.matrix.source(self.backend) / folder) for folder in unit.include_dirs]
+
+    @cached_property
+    def backend(self) -> Backend:
+        return self.build.backend.specialised(self.build.targets)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return self.build.settings
+
+    @cached_property
+    def values(self) -> dict[str, str]:
+        return placeholder_values(self.matrix, self.build, self.layout, self.tree, self.toolchain)
+
+    @cached_property
+    def own_project(self) -> bool:
+        return has_own_project(self.matrix, self.backend)
+
+    @cached_property
+    def checkout(self) -> Path:
+        return project_files.checkout(self.matrix, self.backend)
+
+    @property
+    def slots_folder(self) -> str:
+        return str(Layout(self.layout.root).private("locks", "slots"))
+
+    def weight(self, memory_per_job: str = "") -> int:
+        return self.budget.weight(size_in_bytes(memory_per_job or self.backend.memory_per_job))
+
+    def slots(self, weight: int = 1) -> Slots:
+        return Slots(self.slots_folder, self.budget.jobs, weight)
+
+    def environment(self, own: Mapping[str, str]) -> dict[str, str]:
+        """Return the environment for the project's tools, without the variables that override detection."""
+        dropped = {*self.backend.target_variables, "DESTDIR", "CMAKE_BUILD_TYPE", "CMAKE_INSTALL_MODE"}
+        ambient = {name: value for name, value in os.environ.items() if name not in dropped}
+        if self.backend.device_code:
+            # Projects call hipcc by name. It comes last, as a fetched toolchain also has a linker of its own.
+            ambient["PATH"] = os.pathsep.join([ambient.get("PATH", os.defpath), f"{self.toolchain.root}/bin"])
+        return ambient | {"NINJA_STATUS": "[%f/%t] "} | placeholders.fill_map(own, self.values)
+
+    def note(self, text: str) -> None:
+        with open(self.log, "a", encoding="utf-8", errors="replace") as log:
+            log.write(f"{text}\n")
+        if self.options.verbose:
+            console.say(f"{self.build.id}: {text}")
+
+    def show(self, activity: str, done: float = 0, total: float | None = None) -> None:
+        if not self.options.quiet:
+            console.progress(self.build.id, activity, done, total)
+
+    def run(self, step: str, command: Sequence[str | Path], env: Mapping[str, str], cwd: Path) -> str:
+        """Run a command, and log it with its output. A failure quotes the part of the output that says why."""
+
+        def on_line(line: str) -> None:
+            self.note(line)
+            if status := _NINJA_STATUS.match(line):
+                self.show(step, int(status[1]), int(status[2]))
+
+        self.show(step)
+        self.note(f"$ {shlex.join(map(str, command))}")
+        result = process.run(command, env=env, cwd=cwd, on_line=on_line)
+        if result.code == 0:
+            return result.output
+        raise_if_disk_full(result.output)
+        detail = diagnostics.excerpt(result.output) or f"{command[0]} {result.describe()}"
+        failure = StepFailed(f"{step} failed:\n{detail}", self.remedy(result.output))
+        failure.output = result.output
+        raise failure
+
+    def remedy(self, output: str) -> str:
+        """Return the fixes that a tool's output points to, and where the log is."""
+        fixes = advice.for_output(self.backend, self.toolchain.recipe, output)
+        return "\n  ".join([*fixes, f"The whole log is in {files.shown(self.log)}"])

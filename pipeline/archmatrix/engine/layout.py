@@ -1,0 +1,97 @@
+"""Where things go. An id starts with a letter or a digit, so the folders that start with `_` are never a build's."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from archmatrix.model.data import Data, pick
+from archmatrix.model.errors import UsageError
+from archmatrix.system import files
+
+MARKER = ".archmatrix"
+
+
+def slug(name: str) -> str:
+    """Return an id as a folder's name. A colon would split a search path, so it becomes `@`, which no id holds."""
+    return name.replace(":", "@")
+
+
+class Layout(NamedTuple):
+    root: Path
+    area: str = ""
+    """Set for builds that must not touch the normal trees and artifacts."""
+
+    @property
+    def build(self) -> Path:
+        return self.root / "build"
+
+    @property
+    def records(self) -> Path:
+        return self.build / "_records"
+
+    @property
+    def artifacts(self) -> Path:
+        return self.build / self.area / "_artifacts" if self.area else self.root / "artifacts"
+
+    def tree(self, name: str) -> Path:
+        return Path(os.path.realpath(self.build / self.area / slug(name)))
+
+    def private(self, topic: str, name: str) -> Path:
+        return Path(os.path.realpath(self.build), self.area, f"_{topic}", slug(name))
+
+
+@dataclass
+class TreeState:
+    """What a build tree was last made from. It is kept in the tree's marker file."""
+
+    origin: str = ""
+    """A hash of all that, when it changes, makes every file of the tree worthless."""
+    settings: str = ""
+    scripts: str = ""
+    cache: str = ""
+    generated: str = ""
+    """Those four are hashes: of our variables, the project's CMake files, CMakeCache.txt, and what it wrote."""
+    variables: list[str] = field(default_factory=list)
+    """The environment variables that the project reads."""
+    compiles: bool = False
+    overrides: Data = field(default_factory=dict)
+    """The command line's settings, for --no-configure."""
+    started: int = 0
+    read: dict[str, str] = field(default_factory=dict)
+    folders: dict[str, str] = field(default_factory=dict)
+    """When the last compile started, and the signatures of the files and header folders that it read."""
+
+    @classmethod
+    def load(cls, tree: Path) -> TreeState:
+        return cls(**pick(files.load_state(tree / MARKER), tuple(cls.__dataclass_fields__)))
+
+    def save(self, tree: Path) -> None:
+        files.save_state(tree / MARKER, vars(self))
+
+
+def claim(tree: Path) -> None:
+    """Mark a folder as ours to empty. One that holds someone else's files is refused."""
+    if (tree / MARKER).exists():
+        return
+    if tree.exists() and any(tree.iterdir()):
+        raise UsageError(
+            f"{files.shown(tree)} holds files that archmatrix did not put there",
+            "Move them, or give another --build-dir.",
+        )
+    tree.mkdir(parents=True, exist_ok=True)
+    (tree / MARKER).touch()
+
+
+def empty(tree: Path) -> None:
+    """Delete all that is in a build tree.
+
+    The marker stays, without its contents, so that a run that is killed half-way can start again.
+    """
+    claim(tree)
+    files.write(tree / MARKER, "")
+    for entry in tree.iterdir():
+        if entry.name != MARKER:
+            files.remove(entry)

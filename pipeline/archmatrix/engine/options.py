@@ -1,0 +1,31 @@
+"""What a user can ask of a build beyond the matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from archmatrix.model.data import EMPTY, Data
+
+
+class Options(NamedTuple):
+    clean: bool = False
+    configure_only: bool = False
+    no_configure: bool = False
+    build_dir: Path | None = None
+    build_type: str = ""
+    defines: Mapping[str, str] = EMPTY
+    jobs: int | None = None
+    toolchain: str = ""
+    verbose: bool = False
+    no_refresh: bool = False
+    may_fetch: bool = True
+    quiet: bool = False
+
+    @property
+    def layer(self) -> Data:
+        """Return the options as the last layer of settings."""
+        return {
+            "cmake": {"variables": dict(self.defines)} | ({"build_type": self.build_type} if self.build_type else {})
+        }

@@ -1,0 +1,27 @@
+"""Runs many builds at once, going on past failures."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from archmatrix.engine.workspace import Outcome, Workspace
+from archmatrix.matrix import loader, sources
+from archmatrix.plan.builds import Build
+from archmatrix.system import threads
+
+
+def build_all(workspace: Workspace, builds: Sequence[Build]) -> list[Outcome]:
+    """Bring each build up to date, and return their outcomes in the same order."""
+    workspace.several_builds = len(builds) > 1
+    builds = [workspace.adjusted(build) for build in builds]
+    seen: dict[str, str] = {}  # builds share most of their inputs
+    outcomes = {build.id: outcome for build in builds if (outcome := workspace.if_up_to_date(build, seen))}
+    if pending := [build for build in builds if build.id not in outcomes]:
+        from archmatrix.engine.build import build_one  # with the binary readers, which a no-op does without
+
+        backends = {build.backend.name: build.backend for build in pending}
+        loader.report(workspace.matrix, sources.check(workspace.matrix, list(backends.values())))
+        assert workspace.budget  # measured once, before the builds take any memory
+        for outcome in threads.each(lambda build: build_one(workspace, build), pending):
+            outcomes[outcome.build.id] = outcome
+    return [outcomes[build.id] for build in builds]

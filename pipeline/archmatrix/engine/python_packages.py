@@ -1,0 +1,16 @@
+"""The CMake variables that depend on which of the matrix's Python packages are installed."""
+
+from __future__ import annotations
+
+from importlib import metadata
+
+from archmatrix.matrix.objects import Matrix
+
+
+def variables_for_absent(matrix: Matrix) -> dict[str, str]:
+    """Return the `when_absent` variables of the packages that this Python lacks."""
+    variables: dict[str, str] = {}
+    for name, data in matrix.section("python_packages").items():
+        if "when_absent" in data and not any(metadata.distributions(name=name)):
+            variables |= data["when_absent"]
+    return variables

@@ -1,0 +1,107 @@
+"""The slow path of `jit`: an ordinary build, whose result is then set aside under a name made from its contents."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+
+from archmatrix.engine.inputs.record import InputRecord, environment
+from archmatrix.engine.options import Options
+from archmatrix.engine.parallel import build_all
+from archmatrix.engine.workspace import Workspace
+from archmatrix.just_in_time import request_matrix, results
+from archmatrix.just_in_time.results import Request
+from archmatrix.model.errors import DamagedError, MachineError, UnavailableError, explaining_os_errors
+from archmatrix.plan.builds import all_builds
+from archmatrix.runtime import manifest as manifests
+from archmatrix.runtime.artifact import Artifact
+from archmatrix.runtime.manifest import Manifest
+from archmatrix.system import files, process, signatures
+from archmatrix.system.locks import locked
+from archmatrix.toolchain import build_tools, choose
+
+
+def build(request: Request, *, download: bool) -> Artifact:
+    try:
+        with explaining_os_errors(), process.supervised():
+            destination = request_matrix.destination(request)
+            with locked(request.folder / "lock"):
+                return results.find(request.folder) or _build(request, destination, download)
+    except UnavailableError:
+        raise
+    except MachineError as error:
+        raise UnavailableError(str(error)) from error
+
+
+def _build(request: Request, destination: request_matrix.Destination, download: bool) -> Artifact:
+    matrix = request_matrix.matrix(request, destination.backend, destination.targets)
+    (only,) = all_builds(matrix)
+    options = Options(quiet=True, may_fetch=download)
+    try:
+        toolchain = choose.for_build(matrix, only, may_fetch=download)
+    except MachineError as error:
+        if download or not only.backend.toolchain.recipes:
+            raise
+        raise UnavailableError(str(error), "With download=True, jit fetches a toolchain itself.") from None
+    if only.backend.toolchain.dialect in ("gnu", "nvcc") and _is_gcc(toolchain.host.cxx or toolchain.compiler):
+        # Otherwise a rebuilt library would take its inline and template statics from the one loaded before it.
+        only = only.with_layer({"cmake": {"host_flags": ("-fno-gnu-unique",)}})
+    workspace = Workspace(matrix, options, toolchain=toolchain)
+    (outcome,) = build_all(workspace, [only])
+    if outcome.error:
+        raise outcome.error
+    built = workspace.input_record(only)
+    assert outcome.manifest and built
+
+    variables = [name for backend in destination.consulted for name in backend.target_variables]
+    variables += [] if request.target else ["ARCHMATRIX_BACKEND"]
+    inputs = _lasting_inputs(request, built, [workspace.layout.build, workspace.layout.artifacts])
+    inputs.env.update(environment(variables))
+    manifest = outcome.manifest.copy()
+    manifest["sources"] = sorted(inputs.hashes)
+    manifest["source_digest"] = files.digest(manifest["source_digest"], inputs.hashes)
+    result = _set_aside(workspace.layout.artifacts / only.id, manifest, request.folder / "results")
+    runtime = [f"{toolchain.root}/{name}" for name in ("lib", "lib64")]
+    results.save(request.folder, result, inputs, destination.consulted, runtime)
+    return Artifact(result, manifest, manifest["targets"][0], runtime)
+
+
+def _is_gcc(compiler: str) -> bool:
+    return "Free Software Foundation" in process.run([compiler, "--version"], timeout=60).output
+
+
+def _lasting_inputs(request: Request, built: InputRecord, outputs: list[Path]) -> InputRecord:
+    """Return a record of just the sources, headers and compilers.
+
+    The tree may be deleted, and the build tools upgraded, with no harm.
+    """
+    ignored: list[str | Path] = [*outputs, files.PACKAGE, build_tools.cmake()]
+    kept = {path: sign for path, sign in built.files.items() if not files.within(path, *ignored)}
+    own: list[str | Path] = [*(os.path.dirname(path) for path in request.paths), *request.include_dirs, request.folder]
+    # With its hash, a file can be touched or installed anew. One that changed since the build must get none.
+    hashes = {
+        path: content
+        for path in kept
+        if files.within(path, *own)
+        and (content := signatures.content(path))
+        and signatures.signature(path) == kept[path]
+    }
+    return built._replace(files=kept, hashes=hashes)
+
+
+def _set_aside(built: Path, manifest: Manifest, folder: Path) -> Path:
+    """Copy the artifact to a folder named after its contents.
+
+    A process that holds an earlier result keeps it, whatever is built later.
+    """
+    result = folder / files.digest(manifest)[:24]
+    try:
+        manifests.verify_files(result, manifests.read(result)["files"])
+    except DamagedError:
+        files.remove(partial := folder / ".new")
+        shutil.copytree(built, partial, symlinks=True)
+        manifests.write(partial, manifest)
+        files.remove(result)
+        partial.rename(result)
+    return result

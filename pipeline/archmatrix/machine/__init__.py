@@ -1,0 +1,1 @@
+"""What this machine's devices and toolchains mean for a matrix."""

@@ -1,0 +1,78 @@
+"""The fields of report.json. docs/report.md describes them."""
+
+from typing import TypedDict
+
+from archmatrix.engine.attempts import UncoveredEntry
+from archmatrix.runtime.manifest import FunctionEntry, ToolchainVersion
+
+FORMAT = 1
+
+
+class Verdict(TypedDict):
+    status: str
+    message: str
+    seconds: float | None
+
+
+class Case(TypedDict):
+    case: str
+    suite: str
+    outcome: str
+    seconds: float
+    message: str
+    kernel: str | None
+
+
+class TestVerdict(Verdict):
+    cases: list[Case]
+    venue: str | None
+
+
+class Cell(TypedDict):
+    """One kernel in one build."""
+
+    state: str
+    reason: str
+
+
+class BuildEntry(TypedDict):
+    id: str
+    backend: str
+    targets: list[str]
+    in_matrix: bool
+    build: Verdict
+    test: TestVerdict
+    toolchain: ToolchainVersion | None
+    source_digest: str | None
+    audit: str | None
+    unverified: list[str]
+    unchecked_budgets: list[str]
+    kernels: dict[str, Cell]
+    functions: list[FunctionEntry]
+
+
+class FloorEntry(Verdict):
+    backend: str
+    floor: str
+    toolchain: ToolchainVersion | None
+    covered: list[str]
+    uncovered: list[UncoveredEntry]
+
+
+class Change(TypedDict):
+    """Something that is worse than in the baseline."""
+
+    where: str
+    what: str
+    before: object
+    now: object
+
+
+class Report(TypedDict):
+    format: int
+    project: str
+    kernels: list[str]
+    counts: dict[str, int]
+    builds: list[BuildEntry]
+    floors: list[FloorEntry]
+    worse: list[Change] | None

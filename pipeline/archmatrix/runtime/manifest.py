@@ -1,0 +1,147 @@
+"""manifest.json, which says what an artifact folder holds. schema/manifest.schema.json describes each field."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, TypedDict, cast
+
+from archmatrix.model.errors import DamagedError
+from archmatrix.model.shapes import misfit
+from archmatrix.system import files
+
+FORMAT = 1
+NAME = "manifest.json"
+
+_LARGEST = 64 << 20
+_REMEDY = "Build or download the artifact again."
+
+
+class ToolchainVersion(TypedDict):
+    name: str
+    version: str | None
+
+
+class ToolchainEntry(ToolchainVersion, total=False):
+    origin: str
+    description: str
+
+
+class _Excluded(TypedDict):
+    kernel: str
+    reason: str
+
+
+class ExcludedEntry(_Excluded, total=False):
+    targets: list[str]
+
+
+class FileEntry(TypedDict):
+    path: str
+    sha256: str
+    role: str
+
+
+class FunctionEntry(TypedDict):
+    name: str
+    target: str
+    kernel: str | None
+    registers: int | None
+    spills: int | None
+    shared_bytes: int | None
+
+
+class _Defaulted(TypedDict):
+    """The fields that a file may lack. Reading fills them in as empty."""
+
+    sources: list[str]
+    needs: list[str]
+    libraries: list[str]
+    unverified: list[str]
+    unchecked_budgets: list[str]
+    precision_flags: list[str]
+    functions: list[FunctionEntry]
+    loaders: dict[str, dict[str, Any]]
+
+
+class _Manifest(_Defaulted):
+    format: int
+    project: str
+    id: str
+    backend: str
+    targets: list[str]
+    profile: str | None
+    toolchain: ToolchainEntry
+    source_digest: str
+    audit: str
+    kernels: list[str]
+    excluded: list[ExcludedEntry]
+    files: list[FileEntry]
+
+
+class Manifest(_Manifest, total=False):
+    machine: str
+
+
+def read_json(path: Path) -> Any:
+    try:
+        if not path.is_file():
+            raise ValueError("there is no such file")
+        if path.stat().st_size > _LARGEST:
+            raise ValueError(f"it is larger than {_LARGEST >> 20} MB")
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise DamagedError(f"{path} cannot be read: {error}", _REMEDY) from None
+
+
+def read(folder: Path) -> Manifest:
+    return checked(read_json(folder / NAME), folder / NAME)
+
+
+def write(folder: Path, manifest: Manifest) -> None:
+    files.write(folder / NAME, files.to_json(manifest, indent=2) + "\n")
+
+
+def is_native(manifest: Manifest) -> bool:
+    """Return whether the artifact's host code, if it has any, is for this machine."""
+    return manifest.get("machine", os.uname().machine) == os.uname().machine
+
+
+def checked(data: Any, path: Path) -> Manifest:
+    if not isinstance(data, dict) or type(data.get("format")) is not int or data["format"] < 1:
+        raise DamagedError(f"{path} is damaged: it has no format number", _REMEDY)
+    if data["format"] > FORMAT:
+        message = f"{path} has manifest format {data['format']}, and this archmatrix reads up to format {FORMAT}"
+        raise DamagedError(message, "Upgrade archmatrix.")
+    filled = {name: empty() for name, empty in _Defaulted.__annotations__.items()} | data
+    if name := misfit(filled, Manifest):
+        raise DamagedError(f"{path} is damaged: '{name}' is missing or has the wrong form", _REMEDY)
+    manifest = cast(Manifest, filled)
+    if not manifest["targets"] or not manifest["files"]:
+        raise DamagedError(f"{path} is damaged: it lists no targets or no files", _REMEDY)
+    if not _is_plain(manifest):
+        raise DamagedError(f"{path} is damaged: it holds text that no path or command can", _REMEDY)
+    return manifest
+
+
+def _is_plain(manifest: Manifest) -> bool:
+    """Return whether the manifest's texts can serve as paths.
+
+    JSON can spell a NUL or half a surrogate pair, and the system's calls raise ValueError for both.
+    """
+    try:
+        return rb"\u0000" not in json.dumps(manifest, ensure_ascii=False).encode(errors="surrogateescape")
+    except (UnicodeError, RecursionError):
+        return False
+
+
+def verify_files(folder: Path, entries: list[FileEntry]) -> None:
+    """Raise unless every listed file is inside the folder and has its hash."""
+    top = os.path.realpath(folder)
+    for entry in entries:
+        name = entry["path"]
+        if os.path.isabs(name) or not files.within(os.path.realpath(folder / name), top):
+            raise DamagedError(f"{folder / NAME} lists {name!r}, which is outside the artifact's folder", _REMEDY)
+        if not os.path.isfile(folder / name):
+            raise DamagedError(f"{folder / name} is missing", _REMEDY)
+        if files.sha256(folder / name) != entry["sha256"]:
+            raise DamagedError(f"{folder / name} does not have the sha256 hash that its manifest gives", _REMEDY)

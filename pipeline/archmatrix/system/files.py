@@ -1,0 +1,96 @@
+"""Hashes and all-or-nothing writes."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shutil
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+PACKAGE = Path(__file__).resolve().parents[1]
+
+
+def sha256(path: str | Path) -> str:
+    state = hashlib.sha256()
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            state.update(block)
+    return state.hexdigest()
+
+
+def _plain(value: object) -> object:
+    return dict(value) if isinstance(value, Mapping) else str(value)
+
+
+def to_json(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, indent=indent, default=_plain)
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, default=_plain, sort_keys=True).encode()).hexdigest()
+
+
+def write(path: Path, text: str) -> None:
+    """Replace a file whole. One that already holds the text keeps its date, so nothing rebuilds for it."""
+    data = text.encode(errors="surrogateescape")
+    if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data:
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_text(path: str | Path, limit: int = 1 << 20) -> str:
+    """Return the start of a small file; empty where it is absent or unreadable."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(limit).decode("utf-8-sig", errors="replace")
+    except OSError:
+        return ""
+
+
+def save_state(path: Path, state: Mapping[str, object]) -> None:
+    """Write something that we can work out again, with a checksum, so that damage reads as absence."""
+    text = to_json(state)
+    write(path, f"{hashlib.sha256(text.encode()).hexdigest()}\n{text}")
+
+
+def load_state(path: Path) -> dict[str, Any]:
+    try:
+        checksum, _, text = path.read_bytes().partition(b"\n")
+    except OSError:
+        return {}
+    return dict(json.loads(text)) if hashlib.sha256(text).hexdigest().encode() == checksum else {}
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder. A link is removed, never followed."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def link(path: Path, target: Path) -> None:
+    """Make `path` a relative symbolic link to `target`, in place of whatever file is there."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.symlink_to(os.path.relpath(target, path.parent))
+
+
+def within(path: str | Path, *folders: str | Path) -> bool:
+    """Return whether the path lies in any of the folders. All must be absolute and normalised."""
+    return f"{path}/".startswith(tuple(f"{str(folder).rstrip('/')}/" for folder in folders))
+
+
+def shown(path: str | Path) -> str:
+    """Return a path as the user would type it here."""
+    return os.path.relpath(path) if within(path, os.getcwd()) else str(path)

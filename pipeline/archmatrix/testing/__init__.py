@@ -1,0 +1,1 @@
+"""A test session: where it can run, its suites, and its coverage."""

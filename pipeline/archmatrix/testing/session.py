@@ -1,0 +1,182 @@
+"""Tests one build's artifact, building it first where it is missing or stale."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from archmatrix.engine import attempts
+from archmatrix.engine.attempts import Attempt, Record
+from archmatrix.engine.inputs import digest
+from archmatrix.engine.inputs.record import SEARCH_VARIABLES
+from archmatrix.engine.job import placeholder_values
+from archmatrix.engine.workspace import Workspace
+from archmatrix.matrix.objects import Matrix
+from archmatrix.model import placeholders
+from archmatrix.model.errors import BuildError, DamagedError, MachineError, UsageError
+from archmatrix.plan.builds import Build
+from archmatrix.runtime import libraries
+from archmatrix.runtime import manifest as manifests
+from archmatrix.runtime.manifest import Manifest
+from archmatrix.system import console, files
+from archmatrix.testing import coverage, location, real_libraries
+from archmatrix.testing.location import Location
+from archmatrix.testing.suites import Case, Suites
+from archmatrix.toolchain.choose import Chooser, Toolchain
+from archmatrix.toolchain.recipes import Needs
+
+_SANITIZER = re.compile(r"lib[at]san\.so")
+
+
+def test(
+    workspace: Workspace, build: Build, pytest_arguments: Sequence[str], rebuild: Callable[[list[Build]], object]
+) -> Record:
+    """Test a build, and return the record of a pass or of a test that could not run here. Raises for a failure."""
+    attempt = Attempt(workspace.layout, "test", build.id, build.backend.name)
+    with attempt.recording_failure():
+        fault = _artifact_fault(workspace, build)
+        if not location.is_set("ARCHMATRIX_NO_BUILD"):
+            if fault or _needs_building_here(workspace, build):
+                rebuild([build])
+        elif fault:
+            remedy = f"Run build-{build.id} on these sources, and bring its artifact here."
+            raise BuildError(f"{fault}, and ARCHMATRIX_NO_BUILD is set", remedy)
+        with workspace.lock(build):
+            return _test(workspace, workspace.adjusted(build), pytest_arguments, attempt)
+
+
+def _artifact_fault(workspace: Workspace, build: Build) -> str | None:
+    """Return why the artifact cannot be trusted, as far as any machine with the sources can tell."""
+    folder = workspace.layout.artifacts / build.id
+    if not (folder / manifests.NAME).exists():
+        return f"{files.shown(folder)} is missing"
+    try:
+        manifest = manifests.read(folder)
+        manifests.verify_files(folder, manifest["files"])
+    except DamagedError as error:
+        return str(error).partition("\n")[0]
+    if not digest.matches(workspace.matrix, workspace.adjusted(build), manifest):
+        return f"{files.shown(folder)} is stale: it does not match the present sources and settings"
+    return None
+
+
+def _needs_building_here(workspace: Workspace, build: Build) -> bool:
+    """Return whether this machine knows of a reason that the sources don't show, such as other CXXFLAGS."""
+    options, record = workspace.options, workspace.input_record(build)
+    if options.clean or options.toolchain or options.build_dir or attempts.last_build_failed(workspace.layout, build):
+        return True
+    if not record:
+        return bool(build.settings.test.get("coverage"))  # its counters land in the build tree
+    # Losing the compiler is no reason to distrust what it built.
+    return os.path.exists(record.compiler) and bool(record.why_stale(ignoring=SEARCH_VARIABLES))
+
+
+def _toolchain_if_named(workspace: Workspace, build: Build, manifest: Manifest) -> Toolchain | None:
+    """Return the toolchain if a placeholder asks where it is. Tests need none otherwise."""
+    settings, emulator = build.settings, build.backend.specialised(build.targets).emulator
+    if re.search(
+        r"\{(toolchain_root|compiler)\}", files.to_json([settings.env, settings.test, settings.launcher, emulator])
+    ):
+        wanted = {"the artifact": f"=={version}"} if (version := manifest["toolchain"]["version"]) else {}
+        needs = Needs.of_build(workspace.matrix, build)._replace(versions=wanted)
+        with suppress(MachineError, UsageError):
+            return Chooser(workspace.matrix, needs).choose(may_fetch=False)
+    return None
+
+
+def _library_folders(matrix: Matrix, build: Build, manifest: Manifest, place: Location) -> list[str]:
+    """Return the folders that the loader needs for the artifact's vendor libraries, and warn of any that is absent."""
+    if manifest.get("machine") != os.uname().machine:
+        return []
+    on_device = place.status == "hardware"
+    fetched = real_libraries.fetch(matrix, build, manifest) if on_device else []
+    found = libraries.runtime_folders(build.backend, manifest["needs"], fetched)
+    # Only a warning, as the tests may bring them, with PyTorch or through a launcher.
+    if on_device and (missing := [name for name, folder in found.items() if not folder]):
+        console.notice(f"warning: {build.id}: {real_libraries.how_to_get(build, manifest, missing)}")
+    return list(dict.fromkeys([*fetched, *filter(None, found.values())]))
+
+
+def _environment(
+    matrix: Matrix, build: Build, manifest: Manifest, base: dict[str, str], place: Location, folder: Path
+) -> dict[str, str]:
+    env = base | dict(place.env)
+    if folders := _library_folders(matrix, build, manifest, place):
+        env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [env.get("LD_LIBRARY_PATH"), *folders]))
+    policy = build.settings.precision.get("tf32")
+    session = {
+        "emulated": place.status == "emulated",
+        "launcher": place.launcher,
+        "excluded": {entry["kernel"]: entry["reason"] for entry in manifest["excluded"] if "targets" not in entry},
+        "tf32": policy and [build.backend.runtime.torch_device, policy],
+    }
+    return env | {"ARCHMATRIX_ARTIFACT": str(folder), "ARCHMATRIX_TEST_SESSION": files.to_json(session)}
+
+
+def _test(workspace: Workspace, build: Build, pytest_arguments: Sequence[str], attempt: Attempt) -> Record:
+    matrix, settings, tree = workspace.matrix, build.settings, workspace.tree(build)
+    folder = workspace.layout.artifacts / build.id
+    attempt.record["manifest"] = manifest = manifests.read(folder)
+    values = placeholder_values(matrix, build, workspace.layout, tree, _toolchain_if_named(workspace, build, manifest))
+    env = {**os.environ, **placeholders.fill_map(settings.env, values)}
+    place = location.find(matrix, build, manifest, values, env)
+    attempt.record["venue"] = place.status
+    if place.status == "not-run":
+        attempt.record["cases"] = []
+        return attempt.finish(place.status, place.about)
+
+    files.remove(scratch := workspace.layout.private("tests", build.id))
+    scratch.mkdir(parents=True)
+    if settings.test.get("coverage"):
+        coverage.reset(tree)
+    env = _environment(matrix, build, manifest, env, place, folder)
+    suites = Suites(matrix.root, folder, scratch, env, place.launcher, manifests.is_native(manifest))
+    cases = suites.ctest(tree) if settings.test.get("ctest", True) else []
+    if paths := placeholders.fill_all(settings.test.get("pytest", ()), values):
+        narrowed = any(_names_a_test(matrix.root, word, paths) for word in pytest_arguments)
+        cases += suites.pytest([*([] if narrowed else paths), *pytest_arguments], _preloaded(manifest))
+    elif pytest_arguments:
+        console.notice(f"note: the matrix has no test.pytest, so nothing takes {' '.join(pytest_arguments)}")
+    cases += [suites.command(placeholders.fill_all(command, values)) for command in settings.test.get("run", ())]
+
+    attempt.record["cases"] = [case.as_entry() for case in cases]
+    tally = _tally(build, cases)
+    if settings.test.get("coverage"):
+        record = workspace.input_record(build)
+        coverage.write(tree, matrix.root, manifest["sources"], record.compiler if record else "")
+    how = "emulated" if place.status == "emulated" else "run on hardware"
+    return attempt.finish(place.status, f"{tally}; {how}, {place.about}")
+
+
+def _preloaded(manifest: Manifest) -> list[str]:
+    """Return the libraries for LD_PRELOAD.
+
+    A sanitizer's library must be loaded before any other, and it must find the C++ library to wrap exceptions.
+    """
+    runtimes = list(filter(_SANITIZER.match, manifest["needs"]))
+    return [*runtimes, "libstdc++.so.6"] if runtimes and manifests.is_native(manifest) else []
+
+
+def _tally(build: Build, cases: Sequence[Case]) -> str:
+    """Return the counts of a run in words. Raises unless some test passed and none failed."""
+    if failed := [case for case in cases if case.outcome == "failed"]:
+        listing = "".join(f"\n    {case.name}: {case.message.partition(chr(10))[0]}" for case in failed[:10])
+        raise BuildError(f"{len(failed)} of {len(cases)} tests failed for {build.id}:{listing}")
+    counts = Counter(case.outcome for case in cases)
+    if not counts["passed"]:
+        remedy = "All were skipped." if cases else "Name some under test.pytest or test.run, or add CTest tests."
+        raise BuildError(f"no test ran for {build.id}", remedy)
+    return f"{counts['passed']} passed and {counts['skipped']} skipped"
+
+
+def _names_a_test(root: Path, word: str, configured: Sequence[str]) -> bool:
+    """Return whether a word after `--` names a file or test.
+
+    That narrows the run, where adding it to the configured paths would not.
+    """
+    path = os.path.normpath(root / word.partition("::")[0])
+    return os.path.exists(path) and any(files.within(path, os.path.normpath(root / top)) for top in configured)

@@ -1,0 +1,116 @@
+"""Runs CTest, pytest and `test.run` commands, and reads their results as one list of cases."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+from xml.etree import ElementTree
+
+from archmatrix.engine.attempts import CaseEntry, redacted
+from archmatrix.engine.drivers.cmake import ctest_listing
+from archmatrix.system import console, files, process
+from archmatrix.toolchain import build_tools
+
+_NO_TESTS_COLLECTED = 5
+
+
+Outcome = Literal["passed", "failed", "skipped"]
+
+
+class Case(NamedTuple):
+    name: str
+    suite: str
+    outcome: Outcome
+    seconds: float = 0.0
+    message: str = ""
+    kernel: str | None = None
+
+    def as_entry(self) -> CaseEntry:
+        name, suite, outcome, seconds, message, kernel = self
+        return CaseEntry(name=name, suite=suite, outcome=outcome, seconds=seconds, message=message, kernel=kernel)
+
+
+@dataclass
+class Suites:
+    root: Path
+    artifact: Path
+    scratch: Path
+    env: Mapping[str, str]
+    launcher: Sequence[str]
+    native: bool
+    """False for another machine's code. Its launcher can't start this machine's Python, CMake or shell."""
+
+    def _launched(self, command: Sequence[str]) -> list[str]:
+        applies = self.native or files.within(os.path.normpath(self.root / command[0]), self.artifact)
+        return [*(self.launcher if applies else ()), *command]
+
+    def _run(self, suite: str, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> process.Result:
+        with console.folded(suite):
+            console.say(f"$ {shlex.join(command)}")
+            return process.run(command, env=env, cwd=cwd, attached=True)
+
+    def _reported(self, suite: str, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> list[Case]:
+        """Run a suite and return the cases in its JUnit report.
+
+        A run that crashes, as under a sanitizer, fails whatever its report says.
+        """
+        result = self._run(suite, command, env, cwd)
+        cases = _read_junit(self.scratch / f"{suite}.xml", suite)
+        if result.code != 0 and not any(case.outcome == "failed" for case in cases):
+            nothing = suite == "pytest" and result.code == _NO_TESTS_COLLECTED
+            ending = "selected no test" if nothing else result.describe()
+            cases.append(Case(suite, suite, "failed", message=f"{suite} {ending}"))
+        return cases
+
+    def ctest(self, tree: Path) -> list[Case]:
+        if not ctest_listing.prepare(self.artifact, self.root, tree, self.scratch, self._launched):
+            return []
+        command = [build_tools.cmake("ctest"), "--output-on-failure", "--output-junit", str(self.scratch / "ctest.xml")]
+        env = dict(self.env)
+        if (
+            self.artifact / ctest_listing.FROM_TREE
+        ).exists():  # to a library opened by a link there, $ORIGIN is not lib/
+            env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [f"{self.artifact}/lib", env.get("LD_LIBRARY_PATH")]))
+        return self._reported("ctest", command, env, self.scratch)
+
+    def pytest(self, arguments: Sequence[str], preload: Sequence[str]) -> list[Case]:
+        env = dict(self.env)
+        options = [f"--junitxml={self.scratch / 'pytest.xml'}"]
+        if preload:
+            env["LD_PRELOAD"] = " ".join([*preload, env.get("LD_PRELOAD", "")]).strip()
+            options.append("--capture=sys")  # a sanitizer ends the process, and a captured report would go with it
+        command = self._launched([sys.executable, "-m", "pytest", *options, *arguments])
+        return self._reported("pytest", command, env, self.root)
+
+    def command(self, words: Sequence[str]) -> Case:
+        started, name = time.monotonic(), shlex.join([os.path.basename(words[0]), *words[1:]])
+        result = self._run(name, self._launched(words), self.env, self.root)
+        hint = ". Give each argument as an item of a list" if result.code is None and " " in words[0] else ""
+        case = Case(redacted(name), "run", "passed", time.monotonic() - started)
+        return case if result.code == 0 else case._replace(outcome="failed", message=f"it {result.describe()}{hint}")
+
+
+def _read_junit(path: Path, suite: str) -> list[Case]:
+    try:
+        elements = list(ElementTree.parse(path).iter("testcase"))
+    except (OSError, ElementTree.ParseError):
+        return []
+    cases = []
+    for element in elements:
+        ending = next((child for child in element if child.tag in ("failure", "error", "skipped")), None)
+        outcome: Outcome = "passed" if ending is None else "failed"
+        if element.get("status") == "disabled" or (ending is not None and ending.tag == "skipped"):
+            outcome = "skipped"
+        message = "" if ending is None else redacted(ending.get("message", ""))[:1000]
+        kernels = [entry.get("value") for entry in element.iter("property") if entry.get("name") == "kernel"]
+        name = redacted("::".join(dict.fromkeys(filter(None, (element.get("classname"), element.get("name"))))))
+        cases += [
+            Case(name, suite, outcome, float(element.get("time") or 0), message, kernel) for kernel in kernels or [None]
+        ]
+    return cases

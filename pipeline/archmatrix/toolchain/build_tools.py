@@ -1,0 +1,47 @@
+"""The programs that drive a build. CMake and Ninja are our own dependencies', without pip's scripts in front."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+import ninja as ninja_package
+
+from archmatrix.model.errors import MachineError
+from archmatrix.system import process
+
+_REMEDY = "Install archmatrix again, with its dependencies."
+
+
+@functools.cache
+def cmake(program: str = "cmake") -> str:
+    spec = importlib.util.find_spec("cmake")
+    if not spec or not spec.origin or not (path := Path(spec.origin).parent / "data" / "bin" / program).exists():
+        raise MachineError("the Python package cmake is not installed", _REMEDY)
+    return str(path)
+
+
+@functools.cache
+def cmake_version() -> str:
+    return process.run([cmake(), "--version"]).stdout.split()[2]
+
+
+@functools.cache
+def python() -> str:
+    """Return one name for this interpreter, whether it was started as python or python3, so that no command line
+    changes.
+    """
+    plain = os.path.join(os.path.dirname(sys.executable), "python")
+    return plain if os.path.realpath(plain) == os.path.realpath(sys.executable) else sys.executable
+
+
+@functools.cache
+def ninja() -> str:
+    if sys.prefix != sys.base_prefix and os.path.exists(path := os.path.join(sys.prefix, "bin", "ninja")):
+        return path
+    if not os.path.exists(path := os.path.join(ninja_package.BIN_DIR, "ninja")):
+        raise MachineError("the Python package ninja has lost its program", _REMEDY)
+    return path
