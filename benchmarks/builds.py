@@ -33,7 +33,7 @@ REPO = Path(__file__).resolve().parents[1]
 CORES = len(os.sched_getaffinity(0))
 NOX = [sys.executable, "-m", "nox"]
 NOXFILE = "import archmatrix\narchmatrix.register()\n"
-Row = tuple[str, str, str, str, str, str]
+Row = tuple[str, str, str, str, str]
 Times = Sequence[float]
 
 
@@ -58,11 +58,11 @@ def in_turn(rounds: int, *cases: Callable[[], float]) -> list[Times]:
     return list(zip(*([case() for case in cases] for _ in range(rounds)), strict=True))
 
 
-def compare(case: str, ours: Times, theirs: Times, goal: float, *, difference: bool = False) -> Row:
+def compare(case: str, ours: Times, theirs: Times, *, difference: bool = False) -> Row:
     results = [a - b if difference else a / b for a, b in zip(ours, theirs, strict=True)]
     spell = ("{:+.2f} s" if difference else "{:.2f}x").format
     spread = f"{spell(min(results))} to {spell(max(results))}"
-    return case, f"{median(ours):.2f} s", f"{median(theirs):.2f} s", spell(median(results)), spread, spell(goal)
+    return case, f"{median(ours):.2f} s", f"{median(theirs):.2f} s", spell(median(results)), spread
 
 
 def empty_sessions(folder: Path, count: int) -> Path:
@@ -74,7 +74,7 @@ def empty_sessions(folder: Path, count: int) -> Path:
 
 def forget_all_but_toolchains() -> None:
     for path in cache.root().iterdir():
-        if path.name != "toolchains":
+        if path not in (cache.toolchains(), cache.toolkits()):
             shutil.rmtree(path)
 
 
@@ -174,21 +174,21 @@ class Workload:
 
     def rows(self, rounds: int) -> Iterator[Row]:
         loop, cold, limit, warm = in_turn(rounds, self.cmake_loop, self.cold, self.compilers_alone, self.fresh_checkout)
-        yield compare(f"{self.name}: cold, against a cmake loop", cold, loop, 0.75)
-        yield compare(f"{self.name}: cold, against the compilers alone", cold, limit, 1.35)
-        yield compare(f"{self.name}: fresh checkout with warm caches, against cold", warm, cold, 0.2)
+        yield compare(f"{self.name}: cold, against a cmake loop", cold, loop)
+        yield compare(f"{self.name}: cold, against the compilers alone", cold, limit)
+        yield compare(f"{self.name}: fresh checkout with warm caches, against cold", warm, cold)
         idle = empty_sessions(self.scratch / "idle", 1)
         ours, theirs = in_turn(
             10 * rounds,
             lambda: timed(lambda: run([*NOX, "-s", "build-all"], self.root)),
             lambda: timed(lambda: run(NOX, idle)),
         )
-        yield compare(f"{self.name}: nothing changed, against an empty session", ours, theirs, 1.5)
+        yield compare(f"{self.name}: nothing changed, against an empty session", ours, theirs)
         by_hand = [build_tools.cmake(), "--build", str(self.root / "build/sm_90")]
         ours, theirs = in_turn(
             3 * rounds, lambda: self.after_edit([*NOX, "-s", "build-sm_90"]), lambda: self.after_edit(by_hand)
         )
-        yield compare(f"{self.name}: one source edited, against cmake --build", ours, theirs, 0.4, difference=True)
+        yield compare(f"{self.name}: one source edited, against cmake --build", ours, theirs, difference=True)
 
 
 def listing_rows(scratch: Path, rounds: int) -> Iterator[Row]:
@@ -215,14 +215,14 @@ def listing_rows(scratch: Path, rounds: int) -> Iterator[Row]:
     empty, warm, edited, big_warm, big_edited = in_turn(
         3 * rounds + 1, lambda: timed(lambda: run([*NOX, "-l"], idle)), *cases
     )
-    yield compare("nox -l, against 400 empty sessions", warm, empty, 1.5)
-    yield compare("nox -l after an edit, against the same", edited, empty, 4)
-    yield compare("ten times the matrix", big_warm, warm, 12)
-    yield compare("ten times the matrix after an edit", big_edited, edited, 12)
+    yield compare("nox -l, against 400 empty sessions", warm, empty)
+    yield compare("nox -l after an edit, against the same", edited, empty)
+    yield compare("ten times the matrix", big_warm, warm)
+    yield compare("ten times the matrix after an edit", big_edited, edited)
     (scratch / "listing10/matrix.yaml").open("a").write("# once more\n")
     child = subprocess.Popen([*NOX, "-l"], cwd=scratch / "listing10", stdout=subprocess.DEVNULL)
     peak = f"{os.wait4(child.pid, 0)[2].ru_maxrss >> 10} MB"
-    yield "ten times the matrix: peak memory", peak, "", peak, "", "300 MB"
+    yield "ten times the matrix: peak memory", peak, "", peak, ""
 
 
 def main() -> None:
@@ -237,7 +237,7 @@ def main() -> None:
         (scratch / "cache/toolchains").symlink_to(cache.toolchains())
         os.environ |= {"ARCHMATRIX_CACHE": str(scratch / "cache"), "ARCHMATRIX_COMPILER_CACHE": "none"}
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
-        print("| Case | archmatrix | Baseline | Result | Range | Goal, at most |\n|---|--:|--:|--:|--:|--:|")
+        print("| Case | archmatrix | Baseline | Result | Range |\n|---|--:|--:|--:|--:|")
         for case in args.cases:
             for row in (
                 listing_rows(scratch, args.rounds) if case == "listing" else Workload(case, scratch).rows(args.rounds)

@@ -63,3 +63,13 @@ class ScratchPython:
 
     def value(self, project, module, expression):
         return self.run(project, "-c", f"import {module}; print({module}.{expression})").stdout.strip()
+
+
+def reporting(*names):
+    """CMake lines that write what the project sees into its tree."""
+    lines = "".join(f"${name}\\n" if name.startswith("ENV{") else f"${{{name}}}\\n" for name in names)
+    return f'file(WRITE "${{CMAKE_BINARY_DIR}}/seen" "{lines}")\n'
+
+
+def seen(project, build=CPU):
+    return (project.root / "build" / build / "seen").read_text().splitlines()

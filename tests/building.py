@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -72,3 +73,13 @@ def installed_cuda(project, version):
     """Puts a real toolkit of this version on PATH, as a user's own would be."""
     root = project.archmatrix("toolchain", "install", "cuda", version).stdout.strip().rpartition(" is in ")[2]
     return project.program("nvcc", f'exec "{root}/bin/nvcc" "$@"')
+
+
+def commands(project, build):
+    return [
+        entry["command"] for entry in json.loads((project.root / "build" / build / "compile_commands.json").read_text())
+    ]
+
+
+def use_cache(project, cache, folder):
+    project.env |= {"ARCHMATRIX_COMPILER_CACHE": cache, "CCACHE_DIR": str(folder / "ccache")}

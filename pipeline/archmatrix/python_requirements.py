@@ -26,9 +26,7 @@ else:
 def requirements(
     path: str | os.PathLike[str] = "matrix.yaml", backend: str | None = None, extras: Sequence[str] = ()
 ) -> list[str]:
-    """Return the requirements of the named or the detected backend, with these extras, as `install_requires` takes
-    them.
-    """
+    """Return what the named or the detected backend requires with these extras, for `install_requires`."""
     matrix = loader.load(path)
     return of(matrix, one_backend(matrix, backend), [extras] if isinstance(extras, str) else extras)
 

@@ -46,9 +46,7 @@ class Build(NamedTuple):
         return self._replace(layers=(*self.layers, layer)).checked()
 
     def checked(self) -> Build:
-        """Return the build, after checking a combination of layers that the matrix doesn't list and the loader has not
-        seen.
-        """
+        """Return the build, once checked: the loader has not seen layers combined as the matrix doesn't list them."""
         if clash := sanitizers_clash(self.settings):
             raise UsageError(*clash)
         return self

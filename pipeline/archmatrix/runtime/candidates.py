@@ -72,8 +72,7 @@ class Candidate(NamedTuple):
 
 
 def read(top: Path) -> tuple[list[Candidate], dict[str, str]]:
-    """Return the artifacts at `top`, which is one or a folder of them, and what is wrong with each that can't be read.
-    """
+    """Return the artifacts at `top`, which is one or a folder of them, and the fault of each unreadable one."""
     if not top.is_dir():
         raise UnavailableError(f"there is no artifacts folder at {top}", "Build first, with `nox -s build`.")
     single = (top / manifests.NAME).exists()

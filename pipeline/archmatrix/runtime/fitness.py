@@ -28,8 +28,7 @@ class Fit(NamedTuple):
 
 
 def look(backend: Backend) -> Findings:
-    """Detect the devices, by asking the driver in this process where the backend has a way to, and its tools otherwise.
-    """
+    """Detect the devices: by asking the driver in this process where the backend can, and its tools otherwise."""
     direct = detect(backend, steps=backend.runtime.detect) if backend.runtime.detect else Findings()
     if direct.devices:
         return direct

@@ -31,9 +31,7 @@ def cmake_version() -> str:
 
 @functools.cache
 def python() -> str:
-    """Return one name for this interpreter, whether it was started as python or python3, so that no command line
-    changes.
-    """
+    """Return one name for this interpreter, started as python or as python3, so that commands stay the same."""
     plain = os.path.join(os.path.dirname(sys.executable), "python")
     return plain if os.path.realpath(plain) == os.path.realpath(sys.executable) else sys.executable
 

@@ -57,10 +57,7 @@ class Configuration(NamedTuple):
 
 
 def bracket(text: str) -> str:
-    """Return a CMake argument that is taken exactly as it stands.
-
-    CMake drops a newline that follows the opening bracket.
-    """
+    """Return a CMake argument that is taken exactly as it stands."""
     fence = "="
     while f"]{fence}" in text:
         fence += "="

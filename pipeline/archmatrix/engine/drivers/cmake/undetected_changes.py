@@ -36,8 +36,7 @@ def remove_damaged(outputs: Iterable[Path]) -> None:
 
 
 def any_backdated(read: Mapping[str, str], started: int) -> bool:
-    """Return whether an input was replaced by an older file since the last compile: restored, moved in, or linked to.
-    """
+    """Return whether an input was replaced by an older file since the last compile: restored, moved or linked."""
     return any(
         signatures.signature(path) != before and 0 < dates(path).mtime < started for path, before in read.items()
     )

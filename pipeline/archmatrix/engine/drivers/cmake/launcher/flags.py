@@ -95,9 +95,7 @@ def final(command: list[str], required: list[str], removed: list[str]) -> list[s
 
 
 def relative(command: list[str], base: str) -> list[str]:
-    """Return the command with the project's paths made relative, so that objects and cache keys are the same in every
-    checkout.
-    """
+    """Make the project's paths relative, so that objects and cache keys are the same in every checkout."""
     result = command[:1]
     for argument in command[1:]:
         option = next((option for option in ("-I", "-isystem=") if argument.startswith(option)), "")

@@ -43,8 +43,7 @@ def take_headers(output: bytes, depfile: str) -> bytes:
 
 
 def with_absolute_paths(output: bytes) -> bytes:
-    """Return the compiler's messages with absolute paths, which editors need, in place of those relative to the tree.
-    """
+    """Return the compiler's messages with absolute paths, which editors need, for those relative to the tree."""
     if b"../" not in output:
         return output
     import re  # only here, as it would double the start-up of every compile

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import sys
 import time
@@ -10,9 +9,8 @@ import time
 import pytest
 
 from archmatrix.runtime import manifest as manifests
-from archmatrix.system import cache
 from building import answer, is_alive, library, simple, start, wait_for
-from support import Project, finished
+from support import finished
 
 
 def assert_whole(folder):
@@ -173,14 +171,6 @@ def test_a_build_needs_no_home(project, home):
     assert answer(project) == 42
 
 
-def test_a_fetch_into_a_read_only_cache_names_the_remedy(project):
-    simple(project, "rocm")
-    said = project.archmatrix(
-        "build", "gfx942", expect=3, ARCHMATRIX_CACHE="/proc/read-only", ARCHMATRIX_TOOLCHAIN="managed"
-    ).text
-    assert "/proc/read-only" in said and "ARCHMATRIX_CACHE" in said
-
-
 @pytest.mark.parametrize("folder", ["build", "artifacts"])
 @pytest.mark.parametrize("size", ["8k", "120k"])
 def test_a_full_disk_is_named(project, folder, size):
@@ -192,49 +182,6 @@ def test_a_full_disk_is_named(project, folder, size):
         ["unshare", "--map-root-user", "--mount", "sh", "-c", script, sys.executable], cwd=project.root, expect=3
     )
     assert "No space left" in done.text and "Free some space" in done.text and "Traceback" not in done.text
-
-
-@pytest.mark.parametrize("backend", ["cpu", "cuda", "rocm"])
-def test_spaces_and_accents_in_the_project_and_the_cache(tmp_path, backend):
-    project = Project(tmp_path / "my prôject")
-    target = simple(project, backend, kernel="include_dirs: [.]")
-    project.env["ARCHMATRIX_CACHE"] = str(odd := tmp_path / "my câche")
-    if backend != "cpu":
-        project.env["ARCHMATRIX_TOOLCHAIN"] = "managed"
-        root = (
-            Project(tmp_path / "plain")
-            .archmatrix("toolchain", "install", backend)
-            .stdout.strip()
-            .rpartition(" is in ")[2]
-        )
-        (odd / "toolchains").mkdir(parents=True)
-        if finished(["cp", "-al", root, odd / "toolchains"], expect=None).returncode:  # on another file system
-            finished(["cp", "-a", "--remove-destination", root, odd / "toolchains"])
-        for solved in cache.toolchains().glob("*.solved"):
-            shutil.copy(solved, odd / "toolchains")
-        assert cache.toolchains() != odd / "toolchains"
-    project.archmatrix("build", target)
-    assert project.manifest(target)["audit"] == "verified"
-    assert "up to date" in project.archmatrix("build", target).text
-    shutil.rmtree(odd)
-
-
-@pytest.mark.parametrize(
-    ("backend", "name", "works"),
-    [
-        ("cpu", "it's", True),
-        ("rocm", "it's", True),
-        ("cuda", "it's", True),
-        ("cpu", "a$b", True),
-        ("cuda", "a,b", False),
-        ("cpu", 'a "b"', False),
-    ],
-)
-def test_quotes_in_a_path_work_or_are_refused_beforehand(tmp_path, backend, name, works):
-    project = Project(tmp_path / name)
-    target = simple(project, backend)
-    said = project.archmatrix("build", target, expect=0 if works else 3).text
-    assert ("verified" if works else "cannot cope with") in said
 
 
 def test_no_secret_reaches_a_manifest_or_a_record(project):

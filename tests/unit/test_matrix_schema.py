@@ -140,3 +140,7 @@ def test_whatever_the_loader_keeps_jsonschema_accepts_and_the_model_takes(path, 
     matrix = assemble(FILE, frozen(document.data), loader.builtin(), problems)
     assert all(document.locate(problem).line == 1 for problem in [*problems, *checks.check(matrix)])
     assert all(build.settings for build in all_builds(matrix))
+
+
+def test_the_command_prints_the_schema(project):
+    assert project.archmatrix("schema").stdout.strip() == (REPO / "schema/matrix.schema.json").read_text().strip()

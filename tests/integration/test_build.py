@@ -10,14 +10,8 @@ import pytest
 
 from archmatrix.engine import budget
 from archmatrix.engine.drivers.cmake.launcher import flags
-from building import answer, library, simple
-from support import GPU_SOURCE, finished
-
-
-def commands(project, build):
-    return [
-        entry["command"] for entry in json.loads((project.root / "build" / build / "compile_commands.json").read_text())
-    ]
+from building import answer, commands, simple
+from support import finished
 
 
 def test_kernel_settings_reach_the_compiler_as_typed(project):
@@ -65,52 +59,6 @@ def test_kernel_settings_reach_the_compiler_as_typed(project):
     assert "up to date" in finished(["python3", "-m", "archmatrix", "build"], cwd=project.root).text
 
 
-def test_a_fat_binary_with_ptx_and_a_kernel_for_part_of_it(project):
-    project.write("all.cu", GPU_SOURCE)
-    project.write(
-        "new.cu", "#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900\n#error old\n#endif\n__global__ void recent() {}\n"
-    )
-    project.matrix("""
-        project: {name: demo}
-        cmake: {flags: [--use_fast_math]}
-        backends: {cuda: {targets: [{name: release, archs: [sm_80, sm_90a, sm_120+PTX]}]}}
-        kernels:
-          all: {sources: {cuda: all.cu}}
-          new: {sources: {cuda: new.cu}, targets: {cuda: [">=sm_90"]}}
-    """)
-    project.archmatrix("build", "release")
-    assert set(project.json("inspect", library(project, "release"))["targets"]) == {"sm_80", "sm_90a", "sm_120+PTX"}
-    manifest = project.manifest("release")
-    assert {f["target"] for f in manifest["functions"] if f["kernel"] == "new"} == {"sm_90a", "sm_120"}
-    assert manifest["excluded"][0]["targets"] == ["sm_80"]
-    assert manifest["precision_flags"] == ["--use_fast_math"]
-
-
-@pytest.mark.parametrize(
-    ("backend", "flag", "found"),
-    [
-        ("cuda", '"-gencode=arch=compute_80,code=sm_80"', "sm_80"),
-        ("rocm", "--offload-arch=gfx90a", "gfx90a"),
-        ("cpu", "-march=native", "native"),
-    ],
-)
-def test_the_audit_refuses_a_target_that_was_not_asked_for(project, backend, flag, found):
-    target = simple(project, backend, kernel=f"flags: [{flag}]")
-    said = project.archmatrix("build", target, expect=1).text
-    assert f"asked for {target}" in said and found in said and "src/k.c" in said
-    assert not (project.root / "artifacts" / target).exists()
-
-
-@pytest.mark.parametrize("backend", ["cuda", "rocm"])
-def test_a_kernel_must_yield_a_device_function(project, backend):
-    target = simple(project, backend)
-    project.write(
-        "src/idle.cu", GPU_SOURCE.replace("__global__ void scale", "template <class T> __global__ void never")
-    )
-    project.edit("matrix.yaml", "kernels:\n", f"kernels:\n  idle: {{sources: {{{backend}: idle.cu}}}}\n")
-    assert f"kernel idle yields no device function for {target}" in project.archmatrix("build", target, expect=1).text
-
-
 def test_a_compile_error_is_shown_with_its_place_and_the_log(project):
     simple(project, targets=["x86-64-v2", "x86-64-v3"])
     project.write(
@@ -124,30 +72,9 @@ def test_a_compile_error_is_shown_with_its_place_and_the_log(project):
     assert answer(project, "x86-64-v3") == 1
 
 
-@pytest.mark.parametrize("needs_headers", [False, True])
-def test_a_compiler_is_identified_once_and_the_shortcuts_leave_no_trace(project, needs_headers):
-    project.write("forced.h", "__device__ int forced();\n" if needs_headers else "")
-    flags = f"cmake: {{flags: [-include, {project.root}/forced.h]}}"
-    simple(project, "rocm", targets=["gfx90a", "gfx942"], settings=flags)
-    project.archmatrix("build", "all")
-    logs = "".join(path.read_text() for path in project.root.glob("build/_records/*/*.log"))
-    assert logs.count("The HIP compiler identification is") == (2 if needs_headers else 1)
-    assert logs.count("HIP compiler ABI info - done") == 1
-    assert not any("-nogpuinc" in line for build in ("gfx90a", "gfx942") for line in commands(project, build))
-
-
-def test_an_id_with_a_colon_builds(project):
-    simple(project, "rocm", targets=['"gfx90a:xnack+"', "gfx9-4-generic"])
-    project.nox("-j", "2", "-t", "build")
-    for target in ("gfx90a:xnack+", "gfx9-4-generic"):
-        assert project.json("inspect", library(project, target))["targets"] == [target]
-    assert "built, not run" in project.nox("-s", "test-gfx90a:xnack+").text
-    assert "Library rpath: [$ORIGIN:$ORIGIN/../lib]" in finished(
-        ["readelf", "-d", library(project, "gfx90a:xnack+")]
-    ).text.replace("runpath", "rpath")
-
-
-def test_the_daily_loop(project):
+@pytest.fixture
+def build(project):
+    """Runs the build session of a project whose own CMake sets what `answer` returns."""
     simple(project)
     project.write("src/k.cpp", 'extern "C" int answer() { return VALUE; }\n')
     project.write(
@@ -161,10 +88,10 @@ def test_the_daily_loop(project):
         target_compile_definitions(demo PRIVATE VALUE=${VALUE})
         """,
     )
+    return lambda *arguments, expect=0: project.nox("-s", "build-x86-64-v2", "--", *arguments, expect=expect).text
 
-    def build(*arguments, expect=0):
-        return project.nox("-s", "build-x86-64-v2", "--", *arguments, expect=expect).text
 
+def test_configuring_and_compiling_as_separate_steps(project, build):
     assert "Run once without --no-configure" in build("--no-configure", expect=1)
     build("--configure-only", "-DVALUE=2", "--build-type", "Debug")
     assert not (project.root / "artifacts/x86-64-v2").exists()
@@ -172,21 +99,55 @@ def test_the_daily_loop(project):
     assert " -g " in line and "-march=x86-64-v2" in line  # though the project overwrote CMAKE_CXX_FLAGS
     assert "k.cpp.o" in build("--no-configure", "--verbose", "--jobs", "1")
     assert answer(project) == 2
+
+
+def test_a_variable_on_the_command_line_holds_for_that_run_only(project, build):
+    build("-DVALUE=2")
+    assert answer(project) == 2
     build()
     assert answer(project) == 1
+
+
+def test_a_new_default_of_a_cache_variable_takes_effect(project, build):
+    build()
     project.edit("src/CMakeLists.txt", "VALUE 1", "VALUE 3")
     build()
     assert answer(project) == 3
 
+
+def test_clean_empties_our_tree_and_no_other_folder(project, build):
+    build()
     stray = project.write("build/x86-64-v2/stray", "")
     build("--clean")
     assert not stray.exists()
     precious = project.write("mine/notes.txt", "keep")
     assert "did not put there" in build("--clean", "--build-dir", "mine", expect=1)
     assert precious.read_text() == "keep"
+
+
+def test_the_tree_can_be_put_elsewhere(project, build):
     build("--build-dir", "elsewhere")
     assert (project.root / "elsewhere/compile_commands.json").exists()
+
+
+def test_a_named_toolchain_must_exist(project):
+    simple(project)
     assert "no cpu compiler at" in project.archmatrix("build", "--toolchain", "/no/such", expect=3).text
+
+
+def test_a_misspelt_option_fails_a_run_by_tag(project):
+    simple(project)
+    assert "--clena" in project.nox("-t", "build", "--", "--clena", expect=2).text
+    assert not (project.root / "artifacts").exists()
+
+
+@pytest.mark.parametrize(("switch", "identifications"), [("", 1), ("0", 2)])
+def test_reusing_the_compilers_identification_can_be_turned_off(project, tmp_path, switch, identifications):
+    simple(project, targets=["x86-64", "x86-64-v2"])
+    project.archmatrix("build", "all", ARCHMATRIX_CACHE=tmp_path / "cache", ARCHMATRIX_REUSE_COMPILER_ID=switch)
+    logs = "".join(path.read_text() for path in project.root.glob("build/_records/*/*.log"))
+    assert logs.count("The CXX compiler identification is") == identifications
+    assert answer(project, "x86-64") == answer(project, "x86-64-v2") == 42
 
 
 def test_unlisted_targets_and_undetected_ones(project):

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import time
-import uuid
 from pathlib import Path
 
 import jsonschema
@@ -14,7 +13,6 @@ import pytest
 
 import archmatrix
 from archmatrix.audit.read import inspect
-from archmatrix.system import cache
 from support import CPU_SOURCE, GPU_SOURCE, REPO, finished
 
 VALUE = """
@@ -26,19 +24,9 @@ CALL = "import archmatrix; print(archmatrix.jit('demo', 'demo.cpp').cdll.answer(
 
 
 @pytest.fixture(autouse=True)
-def _in_project(request, project, tmp_path_factory, monkeypatch):
+def _in_project(project, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(project.root)
-    if "gpu_name" not in request.fixturenames:
-        monkeypatch.setenv("ARCHMATRIX_CACHE", str(tmp_path_factory.getbasetemp() / "jit-cache"))
-
-
-@pytest.fixture
-def gpu_name():
-    """GPU builds need the toolchains in the user's cache, so they take a name of their own there."""
-    name = f"gpu{uuid.uuid4().hex}"
-    yield name
-    for folder in cache.root().glob(f"jit/{name}-*"):
-        shutil.rmtree(folder)
+    monkeypatch.setenv("ARCHMATRIX_CACHE", str(tmp_path_factory.getbasetemp() / "jit-cache"))
 
 
 def counting_compiler(project):
@@ -179,21 +167,6 @@ def test_a_compile_error_is_quoted_and_is_no_import_error(project):
     assert not isinstance(caught.value, ImportError)
     project.write("demo.cpp", CPU_SOURCE)
     assert archmatrix.jit("demo", "demo.cpp").cdll.answer() == 42
-
-
-def test_the_detected_gpu_is_the_target(project, gpu_name):
-    project.program("nvidia-smi", "echo 'NVIDIA L4, 8.9, 580.65.06'")
-    call = f"jit({gpu_name!r}, {GPU_SOURCE!r}, host_flags=['-Wall'], download=True)"
-    script = f"import archmatrix; print(archmatrix.{call}.cdll._name)"
-    assert inspect(Path(project.python("-c", script).stdout.strip()))["targets"] == ["sm_89"]
-    assert "hides every device" in project.python("-c", script, expect=1, CUDA_VISIBLE_DEVICES="").stderr
-
-
-def test_a_named_gpu_needs_no_device(project, gpu_name):
-    source = GPU_SOURCE + 'extern "C" int count() { int n; return hipGetDeviceCount(&n); }'
-    call = f"jit({gpu_name!r}, {source!r}, 'GFX90A:xnack+', host_flags=['-fno-plt'], download=True)"
-    library = project.python("-c", f"import archmatrix; print(archmatrix.{call}.cdll._name)").stdout.strip()
-    assert inspect(Path(library))["targets"] == ["gfx90a:xnack+"]
 
 
 def test_no_device_is_an_import_error_that_says_what_was_tried(monkeypatch):

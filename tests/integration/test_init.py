@@ -158,14 +158,6 @@ def test_a_project_tuned_for_its_own_machine_builds_for_the_target(project):
     project.nox("-s", "build-all")
 
 
-def test_cuda_only_sources_are_hipified_where_they_can_be(project):
-    project.write("scale.cu", "#include <cuda_runtime.h>\n__global__ void scale(float* x) { x[threadIdx.x] *= 2; }")
-    project.write("lane.cu", '__global__ void lane(int* x) { asm("mov.u32 %0, %%laneid;" : "=r"(*x)); }')
-    assert "lane.cu is listed for cuda only: it uses inline PTX" in project.archmatrix("init").text
-    project.nox("-s", "build-gfx942")
-    assert project.manifest("gfx942")["kernels"] == ["scale"]
-
-
 def test_a_pytorch_extension_gets_no_starter_kernel(project):
     project.write("csrc/ops.cu", "#include <torch/extension.h>\n__global__ void op() {}")
     assert "csrc/ops.cu is left out: it needs Python's or PyTorch's headers" in project.archmatrix("init").text

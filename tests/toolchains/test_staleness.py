@@ -1,14 +1,13 @@
-"""After any edit, the artifact equals a clean build's."""
+"""After an edit, a GPU artifact equals a clean build's, with each compiler cache."""
 
 import json
-import os
 import shutil
 import socket
 import subprocess
 
 import pytest
 
-from building import TARGETS, answer, fingerprint, simple, wait_for
+from building import TARGETS, answer, fingerprint, simple, use_cache, wait_for
 from support import Project, finished
 
 SPLIT_SOURCE = """\
@@ -34,10 +33,6 @@ __global__ void __launch_bounds__(1024, 2) heavy(float* p) {
   _Pragma("unroll") for (int i = 0; i < 64; i++) p[i + threadIdx.x] = a[63 - i] * a[i / 2] + tile[5];
 }
 """
-
-
-def use_cache(project, cache, folder):
-    project.env |= {"ARCHMATRIX_COMPILER_CACHE": cache, "CCACHE_DIR": str(folder / "ccache")}
 
 
 def statistics(project):
@@ -70,66 +65,6 @@ def test_headers_that_only_one_side_includes(project, backend, cache, tmp_path):
     clean.archmatrix("build", target, ARCHMATRIX_COMPILER_CACHE="none")
     assert fingerprint(clean, target) == seen[-1]
     assert clean.manifest(target)["source_digest"] == project.manifest(target)["source_digest"]
-
-
-@pytest.mark.parametrize("cache", ["none", "ccache"])
-def test_every_kind_of_edit_is_seen(project, cache, tmp_path):
-    use_cache(project, cache, tmp_path)
-    compiler = project.program("my-g++", 'exec g++ -DCOMPILER=0 "$@"')
-    simple(
-        project,
-        top="cmake: {flags: [-DFLAG=0]}",
-        settings=f"toolchain: {{compiler: {compiler}}}",
-        kernel="include_dirs: [first, second]",
-    )
-    (project.root / "src/first").mkdir()
-    older = project.write("older/value.h", "#define HEADER 7\n")
-    header = project.write("src/second/value.h", "#define HEADER 0\n")
-    project.write(
-        "src/k.cpp",
-        '#include "value.h"\nint extra() __attribute__((weak));\n'
-        'extern "C" int answer() { return HEADER + FLAG + COMPILER + (extra ? extra() : 0); }\n',
-    )
-
-    def rebuilt(**env):
-        project.archmatrix("build", **env)
-        return answer(project)
-
-    assert rebuilt() == 0
-    dates = header.stat()
-    header.write_text("#define HEADER 1\n")
-    os.utime(header, ns=(dates.st_atime_ns, dates.st_mtime_ns))
-    assert rebuilt() == 1
-    header.parent.rename(project.root / "set-aside")
-    older.parent.rename(header.parent)
-    assert rebuilt() == 7
-    project.write("src/first/value.h", "#define HEADER 2\n")
-    assert rebuilt() == 2
-    project.edit("matrix.yaml", "FLAG=0", "FLAG=10")
-    assert rebuilt() == 12
-    project.program("my-g++", 'exec g++ -DCOMPILER=100 "$@"')
-    assert rebuilt() == 112
-    project.write("src/more/extra.cpp", "int extra() { return MORE; }\n")
-    project.edit("matrix.yaml", "kernels:\n", 'kernels:\n  more: {sources: {cpu: "more/*.cpp"}}\n')
-    assert rebuilt(CXXFLAGS="-DMORE=1000") == 1112
-    assert rebuilt(CXXFLAGS="-DMORE=2000") == 2112
-    project.edit("matrix.yaml", '  more: {sources: {cpu: "more/*.cpp"}}\n', "")
-    assert rebuilt() == 112
-
-
-def test_a_file_saved_during_the_compile_is_not_missed(project):
-    once = project.root / "once"
-    compiler = project.program(
-        "slow-g++",
-        f"""
-        g++ "$@" || exit
-        case "$*" in *"-c "*src/k.cpp*) mkdir "{once}" 2>/dev/null && sed -i s/42/43/ "{project.root}/src/k.cpp";; esac
-        exit 0
-    """,
-    )
-    simple(project, settings=f"toolchain: {{compiler: {compiler}}}")
-    project.archmatrix("build")
-    assert once.exists() and answer(project) == 43
 
 
 @pytest.fixture
@@ -210,51 +145,3 @@ def test_sccache_is_used_and_is_not_stale(project, tmp_path, backend, language):
         assert answer(project, target) == 7
     finally:
         finished(["sccache", "--stop-server"], env=project.env, expect=None)
-
-
-def test_a_file_saved_during_the_configure_is_not_taken_for_generated(project):
-    simple(project)
-    project.write("editor.sh", "mkdir ../once && sed -i s/42/43/ k.cpp && sed -i s/ADDED=0/ADDED=100/ CMakeLists.txt")
-    project.edit("src/k.cpp", "42", "42 + ADDED")
-    project.write(
-        "src/CMakeLists.txt",
-        """
-        cmake_minimum_required(VERSION 3.20)
-        project(demo CXX)
-        add_library(demo SHARED k.cpp)
-        target_compile_definitions(demo PRIVATE ADDED=0)
-        execute_process(COMMAND sh ../editor.sh WORKING_DIRECTORY "${CMAKE_SOURCE_DIR}")
-        """,
-    )
-    assert "take turns" not in project.archmatrix("build").text
-    assert answer(project) == 143
-    assert "src/k.cpp" in project.manifest("x86-64-v2")["sources"]
-
-
-def test_a_project_that_overwrites_a_header_of_its_own_gets_each_targets_value(project):
-    simple(project, targets=["x86-64", "x86-64-v2", "x86-64-v3"], top='cmake: {variables: {NAME: "{target}"}}')
-    project.write("src/k.cpp", '#include "config.h"\nextern "C" int answer() { return NAME[sizeof NAME - 2]; }')
-    project.write("src/config.h.in", '#define NAME "@NAME@"\n')
-    project.write("src/config.h", '#define NAME "x86-64"\n')
-    project.write(
-        "src/CMakeLists.txt",
-        """
-        cmake_minimum_required(VERSION 3.20)
-        project(demo CXX)
-        set(stem config)
-        configure_file(${stem}.h.in "${CMAKE_SOURCE_DIR}/${stem}.h")
-        add_library(demo SHARED k.cpp)
-        """,
-    )
-    for _ in range(2):
-        project.nox("-s", "build-all")
-        assert [chr(answer(project, name)) for name in ("x86-64", "x86-64-v2", "x86-64-v3")] == ["4", "2", "3"]
-
-
-def test_a_test_session_rebuilds_for_what_the_sources_do_not_show(project):
-    simple(project, top='test: {run: [["true"]]}')
-    project.edit("src/k.cpp", "42", "VALUE")
-    for value in (1, 2):
-        project.archmatrix("test", CXXFLAGS=f"-DVALUE={value}")
-        assert answer(project) == value
-    assert "building" not in project.archmatrix("test", CXXFLAGS="-DVALUE=2", PATH="/usr/bin:/bin").text

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from archmatrix import backends
 from archmatrix.matrix import loader
 from archmatrix.model.errors import UsageError
-from archmatrix.runtime.probe import amd, ascend, intel, neuron, nvidia, queries
+from archmatrix.runtime.probe import amd, ascend, cpu, intel, neuron, nvidia, queries
 from archmatrix.runtime.probe.detect import detect, from_environment
 from archmatrix.runtime.probe.findings import Device, Machine
 from archmatrix.runtime.probe.visibility import visible
@@ -374,3 +374,8 @@ def test_parsers_take_any_damage_and_never_multiply_devices(sample, start, lengt
     assert len(devices) + len(ascend.parse_info(text)[0]) <= text.count("\n") + 1
     assert amd.parse_node(text) is None and ascend.parse_board(text) is None
     assert set(visible(devices, junk)) <= set(devices)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs an x86-64 CPU")
+def test_the_kernels_list_of_features_gives_the_level_that_glibc_does():
+    assert cpu._from_cpuinfo() == cpu._from_glibc()

@@ -84,7 +84,11 @@ def test_the_same_suite_passes_under_emulation(example, target):
     assert_suite_passed(done)
     assert "emulated" in done.text
     # SPIR-V holds no count of spills. All else must have been read back.
-    assert all("budget" in reason for reason in example.manifest(target).get("unverified", []))
+    manifest = example.manifest(target)
+    assert not manifest.get("unverified")
+    unchecked = manifest.get("unchecked_budgets", [])
+    assert bool(unchecked) == (target == "spir64")
+    assert all("spills" in reason for reason in unchecked)
 
 
 def test_the_narrow_vectors_pass_under_asan(example):

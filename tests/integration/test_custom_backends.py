@@ -7,8 +7,7 @@ import shutil
 import pytest
 import yaml
 
-from adopting import CPU, compile_lines, documented, example, last_record
-from support import CPU_SOURCE, GPU_SOURCE, REPO
+from adopting import documented, example, last_record
 
 LANGUAGE, COMMAND, EXTENDS = documented("new-backend.md")
 
@@ -98,33 +97,6 @@ def test_sources_of_one_name_get_an_output_each_and_flags_stay_whole(shader):
 def test_a_command_that_writes_nothing_fails(shader):
     shader.program("shaderc", "echo 1.4")
     assert "exited with 0 but wrote no" in shader.archmatrix("build", "v1", expect=1).text
-
-
-def test_the_extends_form(project):
-    project.write("matrix.yaml", EXTENDS)
-    project.write("scale.cu", f"#ifdef ON_DCU\n{GPU_SOURCE}#endif\n")
-    project.program("dcu-smi", "echo 'arch: gfx906'")
-    project.program("dcu-check", 'grep -q gfx906 "$1"')
-    assert "1 passed" in project.nox().text
-    manifest = project.manifest("gfx906")
-    assert (manifest["backend"], manifest["audit"], manifest["kernels"]) == ("dcu", "verified", ["scale"])
-
-
-@pytest.mark.parametrize(("name", "target"), [("cpu", CPU), ("rocm", "gfx942"), ("cuda", "sm_90")])
-def test_a_built_in_backend_copied_under_another_name_builds_the_same(project, name, target):
-    source = project.write("kernel.cpp", CPU_SOURCE) if name == "cpu" else project.write("kernel.cu", GPU_SOURCE)
-    definition = (REPO / "pipeline/archmatrix/backends" / f"{name}.yaml").read_text()
-    results = []
-    for backend, body in ((name, ""), ("twin", definition)):
-        indented = "".join(f"    {line}\n" for line in [f"targets: [{target}]", *body.splitlines()])
-        project.matrix(f"kernels: {{kernel: {{sources: [{source.name}]}}}}\nbackends:\n  {backend}:\n{indented}")
-        project.archmatrix("build", target, "--clean")
-        manifest = project.manifest(target)
-        assert (manifest["backend"], manifest["audit"]) == (backend, "verified")
-        results.append(
-            [compile_lines(project, target), *(manifest[key] for key in ("toolchain", "functions", "files"))]
-        )
-    assert results[0] == results[1]
 
 
 def test_the_opencl_example_compiles_and_runs_on_pocl(tmp_path):

@@ -1,0 +1,60 @@
+"""What CMake is told, given a matrix, a preset and the environment."""
+
+import json
+
+import pytest
+
+from archmatrix.engine.drivers.cmake import configuration
+from archmatrix.engine.job import Job
+from archmatrix.engine.options import Options
+from archmatrix.engine.workspace import Workspace
+from archmatrix.matrix.loader import load
+from archmatrix.plan import builds
+from archmatrix.toolchain.choose import Toolchain
+from archmatrix.toolchain.host import Host
+from building import simple
+
+
+def variables(project, cmake, backend="cpu"):
+    target = simple(project, backend, top=f"cmake: {cmake}")
+    matrix = load(project.root / "matrix.yaml")
+    build = builds.find(matrix, target)
+    toolchain = Toolchain("kit", "/kit/bin/cc", "13.0", "/kit", None, Host("/host/cc", "/host/c++", []), {}, [], [])
+    job = Job.start(Workspace(matrix, Options(quiet=True), toolchain=toolchain), build, project.root / "log")
+    own = configuration.Project("demo", project.root / "src", job.tree, build.settings, job.tree / "prefix")
+    return configuration.compose(job, own).variables
+
+
+def test_the_matrix_is_above_the_preset_and_the_preset_cannot_change_the_compiler(project):
+    given = {"CMAKE_BUILD_TYPE": "Debug", "CMAKE_CXX_COMPILER": "other", "BOTH": "preset"}
+    project.write("src/CMakePresets.json", json.dumps({"configurePresets": [{"name": "p", "cacheVariables": given}]}))
+    found = variables(project, '{preset: p, variables: {BOTH: "for {target}"}}')
+    assert [found[name] for name in given] == ["Debug", "/kit/bin/cc", "for x86-64-v2"]
+
+
+def test_flags_follow_the_environments_and_the_targets(project, monkeypatch):
+    monkeypatch.setenv("CXXFLAGS", "-DAMBIENT")
+    words = variables(project, "{flags: [-DOURS]}")["CMAKE_CXX_FLAGS"].split()
+    assert words.index("-DAMBIENT") < words.index("-march=x86-64-v2") < words.index("-DOURS")
+
+
+def test_c_files_get_no_cxx_standard(project):
+    found = variables(project, "{flags: [-std=c++20, -DBOTH]}")
+    assert "-DBOTH" in found["CMAKE_C_FLAGS"] and "-std" not in found["CMAKE_C_FLAGS"]
+
+
+def test_the_build_type_does_not_override_an_optimisation_level(project):
+    assert variables(project, "{flags: [-O1]}")["CMAKE_CXX_FLAGS_RELEASE"] == "-DNDEBUG"
+
+
+def test_nvcc_hands_host_flags_on(project):
+    found = variables(project, "{host_flags: [-Wall]}", "cuda")
+    assert "-Xcompiler=-Wall" in found["CMAKE_CUDA_FLAGS"].split()
+    assert (found["CMAKE_CUDA_HOST_COMPILER"], found["CMAKE_PREFIX_PATH"]) == ("/host/c++", "/kit")
+
+
+@pytest.mark.parametrize(
+    ("text", "quoted"), [('a "b" ${c}', '[=[a "b" ${c}]=]'), ("a]=]b", "[==[a]=]b]==]"), ("\na", "[=[\n\na]=]")]
+)
+def test_any_text_is_one_cmake_argument(text, quoted):
+    assert configuration.bracket(text) == quoted

@@ -1,0 +1,61 @@
+"""Reading CMake's configure presets."""
+
+import json
+
+import pytest
+
+from archmatrix.engine.drivers.cmake import presets
+from archmatrix.model.errors import UsageError
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(*listed, name="main", **more):
+        (tmp_path / "CMakePresets.json").write_text(json.dumps({"version": 6, "configurePresets": listed, **more}))
+        return presets.read(tmp_path, name, tmp_path / "tree")
+
+    return write_and_read
+
+
+def test_values_in_each_of_their_forms(read):
+    variables = {"TEXT": "a", "SWITCH": True, "TYPED": {"type": "BOOL", "value": "OFF"}}
+    assert read({"name": "main", "cacheVariables": variables}).variables == {
+        "TEXT": "a",
+        "SWITCH": "TRUE",
+        "TYPED": "OFF",
+    }
+
+
+def test_the_first_parent_wins_and_a_null_cancels(read):
+    preset = read(
+        {"name": "main", "inherits": ["first", "second"], "cacheVariables": {"OWN": "main"}},
+        {"name": "first", "cacheVariables": {"OWN": "first", "BOTH": "first", "GONE": None}},
+        {"name": "second", "cacheVariables": {"BOTH": "second", "GONE": "second", "LAST": "second"}},
+    )
+    assert preset.variables == {"OWN": "main", "BOTH": "first", "LAST": "second"}
+
+
+def test_macros_and_the_two_environments(read, tmp_path, monkeypatch):
+    monkeypatch.setenv("WHO", "parent")
+    variables = {"WHERE": "${sourceDir}/${presetName}", "OURS": "$env{WHO}", "THEIRS": "$penv{WHO}"}
+    preset = read({"name": "main", "environment": {"WHO": "preset of $penv{WHO}"}, "cacheVariables": variables})
+    assert preset.variables == {"WHERE": f"{tmp_path}/main", "OURS": "preset of parent", "THEIRS": "parent"}
+    assert preset.env == {"WHO": "preset of parent"}
+
+
+def test_an_included_file_is_read_and_counts_as_an_input(read, tmp_path):
+    other = tmp_path / "other.json"
+    other.write_text(json.dumps({"configurePresets": [{"name": "main", "toolchainFile": "cross.cmake"}]}))
+    preset = read(include=["other.json"])
+    assert preset.variables == {"CMAKE_TOOLCHAIN_FILE": f"{tmp_path}/cross.cmake"}
+    assert str(other) in preset.files
+
+
+def test_a_misspelt_name_gets_the_nearest(read):
+    with pytest.raises(UsageError, match=r"(?s)no configure preset 'relase'.*'release'"):
+        read({"name": "release"}, name="relase")
+
+
+def test_a_circle_is_an_error(read):
+    with pytest.raises(UsageError, match="inherits from itself"):
+        read({"name": "main", "inherits": "main"})
