@@ -192,6 +192,12 @@ def test_the_toolkit_is_held_against_the_driver(machine):
     assert "for 12.9; found 12.4" in machine.load(GPU=90, CUDA=12040)["error"]  # only PTX would run
 
 
+def test_one_function_that_needs_ptx_brings_the_rule_for_ptx(machine):
+    machine.add("sm_90", toolkit="12.9.86", code_forms=[["sm_90"], ["compute_80", "sm_80"]])
+    assert machine.load(GPU=90, CUDA=12090)["id"] == "sm_90"
+    assert "for 12.9; found 12.8" in machine.load(GPU=90, CUDA=12080)["error"]
+
+
 def test_nvidia_smi_answers_where_the_driver_s_library_does_not(machine):
     machine.add("sm_90", name="cu130", toolkit="13.0.88")
     machine.project.program("nvidia-smi", 'echo "NVIDIA H100, 9.0, $DRIVER"')

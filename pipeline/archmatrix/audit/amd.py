@@ -9,7 +9,7 @@ from typing import Any
 
 import msgpack
 
-from archmatrix.audit.code import Function, Piece, Unreadable, inflate
+from archmatrix.audit.code import Function, Hollow, Piece, Unreadable, inflate
 from archmatrix.audit.elf import MAGIC, Elf
 from archmatrix.audit.span import Span
 
@@ -17,6 +17,7 @@ BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
 COMPRESSED = b"CCOB"
 _COMPRESSED_HEADERS = {2: struct.Struct("<4sHHII8x"), 3: struct.Struct("<4sHHQQ8x")}
 _METADATA_NOTE = 32
+_END, _TRAP = (0xBF810000, 0xBFB00000), (0xBF920002, 0xBF900002)  # s_endpgm and s_trap 2, before and from gfx11
 
 
 def target_in(name: str) -> str | None:
@@ -48,6 +49,7 @@ def _bundle(span: Span) -> tuple[Piece, int]:
         raise ValueError("an offload bundle has a wrong header")
     forms: list[str] = []
     functions: list[Function] = []
+    hollow: list[Hollow] = []
     entry, end, opaque = len(BUNDLE) + 8, 0, False
     for _ in range(int.from_bytes(span.get(len(BUNDLE), 8), "little")):
         offset, size, length = struct.unpack("<QQQ", span.get(entry, 24))
@@ -55,17 +57,18 @@ def _bundle(span: Span) -> tuple[Piece, int]:
         entry, end = entry + 24 + length, max(end, offset + size)
         code = span.part(offset, size)
         if label and code.starts_with(MAGIC):
-            metadata = _metadata(Elf(code))
+            metadata = _metadata(elf := Elf(code))
             # The label is what was asked for; the code object says what was made.
             forms.append(form := target_in(metadata.get("amdhsa.target", "")) or label)
             forms += [label] if label != form else []
             functions += [_function(kernel, form) for kernel in metadata.get("amdhsa.kernels", [])]
+            hollow += _hollow(elf, form)
         elif label and code.starts_with(b"BC"):
             forms.append(label)
             opaque = True
         elif label:
             raise ValueError(f"the code for {label} is no code object")
-    return Piece("amdgpu", tuple(forms), tuple(functions), opaque), max(end, entry)
+    return Piece("amdgpu", tuple(forms), tuple(functions), opaque, tuple(hollow)), max(end, entry)
 
 
 def code_object(code: Elf) -> Piece:
@@ -73,7 +76,19 @@ def code_object(code: Elf) -> Piece:
     metadata = _metadata(code)
     if not (form := target_in(metadata.get("amdhsa.target", ""))):
         raise Unreadable("AMD GPU code that does not name its target")
-    return Piece("amdgpu", (form,), tuple(_function(kernel, form) for kernel in metadata.get("amdhsa.kernels", [])))
+    functions = tuple(_function(kernel, form) for kernel in metadata.get("amdhsa.kernels", []))
+    return Piece("amdgpu", (form,), functions, hollow=tuple(_hollow(code, form)))
+
+
+def _hollow(code: Elf, form: str) -> Iterator[Hollow]:
+    """Yield the kernels whose first instruction ends them or traps."""
+    table, text = code.section(".dynsym"), code.section(".text")
+    for symbol in table.iter_symbols() if table and text else ():
+        # A kernel with preloaded arguments starts with a header of 256 bytes, which may begin with a trap.
+        if symbol["st_info"]["type"] == "STT_FUNC" and 0 < symbol["st_size"] < 256:
+            first = int.from_bytes(code.contents(text).get(symbol["st_value"] - text["sh_addr"], 4), "little")
+            if first in _END + _TRAP:
+                yield Hollow(symbol.name, form, traps=first in _TRAP)
 
 
 def _metadata(code: Elf) -> dict[str, Any]:

@@ -20,6 +20,14 @@ class Function(NamedTuple):
     shared_bytes: int | None = None
 
 
+class Hollow(NamedTuple):
+    """A device function that does no work, as when an architecture guard has compiled its body out."""
+
+    name: str
+    form: str
+    traps: bool
+
+
 class Piece(NamedTuple):
     """The device code of one source file or one device link, in each form that it was compiled to."""
 
@@ -28,6 +36,7 @@ class Piece(NamedTuple):
     functions: tuple[Function, ...]
     opaque: bool = False
     """Its targets are known and its functions are not, as with bitcode."""
+    hollow: tuple[Hollow, ...] = ()
 
 
 class Binary(NamedTuple):

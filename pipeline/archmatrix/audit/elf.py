@@ -15,6 +15,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import Section
 
 from archmatrix.audit.span import Span
+from archmatrix.system.archives import ARCHIVE, archive_members
 
 MAGIC = b"\x7fELF"
 _MACHINES = {"EM_X86_64": "x86_64", "EM_AMDGPU": "amdgpu"}
@@ -79,6 +80,15 @@ def opened(path: Path | str) -> Iterator[Elf | None]:
     with open(path, "rb") as file:
         span = Span(file)
         yield Elf(span) if span.starts_with(MAGIC) else None
+
+
+def each_in(path: Path | str) -> Iterator[Elf]:
+    """Yield the file as ELF, or each ELF member of an archive, or nothing."""
+    with open(path, "rb") as file:
+        span = Span(file)
+        is_archive = span.starts_with(ARCHIVE)
+        parts = [span.part(*place) for _, *place in archive_members(file)] if is_archive else [span]
+        yield from (Elf(part) for part in parts if part.starts_with(MAGIC))
 
 
 def is_whole(path: Path) -> bool:

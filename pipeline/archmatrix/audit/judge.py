@@ -40,14 +40,15 @@ def wrong_targets(binary: Binary, backend: Backend, asked: Sequence[Sequence[str
             yield f"{binary.name}: asked for {', '.join(asked[0])}, found {', '.join(spell(piece.forms)) or 'no code'}"
 
 
-def wrong_march(name: str, arguments: Sequence[str], backend: Backend, target: str, mode: str) -> Iterator[str]:
-    """Yield what is wrong with a compile's `-march`. An ELF file names its machine, but not its level."""
-    given = [argument.partition("=")[2] for argument in arguments if argument.startswith("-march=")]
-    if backend.accelerator or not given or given[-1] == backend.scheme.placeholders([target])["march"]:
-        return
-    level = backend.scheme.known(given[-1])
-    if mode == "exact" or not level or not backend.scheme.serves(level, target):
-        yield f"{name}: asked for {target}, found -march={given[-1]}"
+def shortfall(scheme: Scheme, piece: Piece, target: str) -> str | None:
+    """Return "PTX only" or "older code" where a piece runs on the target without having machine code made for it."""
+    forms = [form for form in filter(None, map(scheme.known, piece.forms)) if scheme.serves(form, target)]
+    machine_code = [form for form in forms if not scheme.is_portable(form)]
+    if not forms or scheme.is_portable(target):
+        return None
+    if not machine_code:
+        return f"{scheme.portable_name} only"
+    return "older code" if all(scheme.is_older(form, target) for form in machine_code) else None
 
 
 def over_budget(kernel: str, function: Function, budget: Mapping[str, int]) -> Iterator[str]:

@@ -6,7 +6,7 @@ import re
 import struct
 from collections.abc import Iterator
 
-from archmatrix.audit.code import Function, Piece, Unreadable, inflate
+from archmatrix.audit.code import Function, Hollow, Piece, Unreadable, inflate
 from archmatrix.audit.elf import Elf
 from archmatrix.audit.span import Span
 
@@ -18,6 +18,12 @@ _ST_OTHER, _ENTRY_POINT = 5, 0x10
 _SIZED, _REGISTER_COUNT = 4, 0x2F
 # From sm_90 on, the linker adds the driver's own shared memory to that of each function which uses any.
 _RESERVED_SHARED = 1024
+# From sm_70 on an instruction takes 16 bytes. The first two hold its opcode and, in the top four bits, its predicate.
+_ALWAYS = 0x7000
+_EXIT, _TRAP, _BRANCH, _CALL, _STORE_LOCAL = (_ALWAYS | code for code in (0x94D, 0x95C, 0x947, 0x343, 0x387))
+_PTX_ENTRY = re.compile(rb"\.entry\s+([\w$]+)")
+_HOLLOW_PTX = re.compile(rb"\.entry\s+([\w$]+)[^{]*\{\s*(?:(?://|\.reg|\.loc|\$L__)[^\n]*\s+)*(ret|trap);")
+_OLD_ABI, _OLD_ARCH_SPECIFIC = 7, 0x800
 
 
 def pieces(section: Span) -> Iterator[Piece]:
@@ -32,8 +38,7 @@ def pieces(section: Span) -> Iterator[Piece]:
 
 
 def _piece(container: Span) -> Piece:
-    forms: list[str] = []
-    functions: list[Function] = []
+    parts: list[Piece] = []
     start = 0
     while start < container.size:
         kind, header, size, packed, number, flags, unpacked = _ENTRY.unpack(container.get(start, _ENTRY.size))
@@ -46,14 +51,57 @@ def _piece(container: Span) -> Piece:
         if flags & (_LZ4 | _ZSTD):
             payload = Span.of(inflate("lz4" if flags & _LZ4 else "zstd", payload.get(0, packed), unpacked))
         suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY else ""
-        forms.append(form := f"{'compute' if kind == _PTX else 'sm'}_{number}{suffix}")
-        if kind == _PTX:
-            functions += [Function(name.decode(), form) for name in re.findall(rb"\.entry\s+([\w$]+)", payload.get())]
-        else:
-            functions += _cubin_functions(Elf(payload), form, number)
-    if container.size and not forms:
+        parts.append(
+            _ptx(payload.get(), f"compute_{number}{suffix}") if kind == _PTX else _cubin(Elf(payload), number, suffix)
+        )
+    if container.size and not parts:
         raise Unreadable("CUDA code that is only link-time IR")
-    return Piece("nvidia", tuple(forms), tuple(functions))
+    return Piece(
+        "nvidia",
+        tuple(form for part in parts for form in part.forms),
+        tuple(function for part in parts for function in part.functions),
+        hollow=tuple(function for part in parts for function in part.hollow),
+    )
+
+
+def _ptx(text: bytes, form: str) -> Piece:
+    functions = (Function(name.decode(), form) for name in _PTX_ENTRY.findall(text))
+    hollow = (Hollow(name.decode(), form, first == b"trap") for name, first in _HOLLOW_PTX.findall(text))
+    return Piece("nvidia", (form,), tuple(functions), hollow=tuple(hollow))
+
+
+def bare_cubin(cubin: Elf) -> Piece:
+    """Return the code of a cubin that is in no fat binary, whose header would have named its target."""
+    flags = cubin.file["e_flags"]
+    if cubin.file["e_ident"]["EI_ABIVERSION"] <= _OLD_ABI:
+        return _cubin(cubin, flags & 0xFF, "a" if flags & _OLD_ARCH_SPECIFIC else "")
+    number = flags >> 8 & 0xFF
+    # Only the note with ptxas's command line tells sm_100f from sm_100.
+    asked = re.search(rb"-arch sm_%d([af])" % number, b"".join(note.get() for note in cubin.named(".note.nv.tkinfo")))
+    return _cubin(cubin, number, asked[1].decode() if asked else "")
+
+
+def _cubin(cubin: Elf, number: int, suffix: str) -> Piece:
+    form = f"sm_{number}{suffix}"
+    functions = tuple(_cubin_functions(cubin, form, number))
+    return Piece("nvidia", (form,), functions, hollow=tuple(_hollow(cubin, functions)) if number >= 70 else ())
+
+
+def _hollow(cubin: Elf, functions: tuple[Function, ...]) -> Iterator[Hollow]:
+    """Yield the functions that end at once, or that trap or fail an assertion before any branch."""
+    sections = {section.name: section for section in cubin.sections}
+    asserts = any(b"\0__assertfail\0" in names.get() for names in cubin.named(".strtab"))
+    for name, form, *_ in functions:
+        text = cubin.contents(sections[f".text.{name}"])
+        before: list[int] = []
+        for (code,) in struct.iter_unpack("<H14x", text.get(0, min(text.size // 16, 128) * 16)):
+            # printf is called in the same way as a failed assertion, but stores its arguments first.
+            fails = asserts and before[-1:] == [_CALL] and before.count(_CALL) == 1 and _STORE_LOCAL not in before
+            if code == _TRAP or (code == _EXIT and (fails or len(before) <= 1)):  # one sets the stack pointer
+                yield Hollow(name, form, traps=code == _TRAP or fails)
+            if code in (_TRAP, _EXIT, _BRANCH) or code & 0xF000 != _ALWAYS:
+                break
+            before.append(code)
 
 
 def _cubin_functions(cubin: Elf, form: str, number: int) -> Iterator[Function]:

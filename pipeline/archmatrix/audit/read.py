@@ -23,6 +23,14 @@ def is_binary(path: Path) -> bool:
     return _starts_with(path, MAGIC, ARCHIVE)
 
 
+def is_device_code(path: Path) -> bool:
+    """Return whether a file is a code object, a cubin or a bundle of them, which a program loads at run time."""
+    if not _starts_with(path, MAGIC):
+        return _starts_with(path, *_CONTAINERS)
+    with opened(path) as elf:
+        return bool(elf and elf.machine in _GPU_MACHINES)
+
+
 def _starts_with(path: Path, *beginnings: bytes) -> bool:
     with open(path, "rb") as file:
         return file.read(32).startswith(beginnings)
@@ -63,10 +71,10 @@ def _binary(name: str, span: Span) -> Binary:
 
 
 def _pieces(elf: Elf) -> Iterator[Piece]:
-    if elf.machine == "cuda":
-        raise Unreadable("a bare cubin, whose exact target only a fat binary records")
     for section in elf.sections:
         elf.contents(section)  # raises for a file that is cut short
+    if elf.machine == "cuda":
+        yield nvidia.bare_cubin(elf)
     if elf.machine == "amdgpu":
         yield amd.code_object(elf)
     # After a device link, the relocatable inputs linger beside the result, with every target of NVIDIA's own library.

@@ -34,10 +34,10 @@ class Span(io.RawIOBase):
     def starts_with(self, *beginnings: bytes) -> bool:
         return self.get(0, min(self.size, 32)).startswith(beginnings)
 
-    def blocks(self, offset: int = 0) -> Iterator[tuple[int, bytes]]:
+    def blocks(self, offset: int = 0, size: int = _BLOCK) -> Iterator[tuple[int, bytes]]:
         """Yield the bytes from `offset` on, a block at a time, each with its offset."""
-        for start in range(offset, self.size, _BLOCK):
-            yield start, self.get(start, min(_BLOCK, self.size - start))
+        for start in range(offset, self.size, size):
+            yield start, self.get(start, min(size, self.size - start))
 
     def skip_zeros(self, offset: int) -> int | None:
         """Return where the padding at `offset` ends, or None where nothing follows it."""

@@ -43,6 +43,25 @@ def for_output(backend: Backend, recipe: Recipe | None, output: str) -> list[str
     return advice
 
 
+def for_undefined(backend: Backend, symbols: list[str]) -> list[str]:
+    """Return a sentence for each likely fix for these demangled symbols."""
+    advice = list(_libraries_to_add(backend, symbols))
+    libraries = backend.toolchain.libraries
+    for name in backend.needed_libraries:
+        if symbol := next(filter(libraries[name].provides, symbols), None):
+            link = " ".join(f"-l{word}" for word in libraries[name].link[:1])
+            advice.append(f"{symbol} comes with {name}. Have the project link it, as with {link}.")
+    others = [symbol for symbol in symbols if not any(library.provides(symbol) for library in libraries.values())]
+    if any("<" in symbol.partition("(")[0] for symbol in others):
+        advice.append("A template that is defined in a source file needs an explicit instantiation for each use.")
+    if others:
+        advice.append(
+            'Compile the source that defines it or link its library, and check that both sides agree on extern "C". '
+            "If the loading program supplies it, list it under 'allow_undefined'."
+        )
+    return advice
+
+
 def _libraries_to_add(backend: Backend, missing: list[str]) -> Iterator[str]:
     causes = {
         name: cause

@@ -75,8 +75,8 @@ def _make_artifact(job: Job, settings: str) -> tuple[Manifest, InputRecord] | No
         compiled = choice.compile_all(job, selection, staging)
         if job.options.configure_only:
             return None
-        contents = collect.finish(staging, compiled)
-        audit = checks.audit_build(job, selection.kernels, compiled.commands, staging, contents.binaries)
+        contents = collect.finish(job, staging, compiled)
+        audit = checks.audit_build(job, selection.kernels, compiled, contents)
         manifest = describe(job, selection, compiled, contents, audit)
 
         sources = [os.path.normpath(job.matrix.root / name) for name in manifest["sources"]]

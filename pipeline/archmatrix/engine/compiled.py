@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+LinkKind = Literal["shared", "module", "static", "program"]
+"""A module is a plug-in: a library that a program opens by choice, and whose symbols it may supply."""
 
 
 class Command(NamedTuple):
@@ -17,9 +20,24 @@ class Command(NamedTuple):
     """Where the compiler's report of spilled registers is, if it made one."""
 
 
+class Link(NamedTuple):
+    """One library or program, and what it was made of."""
+
+    output: str
+    kind: LinkKind
+    name: str | None
+    """Its path in the artifact. None where it is not shipped."""
+    inputs: list[str]
+    """Its objects, and every library that the linker read."""
+    arguments: list[str]
+
+
 @dataclass
 class Compiled:
     commands: list[Command] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
+    """What each compile and link printed."""
     inputs: dict[str, str] = field(default_factory=dict)
     """Every file that was read, with its signature from that time."""
     generated: set[str] = field(default_factory=set)
@@ -35,6 +53,8 @@ class Compiled:
 
     def add(self, other: Compiled) -> None:
         self.commands += other.commands
+        self.links += other.links
+        self.messages += other.messages
         self.inputs |= other.inputs
         self.generated |= other.generated
         self.variables |= other.variables

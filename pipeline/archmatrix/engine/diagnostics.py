@@ -1,9 +1,10 @@
-"""Compilers' and CMake's errors, picked out of a log."""
+"""Compilers' and CMake's errors and warnings, picked out of a log."""
 
 from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from archmatrix.system import console, files
@@ -11,6 +12,10 @@ from archmatrix.system import console, files
 _MOST_LINES = 40
 # As GCC and Clang write it, file:line:column, or as nvcc does, file(line).
 _ERROR = re.compile(r"^(.+?)(?::(\d+)(?::(\d+))?|\((\d+)\)): (?:fatal |catastrophic )?error[^:\n]*: (.+)", re.M)
+_WARNING = re.compile(r"^(\S.*?(?i:\bwarning)(?: #[\w-]+)?\s*:.*)\n?((?:[ \t].*\n?)*)", re.M)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_REPORTED_ELSEWHERE = re.compile(r"executable stack|compiling without the cache")
+WARNINGS_IN_FULL = 3
 
 
 def excerpt(output: str) -> str:
@@ -29,6 +34,17 @@ def excerpt(output: str) -> str:
     if "CMake Error" in text and (cause := _ERROR.search(unwrapped)) and cause[5] not in "\n".join(shown):
         shown = [*shown[:8], "...", *unwrapped[cause.start() :].splitlines()[:12]]
     return _indented(shown)
+
+
+def warnings_in(outputs: Iterable[str]) -> list[str]:
+    """Return each distinct warning of compilers and linkers: the first few with the lines that they quote."""
+    found: dict[str, str] = {}
+    for output in outputs:
+        for first, quoted in _WARNING.findall(_COLOUR.sub("", output)):
+            if not _REPORTED_ELSEWHERE.search(first):
+                # A compiler for GPUs warns once in each pass, and a header's warning comes once for each source.
+                found.setdefault(first, f"{first}\n{quoted}".rstrip()[:2000])
+    return [text if index < WARNINGS_IN_FULL else first[:500] for index, (first, text) in enumerate(found.items())]
 
 
 def cmake_warnings(output: str) -> str:

@@ -90,6 +90,19 @@ class Job:
     def audit_mode(self) -> str:
         return self.settings.audit or ("compatible" if self.own_project else "exact")
 
+    def shown(self, path: str) -> str:
+        """Return a path for the manifest: relative to the matrix where it is in the checkout, or else its last part."""
+        return os.path.relpath(path, self.matrix.root) if files.within(path, self.checkout) else os.path.basename(path)
+
+    def is_toolchains(self, path: str) -> bool:
+        """Return whether a file is one of the compilers' own runtimes, which test the CPU for themselves."""
+        vendor = self.backend.accelerator and self.toolchain.root not in ("/", "/usr")
+        return (
+            "/lib/gcc/" in path
+            or "/lib/clang/" in path
+            or (vendor and files.within(os.path.realpath(path), os.path.realpath(self.toolchain.root)))
+        )
+
     def sources_of(self, unit: Unit) -> list[str]:
         """Return the unit's files that are compiled, which its headers are not."""
         paths = project_files.unit_files(self.matrix, self.backend, unit)

@@ -99,12 +99,13 @@ def _for_cmake(machine: Matrix, projects: list[Path], paths: list[str]) -> tuple
             said if new else [f"{top} is left out: each of its backends has another project. Name it as a 'source'."]
         )
     folders = {plan.source for plan in plans.values()}
+    audit = "\naudit: native  # fail where a binary has only PTX or an older chip's code for a target"
     if len(folders) > 1:
-        return list(_backend_lines(machine, plans)), notes
+        return [audit, *_backend_lines(machine, plans)], notes
     for plan in plans.values():
         plan.source = ""
     source = f"  source: {_scalar(folders.pop())}  # its CMakeLists.txt is built unchanged"
-    return [source, *_backend_lines(machine, plans)], notes
+    return [source, audit, *_backend_lines(machine, plans)], notes
 
 
 def _for_loose_sources(machine: Matrix, texts: Mapping[str, str], paths: list[str]) -> tuple[list[str], list[str]]:

@@ -101,6 +101,9 @@ def matrix(request: Request, backend: Backend, targets: Words) -> Matrix:
     data = {
         "project": {"name": request.name, "source": source.name},
         "cmake": cmake,
+        # The caller chose these flags in the very process that will open the result.
+        "dispatch": ["*"],
+        "allow_undefined": ["*"],
         "backends": {backend.name: {"targets": [{"name": "-".join(targets)[:80], "archs": list(targets)}]}},
         "kernels": {request.name: kernel},
     }

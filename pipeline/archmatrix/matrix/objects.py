@@ -9,7 +9,18 @@ from typing import Any, NamedTuple
 from archmatrix.model.data import EMPTY, Data, merge, pick
 from archmatrix.model.spec import Backend, Words
 
-SETTINGS = ("cmake", "env", "test", "audit", "launcher", "emulated", "runner", "precision")
+SETTINGS = (
+    "cmake",
+    "env",
+    "test",
+    "audit",
+    "dispatch",
+    "allow_undefined",
+    "launcher",
+    "emulated",
+    "runner",
+    "precision",
+)
 
 
 class Settings(NamedTuple):
@@ -26,6 +37,8 @@ class Settings(NamedTuple):
     env: Mapping[str, str] = EMPTY
     test: Data = EMPTY
     audit: str = ""
+    dispatch: Words = ()
+    allow_undefined: Words = ()
     launcher: Words = ()
     emulated: bool | None = None
     runner: Words = ()

@@ -9,7 +9,7 @@ from typing import Any
 Data = Mapping[str, Any]
 EMPTY: Mapping[str, Any] = MappingProxyType({})
 
-_APPENDED = {"flags", "host_flags", "link_flags", "remove_flags"}
+_APPENDED = {"flags", "host_flags", "link_flags", "remove_flags", "dispatch", "allow_undefined"}
 
 
 def frozen(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from archmatrix.engine.attempts import UncoveredEntry
-from archmatrix.runtime.manifest import FunctionEntry, ToolchainVersion
+from archmatrix.runtime.manifest import FunctionEntry, InexactEntry, ToolchainVersion
 
 FORMAT = 1
 
@@ -47,6 +47,9 @@ class BuildEntry(TypedDict):
     audit: str | None
     unverified: list[str]
     unchecked_budgets: list[str]
+    warnings: list[str]
+    compiler_warnings: list[str]
+    inexact_code: list[InexactEntry]
     kernels: dict[str, Cell]
     functions: list[FunctionEntry]
 

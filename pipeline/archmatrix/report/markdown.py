@@ -31,7 +31,12 @@ def render(report: Report) -> str:
         parts.append("## Failures")
         for name, message in failures:
             parts += [f"### {_text(name)}", f"<pre>{html.escape(message, quote=False)}</pre>"]
-    for heading, view in (("Builds", views.builds), ("Floors", views.floors), ("Kernel resources", views.resources)):
+    for heading, view in (
+        ("Builds", views.builds),
+        ("Warnings", views.warnings),
+        ("Floors", views.floors),
+        ("Kernel resources", views.resources),
+    ):
         if (table := view(report)).rows:
             parts += [f"## {heading}", _table(table)]
     return "\n\n".join(filter(None, parts)) + "\n"

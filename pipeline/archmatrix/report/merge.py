@@ -33,7 +33,9 @@ def clean(value: Any, key: str = "") -> Any:
     if not isinstance(value, str):
         return value
     text = _UNPRINTABLE.sub("", value)
-    return (redacted(text) if key in ("message", "reason", "case", "unverified") else text)[:_LONGEST_TEXT]
+    return (
+        redacted(text) if key in ("message", "reason", "case", "unverified", "warnings", "compiler_warnings") else text
+    )[:_LONGEST_TEXT]
 
 
 def _verdict(status: str, message: str = "", record: Record | None = None) -> Verdict:
@@ -161,6 +163,9 @@ def _entry(matrix: Matrix, name: str, backend: str, listed: Build | None, result
         "audit": manifest["audit"] if manifest else None,
         "unverified": manifest["unverified"] if manifest else [],
         "unchecked_budgets": manifest["unchecked_budgets"] if manifest else [],
+        "warnings": manifest["warnings"] if manifest else [],
+        "compiler_warnings": manifest["compiler_warnings"] if manifest else [],
+        "inexact_code": manifest["inexact_code"] if manifest else [],
         "kernels": _cells(matrix, build, manifest, built, test),
         "functions": manifest["functions"] if manifest else [],
     }

@@ -75,13 +75,27 @@ def builds(report: Report) -> Table:
     rows = []
     for entry in report["builds"]:
         built, test = entry["build"], entry["test"]
-        audit = ": ".join(filter(None, (entry["audit"], "; ".join(entry["unverified"] + entry["unchecked_budgets"]))))
+        audit = ": ".join(filter(None, (_verdict(entry), "; ".join(entry["unverified"] + entry["unchecked_budgets"]))))
         passed = sum(case["outcome"] == "passed" for case in test["cases"])
         tested = STATUSES[test["status"]] + (f", {passed} of {len(test['cases'])} passed" if test["cases"] else "")
         rows.append(
             [entry["id"], STATUSES[built["status"]], toolchain(entry), audit, tested, duration(built["seconds"])]
         )
     return Table(["Target", "Build", "Toolchain", "Audit", "Test", "Build time"], rows)
+
+
+def _verdict(entry: BuildEntry) -> str:
+    return ", ".join(filter(None, [entry["audit"], *dict.fromkeys(each["kind"] for each in entry["inexact_code"])]))
+
+
+def warnings(report: Report) -> Table:
+    rows = []
+    for entry in report["builds"]:
+        rows += [[entry["id"], text] for text in entry["warnings"]]
+        if printed := entry["compiler_warnings"]:
+            first = printed[0].partition("\n")[0]
+            rows.append([entry["id"], f"{len(printed)} from the compilers and the linker. The first: {first}"])
+    return Table(["Target", "Warning"], rows)
 
 
 def floors(report: Report) -> Table:
@@ -138,6 +152,7 @@ def resources(report: Report) -> Table:
 
 def for_terminal(report: Report) -> str:
     parts = [console.table(*grid(report)), "\n".join(f"({n}) {reason}" for reason, n in notes(report).items())]
+    parts.append("\n".join(f"{name}: warning: {text}" for name, text in warnings(report).rows))
     if report["floors"]:
         parts.append("\n".join(f"floor-{floor['backend']}: {STATUSES[floor['status']]}" for floor in report["floors"]))
     if report["worse"]:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from archmatrix.model import versions
 from archmatrix.model.errors import Error
-from archmatrix.model.spec import Backend, DetectStep
+from archmatrix.model.spec import Backend
+from archmatrix.model.targets.cpu import Cpu
 from archmatrix.runtime import compilers, libraries
 from archmatrix.runtime.manifest import Manifest, is_native
-from archmatrix.runtime.probe import queries
+from archmatrix.runtime.probe import cpu, queries
 from archmatrix.runtime.probe.detect import detect
 from archmatrix.runtime.probe.findings import Device, Findings, Machine
 
@@ -62,7 +63,7 @@ def judge(backend: Backend, manifest: Manifest, found: Findings, target: str | N
     code = next(code for code in targets if scheme.rank(code, device.exact) == rank)
     fault = _compiler_fault(backend, manifest)
     if not fault and not target:
-        portable = scheme.runs_only_portable([code], device.exact)
+        portable = needs_portable(backend, manifest, device.exact)
         fault = version_fault(backend, manifest, found, portable=portable) or _library_fault(backend, manifest)
     if fault:
         raise Refused(fault)
@@ -75,18 +76,42 @@ def judge(backend: Backend, manifest: Manifest, found: Findings, target: str | N
 
 
 def host_fault(backend: Backend, manifest: Manifest) -> str | None:
-    """Return why this CPU cannot run the artifact's host code, if it cannot.
+    """Return why this machine's CPU or C library cannot run the artifact's host code, if it cannot.
 
     Opening a library runs some of its code, so this holds even where the caller names the target.
     """
     if not is_native(manifest):
         return f"its host code is for {manifest['machine']}, and this machine is {os.uname().machine}"
-    if backend.accelerator:
-        return None
-    cpus = detect(backend, steps=[DetectStep(strategy="cpu")]).devices
-    if not any(backend.scheme.best_rank(manifest["targets"], cpu.exact) for cpu in cpus):
-        return f"this CPU ({listed(cpus)}) cannot execute {', '.join(manifest['targets'])}"
+    return cpu_fault(backend, manifest) or libraries.version_fault(backend, manifest["symbol_versions"])
+
+
+def cpu_fault(backend: Backend, manifest: Manifest) -> str | None:
+    """Return why this CPU is below the level of the artifact's host code, if it is."""
+    if backend.accelerator and "host_level" in manifest:
+        level, here = manifest["host_level"], cpu.level()
+        return (
+            None
+            if Cpu().known(level) and Cpu().rank(level, here)
+            else f"its host code needs {level}, and this CPU is {here}"
+        )
+    if not backend.accelerator and not backend.scheme.best_rank(
+        manifest["targets"], backend.scheme.known(here := cpu.level())
+    ):
+        return f"this CPU ({here}) cannot execute {', '.join(manifest['targets'])}"
     return None
+
+
+def needs_portable(backend: Backend, manifest: Manifest, device: str | None) -> bool:
+    """Return whether the driver must compile any of the artifact's functions, as from PTX, to run it on the device."""
+    scheme = backend.scheme
+    groups = (
+        [form for form in forms if scheme.known(form)] for forms in (manifest["targets"], *manifest["code_forms"])
+    )
+    return any(scheme.best_rank(forms, device) and scheme.runs_only_portable(forms, device) for forms in groups)
+
+
+def _needed_to_load(manifest: Manifest) -> list[str]:
+    return [name for name in manifest["needs"] if name not in manifest["program_needs"]]
 
 
 def _compiler_fault(backend: Backend, manifest: Manifest) -> str | None:
@@ -100,7 +125,8 @@ def _compiler_fault(backend: Backend, manifest: Manifest) -> str | None:
 
 
 def _library_fault(backend: Backend, manifest: Manifest) -> str | None:
-    if absent := [name for name, folder in libraries.runtime_folders(backend, manifest["needs"]).items() if not folder]:
+    folders = libraries.runtime_folders(backend, _needed_to_load(manifest))
+    if absent := [name for name, folder in folders.items() if not folder]:
         return f"it needs {', '.join(absent)}: install the runtime, or add its folder to LD_LIBRARY_PATH"
     return None
 
@@ -136,6 +162,6 @@ def version_fault(backend: Backend, manifest: Manifest, found: Findings, *, port
 
 
 def _installed_runtime(backend: Backend, manifest: Manifest) -> str | None:
-    if not backend.runtime.version or all(map(libraries.is_loaded, manifest["needs"])):
+    if not backend.runtime.version or all(map(libraries.is_loaded, _needed_to_load(manifest))):
         return None  # the process brought its own, as PyTorch does
     return next(iter(queries.ask(backend.runtime.version, {}, Machine(os.environ))[0]), None)

@@ -5,15 +5,18 @@ from __future__ import annotations
 import ctypes
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from archmatrix.model.errors import UnavailableError
+from archmatrix.model import versions
+from archmatrix.model.errors import DamagedError, Error, UnavailableError
 from archmatrix.model.spec import Backend
 from archmatrix.runtime.probe.findings import Machine
 from archmatrix.system import cache, files
 
 FETCHED_MARKER = "archmatrix-toolchain.json"
+
+_CXX_LIBRARY = "libstdc++.so.6"
 
 _opened: dict[str, list[str]] = {}
 
@@ -25,11 +28,38 @@ def is_loaded(name: str) -> bool:
         return False
 
 
-def system_has(name: str) -> bool:
+def _on_system(name: str) -> list[str]:
+    """Return the files of that name where the system's loader looks."""
     folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), "/lib64", "/usr/lib64", "/lib", "/usr/lib"]
-    if is_loaded(name) or any(folder and os.path.exists(f"{folder}/{name}") for folder in folders):
-        return True
-    return f"/{name}\0" in files.read_text("/etc/ld.so.cache", 16 << 20)
+    cached = (text for text in files.read_text("/etc/ld.so.cache", 16 << 20).split("\0") if text.endswith(f"/{name}"))
+    return [path for path in (*(f"{folder}/{name}" for folder in folders if folder), *cached) if os.path.exists(path)]
+
+
+def system_has(name: str) -> bool:
+    return is_loaded(name) or bool(_on_system(name))
+
+
+def version_fault(backend: Backend, needed: Mapping[str, str]) -> str | None:
+    """Return why this machine's C or C++ library is too old for the symbol versions that an artifact needs, if so."""
+    if glibc := needed.get("GLIBC"):
+        found = os.confstr("CS_GNU_LIBC_VERSION") if "CS_GNU_LIBC_VERSION" in os.confstr_names else None
+        if not found or versions.key(found.split()[-1]) < versions.key(glibc):
+            return f"it needs glibc {glibc}, and this machine has {found or 'another C library'}"
+    if wanted := [f"{family}_{needed[family]}" for family in ("GLIBCXX", "CXXABI") if family in needed]:
+        # One that is loaded decides. It is read as a file: opening it would rule out a runtime's newer one.
+        loaded = re.findall(r" (/.*/libstdc\+\+\.so[\d.]*)$", files.read_text("/proc/self/maps", 16 << 20), re.M)
+        beside_runtime = (f"{folder}/{_CXX_LIBRARY}" for folder in _vendor_folders(backend) if backend.accelerator)
+        paths = loaded[:1] or [*_on_system(_CXX_LIBRARY), *filter(os.path.exists, beside_runtime)]
+        contents = (Path(path).read_bytes() for path in paths)
+        if paths and not any(all(f"{name}\0".encode() in data for name in wanted) for data in contents):
+            return f"it needs a libstdc++ with {' and '.join(wanted)}, and {paths[0]} is older"
+    return None
+
+
+def _vendor_folders(backend: Backend) -> list[str]:
+    installed = filter(None, map(Machine(os.environ).expand, backend.runtime.library_dirs))
+    fetched = (str(marker.parent / "lib") for marker in cache.toolchains().glob(f"*/{FETCHED_MARKER}"))
+    return [*installed, *sorted(fetched, reverse=True)]
 
 
 def runtime_folders(backend: Backend, needs: Sequence[str], first: Sequence[str] = ()) -> dict[str, str | None]:
@@ -37,11 +67,7 @@ def runtime_folders(backend: Backend, needs: Sequence[str], first: Sequence[str]
     missing = [name for name in needs if not system_has(name)]
     if not missing:
         return {}
-    installed = filter(None, map(Machine(os.environ).expand, backend.runtime.library_dirs))
-    fetched = sorted(
-        (str(marker.parent / "lib") for marker in cache.toolchains().glob(f"*/{FETCHED_MARKER}")), reverse=True
-    )
-    folders = [*first, *installed, *fetched]
+    folders = [*first, *_vendor_folders(backend)]
     return {name: next((folder for folder in folders if os.path.exists(f"{folder}/{name}")), None) for name in missing}
 
 
@@ -59,15 +85,29 @@ def open_library(path: Path, sha256: str, backend: Backend, folders: Sequence[st
             absent = re.match(r"([^/:]+): cannot open shared object file", str(error))
             folder = absent and runtime_folders(backend, [absent[1]], folders).get(absent[1])
             if not absent or not folder or absent[1] in preloaded:
-                raise UnavailableError(f"{path} cannot be loaded: {error}", _remedy(path, backend, error)) from None
+                raise _explained(path, backend, error) from None
             preloaded.add(absent[1])
             open_library(Path(folder, absent[1]), "", backend, [folder, *folders])
 
 
-def _remedy(path: Path, backend: Backend, error: OSError) -> str:
-    if not (outdated := re.match(r"(\S+): version `\S+' not found", str(error))):
-        return f"Install the {backend.name} runtime, or add its lib folder to LD_LIBRARY_PATH."
-    # A fetched runtime brings a newer C++ library, which comes too late once NumPy or torch has loaded the system's.
-    if (newer := path.with_name(os.path.basename(outdated[1]))).exists():
-        return f"This process had already loaded an older {newer.name}. Start Python with LD_PRELOAD={newer}"
-    return f"It was built against a newer {newer.name} than this machine has. Build it here, or on an older system."
+def _explained(path: Path, backend: Backend, error: OSError) -> Error:
+    """Return the error for a library that won't open. It is an ImportError unless the library itself is at fault."""
+    message, about_itself = f"{path} cannot be loaded: {error}", str(error).startswith(f"{path.parent}/")
+    if outdated := re.match(r"(\S+): version `\S+' not found", str(error)):
+        # A fetched runtime brings a newer C++ library, too late once NumPy or torch has loaded the system's.
+        if (newer := path.with_name(os.path.basename(outdated[1]))).exists():
+            remedy = f"This process had already loaded an older {newer.name}. Start Python with LD_PRELOAD={newer}"
+        else:
+            remedy = f"It needs a newer {newer.name} than this machine has. Build it here, or on an older system."
+    elif about_itself and re.search(r"undefined symbol: \S+$", str(error)):
+        return DamagedError(
+            message,
+            "It was linked without that symbol's code, or against a newer library than the one here. Build it again.",
+        )
+    elif about_itself and "executable stack" in str(error):
+        return DamagedError(message, "Build it again without nested functions or `-z execstack`.")
+    elif about_itself and re.search("invalid ELF|file too short|wrong ELF class", str(error)):
+        return DamagedError(message, "Build it again.")
+    else:
+        remedy = f"Install the {backend.name} runtime, or add its lib folder to LD_LIBRARY_PATH."
+    return UnavailableError(message, remedy)

@@ -50,14 +50,27 @@ class FunctionEntry(TypedDict):
     shared_bytes: int | None
 
 
+class InexactEntry(TypedDict):
+    path: str
+    target: str
+    kind: str
+    holds: list[str]
+
+
 class _Defaulted(TypedDict):
     """The fields that a file may lack. Reading fills them in as empty."""
 
     sources: list[str]
     needs: list[str]
+    program_needs: list[str]
+    symbol_versions: dict[str, str]
     libraries: list[str]
     unverified: list[str]
     unchecked_budgets: list[str]
+    warnings: list[str]
+    compiler_warnings: list[str]
+    inexact_code: list[InexactEntry]
+    code_forms: list[list[str]]
     precision_flags: list[str]
     functions: list[FunctionEntry]
     loaders: dict[str, dict[str, Any]]
@@ -80,6 +93,7 @@ class _Manifest(_Defaulted):
 
 class Manifest(_Manifest, total=False):
     machine: str
+    host_level: str
 
 
 def read_json(path: Path) -> Any:

@@ -68,7 +68,9 @@ def _on_device(
     `fitting` holds the indices of the devices that run the build's code.
     """
     backend, device = build.backend, found.devices[fitting[0]]
-    portable = backend.scheme.runs_only_portable(build.targets, device.exact)
+    portable = fitness.needs_portable(backend, manifest, device.exact)
+    if backend.accelerator and (fault := fitness.cpu_fault(backend, manifest)):
+        raise MachineError(f"{build.id} cannot be tested here: {fault}", "Build its host code for a lower level.")
     if fault := fitness.version_fault(backend, manifest, found, portable=portable):
         remedy = "Update the driver, or build with an older toolkit."
         raise MachineError(f"{build.id} cannot be tested here: {fault}", remedy)

@@ -3,27 +3,49 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from archmatrix.audit import elf, read
-from archmatrix.engine.compiled import Compiled
+from elftools.elf.constants import P_FLAGS
+
+from archmatrix.audit import elf, read, symbols
+from archmatrix.engine.compiled import Compiled, Link
+from archmatrix.engine.job import Job
 from archmatrix.model.errors import BuildError
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import FileEntry
 from archmatrix.system import files
 
-_SYSTEM_LIBRARIES = ("libc.so", "libm.so", "libdl.so", "librt.so", "libpthread.so", "ld-linux")
-
 
 class Contents(NamedTuple):
+    """The files of an artifact that is being put together."""
+
+    folder: Path
     files: list[FileEntry]
-    needs: list[str]
-    """The shared libraries that the artifact needs and does not hold."""
 
     @property
     def binaries(self) -> list[str]:
         return [entry["path"] for entry in self.files if entry["role"] not in ("data", "link")]
+
+    def role(self, name: str) -> str | None:
+        return next((entry["role"] for entry in self.files if entry["path"] == name), None)
+
+    def linked(self) -> Iterator[tuple[str, elf.Elf]]:
+        """Yield the name of each shared library and program, with the open file."""
+        for name in self.binaries:
+            with elf.opened(self.folder / name) as binary:
+                if binary and _is_linked_for_host(binary):
+                    yield name, binary
+
+    def is_loaded(self, name: str) -> bool:
+        """Return whether `load` must be able to use a binary: a library, or where there is none, a program."""
+        has_library = any(entry["role"] == "library" for entry in self.files)
+        return self.role(name) in ("library", "dependency") or (not has_library and self.role(name) != "test")
+
+
+def _is_linked_for_host(binary: elf.Elf) -> bool:
+    return binary.is_linked and binary.machine in ("x86_64", "aarch64")
 
 
 def _keep_only_origin(path: Path, search_paths: list[tuple[int, bytes]]) -> None:
@@ -39,10 +61,39 @@ def _keep_only_origin(path: Path, search_paths: list[tuple[int, bytes]]) -> None
             file.write((kept if len(kept) <= len(text) else b"").ljust(len(text), b"\0"))
 
 
-def finish(staging: Path, compiled: Compiled) -> Contents:
-    """Cut the search paths of the binaries in `staging` down to $ORIGIN, and list its files."""
+def _needs_executable_stack(link: Link) -> bool:
+    asked = any(word == "execstack" or word.endswith((",execstack", "-zexecstack")) for word in link.arguments)
+    parts = (member for path in link.inputs if path.endswith((".o", ".a")) for member in elf.each_in(path))
+    return asked or any(map(symbols.runs_code_on_stack, parts))
+
+
+def _clear_executable_stack(path: Path, offset: int) -> None:
+    """Take back the executable stack that the linker gives a binary for assembly that says nothing about its stack.
+
+    `-z noexecstack` would do so too, but also where the code needs one and would then crash.
+    """
+    with open(path, "r+b") as file:
+        file.seek(offset)
+        file.write(bytes([P_FLAGS.PF_R | P_FLAGS.PF_W]))
+
+
+def _prepare_binary(path: Path, link: Link | None) -> str:
+    """Make an ELF file or an archive fit to be moved, and return its role."""
+    with elf.opened(path) as binary:
+        if not binary:
+            return "static"
+        if not _is_linked_for_host(binary):
+            return "data"
+        _keep_only_origin(path, binary.search_paths())
+        if link and (offset := symbols.executable_stack_flag(binary)) and not _needs_executable_stack(link):
+            _clear_executable_stack(path, offset)
+        return "executable" if binary.named(".interp") or not binary.named(".dynamic") else "library"
+
+
+def finish(job: Job, staging: Path, compiled: Compiled) -> Contents:
+    """Make the binaries in `staging` independent of this machine, and list its files."""
     entries: list[FileEntry] = []
-    needs: set[str] = set()
+    links = {link.name: link for link in compiled.links}
     if (staging / manifests.NAME).exists():
         raise BuildError(
             f"the project installs a {manifests.NAME} at the top of its prefix",
@@ -60,14 +111,9 @@ def finish(staging: Path, compiled: Compiled) -> Contents:
                 )
             if path.is_dir():
                 continue
-        elif read.is_binary(path):
-            with elf.opened(path) as binary:
-                if not binary:
-                    role = "static"
-                elif binary.is_linked and binary.machine in ("x86_64", "aarch64"):
-                    needs.update(binary.needs())
-                    role = "executable" if binary.named(".interp") or not binary.named(".dynamic") else "library"
-                    _keep_only_origin(path, binary.search_paths())
+        elif role == "data" and job.backend.device_code and read.is_device_code(path):
+            role = "device"
+        elif read.is_binary(path) and (found := _prepare_binary(path, links.get(name))) != "data":
+            role = found
         entries.append({"path": name, "sha256": files.sha256(path), "role": compiled.roles.get(name, role)})
-    held = {os.path.basename(entry["path"]) for entry in entries}
-    return Contents(entries, sorted(name for name in needs - held if not name.startswith(_SYSTEM_LIBRARIES)))
+    return Contents(staging, entries)

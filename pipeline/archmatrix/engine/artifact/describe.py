@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from archmatrix.engine.artifact.checks import AuditResult
+from archmatrix.engine import diagnostics
+from archmatrix.engine.artifact import needs
 from archmatrix.engine.artifact.collect import Contents
+from archmatrix.engine.artifact.result import AuditResult
+from archmatrix.engine.attempts import redacted
 from archmatrix.engine.compiled import Command, Compiled
 from archmatrix.engine.inputs import digest, project_files
 from archmatrix.engine.job import Job
@@ -24,6 +27,8 @@ def describe(job: Job, selection: Selection, compiled: Compiled, contents: Conte
     foreign = [str(job.tree), *([job.toolchain.root] if job.backend.device_code else [])]
     sources = project_files.portable(matrix, job.backend, compiled.inputs.keys() - compiled.generated, foreign)
     in_use = [name for name in matrix.backends if matrix.targets[name] or name == build.backend.name]
+    needed = needs.find(contents)
+    printed = (redacted(text).replace(f"{matrix.root}/", "") for text in compiled.messages)
     manifest: Manifest = {
         "format": manifests.FORMAT,
         "project": matrix.name,
@@ -36,11 +41,17 @@ def describe(job: Job, selection: Selection, compiled: Compiled, contents: Conte
         "audit": "unverified" if audit.unverified else "verified",
         "unverified": audit.unverified,
         "unchecked_budgets": audit.unchecked_budgets,
+        "warnings": audit.warnings,
+        "compiler_warnings": diagnostics.warnings_in(printed),
+        "inexact_code": audit.inexact_code,
+        "code_forms": audit.code_forms,
         "kernels": [unit.name for unit in selection.kernels],
         "excluded": selection.excluded(),
         "precision_flags": _precision_flags(compiled.commands),
         "files": contents.files,
-        "needs": contents.needs,
+        "needs": needed.libraries,
+        "program_needs": needed.only_for_programs,
+        "symbol_versions": needed.symbol_versions,
         "libraries": list(build.backend.libraries),
         "functions": audit.functions,
         "sources": sources,
@@ -48,6 +59,8 @@ def describe(job: Job, selection: Selection, compiled: Compiled, contents: Conte
     }
     if any(entry["role"] in ("library", "executable", "static") for entry in contents.files):
         manifest["machine"] = job.backend.host_machine(build.targets)
+    if audit.host_level:
+        manifest["host_level"] = audit.host_level
     return manifest
 
 

@@ -28,9 +28,9 @@ def check_machine(workspace: Workspace, build: Build) -> None:
 def compile_units(job: Job, selection: Selection, prefixes: list[Path], staging: Path) -> Compiled:
     planned = _plan(job, selection.units)
     inputs = signatures.take(_inputs_of(job, planned))
-    _run(job, planned, staging)
+    messages = _run(job, planned, staging)
     made = {str(path.relative_to(staging)) for path in (staging / "kernels").rglob("*")}
-    return Compiled([command for _, command in planned], inputs, kernel_files=made)
+    return Compiled([command for _, command in planned], messages=messages, inputs=inputs, kernel_files=made)
 
 
 def _command(job: Job, unit: Unit, source: str, output: Path) -> list[str]:
@@ -76,7 +76,8 @@ def _inputs_of(job: Job, planned: list[tuple[Unit, Command]]) -> set[str]:
     return found | {path for path in named if os.path.isfile(path) and not files.within(path, job.tree)}
 
 
-def _run(job: Job, planned: list[tuple[Unit, Command]], staging: Path) -> None:
+def _run(job: Job, planned: list[tuple[Unit, Command]], staging: Path) -> list[str]:
+    """Run the commands, and return what each printed."""
     layout.empty(job.tree)
     entries = [
         {"directory": job.matrix.root, "file": c.source, "output": c.output, "arguments": c.arguments}
@@ -85,17 +86,20 @@ def _run(job: Job, planned: list[tuple[Unit, Command]], staging: Path) -> None:
     files.write(job.tree / "compile_commands.json", files.to_json(entries, indent=2))
     env = job.environment({**job.backend.toolchain.env, **job.settings.env})
 
-    def compile_one(entry: tuple[Unit, Command]) -> None:
+    def compile_one(entry: tuple[Unit, Command]) -> str:
         unit, command = entry
         command.output.parent.mkdir(parents=True, exist_ok=True)
         with job.slots(job.weight(unit.memory_per_job)):
-            job.run(f"compiling {files.shown(command.source)}", command.arguments, env, job.matrix.root)
+            printed = job.run(f"compiling {files.shown(command.source)}", command.arguments, env, job.matrix.root)
         if not command.output.is_file() or not command.output.stat().st_size:
             raise BuildError(
                 f"{command.arguments[0]} exited with 0 but wrote no {files.shown(command.output)}",
                 "Check the command's {output}.",
             )
+        return printed
 
-    if not job.options.configure_only:
-        threads.each(compile_one, planned, job.budget.jobs)
-        shutil.copytree(job.tree / "kernels", staging / "kernels")
+    if job.options.configure_only:
+        return []
+    messages = threads.each(compile_one, planned, job.budget.jobs)
+    shutil.copytree(job.tree / "kernels", staging / "kernels")
+    return messages

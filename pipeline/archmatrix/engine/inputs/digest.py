@@ -18,12 +18,14 @@ from archmatrix.system import files, signatures
 from archmatrix.system.suffixes import SOURCE_SUFFIXES
 
 _CMAKE_SETTINGS = ("build_type", "preset", "variables", "flags", "host_flags", "link_flags", "remove_flags")
+_LATER_SETTINGS = ("dispatch", "allow_undefined")
+"""These count only where they are set, as the first release did not have them."""
 _BACKEND_KEYS = ("source", "language", "command", "toolchain", "variants", "suffixes", "libraries", "hipify")
 
 
 def of_settings(matrix: Matrix, build: Build) -> str:
     """Return a hash of all that the matrix says about how this build compiles."""
-    backend = build.backend
+    backend, settings = build.backend, build.settings._asdict()
     declared = [matrix.section("backends").get(name, EMPTY) for name in backend.lineage]
     units = [
         (unit, [os.path.relpath(path, matrix.root) for path in project_files.unit_files(matrix, backend, unit)])
@@ -33,7 +35,7 @@ def of_settings(matrix: Matrix, build: Build) -> str:
         matrix.section("project"),
         build.targets,
         build.wanted_versions,
-        pick(build.settings._asdict(), (*_CMAKE_SETTINGS, "env", "audit")),
+        pick(settings, (*_CMAKE_SETTINGS, "env", "audit", *(name for name in _LATER_SETTINGS if settings[name]))),
         [pick(data, _BACKEND_KEYS) for data in declared],
         units,
         project_files.dependencies(matrix, backend),

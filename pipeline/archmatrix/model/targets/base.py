@@ -18,6 +18,7 @@ class Scheme:
 
     example = "a100x"
     is_host = False
+    portable_name = "portable code"
 
     def canonical(self, text: str) -> str:
         """Return the target's standard spelling.
@@ -52,6 +53,10 @@ class Scheme:
 
     def is_portable(self, form: str) -> bool:
         """Return whether the driver must finish compiling this form."""
+        return False
+
+    def is_older(self, form: str, target: str) -> bool:
+        """Return whether a form that runs on the target was made for an earlier chip."""
         return False
 
     def runs_only_portable(self, targets: Sequence[str], device: str | None) -> bool:

@@ -45,6 +45,7 @@ class Nvidia(Scheme):
     """`sm_90` is machine code, `compute_90` is PTX, and `sm_90+PTX` is both."""
 
     example = "sm_90, sm_90a, sm_100f or sm_120+PTX"
+    portable_name = "PTX"
 
     def canonical(self, text: str) -> str:
         arch = _parse(text)
@@ -79,6 +80,9 @@ class Nvidia(Scheme):
 
     def is_portable(self, form: str) -> bool:
         return not _parse(form).machine_code
+
+    def is_older(self, form: str, target: str) -> bool:
+        return _parse(form).number < _parse(target).number
 
     def serves(self, form: str, target: str) -> bool:
         found, wanted = _parse(form), _parse(target)

@@ -34,11 +34,11 @@ def _from_glibc() -> str | None:
         return None
     leaf.restype = ctypes.POINTER(ctypes.c_uint32)
     reached = "x86-64"
-    for level, needs in _LEVELS.items():
+    for name, needs in _LEVELS.items():
         # Four registers as CPUID gave them, then the same four less what the system has not enabled.
         if not all(leaf(index)[4 + register] >> bit & 1 for index, register, bits in needs for bit in bits):
             break
-        reached = level
+        reached = name
     return reached
 
 
@@ -47,15 +47,19 @@ def _from_cpuinfo() -> str:
     listed = re.search(r"^flags\s*: *(.+)", files.read_text("/proc/cpuinfo", 1 << 16), re.M)
     features = set(listed[1].split() if listed else ())
     reached = "x86-64"
-    for level, needs in _KERNEL_NAMES.items():
+    for name, needs in _KERNEL_NAMES.items():
         if not features.issuperset(needs.split()):
             break
-        reached = level
+        reached = name
     return reached
 
 
-def read(step: DetectStep, machine: Machine, text: str) -> Findings:
+def level() -> str:
+    """Return this CPU's target, such as x86-64-v3 or aarch64."""
     kind = os.uname().machine
+    return (_from_glibc() or _from_cpuinfo()) if kind == "x86_64" else kind
+
+
+def read(step: DetectStep, machine: Machine, text: str) -> Findings:
     model = re.search(r"^model name\s*: *(.+)", files.read_text("/proc/cpuinfo", 4096), re.M)
-    target = (_from_glibc() or _from_cpuinfo()) if kind == "x86_64" else kind
-    return Findings((Device(model[1] if model else kind, target),))
+    return Findings((Device(model[1] if model else os.uname().machine, level()),))

@@ -20,6 +20,8 @@ from archmatrix.model.errors import MachineError
 from archmatrix.toolchain import build_tools
 
 MODULES = Path(__file__).resolve().with_name("modules")
+STEPS = "archmatrix/steps"
+_FLUSHING_SUBNORMALS = ("-ffast-math", "-Ofast", "-funsafe-math-optimizations", "-ffp-model=fast")
 _FLAG_VARIABLES = {"C": "CFLAGS", "CXX": "CXXFLAGS", "CUDA": "CUDAFLAGS", "HIP": "HIPFLAGS"}
 _WITHOUT_OPTIMISATION = {"RELEASE": "-DNDEBUG", "MINSIZEREL": "-DNDEBUG", "RELWITHDEBINFO": "-g -DNDEBUG"}
 
@@ -170,6 +172,8 @@ def for_launcher(job: Job, project: Project, config: Configuration, compilers: s
         "flags": config.flags,
         "link_flags": config.link_flags,
         "remove_flags": config.remove_flags,
+        "not_for_link": _not_for_link(config),
+        "steps": str(project.tree / STEPS),
         "base": str(job.checkout),
         "tree": os.path.relpath(project.tree, job.matrix.root),
         "cache": _compiler_cache(job.settings),
@@ -184,6 +188,15 @@ def for_launcher(job: Job, project: Project, config: Configuration, compilers: s
         "weight": job.weight(),
         "weights": dict(project.weights),
     }
+
+
+def _not_for_link(config: Configuration) -> list[str]:
+    """Return the matrix's compile flags that CMake would repeat on the link line, to the harm of the whole process.
+
+    Others stay there, since flags such as -fopenmp need to.
+    """
+    words = {word.removeprefix("-Xcompiler=") for words in config.flags.values() for word in words}
+    return [flag for flag in _FLUSHING_SUBNORMALS if flag in words and flag not in config.link_flags]
 
 
 def _compiler_cache(settings: Settings) -> list[str]:

@@ -43,6 +43,7 @@ def install_all(job: Job) -> tuple[list[Path], Compiled]:
         ):
             _mirror(tree.install(), prefix)
             result.inputs |= signatures.take([*tree.inputs(), *prefix.rglob("*")])
+            result.messages += tree.messages()
             result.generated.update(generated)
             result.variables.update(tree.state.variables)
             result.always_runs |= not graph.ninja_has_no_work(tree.path)

@@ -44,12 +44,15 @@ def compile_units(job: Job, selection: Selection, prefixes: list[Path], staging:
         if job.options.configure_only:
             return Compiled()
         originals = {kernel_list.as_compiled(job, path): path for path in translation.inputs}
+        links, roles = outputs.copy_to(staging, tree, prefixes)
         return Compiled(
             commands=[each._replace(source=originals.get(each.source, each.source)) for each in tree.commands],
             inputs=signatures.take(tree.inputs()) | tree.signatures | translation.inputs,
             generated=generated,
             variables=set(tree.state.variables),
-            roles=outputs.copy_to(staging, tree, prefixes),
+            links=links,
+            messages=tree.messages(),
+            roles=roles,
             always_runs=job.own_project and not graph.ninja_has_no_work(tree.path),
         )
 

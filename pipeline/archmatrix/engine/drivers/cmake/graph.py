@@ -95,6 +95,19 @@ def files_generated(tree: Path) -> set[str]:
     return {_absolute(tree, name) for name, _, rule in rules if rule != "phony"}
 
 
+def direct_inputs(tree: Path, outputs: list[Path]) -> dict[Path, list[str]]:
+    """Return the objects and libraries that each of these binaries is made of."""
+    names = {str(path.relative_to(tree) if path.is_relative_to(tree) else path): path for path in outputs}
+    found: dict[Path, list[str]] = {}
+    for name, listing in re.findall(
+        r"^(\S.*):\n  input: .*\n((?:    .*\n)*)", _ninja_tool(tree, "-t", "query", *names), re.M
+    ):
+        # A library is marked with one bar. Two mark what only has to be built first.
+        inputs = re.findall(r"^    (?:\| )?([^|\n].*)", listing, re.M)
+        found[names[name]] = [_absolute(tree, each) for each in inputs]
+    return found
+
+
 def names_written(tree: Path) -> set[str]:
     """Return the names of the files that a configure with TRACE_OPTIONS wrote, or handed to a program."""
     names = set()

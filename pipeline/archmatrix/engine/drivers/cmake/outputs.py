@@ -7,11 +7,21 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from archmatrix.audit import read
 from archmatrix.engine import diagnostics
-from archmatrix.engine.drivers.cmake import ctest_listing, vendor_libraries
+from archmatrix.engine.compiled import Link, LinkKind
+from archmatrix.engine.drivers.cmake import ctest_listing, graph, vendor_libraries
+from archmatrix.engine.drivers.cmake.graph import Product
 from archmatrix.engine.drivers.cmake.tree import Tree
 from archmatrix.model.errors import BuildError
 from archmatrix.system import files
+
+_KINDS: dict[str, LinkKind] = {
+    "SHARED_LIBRARY": "shared",
+    "MODULE_LIBRARY": "module",
+    "STATIC_LIBRARY": "static",
+    "EXECUTABLE": "program",
+}
 
 
 def _copy_with_links(path: Path, folder: Path) -> None:
@@ -24,13 +34,14 @@ def _copy_with_links(path: Path, folder: Path) -> None:
             (folder / link.name).symlink_to(real.name)
 
 
-def copy_to(staging: Path, tree: Tree, prefixes: Sequence[Path]) -> dict[str, str]:
+def copy_to(staging: Path, tree: Tree, prefixes: Sequence[Path]) -> tuple[list[Link], dict[str, str]]:
     """Copy what the project installs, and the other binaries that it built.
 
-    Returns roles that a file's form can't show.
+    Returns what each binary was made of, and the roles that a file's form can't show.
     """
     products = [product for product in tree.model.products if product.path.exists()]
-    if not products:
+    code_objects = _code_objects(tree)
+    if not products and not code_objects:
         output = tree.configure_output()
         warnings = diagnostics.cmake_warnings(output)
         message = "the project built no library and no executable" + (f". CMake said:\n{warnings}" if warnings else "")
@@ -59,6 +70,30 @@ def copy_to(staging: Path, tree: Tree, prefixes: Sequence[Path]) -> dict[str, st
         if not (staging / "lib" / library.name).exists():
             _copy_with_links(library, staging / "lib")
             roles[f"lib/{library.name}"] = "dependency"
+    for path in [path for path in code_objects if path.name not in by_name]:
+        # A program looks for one in its own folder.
+        beside = [name for built, name in copied.items() if built.parent == path.parent]
+        home = staging / os.path.dirname(min(beside, default="bin/"))
+        if (home / path.name).exists():
+            home /= files.digest(os.path.relpath(path, tree.path))[:6]
+        _copy_with_links(path, home)
     ctest_listing.capture(tree, staging, copied)
     vendor_libraries.remove_stubs(tree.job, staging)
-    return roles
+    return _links(tree, products, copied), roles
+
+
+def _code_objects(tree: Tree) -> list[Path]:
+    """Return the files of device code that the project makes for loading at run time."""
+    made = map(Path, sorted(graph.files_generated(tree.path))) if tree.job.backend.device_code else ()
+    return [path for path in made if path.suffix != ".o" and path.is_file() and read.is_device_code(path)]
+
+
+def _links(tree: Tree, products: list[Product], copied: dict[Path, str]) -> list[Link]:
+    # Ninja knows a versioned library by its full name.
+    outputs = [product.path.with_name(product.path.resolve().name) for product in products]
+    direct, links = graph.direct_inputs(tree.path, outputs), []
+    for product, output in zip(products, outputs, strict=True):
+        arguments, _, read_by_linker = tree.step(output) or ([], b"", [])
+        inputs = [path for path in dict.fromkeys([*direct.get(output, ()), *read_by_linker]) if os.path.isfile(path)]
+        links.append(Link(str(output), _KINDS[product.kind], copied.get(product.path), inputs, arguments))
+    return links

@@ -17,6 +17,7 @@ from archmatrix.engine import layout
 from archmatrix.engine.compiled import Command
 from archmatrix.engine.drivers.cmake import compiler_id, configuration, graph, undetected_changes
 from archmatrix.engine.drivers.cmake.configuration import MODULES, Project
+from archmatrix.engine.drivers.cmake.launcher import steps
 from archmatrix.engine.inputs import project_files, record
 from archmatrix.engine.job import Job, StepFailed
 from archmatrix.engine.layout import TreeState
@@ -26,6 +27,8 @@ from archmatrix.system import files, signatures
 from archmatrix.toolchain import build_tools
 
 _PRIVATE = "archmatrix"
+_FORMAT = 2
+"""Raised when the launcher comes to keep something new in a tree, so that older trees are built again."""
 
 
 class Tree:
@@ -44,7 +47,8 @@ class Tree:
         self._compilers = files.digest(job.toolchain.identity(), ambient)
         env = placeholders.fill_map(self.config.env, job.values)
         unseen = (env, self.config.flags, self.config.link_flags, self.config.remove_flags, list(project.generated))
-        self._origin = files.digest(self.path, project.source, job.toolchain.programs, self._compilers, unseen)
+        places = (self.path, project.source, job.toolchain.programs)
+        self._origin = files.digest(_FORMAT, places, self._compilers, unseen)
         if job.options.clean or self.state.origin != self._origin:
             self.reset()
 
@@ -236,6 +240,15 @@ class Tree:
         if hidden or undetected_changes.any_backdated(read, self.state.started):
             self.job.run("cleaning", [build_tools.ninja(), "-t", "clean"], self.env, self.path)
         return {"CCACHE_RECACHE": "1"} if hidden else {}  # ccache would not notice either
+
+    def step(self, output: Path) -> steps.Step | None:
+        """Return the launcher's record of the compile or link that made a file."""
+        return steps.load(steps.place(str(self.path / configuration.STEPS), str(output)))
+
+    def messages(self) -> list[str]:
+        """Return what each compile and link printed, also those that did not have to run this time."""
+        outputs = [*(command.output for command in self.commands), *(product.path for product in self.model.products)]
+        return [step[1].decode(errors="replace") for step in map(self.step, outputs) if step and step[1]]
 
     def inputs(self) -> set[str]:
         copied = (path for path in self.model.installed_files() if not files.within(path, self.path))

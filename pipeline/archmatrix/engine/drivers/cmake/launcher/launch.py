@@ -6,7 +6,7 @@ import marshal
 import os
 import sys
 
-from archmatrix.engine.drivers.cmake.launcher import flags, output
+from archmatrix.engine.drivers.cmake.launcher import flags, output, steps
 from archmatrix.system.slots import Slots
 
 _CACHE_FAULTS = (b"ccache: error", b"sccache: error", b"sccache: encountered fatal error")
@@ -54,6 +54,16 @@ def _run_cached(command: list[str], chain: list[str], env: dict[str, str]) -> tu
     return code, b"warning: compiling without the cache: " + faults[-1] + b"\n" + printed
 
 
+def _link(command: list[str], chain: list[str], depfile: str) -> tuple[int, bytes, list[str]]:
+    """Run a link, and also return the files that the linker read. It can list them from binutils 2.35 on."""
+    own = [word.rpartition("--dependency-file=")[2] for word in command if "--dependency-file=" in word]
+    asking = ["-Xlinker", f"--dependency-file={depfile}"] if depfile and not own else []
+    code, printed = _run_cached([*command, *asking], chain, {})
+    if code and asking and b"--dependency-file" in printed:
+        code, printed = _run_cached(command, chain, {})
+    return code, printed, output.linker_inputs(own[-1] if own else depfile)
+
+
 def main(arguments: list[str]) -> int:
     with open(arguments[0], "rb") as file:
         config = marshal.load(file)
@@ -61,9 +71,12 @@ def main(arguments: list[str]) -> int:
     language, chain, command = arguments[1], arguments[2:split], arguments[split + 1 :]
     is_link = language == "LINK"
     language, command = flags.for_hip(language, command, config["hip"])
+    record, read = steps.place(config["steps"], _after(command, "-o")), list[str]()
+    os.makedirs(os.path.dirname(record), exist_ok=True)
     if is_link:
+        command = [command[0], *flags.ensure(flags.without(command[1:], config["not_for_link"]), config["link_flags"])]
         with Slots(config["slots"], config["jobs"]):
-            code, printed = _run_cached([command[0], *flags.ensure(command[1:], config["link_flags"])], chain, {})
+            code, printed, read = _link(command, chain, f"{record}.d" if config["dialects"] else "")
     else:
         dialect = config["dialects"].get(language, "unknown")
         if dialect == "gnu" and _after(command, "-x") == "hip":  # in a backend whose own language is C++
@@ -78,5 +91,7 @@ def main(arguments: list[str]) -> int:
             printed = output.take_spill_report(printed, _after(command, "-o"))
         elif dialect in ("hip", "sycl"):
             printed = output.take_headers(printed, _after(command, "-MF"))
-    sys.stdout.buffer.write(output.with_absolute_paths(printed))
+    printed = output.with_absolute_paths(printed)
+    steps.save(record, (command, printed, read))
+    sys.stdout.buffer.write(printed)
     return 1 if code else 0

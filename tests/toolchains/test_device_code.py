@@ -1,0 +1,176 @@
+"""What a GPU build's summary says of its device code and its host code is so."""
+
+import shutil
+import sys
+
+import pytest
+
+from adopting import cmake_lists
+from building import TARGETS, simple
+from support import CPU_SOURCE, GPU_SOURCE, finished
+
+
+def cuda_project(project, architectures, target="sm_90", top=""):
+    project.write("k.cu", GPU_SOURCE)
+    project.matrix(f"{top}\nbackends: {{cuda: {{targets: [{target}]}}}}")
+    own = f'add_library(demo SHARED k.cu)\nset_property(TARGET demo PROPERTY CUDA_ARCHITECTURES "{architectures}")'
+    cmake_lists(project, own, languages="CXX CUDA")
+
+
+@pytest.mark.parametrize(("built", "target", "kind"), [("86", "sm_90", "PTX only"), ("80-real", "sm_86", "older code")])
+def test_code_that_is_second_best_is_named_everywhere_and_fails_under_native(project, built, target, kind):
+    cuda_project(project, built, target)
+    assert f"verified, {kind}" in project.archmatrix("build", target).stdout
+    (entry,) = project.manifest(target)["inexact_code"]
+    assert (entry["path"], entry["target"], entry["kind"]) == ("lib/libdemo.so", target, kind)
+    project.archmatrix("report")
+    assert f"verified, {kind}" in (project.root / "build/report/report.md").read_text()
+    cuda_project(project, built, target, "audit: native")
+    assert f"lib/libdemo.so: {kind} for {target}" in project.archmatrix("build", target, expect=1).text
+
+
+def test_native_allows_more_code_than_was_asked_for(project):
+    cuda_project(project, "80;90a", top="audit: native")
+    project.archmatrix("build", "sm_90")
+    assert project.manifest("sm_90")["inexact_code"] == project.manifest("sm_90")["warnings"] == []
+    assert project.manifest("sm_90")["code_forms"] == [["compute_80", "compute_90a", "sm_80", "sm_90a"]]
+
+
+GUARDED = """
+    #ifdef __HIP__
+    #include <hip/hip_runtime.h>
+    #define __trap __builtin_trap
+    #endif
+    #include <cassert>
+    #if __CUDA_ARCH__ >= 900 || defined(__gfx942__)
+    #define ON_NEW_CHIPS(body, otherwise) body
+    #else
+    #define ON_NEW_CHIPS(body, otherwise) otherwise
+    #endif
+    __global__ void silent(float* x) { ON_NEW_CHIPS(*x = 1, ); }
+    __global__ void loud(float* x) { ON_NEW_CHIPS(*x = 1, __trap()); }
+    __global__ void careful(float* x) { if (!x) __trap(); *x = 1; }
+    __global__ void EmptyKernel() {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("backend", "old"), [("cuda", "sm_80"), ("cuda", "compute_80"), ("rocm", "gfx90a"), ("rocm", "gfx1100")]
+)
+def test_a_kernel_whose_body_is_compiled_out_is_warned_of(project, backend, old):
+    simple(project, backend, targets=[old, TARGETS[backend]])
+    project.write("src/k.cu", GUARDED)
+    project.archmatrix("build", "all")
+    found = [text.partition(",")[0] for text in project.manifest(old)["warnings"]]
+    assert found == [f"silent(float*): empty on {old}", f"loud(float*): only a trap on {old}"]
+    assert project.manifest(TARGETS[backend])["warnings"] == []
+
+
+def test_a_kernel_that_only_complains_counts_as_a_trap(project):
+    simple(project, "cuda")
+    project.write(
+        "src/k.cu",
+        """
+        #undef NDEBUG
+        #include <cassert>
+        #include <cstdio>
+        __global__ void asserts() { assert(false); }
+        __global__ void prints() { printf("no code for %d", 90); __trap(); }
+        __global__ void greets() { printf("hello from %d", 90); }
+        """,
+    )
+    project.archmatrix("build", "sm_90")
+    (warning,) = project.manifest("sm_90")["warnings"]
+    assert warning.partition(":")[0].split(", ") == ["prints()", "asserts()"]
+
+
+def makes_code_objects(project, backend, archs):
+    language, command = {
+        "cuda": ("CUDA", "-cubin -arch=${arch}"),
+        "rocm": ("HIP", "-x hip -c --cuda-device-only --offload-arch=${arch}"),
+    }[backend]
+    project.write("k.cu", GPU_SOURCE)
+    project.write("main.cpp", "int main() {}")
+    project.matrix(f"backends: {{{backend}: {{targets: [{TARGETS[backend]}]}}}}")
+    cmake_lists(
+        project,
+        f"""
+        add_executable(host main.cpp)
+        foreach(arch {archs})
+          add_custom_command(OUTPUT ${{arch}}.co DEPENDS k.cu
+            COMMAND ${{CMAKE_{language}_COMPILER}} {command} ${{CMAKE_SOURCE_DIR}}/k.cu -o ${{arch}}.co)
+          add_custom_target(for_${{arch}} ALL DEPENDS ${{arch}}.co)
+        endforeach()
+        """,
+        languages=f"CXX {language}",
+    )
+
+
+@pytest.mark.parametrize(("backend", "other"), [("cuda", "sm_80"), ("rocm", "gfx90a")])
+def test_code_objects_for_loading_at_run_time_are_shipped_and_audited(project, backend, other):
+    target = TARGETS[backend]
+    makes_code_objects(project, backend, f"{other} {target}")
+    project.archmatrix("build", target)
+    manifest = project.manifest(target)
+    assert {entry["path"] for entry in manifest["files"] if entry["role"] == "device"} == {
+        f"bin/{other}.co",
+        f"bin/{target}.co",
+    }
+    assert (manifest["audit"], manifest["warnings"]) == ("verified", [])
+    assert {function["target"] for function in manifest["functions"]} == {other, target}
+
+
+@pytest.mark.parametrize(("backend", "other"), [("cuda", "sm_80"), ("rocm", "gfx90a")])
+def test_code_objects_for_another_chip_alone_fail(project, backend, other):
+    target = TARGETS[backend]
+    makes_code_objects(project, backend, other)
+    assert f"bin/{other}.co: asked for {target}, found {other}" in project.archmatrix("build", target, expect=1).text
+
+
+@pytest.mark.parametrize(
+    ("version", "target"),
+    [("12.4", "sm_80"), ("12.9", "sm_90a"), ("12.9", "sm_100f"), ("13.0", "sm_90"), ("13.0", "sm_100a")],
+)
+def test_a_bare_cubin_names_its_target(project, version, target):
+    simple(project, "cuda")
+    root = project.archmatrix("toolchain", "install", "cuda", version).stdout.strip().rpartition(" is in ")[2]
+    finished([f"{root}/bin/nvcc", "-cubin", f"-arch={target}", "src/k.cu"], cwd=project.root)
+    found = project.json("inspect", "k.cubin")
+    assert (found["targets"], found["unverified"], len(found["functions"])) == ([target], [], 1)
+
+
+def test_a_driver_call_without_the_driver_library_names_the_line_that_mends_it(project):
+    simple(project, "cuda")
+    project.write("src/k.cu", f'#include <cuda.h>\n{GPU_SOURCE}extern "C" int start() {{ return cuInit(0); }}')
+    said = project.archmatrix("build", "sm_90", expect=1).text
+    assert "undefined symbol cuInit" in said and "`libraries: [driver]`" in said
+    project.edit("matrix.yaml", "[sm_90],", "[sm_90], libraries: [driver]")
+    project.archmatrix("build", "sm_90")
+    assert project.manifest("sm_90")["warnings"] == []
+
+
+@pytest.mark.parametrize("backend", ["cuda", "rocm"])
+def test_the_level_of_a_gpu_builds_host_code_is_recorded_and_load_respects_it(project, backend):
+    target = simple(project, backend, top="cmake: {host_flags: [-mavx2, -ffast-math]}")
+    assert "its host code needs x86-64-v3" in project.archmatrix("build", target).text
+    manifest = project.manifest(target)
+    assert (manifest["host_level"], manifest["warnings"]) == ("x86-64-v3", [])
+    script = f"import archmatrix; archmatrix.load('artifacts', '{target}')"
+    old_cpu = [shutil.which("qemu-x86_64"), "-cpu", "Nehalem", sys.executable, "-c", script]
+    assert "needs x86-64-v3, and this CPU is x86-64-v2" in finished(old_cpu, cwd=project.root, expect=1).text
+
+
+def test_a_gpu_build_for_this_machines_cpu_is_warned_of(project):
+    cuda_project(project, "90")
+    project.write("host.cpp", CPU_SOURCE)
+    project.edit("CMakeLists.txt", "k.cu)", "k.cu host.cpp)")
+    assert "-march=native from $CXXFLAGS ties" in project.archmatrix("build", "sm_90", CXXFLAGS="-march=native").text
+    assert "host_level" in project.manifest("sm_90")
+
+
+@pytest.mark.parametrize("backend", ["cuda", "rocm"])
+def test_a_warning_of_every_pass_is_shown_once(project, backend):
+    target = simple(project, backend, top="cmake: {host_flags: [-Wall]}")
+    project.write("src/k.cu", f"{GPU_SOURCE}__global__ void wasteful(int* x) {{ int spare; *x = 1; }}")
+    assert "1 warning from the compilers" in project.archmatrix("build", target).stdout
+    assert "spare" in project.manifest(target)["compiler_warnings"][0]
