@@ -18,6 +18,11 @@ os.environ["ARCHMATRIX_COMPILER_CACHE"] = "none"
 os.environ["PATH"] = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--model-steps", type=int, default=12, help="steps of each run in test_model.py")
+    parser.addoption("--model-seed", type=int, default=0, help="the seed of test_model.py")
+
+
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")

@@ -44,6 +44,10 @@ def _session() -> dict[str, Any]:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "kernel(name): tests this kernel; skipped where the artifact leaves it out")
+    report = getattr(config.option, "xmlpath", None)
+    # A test may itself run pytest, and so do xdist's workers.
+    if report and report == _session().get("report") and not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Progress(Path(report).with_suffix(".stopped")))
 
 
 @pytest.fixture(scope="session")
@@ -58,10 +62,27 @@ def artifact() -> ArtifactUnderTest:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    for marker in item.iter_markers("kernel"):
-        item.user_properties.append(("kernel", marker.args[0]))
-        if reason := _session().get("excluded", {}).get(marker.args[0]):
-            pytest.skip(f"{marker.args[0]} is left out: {reason}")
+    # Another project may have a marker of the same name.
+    for marker in item.iter_markers("kernel") if _session() else ():
+        name = marker.args[0] if marker.args else marker.kwargs.get("name")
+        if isinstance(name, str):
+            item.user_properties.append(("kernel", name))
+            if reason := _session().get("excluded", {}).get(name):
+                pytest.skip(f"{name} is left out: {reason}")
+
+
+class _Progress:
+    """Leaves a file beside the report of a run that stops before its end, which pytest may not count as a failure."""
+
+    def __init__(self, note: Path) -> None:
+        self._note, self._finished = note, 0
+
+    def pytest_runtest_logfinish(self) -> None:
+        self._finished += 1
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._finished < session.testscollected:
+            self._note.write_text(f"stopped after {self._finished} of {session.testscollected} tests")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -7,9 +7,9 @@ import itertools
 import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 import nox
+import nox.registry
 
 from archmatrix.cli.main import execute
 from archmatrix.matrix import loader
@@ -20,43 +20,57 @@ from archmatrix.plan.sessions import Session, all_sessions
 from archmatrix.system import process
 
 
-def register(path: str | os.PathLike[str] = "matrix.yaml") -> None:
-    """Call this in a noxfile. The path is relative to the noxfile, whose folder Nox makes the working directory."""
+def register(path: str | os.PathLike[str] = "matrix.yaml", *, prefix: str = "") -> None:
+    """Add the matrix's sessions to a noxfile, each with `prefix` before its name.
+
+    The path is relative to the noxfile, whose folder Nox makes the working directory. A session that the noxfile
+    already has keeps its name.
+    """
     try:
-        matrix = loader.load(Path(path).absolute())
+        matrix = loader.load(path)
     except Error as error:
         print(error, file=sys.stderr)
         raise SystemExit(error.exit_code) from None  # Nox would print a traceback for anything else
-    sessions = all_sessions(matrix)
-    _explain_missing_targets(matrix, {planned.name for planned in sessions})
-    for planned in sessions:
-        declare = nox.session(
-            name=planned.name, python=False, tags=planned.tags, default=planned.default, allow_parallel=True
+    sessions = {prefix + planned.name: planned for planned in all_sessions(matrix)}
+    _explain_missing_targets(matrix, prefix, sessions)
+    if taken := [name for name in nox.registry.get() if name in sessions]:
+        print(
+            f"note: the noxfile has its own {', '.join(taken)}, so archmatrix adds none of that name. "
+            'To have both, call `archmatrix.register(prefix="kernels-")`.',
+            file=sys.stderr,
         )
-        declare(_function(matrix, planned))
+    for name, planned in sessions.items():
+        if name not in taken:
+            declare = nox.session(
+                name=name, python=False, tags=planned.tags, default=planned.default, allow_parallel=True
+            )
+            declare(_function(matrix, planned, sessions))
 
 
-def _explain_missing_targets(matrix: Matrix, names: set[str]) -> None:
+def _explain_missing_targets(matrix: Matrix, prefix: str, sessions: dict[str, Session]) -> None:
     """Say how to get a session such as build-gfx942 that was asked for. Nox would only say that it is not found."""
     for word in sys.argv[1:]:
-        kind, _, target = word.partition("-")
-        if kind in ("build", "test") and word not in names and (remedy := how_to_add(matrix, target)):
+        kind, _, target = word.removeprefix(prefix).partition("-")
+        if kind in ("build", "test") and word not in sessions and (remedy := how_to_add(matrix, target)):
             print(f"{matrix.file.name} gives no session {word}. {remedy}", file=sys.stderr)
 
 
-def _function(matrix: Matrix, planned: Session) -> Callable[[nox.Session], None]:
+def _function(matrix: Matrix, planned: Session, sessions: dict[str, Session]) -> Callable[[nox.Session], None]:
     def function(session: nox.Session) -> None:
-        _run(matrix, planned, session)
+        _run(matrix, planned, session, _may_run(sessions))
 
     function.__doc__ = planned.description
     return function
 
 
-def _run(matrix: Matrix, planned: Session, session: nox.Session) -> None:
+def _run(matrix: Matrix, planned: Session, session: nox.Session, whole_run: list[Session]) -> None:
     fixed: dict[str, object] = {"matrix": str(matrix.file), "loaded": matrix}
     words = list(session.posargs)
     # Nox hands the same arguments to every session of a run, so a bare `nox -- -k gemm` must get past these two.
-    lenient = planned.kind == "probe" or (planned.kind == "build" and _tests_follow(matrix))
+    lenient = planned.kind == "probe" or (planned.kind == "build" and any(each.kind == "test" for each in whole_run))
+    if planned.build:
+        ids = {each.build and each.build.id for each in whole_run if each.kind in ("build", "test")}
+        fixed["several_builds"] = len(ids) > 1
     if planned.kind == "probe":
         fixed["backends"] = [planned.backend] if planned.backend else []
     elif planned.kind == "floor":
@@ -79,14 +93,12 @@ def _run(matrix: Matrix, planned: Session, session: nox.Session) -> None:
         session.skip(skipped)
 
 
-def _tests_follow(matrix: Matrix) -> bool:
-    """Return whether this run of Nox may include a test session. Nox doesn't say, so its command line is read."""
+def _may_run(sessions: dict[str, Session]) -> list[Session]:
+    """Return those of our sessions that this run of Nox may include. Nox doesn't say, so its command line is read."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("-s", "-e", "--sessions", "--session", nargs="*")
     parser.add_argument("-t", "--tags", nargs="*")
     asked = parser.parse_known_args(list(itertools.takewhile(lambda word: word != "--", sys.argv[1:])))[0]
     names = asked.sessions or [name for name in os.environ.get("NOXSESSION", "").split(",") if name]
-    tests = [planned for planned in all_sessions(matrix) if planned.kind == "test"]
-    by_name = not names or any(name.startswith("test") for name in names)
-    by_tag = not asked.tags or any(set(asked.tags) & set(planned.tags) for planned in tests)
-    return by_name and by_tag
+    named = [planned for name, planned in sessions.items() if not names or name in names]
+    return [planned for planned in named if not asked.tags or set(asked.tags) & set(planned.tags)]

@@ -84,7 +84,7 @@ def test_no_build_refuses_a_missing_or_altered_artifact(chip):
         ("", "", "no test ran"),
         ("test: {pytest: [test_it.py]}", "", "selected no test"),
         ("test: {pytest: [test_it.py]}", "import pytest\ndef test_it(): pytest.skip()", "All were skipped"),
-        ("test: {pytest: [test_it.py]}", "import os\ndef test_it(): os._exit(0)", "no test ran"),
+        ("test: {pytest: [test_it.py]}", "import os\ndef test_it(): os._exit(0)", "ended without a report"),
         ('test: {run: [["true"], ["false"]]}', "", "1 of 2 tests failed"),
     ],
 )

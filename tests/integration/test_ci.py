@@ -358,3 +358,32 @@ def test_the_gitlab_parent_starts_a_pipeline_even_with_nothing_to_build(mixed):
     assert re.search(r"PASS +\[matrix\] -> report", gitlab(mixed).text)
     child = yaml.safe_load((mixed.root / "build/_ci/pipeline.yml").read_text())
     assert [name for name, job in child.items() if "script" in job] == ["report"]
+
+
+@pytest.mark.parametrize(
+    ("written", "changed"),
+    [
+        ({"a/k.cpp": '#include "table.odd"', "a/table.odd": '#include "../b/b.h"'}, "b/b.h"),
+        ({"a/k.cpp": '#include "../.hidden/h.h"', ".hidden/h.h": '#include "../b/b.h"'}, "b/b.h"),
+        ({"a/k.cpp": '#include "alias.h"'}, "b/b.h"),
+        ({"a/k.cpp": '#include "../docs/my notes.md"', "docs/my notes.md": ""}, "docs/my notes.md"),
+        ({"a/CMakeLists.txt": "file(GLOB texts *)", "a/notes.md": ""}, "a/notes.md"),
+        ({"a/CMakeLists.txt": "get_filename_component(up . DIRECTORY)\nfile(GLOB all ${up}/b/*)"}, "b/other.cpp"),
+        ({"a/CMakeLists.txt": "file(GLOB all linked/*)"}, "b/other.cpp"),
+    ],
+    ids=["suffix", "hidden", "link", "space", "glob", "variable", "linked folder"],
+)
+def test_changed_since_keeps_a_build_however_it_reaches_the_file(project, request, written, changed):
+    for name, text in ({"a/k.cpp": "", "b/other.cpp": '#include "b.h"', "b/b.h": ""} | written).items():
+        project.write(name, text)
+    if link := {"link": ("a/alias.h", "../b/b.h"), "linked folder": ("a/linked", "../b")}.get(request.node.callspec.id):
+        (project.root / link[0]).symlink_to(link[1])
+    project.matrix("""
+        backends: {cpu: {source: a, targets: [x86-64]}, cuda: {source: b, targets: [sm_90]}}
+        kernels: {k: {sources: {cpu: [k.cpp], cuda: [other.cpp]}}}
+    """)
+    git(project, "init", "-b", "main")
+    commit(project)
+    project.write(changed, "// changed")
+    assert "build-x86-64" in sessions(project, "--changed-since", "main")
+    assert "Keeping every" not in project.archmatrix("ci", "github", "--changed-since", "main").stderr

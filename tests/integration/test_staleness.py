@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from adopting import cmake_lists
 from building import answer, simple, use_cache
 
 
@@ -134,3 +135,50 @@ def test_a_test_session_rebuilds_for_what_the_sources_do_not_show(project):
         project.archmatrix("test", CXXFLAGS=f"-DVALUE={value}")
         assert answer(project) == value
     assert "building" not in project.archmatrix("test", CXXFLAGS="-DVALUE=2", PATH="/usr/bin:/bin").text
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "env", "reason"),
+    [
+        ("src/k.cpp", '#include "value.h"', {}, "src/k.cpp changed"),
+        ("src/first/value.h", "#define HEADER 1", {}, "src/first/value.h has appeared"),
+        ("unrelated.txt", "", {"CXXFLAGS": "-DX"}, "the environment variable CXXFLAGS changed"),
+    ],
+)
+@pytest.mark.parametrize("rebuilt", ["none"], indirect=True)
+def test_a_rebuild_says_why_it_happens(project, rebuilt, name, text, env, reason):
+    project.write(name, text)
+    assert f"x86-64-v2: rebuilding, as {reason}\n" in project.archmatrix("build", **env).stdout
+
+
+def test_an_edit_compiles_only_what_read_the_file(project):
+    simple(project)
+    project.edit("matrix.yaml", "[k.cpp]", "[k.cpp, other.cpp]")
+    project.write("src/other.cpp", "#include <vector>\nint other() { return 1; }")
+    project.archmatrix("build")
+    project.edit("src/k.cpp", "42", "43")
+    said = project.archmatrix("build", "--verbose").stdout
+    assert "k.cpp.o" in said and "-c " + str(project.root / "src/other.cpp") not in said and "[2/2]" in said
+
+
+def test_a_header_that_a_macro_names_can_be_hidden_too(project, rebuilt):
+    project.edit("src/k.cpp", '#include "value.h"', '#define NAME "value.h"\n#include NAME')
+    assert rebuilt() == 0
+    project.write("src/first/value.h", "#define HEADER 2\n")
+    assert rebuilt() == 2
+
+
+def test_a_dependency_that_is_saved_while_the_project_compiles_is_built_again(project):
+    source = project.write("dep/g.cpp", "int g() { return 1; }")
+    cmake_lists(project, "add_library(dep SHARED g.cpp)\ninstall(TARGETS dep)", "dep")
+    saving = f'case "$*" in *k.cpp*) grep -q 2 {source} || sed -i s/1/2/ {source};; esac\nexec g++ "$@"'
+    compiler = project.program("my-g++", saving)
+    simple(
+        project,
+        top="dependencies: {dep: {source: dep}}",
+        settings=f"toolchain: {{compiler: {compiler}}}",
+        kernel="link: [dep]",
+    )
+    project.write("src/k.cpp", 'int g();\nextern "C" int answer() { return g(); }')
+    project.archmatrix("build")
+    assert project.python("-c", "import archmatrix; print(archmatrix.load('artifacts').cdll.answer())").stdout == "2\n"

@@ -105,7 +105,7 @@ def test_what_a_binary_does_not_hold_is_not_made_up(samples):
     assert inspect(samples / "host.so")["targets"] == ["x86-64"]
     bitcode, cubin = inspect(samples / "hip-rdc.o"), inspect(samples / "bare.cubin")
     assert (bitcode["targets"], bitcode["functions"]) == (["gfx942"], [])
-    assert cubin["targets"] == [] and "bare cubin" in cubin["unverified"][0]
+    assert cubin["targets"] == ["sm_80"] and all(function["spills"] is None for function in cubin["functions"])
     assert set(figures(samples / "cuda.o", "spills").values()) == {None}
     assert set(figures(samples / "cuda-rdc.o", "shared_bytes").values()) == {None}
 

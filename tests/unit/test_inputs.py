@@ -43,7 +43,7 @@ def test_an_edited_file_is_named(inputs, source):
 
 def test_a_file_that_was_looked_for_and_has_appeared_is_named(project, inputs):
     project.write("absent.h", "")
-    assert inputs.why_stale().endswith("absent.h changed")
+    assert inputs.why_stale().endswith("absent.h has appeared")
 
 
 def test_a_changed_variable_is_named_unless_it_is_ignored(inputs, monkeypatch):

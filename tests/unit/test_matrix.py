@@ -309,3 +309,29 @@ def test_a_damaged_file_gives_a_plan_or_a_placed_message(load, edits):
     except MatrixError as error:
         name, line, column = str(error).split(":")[:3]
         assert name == "matrix.yaml" and int(line) > 0 and int(column) > 0
+
+
+@pytest.mark.parametrize("name", ["matrix.yaml", "matrix.yml"])
+def test_the_matrix_is_found_by_either_name_and_from_a_subfolder(project, monkeypatch, name):
+    project.matrix("backends: {cpu: {targets: [x86-64]}}").rename(project.root / name)
+    assert "build-x86-64" in project.nox("-l").stdout
+    monkeypatch.chdir(project.write("src/deep/k.cpp", "").parent)
+    assert loader.load("matrix.yaml").file == project.root / name
+    (project.root / "src/.git").mkdir()
+    with pytest.raises(MatrixError, match="No such file"):
+        loader.load("matrix.yaml")
+
+
+def test_a_macro_named_like_a_backend_is_warned_of(project):
+    project.write("k.cpp", "")
+    project.matrix("backends: {cpu: {targets: [x86-64]}}\nkernels: {k: {sources: [k.cpp], macros: {cpu: FAST}}}")
+    for _ in range(2):  # the second time, the matrix comes from the cache
+        assert "`flags: {cpu: [-DFAST]}`" in project.archmatrix("validate").stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "line"), [("```yaml\nversion: 1\n```\n", 1), ("version: 1\n```\n", 2), ("~~~\nversion: 1\n", 1)]
+)
+def test_a_markdown_fence_is_named(project, text, line):
+    with pytest.raises(MatrixError, match=f"matrix.yaml:{line}:1: this line is a Markdown code fence"):
+        loader.load(project.write("matrix.yaml", text))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from archmatrix.engine.inputs import project_files
 from archmatrix.matrix import sources
 from archmatrix.matrix.objects import Matrix
+from archmatrix.model import placeholders
 from archmatrix.plan.builds import Build, all_builds
 from archmatrix.plan.selection import select
 from archmatrix.plan.sessions import Session
@@ -21,7 +22,11 @@ _CODE = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".tpp", ".ipp", ".def", ".in")
 _CMAKE = ("/CMakeLists.txt", ".cmake")
 _PROSE = (".md", ".rst", ".adoc", "/LICENSE")
 _PICTURES = (".png", ".jpg", ".svg")
-_COMPUTED_INCLUDE = re.compile(r"^\s*#\s*include\s+[A-Za-z_]", re.M)
+_NAME = re.compile(r"[\w.+-]+")
+_COMPUTED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*(?:include|embed)[ \t]+[A-Za-z_]|\.incbin", re.M)
+_LEAVES_FOLDER = re.compile(
+    r"(?i)\.\./|/\.\.|[\s(\"]\.\.[\s)\"]|get_filename_component|cmake_path|execute_process|add_custom_|\$ENV"
+)
 
 
 class _Doubt(Exception):
@@ -49,83 +54,122 @@ def _changed(matrix: Matrix, ref: str) -> tuple[Path, list[str]]:
     return top, [path for path in paths if "/__pycache__/" not in path]
 
 
-class _Reach:
-    """What one build is known to read."""
+class _Repository:
+    """Which files name which others. Going by name needs no preprocessor, and holds for any language."""
 
-    def __init__(self, matrix: Matrix, build: Build) -> None:
-        backend = build.backend
+    def __init__(self, matrix: Matrix, top: Path, changed: list[str]) -> None:
+        self._by_name: dict[str, list[str]] = defaultdict(list)
+        self._named: dict[str, list[str]] = {}
+        self.computes_names: set[str] = set()
+        self.paths = list(dict.fromkeys([*_files_under(top, matrix.outputs), *changed]))
+        for path in self.paths:
+            self._by_name[os.path.basename(path)].append(path)
+        self._odd_names = [name for name in self._by_name if not _NAME.fullmatch(name)]
+
+    def named_in(self, text: str) -> list[str]:
+        """Return the files whose names stand in a text."""
+        words = {word.rstrip(".") for word in _NAME.findall(text)} | {name for name in self._odd_names if name in text}
+        return [path for word in words & self._by_name.keys() for path in self._by_name[word]]
+
+    def _leads_to(self, path: str) -> list[str]:
+        if path not in self._named:
+            text = files.read_text(path, 64 << 20) if os.path.isfile(path) else ""
+            self._named[path] = [os.path.realpath(path), *([] if "\0" in text[:1000] else self.named_in(text))]
+            if (_LEAVES_FOLDER if path.endswith(_CMAKE) else _COMPUTED_INCLUDE).search(text) and not path.endswith(
+                _PROSE
+            ):
+                self.computes_names.add(path)
+        return self._named[path]
+
+    def reached_from(self, starts: Iterable[str]) -> set[str]:
+        """Return these files, and all that they name or link to, however indirectly."""
+        reached = set(starts)
+        pending = list(reached)
+        while pending:
+            new = set(self._leads_to(pending.pop())) - reached
+            reached |= new
+            pending += new
+        return reached
+
+
+def _files_under(top: Path, outputs: Sequence[Path]) -> Iterator[str]:
+    """Yield every file and link, hidden ones too, apart from git's own, our results and Python environments."""
+    for folder, subfolders, names in os.walk(top):
+        if "pyvenv.cfg" in names or Path(folder) in outputs:
+            subfolders.clear()
+            continue
+        subfolders[:] = [name for name in subfolders if name != ".git"]
+        links = (name for name in subfolders if os.path.islink(f"{folder}/{name}"))
+        yield from (f"{folder}/{name}" for name in (*names, *links))
+
+
+class _Reach:
+    """All that one build, or its tests, may read."""
+
+    def __init__(self, matrix: Matrix, build: Build, repository: _Repository) -> None:
+        backend, source = build.backend, matrix.source(build.backend)
         own_project = sources.has_own_project(matrix, backend)
         units = select(matrix, build, None, judge_floors=False, own_project=own_project).units
         listed = [path for unit in units for path in project_files.unit_files(matrix, backend, unit)]
-        self.sources = {*listed, *map(os.path.realpath, listed)}
-        self.include_dirs = [(matrix.source(backend) / name).resolve() for unit in units for name in unit.include_dirs]
-        self.folders = project_files.cmake_folders(matrix, backend)
-        self.arguments = files.to_json([build.settings, backend.command, [(u.flags, u.host_flags) for u in units]])
+        self.include_dirs = [(source / name).resolve() for unit in units for name in unit.include_dirs]
 
-
-class _Tracer:
-    def __init__(self, matrix: Matrix, top: Path) -> None:
-        self.matrix, self.top = matrix, top
-        self.reach = {build.id: _Reach(matrix, build) for build in all_builds(matrix)}
-        self.listed = {path for reach in self.reach.values() for path in reach.sources}
-
-    @cached_property
-    def texts(self) -> dict[str, str]:
-        found = {path for path in project_files.walk(self.matrix, self.top) if path.endswith(_CODE + _CMAKE)}
-        return {path: files.read_text(path, 64 << 20) for path in found | self.listed if os.path.isfile(path)}
-
-    @cached_property
-    def unbounded(self) -> set[str]:
-        """Return the builds whose CMake files look outside their own folders."""
-        leaving = [
-            path for path, text in self.texts.items() if path.endswith(_CMAKE) and re.search(r"\.\./|/\.\.", text)
+        settings = [
+            build.settings,
+            backend.command,
+            backend.toolchain.flags,
+            backend.toolchain.variables,
+            backend.toolchain.env,
         ]
-        return {
-            name for name, reach in self.reach.items() if any(files.within(path, *reach.folders) for path in leaving)
-        }
+        arguments = files.to_json(
+            [
+                *settings,
+                project_files.dependencies(matrix, backend),
+                [(u.flags, u.host_flags, u.link, u.macros) for u in units],
+            ]
+        )
+        arguments = placeholders.fill(arguments, {"root": str(matrix.root), "source_dir": str(source)})
+        words = {word.removeprefix("-I").removeprefix("-L") for word in re.split(r"[\s\"=;:,]+", arguments)} - {""}
+        named = [
+            Path(path)
+            for word in words
+            for top in (matrix.root, source)
+            if os.path.isdir(path := os.path.join(top, word)) and "/" in word
+        ]
+        tests = [matrix.root / path for path in build.settings.test.get("pytest", ())]
+        # A CMake project or a command can read any file of its folder, by a glob or a variable.
+        self.folders = [folder.resolve() for folder in (*project_files.cmake_folders(matrix, backend), *named, *tests)]
+        self.folders += [source] if backend.command else []
+        inside: list[str] = []
+        for folder in self.folders:  # grows as links to other folders are found
+            own = [path for path in repository.paths if files.within(path, folder)]
+            linked = {Path(path).resolve() for path in own if os.path.islink(path) and os.path.isdir(path)}
+            self.folders += [each for each in linked if not files.within(each, *self.folders)]
+            inside += own
+        self.files = repository.reached_from([*listed, *inside, *repository.named_in(arguments)])
+        self.unbounded = not self.files.isdisjoint(repository.computes_names)
 
-    def _with_users(self, changed: str, *, code: bool) -> set[str]:
-        """Return the file, and all that name it, however indirectly. Going by name needs no preprocessor."""
-        found = {changed} | {path for path, text in self.texts.items() if code and _COMPUTED_INCLUDE.search(text)}
-        pending = list(found)
-        while pending:
-            used = pending.pop()
-            name = os.path.basename(used)
-            for path, text in self.texts.items():
-                if path not in found and (name in text or (os.path.islink(path) and os.path.realpath(path) == used)):
-                    found.add(path)
-                    pending.append(path)
-        return found
 
-    def _readers(self, path: str) -> set[str]:
-        return {
-            name
-            for name, reach in self.reach.items()
-            if path in reach.sources
-            or files.within(path, *reach.folders)
-            or (path not in self.listed and files.within(path, *reach.include_dirs))
-            or os.path.basename(path) in reach.arguments
-        }
-
-    def affected(self, path: str) -> set[str]:
-        prose = path.endswith(_PROSE) or (path.endswith(_PICTURES) and "docs" in Path(path).relative_to(self.top).parts)
-        code = path in self.listed or path.endswith(_CODE)
-        if not prose and not code:
+def _affected(path: str, reaches: dict[str, _Reach], top: Path) -> set[str]:
+    """Return the ids of the builds that may read a file."""
+    readers = {name for name, reach in reaches.items() if path in reach.files}
+    is_prose = path.endswith(_PROSE) or (path.endswith(_PICTURES) and "docs" in Path(path).relative_to(top).parts)
+    if not is_prose:
+        if not path.endswith(_CODE):
             raise _Doubt(f"{files.shown(path)} may affect any of them")
-        users = self._with_users(path, code=code)
-        if not code and users == {path} and not any(os.path.basename(path) in r.arguments for r in self.reach.values()):
-            return set()
+        if not path.endswith(SOURCE_SUFFIXES):  # a header from outside the repository may include it
+            readers |= {name for name, reach in reaches.items() if files.within(path, *reach.include_dirs)}
         # A deleted source no longer matches the glob that made it part of a build.
-        if not os.path.exists(path) or not (readers := {name for user in users for name in self._readers(user)}):
+        if not readers or not os.path.exists(path):
             raise _Doubt(f"it is not known what reads {files.shown(path)}")
-        return readers | self.unbounded
+    return readers | {name for name, reach in reaches.items() if reach.unbounded}
 
 
 def keep_affected(matrix: Matrix, sessions: Sequence[Session], ref: str) -> list[Session]:
     try:
         top, paths = _changed(matrix, ref)
-        tracer = _Tracer(matrix, top)
-        ids = {name for path in paths for name in tracer.affected(path)}
+        repository = _Repository(matrix, top, paths)
+        reaches = {build.id: _Reach(matrix, build, repository) for build in all_builds(matrix)}
+        ids = {name for path in paths for name in _affected(path, reaches, top)}
     except _Doubt as doubt:
         console.notice(f"Keeping every session: {doubt}")
         return list(sessions)

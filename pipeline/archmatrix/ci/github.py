@@ -84,7 +84,8 @@ def _caches() -> list[Node]:
 
 def _fan_out(setup: Setup, kind: str, before: list[Node], **own: object) -> Node:
     uploads = ["records", "artifacts"] if kind == "build" else ["records"]
-    session = ['read -ra sessions <<< "$SESSION"', f'{setup.nox} -s "${{sessions[@]}}"']
+    prefixed = f"/#/{setup.prefix}" if setup.prefix else ""
+    session = ['read -ra sessions <<< "$SESSION"', f'{setup.nox} -s "${{sessions[@]{prefixed}}}"']
     variables = {"SESSION": "${{ matrix.session }}", "KEY": "${{ matrix.key }}"}
     if kind == "test":
         variables |= TEST_VARIABLES | {"NEEDS_TREE": "${{ matrix.needs_tree }}"}
@@ -152,7 +153,7 @@ def workflow(setup: Setup, branch: str) -> Node:
         "steps": [
             *_start(setup),
             _download("records-*"),
-            *_run("Merge the results", [setup.unpacking("records"), f"{setup.nox} -s report"]),
+            *_run("Merge the results", [setup.unpacking("records"), f"{setup.nox} -s {setup.prefix}report"]),
             _upload("report", setup.report),
         ],
     }

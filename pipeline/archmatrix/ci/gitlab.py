@@ -53,7 +53,13 @@ def _job(setup: Setup, stage: str, script: list[str], labels: tuple[str, ...], *
 def _session(setup: Setup, job: Job, before: list[str]) -> Node:
     # Not in `after_script`, which has a short time limit and, under gitlab-ci-local, a cleaned checkout.
     ending = [*setup.packing(job.key, artifacts=job.kind == "build"), '[ "$status" = 0 ]']
-    script = [*setup.commands, *before, "status=0", f"{setup.nox} -s {shlex.join(job.names)} || status=$?", *ending]
+    script = [
+        *setup.commands,
+        *before,
+        "status=0",
+        f"{setup.nox} -s {shlex.join(setup.prefix + name for name in job.names)} || status=$?",
+        *ending,
+    ]
     variables = (TEST_VARIABLES if job.kind == "test" else {}) | ({NO_BUILD: "0"} if job.needs_tree else {})
     packed = [
         f"{EXCHANGE}/{what}-{job.key}.tar" for what in ("records", "artifacts")[: 2 if job.kind == "build" else 1]
@@ -87,7 +93,9 @@ def pipeline(matrix: Matrix, setup: Setup, jobs: dict[str, list[Job]]) -> Node:
     document |= {job.title: _compiling(matrix, setup, job) for job in jobs["build"] + jobs["floor"]}
     document |= {job.title: _testing(setup, job, job.producers(jobs["build"])) for job in jobs["test"]}
     # With no `needs`, it waits for every earlier job and gets the results of all, however many there are.
-    document["report"] = _job(setup, "report", [setup.unpacking("records"), f"{setup.nox} -s report"], setup.runner) | {
+    document["report"] = _job(
+        setup, "report", [setup.unpacking("records"), f"{setup.nox} -s {setup.prefix}report"], setup.runner
+    ) | {
         "when": "always",
         "artifacts": {"when": "always", "paths": [setup.report], "reports": {"junit": f"{setup.report}/junit.xml"}},
     }

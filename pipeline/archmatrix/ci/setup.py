@@ -36,6 +36,8 @@ class Setup(NamedTuple):
     python: str
     image: str
     allow_forks: bool
+    prefix: str
+    """What the noxfile puts before the name of each of our sessions."""
     changed_since: str
     plan_arguments: Words
     """The options that the plan job must pass on."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -26,6 +27,7 @@ _RUNNING = (
     "python",
     "image",
     "allow_forks",
+    "prefix",
 )
 
 
@@ -64,6 +66,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     jobs.add_argument("--python", metavar="VERSION", help="the jobs' Python (default: 3.12)")
     jobs.add_argument("--image", help="GitLab: the jobs' container image (default: python:VERSION)")
     jobs.add_argument("--branch", help="GitHub: the branch whose pushes start the workflow (default: main)")
+    jobs.add_argument("--prefix", default="", help="the prefix that the noxfile gives to archmatrix.register")
     jobs.add_argument("--allow-forks", action="store_true", help="let code from forks run on your own runners")
 
 
@@ -93,6 +96,7 @@ def _setup(args: argparse.Namespace, matrix: Matrix) -> Setup:
         python=python,
         image=args.image or f"python:{python}",
         allow_forks=args.allow_forks,
+        prefix=args.prefix,
         changed_since=args.changed_since or "",
         plan_arguments=_spelt(args, *_PLANNING, *(() if github else _RUNNING)),
     )
@@ -107,6 +111,8 @@ def _text(args: argparse.Namespace, matrix: Matrix) -> str:
     for name in ("image",) if on_github else ("outputs", "branch"):
         if getattr(args, name):
             raise UsageError(f"--{name} does not apply to {args.service}", "Leave it out.")
+    if not re.fullmatch(r"(\w[\w.-]*)?", args.prefix, re.A):
+        raise UsageError(f"--prefix is '{args.prefix}'", "Use letters, digits and . _ -")
     sessions = jobs.choose(matrix, jobs.Filters(args.backend, args.kind, args.tag))
     if args.changed_since and not args.workflow:
         sessions = changes.keep_affected(matrix, sessions, args.changed_since)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from archmatrix.init import proposal
 from archmatrix.init.hooks import Hooks
+from archmatrix.matrix import loader
 from archmatrix.system import console, files
 
 
@@ -16,9 +17,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     root = Path.cwd()
     hooks = Hooks(root) if args.hooks else None
-    has_matrix = os.path.lexists(root / "matrix.yaml")
+    has_matrix = next((name for name in loader.NAMES if os.path.lexists(root / name)), None)
     if has_matrix:
-        console.say("Kept matrix.yaml")
+        console.say(f"Kept {has_matrix}")
     proposed, notes = proposal.Proposal({"noxfile.py": proposal.NOXFILE}, []) if has_matrix else proposal.propose(root)
     for name, text in proposed.items():
         if not os.path.lexists(root / name):

@@ -41,7 +41,12 @@ def execute(command: str, words: Sequence[str], *, lenient: bool = False, **fixe
     module = import_module(f"archmatrix.cli.{command}")
     parser = argparse.ArgumentParser(f"archmatrix {command}", description=COMMANDS[command], allow_abbrev=False)
     if command not in ("init", "inspect", "schema"):
-        parser.add_argument("--matrix", default="matrix.yaml", metavar="FILE", help="the matrix (default: matrix.yaml)")
+        parser.add_argument(
+            "--matrix",
+            default="matrix.yaml",
+            metavar="FILE",
+            help="the matrix (default: matrix.yaml or .yml, here or above)",
+        )
     module.arguments(parser)
     if lenient:
         args, others = parser.parse_known_args(words)

@@ -21,7 +21,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--strict",
         action="store_true",
-        help="exit with 1 if anything failed, is out of date, never reported or got worse",
+        help="exit with 1 if anything failed, is out of date, not proved, never reported or got worse",
     )
 
 

@@ -66,7 +66,7 @@ def matrix_of(args: argparse.Namespace) -> Matrix:
 
 
 def matrix_or_default(args: argparse.Namespace) -> Matrix:
-    return loader.default() if args.matrix == "matrix.yaml" and not os.path.exists(args.matrix) else matrix_of(args)
+    return loader.default() if args.matrix == loader.NAMES[0] and not loader.find() else matrix_of(args)
 
 
 def named_builds(matrix: Matrix, names: list[str]) -> list[Build]:

@@ -38,7 +38,8 @@ def run(args: argparse.Namespace) -> str | None:
     matrix = shared.matrix_of(args)
     workspace = Workspace(matrix, shared.options(args))
     results, errors = {}, {}
-    for build in shared.named_builds(matrix, args.ids):
+    workspace.expect(builds := shared.named_builds(matrix, args.ids))
+    for build in builds:
         try:
             results[build.id] = session.test(
                 workspace, build, args.pytest, functools.partial(shared.build_and_report, workspace)

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Literal, TypedDict
 
 from archmatrix.engine.layout import Layout, slug
-from archmatrix.model.errors import Error, explaining_os_errors
+from archmatrix.model.errors import DamagedError, Error, explaining_os_errors
 from archmatrix.plan.builds import Build
+from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest, ToolchainVersion
 from archmatrix.system import files
 
@@ -53,6 +54,7 @@ class Record(_Record, total=False):
     venue: str
     """Where a test ran: hardware, emulated or not-run."""
     cases: list[CaseEntry]
+    stopped_early: bool
     floor: str
     toolchain: ToolchainVersion
     covered: list[str]
@@ -115,3 +117,12 @@ class Attempt:
 def last_build_failed(layout: Layout, build: Build) -> bool:
     latest: Path | None = max((layout.records / slug(f"build-{build.id}")).glob("*.json"), default=None)
     return bool(latest and '"status": "failed"' in files.read_text(latest, 4096))
+
+
+def manifests_built(layout: Layout, build: Build) -> list[Manifest]:
+    """Return the manifests of a build's attempts that are on record."""
+    found = []
+    for path in (layout.records / slug(f"build-{build.id}")).glob("*.json"):
+        with suppress(DamagedError, LookupError, TypeError):
+            found.append(manifests.checked(manifests.read_json(path)["manifest"], path))
+    return found

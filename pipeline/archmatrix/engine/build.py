@@ -20,8 +20,12 @@ from archmatrix.plan.builds import Build
 from archmatrix.plan.selection import Selection, select
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
-from archmatrix.system import console, signatures
+from archmatrix.system import console, files, signatures
 from archmatrix.toolchain import build_tools, search
+
+
+class _SourcesChanged(BuildError):
+    """A file was saved after the last step that read it, as a dependency's can be while the project compiles."""
 
 
 def build_one(workspace: Workspace, build: Build) -> Outcome:
@@ -43,15 +47,20 @@ def build_one(workspace: Workspace, build: Build) -> Outcome:
 
 def _attempt(workspace: Workspace, build: Build) -> Outcome:
     """Build, and keep a record of the attempt for reports and one of its inputs for the next run."""
-    workspace.record_file(build).unlink(missing_ok=True)
     settings = workspace.settings_hash(build)
+    if not workspace.options.quiet and (reason := _why_again(workspace, build, settings)):
+        console.say(f"{build.id}: rebuilding, as {reason}")
+    workspace.record_file(build).unlink(missing_ok=True)
     attempt = Attempt(workspace.layout, f"{workspace.area.lstrip('_')}build", build.id, build.backend.name)
     try:
         with attempt.recording_failure():
             for driver in choice.drivers_for(workspace.matrix, build.backend):
                 driver.check_machine(workspace, build)
             job = Job.start(workspace, build, attempt.log)
-            made = _make_artifact(job, settings)
+            try:
+                made = _make_artifact(job, settings)
+            except _SourcesChanged:
+                made = _make_artifact(job, workspace.settings_hash(build))
     finally:
         if not workspace.options.quiet:
             diagnostics.show_on_github(build.id, attempt.log, workspace.matrix.root)
@@ -67,11 +76,21 @@ def _attempt(workspace: Workspace, build: Build) -> Outcome:
     return Outcome(build, "built", manifest=manifest)
 
 
+def _why_again(workspace: Workspace, build: Build, settings: str) -> str | None:
+    """Return why a build that has an artifact is not up to date."""
+    if workspace.options.configure_only or not (workspace.layout.artifacts / build.id).exists():
+        return None
+    if workspace.options.clean:
+        return "--clean was given"
+    earlier = workspace.input_record(build)
+    return earlier.why_stale(settings) if earlier else "no finished build of it is on record here"
+
+
 def _make_artifact(job: Job, settings: str) -> tuple[Manifest, InputRecord] | None:
     """Compile, check and publish the artifact. Returns None where only configuring was asked for."""
     selection = _select_kernels(job)
     settings_before = digest.of_settings(job.matrix, job.build)
-    with publish.staging_for(job.artifact) as staging:
+    with publish.staging_for(job) as staging:
         compiled = choice.compile_all(job, selection, staging)
         if job.options.configure_only:
             return None
@@ -81,11 +100,14 @@ def _make_artifact(job: Job, settings: str) -> tuple[Manifest, InputRecord] | No
 
         sources = [os.path.normpath(job.matrix.root / name) for name in manifest["sources"]]
         hashes = {path: signatures.content(path) for path in sources}
-        edited = signatures.first_changed({path: compiled.inputs[path] for path in sources})
+        own = (path for path in compiled.inputs.keys() - compiled.generated if files.within(path, job.checkout))
+        edited = signatures.first_changed(
+            {path: compiled.inputs[path] for path in own if not files.within(path, *job.matrix.outputs)}
+        )
         if edited or settings_before != digest.of_settings(job.matrix, job.build):
-            raise BuildError("the sources changed during the build", "Run it again.")
+            raise _SourcesChanged("the sources changed during the build", "Run it again.")
         manifests.write(staging, manifest)
-        publish.publish(staging, job.artifact)
+        publish.publish(job, staging)
     return manifests.read(job.artifact), _input_record(job, compiled, manifest, settings, hashes)
 
 

@@ -56,13 +56,16 @@ class TreeState:
     """Those four are hashes: of our variables, the project's CMake files, CMakeCache.txt, and what it wrote."""
     variables: list[str] = field(default_factory=list)
     """The environment variables that the project reads."""
+    configure_inputs: list[str] = field(default_factory=list)
+    """What the project reads while configuring, apart from its CMake files."""
+    configured_files: list[str] = field(default_factory=list)
+    """The files that configuring has put into the tree, which no step would make again."""
     compiles: bool = False
     overrides: Data = field(default_factory=dict)
     """The command line's settings, for --no-configure."""
     started: int = 0
     read: dict[str, str] = field(default_factory=dict)
-    folders: dict[str, str] = field(default_factory=dict)
-    """When the last compile started, and the signatures of the files and header folders that it read."""
+    """When the last compile started, and the signatures of the files that the tree's outputs were made from."""
 
     @classmethod
     def load(cls, tree: Path) -> TreeState:
@@ -76,7 +79,8 @@ def claim(tree: Path) -> None:
     """Mark a folder as ours to empty. One that holds someone else's files is refused."""
     if (tree / MARKER).exists():
         return
-    if tree.exists() and any(tree.iterdir()):
+    lost_marker = (tree / "archmatrix/launcher").is_file() or (tree / "archmatrix/cache.cmake").is_file()
+    if tree.exists() and any(tree.iterdir()) and not lost_marker:
         raise UsageError(
             f"{files.shown(tree)} holds files that archmatrix did not put there",
             "Move them, or give another --build-dir.",

@@ -22,6 +22,8 @@ class Options(NamedTuple):
     no_refresh: bool = False
     may_fetch: bool = True
     quiet: bool = False
+    several_builds: bool = False
+    """Whether the run has more than one build, so that --build-dir is the folder of their trees."""
 
     @property
     def layer(self) -> Data:

@@ -12,10 +12,11 @@ from archmatrix.system import threads
 
 def build_all(workspace: Workspace, builds: Sequence[Build]) -> list[Outcome]:
     """Bring each build up to date, and return their outcomes in the same order."""
-    workspace.several_builds = len(builds) > 1
+    workspace.expect(builds)
     builds = [workspace.adjusted(build) for build in builds]
     seen: dict[str, str] = {}  # builds share most of their inputs
-    outcomes = {build.id: outcome for build in builds if (outcome := workspace.if_up_to_date(build, seen))}
+    with sources.listing_once():
+        outcomes = {build.id: outcome for build in builds if (outcome := workspace.if_up_to_date(build, seen))}
     if pending := [build for build in builds if build.id not in outcomes]:
         from archmatrix.engine.build import build_one  # with the binary readers, which a no-op does without
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from archmatrix.engine import budget, python_packages
 from archmatrix.engine.inputs import digest, project_files
 from archmatrix.engine.inputs.record import InputRecord
-from archmatrix.engine.layout import Layout, TreeState, slug
+from archmatrix.engine.layout import MARKER, Layout, TreeState, slug
 from archmatrix.engine.options import Options
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import Error
@@ -43,11 +44,13 @@ class Workspace:
     """Set for builds that must not touch the normal trees and artifacts."""
     toolchain: Toolchain | None = None
     """Set where every build is to use this one."""
-    several_builds: bool = False
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.matrix.root, self.area)
+        """Return where results go: beside the matrix, or into --build-dir where the checkout is read-only."""
+        root, chosen = self.matrix.root, self.options.build_dir
+        writable = all(os.access(folder if folder.exists() else root, os.W_OK) for folder in self.matrix.outputs)
+        return Layout(chosen if chosen and not writable else root, self.area)
 
     @cached_property
     def budget(self) -> budget.Budget:
@@ -58,10 +61,18 @@ class Workspace:
         """Return the CMake variables that depend on this Python's packages."""
         return python_packages.variables_for_absent(self.matrix)
 
+    def expect(self, builds: Sequence[Build]) -> None:
+        """Note which builds the run has, so that each gets a tree of its own under --build-dir."""
+        if len(builds) > 1:
+            self.options = self.options._replace(several_builds=True)
+
     def tree(self, build: Build) -> Path:
         if not (chosen := self.options.build_dir):
             return self.layout.tree(build.id)
-        return Path(os.path.realpath(chosen / slug(build.id) if self.several_builds else chosen))
+        several = (
+            self.options.several_builds or self.layout.root == chosen or (chosen / slug(build.id) / MARKER).exists()
+        )
+        return Path(os.path.realpath(chosen / slug(build.id) if several else chosen))
 
     def adjusted(self, build: Build) -> Build:
         """Return the build with the command line's settings, or under --no-configure those of its last configure."""

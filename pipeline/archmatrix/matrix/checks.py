@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 
 from archmatrix.matrix.grammars import GRAMMARS
@@ -174,3 +174,14 @@ def _check_dependencies(matrix: Matrix) -> Iterator[Problem]:
         yield Problem(
             ("dependencies", cycle[0], "needs"), f"dependencies form a cycle: {' -> '.join(cycle)}", "Break the cycle."
         )
+
+
+def warnings(matrix: Matrix) -> Iterator[str]:
+    """Yield what is valid, and probably not what was meant."""
+    for path, _, data in matrix.unit_data():
+        macros = data["macros"] if isinstance(data.get("macros"), Mapping) else {}
+        for name in (name for name in macros if name in matrix.backends):
+            yield (
+                f"{'.'.join(path)}.macros defines a macro called {name}, for every backend. "
+                f"For that backend alone, write `flags: {{{name}: [-D{macros[name]}]}}`."
+            )

@@ -17,7 +17,9 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.matrix.problems import Problem
 from archmatrix.model.data import Data, frozen
 from archmatrix.model.errors import MatrixError, UsageError
-from archmatrix.system import cache
+from archmatrix.system import cache, console
+
+NAMES = ("matrix.yaml", "matrix.yml")
 
 
 @functools.cache
@@ -48,11 +50,27 @@ def default() -> Matrix:
 
 
 def load(path: str | os.PathLike[str], *, check_files: bool = False) -> Matrix:
-    """Read and check a matrix.
+    """Read and check a matrix. The bare default name is looked for with `find`.
 
     Raises a MatrixError that lists every fault. `check_files` also looks for the sources.
     """
-    file = Path(os.path.realpath(Path(path).parent), Path(path).name)
+    path = (find() if str(path) == NAMES[0] else None) or path
+    matrix = _load(Path(os.path.realpath(Path(path).parent), Path(path).name), check_files)
+    for warning in checks.warnings(matrix):
+        console.notice(f"{matrix.file.name}: warning: {warning}")
+    return matrix
+
+
+def find() -> Path | None:
+    """Return the matrix of the working folder, or of the nearest folder above it within the repository."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        found = next((folder / name for name in NAMES if os.path.lexists(folder / name)), None)
+        if found or (folder / ".git").exists():
+            return found
+    return None
+
+
+def _load(file: Path, check_files: bool) -> Matrix:
     content = _content(file)
     key = hashlib.sha256(content).hexdigest()
     if not (data := cache.recall("matrices", key)):

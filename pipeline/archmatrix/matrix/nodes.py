@@ -27,6 +27,7 @@ Pairs = dict[str, tuple["Node", "Node"]]
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # Text pasted from a web page holds these. YAML reads them as letters, and fails some lines later.
 _SPECIAL_SPACE = re.compile(r"[^#'\"]*?([\xa0\u2000-\u200b\u202f\u3000])")
+_FENCE = re.compile(r"^(?:```|~~~)|\A\s*(?:```|~~~)", re.M)
 _STANDARD = "tag:yaml.org,2002:"
 _HARMLESS_TAGS = {_STANDARD + name for name in ("str", "int", "float", "bool", "null", "seq", "map", "merge")}
 
@@ -67,6 +68,9 @@ def parse(file: Path, content: bytes) -> tuple[Node, list[Located]]:
     text = ""
     try:
         text = _decode(content)
+        if fence := _FENCE.search(text):
+            line = text.count("\n", 0, fence.start()) + 1
+            raise _Stop(Located(line, 1, "this line is a Markdown code fence, not YAML", "Delete it, and its partner."))
         return _compose(text, faults), faults
     except _Stop as stop:
         faults.append(stop.args[0])

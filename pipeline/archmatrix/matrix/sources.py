@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from archmatrix.matrix.objects import Matrix
@@ -12,6 +14,27 @@ from archmatrix.matrix.problems import KeyPath, Problem
 from archmatrix.model.errors import nearest
 from archmatrix.model.spec import Backend
 from archmatrix.system import files
+
+_listings: ContextVar[dict[object, list[str]] | None] = ContextVar("listings", default=None)
+
+
+@contextmanager
+def listing_once() -> Iterator[None]:
+    """Within the block, list each folder or glob only once. Builds share most of them, and a checkout can be large."""
+    token = _listings.set({})
+    try:
+        yield
+    finally:
+        _listings.reset(token)
+
+
+def listed(key: object, find: Callable[[], list[str]]) -> list[str]:
+    """Return what `find` does, or under `listing_once` what it did for this key."""
+    if (known := _listings.get()) is None:
+        return find()
+    if key not in known:
+        known[key] = find()
+    return known[key]
 
 
 def expand(matrix: Matrix, folder: Path, pattern: str) -> list[str]:
@@ -22,9 +45,8 @@ def expand(matrix: Matrix, folder: Path, pattern: str) -> list[str]:
     literal = os.path.normpath(os.path.join(folder, pattern))
     if os.path.isfile(literal):
         return [literal]
-    found = (
-        os.path.normpath(os.path.join(folder, name)) for name in glob.glob(pattern, root_dir=folder, recursive=True)
-    )
+    names = listed((folder, pattern), lambda: glob.glob(pattern, root_dir=folder, recursive=True))
+    found = (os.path.normpath(os.path.join(folder, name)) for name in names)
     ours = [folder for folder in matrix.outputs if not files.within(literal, folder)]
     return sorted(
         path for path in found if os.path.isfile(path) and "/CMakeFiles/" not in path and not files.within(path, *ours)

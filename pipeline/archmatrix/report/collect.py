@@ -21,6 +21,7 @@ _STATUSES = {
     "build": ("built", "configured", "failed"),
     "floorbuild": ("built", "configured", "failed"),  # read only to tell which sources a floor was tried with
     "test": ("hardware", "emulated", "not-run", "failed"),
+    "narrowed-test": ("hardware", "emulated", "not-run", "failed"),
     "floor": ("proved", "unproved", "failed"),
 }
 _REMEDY = "Delete it and run its session again."
@@ -45,7 +46,10 @@ def _manifest(data: Any, path: Path) -> Manifest:
 
 
 def _record(path: Path) -> Record | None:
-    """Return the record in a file. None for one of an unknown kind, or for a run that only configured."""
+    """Return the record in a file.
+
+    None for one of an unknown kind, a run that only configured, or a narrowed test run that found nothing wrong.
+    """
     data = manifests.read_json(path)
 
     def require(condition: object, what: str | None) -> None:
@@ -68,7 +72,10 @@ def _record(path: Path) -> Record | None:
     require(record["status"] in _STATUSES[record["kind"]], "status")
     require(all(_sane(case["seconds"]) for case in record.get("cases", ())), "cases")
     require(manifest or record["status"] not in ("built", "hardware", "emulated"), "manifest")
-    return None if record["status"] == "configured" else record
+    says_nothing = record["status"] == "configured" or (
+        record["kind"] == "narrowed-test" and record["status"] != "failed"
+    )
+    return None if says_nothing else record
 
 
 def _files(top: Path) -> Iterator[Path]:

@@ -26,6 +26,7 @@ class Case(TypedDict):
 class TestVerdict(Verdict):
     cases: list[Case]
     venue: str | None
+    complete: bool
 
 
 class Cell(TypedDict):

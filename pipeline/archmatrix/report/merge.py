@@ -63,11 +63,26 @@ def _judge_build(
     return _verdict("stale", "the sources or the matrix have changed since it was built"), None
 
 
+def _test_record(name: str, manifest: Manifest | None, results: Results) -> Record | None:
+    """Return the last run of the whole suite, unless it passed and a narrowed run of this build has failed since."""
+
+    def is_current(record: Record) -> bool:
+        return bool(
+            manifest and "manifest" in record and record["manifest"]["source_digest"] == manifest["source_digest"]
+        )
+
+    whole, narrowed = results.latest.get(("test", name)), results.latest.get(("narrowed-test", name))
+    if not narrowed or not is_current(narrowed):
+        return whole
+    stands = whole and (whole["started"] > narrowed["started"] or (whole["status"] == "failed" and is_current(whole)))
+    return whole if stands else narrowed
+
+
 def _judge_test(build: Build | None, name: str, manifest: Manifest | None, results: Results) -> TestVerdict:
     def not_run(status: str, message: str = "") -> TestVerdict:
-        return {**_verdict(status, message), "cases": [], "venue": None}
+        return {**_verdict(status, message), "cases": [], "venue": None, "complete": False}
 
-    record, built = results.latest.get(("test", name)), results.latest.get(("build", name))
+    record, built = _test_record(name, manifest, results), results.latest.get(("build", name))
     # One that failed before it had an artifact says nothing about an artifact that was built later.
     if not record or (not record.get("manifest") and built and built["started"] > record["started"]):
         expected = build and build.settings.runner and manifest
@@ -79,7 +94,13 @@ def _judge_test(build: Build | None, name: str, manifest: Manifest | None, resul
             return not_run("stale", "its last test was of a build with another toolchain")
     venue = next((way for way in ("hardware", "emulated") if way in (record["status"], record.get("venue"))), None)
     cases = list(map(_case, record.get("cases", ())))
-    return {**_verdict(record["status"], record["message"], record), "cases": cases, "venue": venue}
+    complete = record["kind"] == "test" and not record.get("stopped_early")
+    return {
+        **_verdict(record["status"], record["message"], record),
+        "cases": cases,
+        "venue": venue,
+        "complete": complete,
+    }
 
 
 def _case(case: CaseEntry) -> Case:
@@ -111,6 +132,8 @@ def _how_it_ran(kernel: str, test: TestVerdict) -> tuple[str, str]:
         return "built", test["message"]
     if not any(case["outcome"] == "passed" and (not named or case["kernel"] == kernel) for case in cases):
         return "built", "no test of this kernel ran"
+    if not test["complete"]:
+        return "built", "only a part of the suite ran"
     return (test["venue"], "") if test["venue"] else ("built", "its own tests passed, in a run that failed")
 
 

@@ -29,6 +29,6 @@ STATUSES = {name: state.label for name, state in STATES.items()} | {
     "unproved": "not proved",
 }
 """The words for a whole build, test or floor."""
-UNSOUND = ("failed", "stale", "missing")
+UNSOUND = ("failed", "stale", "missing", "unproved")
 Figure = Literal["registers", "spills", "shared_bytes"]
 FIGURES: tuple[Figure, ...] = get_args(Figure)

@@ -61,6 +61,8 @@ class _Defaulted(TypedDict):
     """The fields that a file may lack. Reading fills them in as empty."""
 
     sources: list[str]
+    absent: list[str]
+    globs: dict[str, str]
     needs: list[str]
     program_needs: list[str]
     symbol_versions: dict[str, str]

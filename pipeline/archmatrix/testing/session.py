@@ -29,6 +29,9 @@ from archmatrix.testing.suites import Case, Suites
 from archmatrix.toolchain.choose import Chooser, Toolchain
 from archmatrix.toolchain.recipes import Needs
 
+_SELECTING = re.compile(
+    r"-[qsvxl]*[km]|--(deselect|ignore|lf$|last-failed$|sw$|sw-|stepwise|co$|collect-?only|setup-(only|plan))"
+)
 _SANITIZER = re.compile(r"lib[at]san\.so")
 
 
@@ -36,7 +39,8 @@ def test(
     workspace: Workspace, build: Build, pytest_arguments: Sequence[str], rebuild: Callable[[list[Build]], object]
 ) -> Record:
     """Test a build, and return the record of a pass or of a test that could not run here. Raises for a failure."""
-    attempt = Attempt(workspace.layout, "test", build.id, build.backend.name)
+    kind = "narrowed-test" if _is_narrowed(workspace.matrix, build, pytest_arguments) else "test"
+    attempt = Attempt(workspace.layout, kind, build.id, build.backend.name)
     with attempt.recording_failure():
         fault = _artifact_fault(workspace, build)
         if not location.is_set("ARCHMATRIX_NO_BUILD"):
@@ -47,6 +51,16 @@ def test(
             raise BuildError(f"{fault}, and ARCHMATRIX_NO_BUILD is set", remedy)
         with workspace.lock(build):
             return _test(workspace, workspace.adjusted(build), pytest_arguments, attempt)
+
+
+def _is_narrowed(matrix: Matrix, build: Build, pytest_arguments: Sequence[str]) -> bool:
+    """Return whether the user's arguments, or PYTEST_ADDOPTS, leave some of the suite out."""
+    paths = placeholders.fill_all(
+        build.settings.test.get("pytest", ()),
+        {"root": str(matrix.root), "source_dir": str(matrix.source(build.backend))},
+    )
+    words = [*pytest_arguments, *os.environ.get("PYTEST_ADDOPTS", "").split()]
+    return bool(paths) and any(_SELECTING.match(word) or _names_a_test(matrix.root, word, paths) for word in words)
 
 
 def _artifact_fault(workspace: Workspace, build: Build) -> str | None:
@@ -102,13 +116,14 @@ def _library_folders(matrix: Matrix, build: Build, manifest: Manifest, place: Lo
 
 
 def _environment(
-    matrix: Matrix, build: Build, manifest: Manifest, base: dict[str, str], place: Location, folder: Path
+    matrix: Matrix, build: Build, manifest: Manifest, base: dict[str, str], place: Location, folder: Path, scratch: Path
 ) -> dict[str, str]:
     env = base | dict(place.env)
     if folders := _library_folders(matrix, build, manifest, place):
         env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [env.get("LD_LIBRARY_PATH"), *folders]))
     policy = build.settings.precision.get("tf32")
     session = {
+        "report": str(scratch / "pytest.xml"),
         "emulated": place.status == "emulated",
         "launcher": place.launcher,
         "excluded": {entry["kernel"]: entry["reason"] for entry in manifest["excluded"] if "targets" not in entry},
@@ -133,23 +148,25 @@ def _test(workspace: Workspace, build: Build, pytest_arguments: Sequence[str], a
     scratch.mkdir(parents=True)
     if settings.test.get("coverage"):
         coverage.reset(tree)
-    env = _environment(matrix, build, manifest, env, place, folder)
+    env = _environment(matrix, build, manifest, env, place, folder, scratch)
     suites = Suites(matrix.root, folder, scratch, env, place.launcher, manifests.is_native(manifest))
     cases = suites.ctest(tree) if settings.test.get("ctest", True) else []
     if paths := placeholders.fill_all(settings.test.get("pytest", ()), values):
-        narrowed = any(_names_a_test(matrix.root, word, paths) for word in pytest_arguments)
-        cases += suites.pytest([*([] if narrowed else paths), *pytest_arguments], _preloaded(manifest))
+        named = any(_names_a_test(matrix.root, word, paths) for word in pytest_arguments)
+        cases += suites.pytest([*([] if named else paths), *pytest_arguments], _preloaded(manifest))
     elif pytest_arguments:
         console.notice(f"note: the matrix has no test.pytest, so nothing takes {' '.join(pytest_arguments)}")
     cases += [suites.command(placeholders.fill_all(command, values)) for command in settings.test.get("run", ())]
 
     attempt.record["cases"] = [case.as_entry() for case in cases]
+    attempt.record["stopped_early"] = suites.stopped_early
     tally = _tally(build, cases)
     if settings.test.get("coverage"):
         record = workspace.input_record(build)
         coverage.write(tree, matrix.root, manifest["sources"], record.compiler if record else "")
     how = "emulated" if place.status == "emulated" else "run on hardware"
-    return attempt.finish(place.status, f"{tally}; {how}, {place.about}")
+    narrowed = "" if attempt.record["kind"] == "test" else "; reports don't count a narrowed run"
+    return attempt.finish(place.status, f"{tally}; {how}, {place.about}{narrowed}")
 
 
 def _preloaded(manifest: Manifest) -> list[str]:

@@ -45,6 +45,8 @@ class Suites:
     launcher: Sequence[str]
     native: bool
     """False for another machine's code. Its launcher can't start this machine's Python, CMake or shell."""
+    stopped_early: bool = False
+    """Set once a suite has ended before all its tests had run."""
 
     def _launched(self, command: Sequence[str]) -> list[str]:
         applies = self.native or files.within(os.path.normpath(self.root / command[0]), self.artifact)
@@ -58,13 +60,16 @@ class Suites:
     def _reported(self, suite: str, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> list[Case]:
         """Run a suite and return the cases in its JUnit report.
 
-        A run that crashes, as under a sanitizer, fails whatever its report says.
+        A run that crashes, as under a sanitizer, or that stops before its end, fails whatever its report says.
         """
         result = self._run(suite, command, env, cwd)
-        cases = _read_junit(self.scratch / f"{suite}.xml", suite)
-        if result.code != 0 and not any(case.outcome == "failed" for case in cases):
+        report = self.scratch / f"{suite}.xml"
+        cases = _read_junit(report, suite)
+        stopped = files.read_text(report.with_suffix(".stopped")) if report.exists() else "ended without a report"
+        self.stopped_early |= bool(stopped)
+        if (result.code != 0 or stopped) and not any(case.outcome == "failed" for case in cases):
             nothing = suite == "pytest" and result.code == _NO_TESTS_COLLECTED
-            ending = "selected no test" if nothing else result.describe()
+            ending = "selected no test" if nothing else result.describe() if result.code != 0 else stopped
             cases.append(Case(suite, suite, "failed", message=f"{suite} {ending}"))
         return cases
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from archmatrix.engine import diagnostics
 from archmatrix.engine.artifact import needs
 from archmatrix.engine.artifact.collect import Contents
@@ -25,7 +27,11 @@ def describe(job: Job, selection: Selection, compiled: Compiled, contents: Conte
     matrix, build = job.matrix, job.build
     # A vendor's toolkit may lie inside the checkout. A compiler that is the project's own script is a source.
     foreign = [str(job.tree), *([job.toolchain.root] if job.backend.device_code else [])]
-    sources = project_files.portable(matrix, job.backend, compiled.inputs.keys() - compiled.generated, foreign)
+    own = {path: signature for path, signature in compiled.inputs.items() if path not in compiled.generated}
+    sources = project_files.portable(
+        matrix, job.backend, (path for path in own if own[path] and os.path.isfile(path)), foreign
+    )
+    absent = project_files.portable(matrix, job.backend, (path for path in own if not own[path]), foreign)
     in_use = [name for name in matrix.backends if matrix.targets[name] or name == build.backend.name]
     needed = needs.find(contents)
     printed = (redacted(text).replace(f"{matrix.root}/", "") for text in compiled.messages)
@@ -55,6 +61,8 @@ def describe(job: Job, selection: Selection, compiled: Compiled, contents: Conte
         "libraries": list(build.backend.libraries),
         "functions": audit.functions,
         "sources": sources,
+        "absent": absent,
+        "globs": digest.of_globs(matrix, build, own, foreign),
         "loaders": {name: dict(matrix.backends[name].for_loading()) for name in in_use},
     }
     if any(entry["role"] in ("library", "executable", "static") for entry in contents.files):

@@ -72,7 +72,9 @@ def _inputs_of(job: Job, planned: list[tuple[Unit, Command]]) -> set[str]:
     endings = tuple({Path(command.source).suffix or ".h" for _, command in planned} | set(HEADER_SUFFIXES) | {".glsl"})
     nearby = (path for folder in folders | included for path in project_files.walk(job.matrix, folder))
     named = (os.path.normpath(job.matrix.root / word) for _, command in planned for word in command.arguments)
-    found = {path for path in nearby if path.endswith(endings)} | set(map(str, folders | included))
+    found = {path for path in nearby if path.endswith(endings)}
+    patterns = [f"*{ending}" for ending in endings]
+    found.update(each for folder in folders | included for each in project_files.listings(job.matrix, folder, patterns))
     return found | {path for path in named if os.path.isfile(path) and not files.within(path, job.tree)}
 
 

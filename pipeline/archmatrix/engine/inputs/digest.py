@@ -5,8 +5,10 @@ Released manifests hold it, so what goes into it for a matrix of theirs must nev
 
 from __future__ import annotations
 
+import glob
 import os
 import re
+from collections.abc import Iterable
 
 from archmatrix.engine.inputs import project_files
 from archmatrix.matrix import sources
@@ -57,9 +59,27 @@ def of_sources(matrix: Matrix, build: Build, paths: list[str]) -> str:
     return files.digest(of_settings(matrix, build), names, contents)
 
 
+def of_globs(matrix: Matrix, build: Build, inputs: Iterable[str], foreign: list[str]) -> dict[str, str]:
+    """Return a hash of what each of the project's globs and tests of existence finds, by its relative pattern.
+
+    A glob for every name is left out, as it also finds what is lying about in one checkout and not in another.
+    """
+    patterns = (
+        pattern for pattern in map(signatures.pattern_of, inputs) if pattern and not pattern.endswith(("*", "/"))
+    )
+    own = project_files.portable(matrix, build.backend, patterns, foreign)
+    return {pattern: of_glob(matrix, pattern) for pattern in own}
+
+
+def of_glob(matrix: Matrix, pattern: str) -> str:
+    return files.digest(sorted(glob.glob(pattern, root_dir=matrix.root)))[:16]
+
+
 def matches(matrix: Matrix, build: Build, manifest: Manifest) -> bool:
     """Return whether the manifest is of this build, with the sources and settings as they are now."""
     paths = manifest["sources"]
     # A manifest may come from another machine, and a path in it could name a pipe or a device here.
     all_there = all(os.path.isfile(matrix.root / path) for path in paths)
-    return all_there and manifest["source_digest"] == of_sources(matrix, build, paths)
+    none_new = not any(os.path.exists(matrix.root / path) for path in manifest["absent"])
+    same_globs = all(of_glob(matrix, pattern) == before for pattern, before in manifest["globs"].items())
+    return all_there and none_new and same_globs and manifest["source_digest"] == of_sources(matrix, build, paths)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -12,14 +13,13 @@ from archmatrix.matrix import rules, sources
 from archmatrix.matrix.objects import Matrix, Unit
 from archmatrix.model.data import Data
 from archmatrix.model.spec import Backend
-from archmatrix.system import cache, files
+from archmatrix.system import cache, files, signatures
 from archmatrix.system.suffixes import SOURCE_SUFFIXES
 
 _NOT_SOURCES = {"CMakeCache.txt", "pyvenv.cfg", "conda-meta", MARKER}
 
 
-def walk(matrix: Matrix, top: Path) -> Iterator[str]:
-    """Yield the files of a source folder, without hidden folders, build trees and environments."""
+def _folders(matrix: Matrix, top: Path) -> Iterator[tuple[str, list[str]]]:
     ours = {str(folder) for folder in (*matrix.outputs, cache.root())}
     for folder, subfolders, names in os.walk(top):
         if folder != str(top) and (folder in ours or _NOT_SOURCES & {*names, *subfolders}):
@@ -28,12 +28,35 @@ def walk(matrix: Matrix, top: Path) -> Iterator[str]:
         subfolders[:] = sorted(
             name for name in subfolders if name[0] != "." and name not in ("__pycache__", "node_modules")
         )
-        yield from (f"{folder}/{name}" for name in sorted(names))
+        yield folder, sorted(names)
+
+
+def walk(matrix: Matrix, top: Path) -> Iterator[str]:
+    """Yield the files of a source folder, without hidden folders, build trees and environments."""
+    return (f"{folder}/{name}" for folder, names in _folders(matrix, top) for name in names)
+
+
+def listings(matrix: Matrix, top: Path, patterns: Iterable[str]) -> list[str]:
+    """Return the inputs that change when a file with such a name comes or goes, anywhere under a folder."""
+    folders = [glob.escape(folder) for folder, _ in _folders(matrix, top)]
+    return [signatures.listing(f"{folder}/{name}") for name in (*patterns, "*/") for folder in folders]
+
+
+def whole(matrix: Matrix, path: str) -> list[str]:
+    """Return the inputs that stand for a file, or for a folder with all that is in it."""
+    return [*walk(matrix, Path(path)), *listings(matrix, Path(path), ["*"])] if os.path.isdir(path) else [path]
+
+
+def environments(matrix: Matrix) -> list[str | Path]:
+    """Return the folders of installed software, which may lie within a checkout and are no part of it."""
+    folders: list[str | Path] = [cache.root(), sys.prefix, "/usr"]
+    return [folder for folder in folders if not files.within(matrix.root, folder)]
 
 
 def globbable(matrix: Matrix, folder: Path) -> list[str]:
     """Return the files that a glob in the folder's CMake project could find."""
-    return [path for path in walk(matrix, folder) if path.endswith((*SOURCE_SUFFIXES, ".cmake", "CMakeLists.txt"))]
+    endings = (*SOURCE_SUFFIXES, ".cmake", "CMakeLists.txt")
+    return sources.listed(folder, lambda: [path for path in walk(matrix, folder) if path.endswith(endings)])
 
 
 def unit_files(matrix: Matrix, backend: Backend, unit: Unit) -> list[str]:
@@ -65,9 +88,9 @@ def checkout(matrix: Matrix, backend: Backend) -> Path:
 
 
 def portable(matrix: Matrix, backend: Backend, paths: Iterable[str], foreign: Iterable[str | Path]) -> list[str]:
-    """Return those files of a build that another checkout has too, relative to the matrix."""
+    """Return those paths of a build that mean the same in another checkout, relative to the matrix."""
     top = checkout(matrix, backend)
-    elsewhere = [*matrix.outputs, cache.root(), sys.prefix, files.PACKAGE, top / ".git", "/usr", *foreign]
+    elsewhere = [*matrix.outputs, *environments(matrix), files.PACKAGE, top / ".git", *foreign]
     elsewhere = [folder for folder in elsewhere if not files.within(matrix.root, folder)]
     own = (path for path in paths if files.within(path, top) and not files.within(path, *elsewhere))
-    return sorted({os.path.relpath(path, matrix.root) for path in own if os.path.isfile(path)})
+    return sorted({os.path.relpath(path, matrix.root) for path in own})

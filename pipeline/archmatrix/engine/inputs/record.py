@@ -52,7 +52,7 @@ class InputRecord(NamedTuple):
             if value != self.env[name]:
                 return f"the environment variable {name} changed"
         if path := signatures.first_changed(self.files, self.hashes, seen):
-            return f"{files.shown(path)} changed"
+            return signatures.how_changed(path, self.files[path])
         return None
 
     def save(self, path: Path) -> None:

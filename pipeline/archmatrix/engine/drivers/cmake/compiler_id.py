@@ -56,7 +56,8 @@ def key(job: Job, project: Project, configuration: Configuration) -> str:
     own = [] if project.is_supplied else project_files.globbable(job.matrix, project.source)
     scripts = [path for path in own if not path.endswith(SOURCE_SUFFIXES)]
     contents = [signatures.content(path) for path in (*scripts, variables.get("CMAKE_TOOLCHAIN_FILE", ""))]
-    choices = (project.languages or project.settings.variables, configuration.env, contents)
+    env = {**configuration.env, **job.backend.toolchain.env, **project.settings.env}  # without the target filled in
+    choices = (project.languages or project.settings.variables, env, contents)
     tools = signatures.take([build_tools.cmake(), *job.toolchain.programs])
     machine = (tools, record.environment(record.COMPILER_VARIABLES))
     return files.digest(variables, choices, machine, job.toolchain.version, project.knows_target)

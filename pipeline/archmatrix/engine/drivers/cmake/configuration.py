@@ -51,7 +51,7 @@ class Project(NamedTuple):
 class Configuration(NamedTuple):
     variables: dict[str, str]
     env: dict[str, str]
-    """Set on top of the ambient environment; placeholders are still in place."""
+    """Set on top of the ambient environment."""
     flags: dict[str, list[str]]
     link_flags: list[str]
     remove_flags: list[str]
@@ -77,10 +77,9 @@ def compose(job: Job, project: Project) -> Configuration:
     settings, recipe = project.settings, job.toolchain.recipe
     preset = presets.read(project.source, settings.preset, project.tree)
     variables = _variables(job, project, preset)
-    env = {name: text.replace("{", "{{") for name, text in preset.env.items()}
-    env |= {name: text for name, text in job.backend.toolchain.env.items() if _applies(project, text)}
-    env |= settings.env
-    ambient = job.environment(env)
+    ours = {name: text for name, text in job.backend.toolchain.env.items() if _applies(project, text)}
+    env = {**preset.env, **placeholders.fill_map({**ours, **settings.env}, job.values)}
+    ambient = job.environment({}) | env
 
     flags, build_type = _flags(job, project), variables["CMAKE_BUILD_TYPE"].upper()
     for name, words in flags.items():

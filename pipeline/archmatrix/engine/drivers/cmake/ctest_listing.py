@@ -11,16 +11,16 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from archmatrix.engine.attempts import redacted
 from archmatrix.engine.drivers.cmake.configuration import bracket
 from archmatrix.engine.drivers.cmake.tree import Tree
-from archmatrix.model.errors import BuildError
+from archmatrix.model.errors import BuildError, MachineError
 from archmatrix.system import files, process
 from archmatrix.toolchain import build_tools
 
 LISTING = "share/archmatrix/ctest.json"
 FROM_TREE = "share/archmatrix/tree"
 
+_SECRET_NAME = re.compile(r"(TOKEN|SECRETS?|PASSW[A-Z]*|CREDENTIALS?|AUTH|(^|_)KEY)($|_)", re.I)
 _NAMING_FILES = ("ENVIRONMENT", "ENVIRONMENT_MODIFICATION", "REQUIRED_FILES")
 _BUILD_SYSTEM = re.compile(
     r"\..*|CMakeFiles|Testing|_deps|__pycache__|archmatrix|CMakeCache\.txt|compile_commands\.json|.*\.ninja"
@@ -35,6 +35,27 @@ def _rewritten(value: Any, places: Mapping[str, str]) -> Any:
         return value
     pattern = "|".join(map(re.escape, sorted(places, key=len, reverse=True)))
     return re.sub(rf"({pattern})(?![\w.-])", lambda found: places[found[0]], value)
+
+
+def _without_secrets(value: Any) -> Any:
+    """Replace each secret with the name of its variable, so that it can be put back where the test runs."""
+    if isinstance(value, list):
+        return list(map(_without_secrets, value))
+    for name, secret in os.environ.items() if isinstance(value, str) else ():
+        if len(secret) >= 6 and not secret.isdecimal() and _SECRET_NAME.search(name):
+            value = value.replace(secret, f"<secret:{name}>")
+    return value
+
+
+def _with_secrets(value: Any) -> Any:
+    def secret(found: re.Match[str]) -> str:
+        if found[1] not in os.environ:
+            raise MachineError(f"a CTest test was built with the secret in ${found[1]}", "Set that variable here too.")
+        return os.environ[found[1]]
+
+    if isinstance(value, list):
+        return list(map(_with_secrets, value))
+    return re.sub(r"<secret:(\w+)>", secret, value) if isinstance(value, str) else value
 
 
 def _places(root: Path) -> dict[str, str]:
@@ -63,9 +84,11 @@ def capture(tree: Tree, staging: Path, copied: Mapping[Path, str]) -> None:
         properties = {name: _rewritten(value, places) for name, value in properties.items()}
         if files.within(folder, tree.path):  # tests write there, and an artifact must stay as its manifest says
             properties["WORKING_DIRECTORY"] = f"<tree>/{os.path.relpath(folder, tree.path)}"
-        tests.append({"name": test["name"], "command": _rewritten(command, places), "properties": properties})
+        properties = {name: _without_secrets(value) for name, value in properties.items()}
+        command = _without_secrets(_rewritten(command, places))
+        tests.append({"name": test["name"], "command": command, "properties": properties})
     if tests:
-        files.write(staging / LISTING, redacted(files.to_json(tests, indent=1)))
+        files.write(staging / LISTING, files.to_json(tests, indent=1))
 
 
 def _listed(tree: Tree) -> list[dict[str, Any]]:
@@ -118,9 +141,9 @@ def prepare(artifact: Path, root: Path, tree: Path, scratch: Path, launched: Cal
     places = _places(root) | {"<artifact>": str(artifact), "<tree>": str(tree if tree.is_dir() else scratch)}
     lines = []
     for test in json.loads((artifact / LISTING).read_bytes()):
-        name, command = bracket(test["name"]), launched(_rewritten(test["command"], places))
+        name, command = bracket(test["name"]), launched(_with_secrets(_rewritten(test["command"], places)))
         lines.append(f"add_test({name} {' '.join(map(bracket, command))})")
-        properties = {key: _rewritten(value, places) for key, value in test["properties"].items()}
+        properties = {key: _with_secrets(_rewritten(value, places)) for key, value in test["properties"].items()}
         properties.pop("RESOURCE_GROUPS", None)  # they need a file that describes this machine
         if files.within(folder := properties.get("WORKING_DIRECTORY", ""), scratch):
             os.makedirs(folder, exist_ok=True)

@@ -17,7 +17,6 @@ from archmatrix.model import versions
 from archmatrix.model.errors import MachineError, UsageError
 from archmatrix.plan.builds import Build
 from archmatrix.plan.selection import Selection
-from archmatrix.system import signatures
 from archmatrix.toolchain import build_tools
 from archmatrix.toolchain.choose import check_paths
 
@@ -47,7 +46,7 @@ def compile_units(job: Job, selection: Selection, prefixes: list[Path], staging:
         links, roles = outputs.copy_to(staging, tree, prefixes)
         return Compiled(
             commands=[each._replace(source=originals.get(each.source, each.source)) for each in tree.commands],
-            inputs=signatures.take(tree.inputs()) | tree.signatures | translation.inputs,
+            inputs=tree.inputs | translation.inputs,
             generated=generated,
             variables=set(tree.state.variables),
             links=links,

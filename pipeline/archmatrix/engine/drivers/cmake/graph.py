@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 import os
 import re
 import shlex
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,9 +18,6 @@ from archmatrix.system import files, process
 from archmatrix.toolchain import build_tools
 
 _API = ".cmake/api/v1"
-_TRACE = "archmatrix/trace.json"
-TRACE_OPTIONS = ("--trace-expand", "--trace-format=json-v1", f"--trace-redirect={_TRACE}")
-_READ_ONLY = re.compile(r"READ\w*|STRINGS|GLOB\w*|SHA\w+|MD5|TIMESTAMP|SIZE|\w+_PATH")
 _BINARY_KINDS = ("SHARED_LIBRARY", "MODULE_LIBRARY", "STATIC_LIBRARY", "EXECUTABLE")
 
 
@@ -28,6 +25,11 @@ class Product(NamedTuple):
     path: Path
     kind: str
     installed: bool
+
+    @property
+    def output(self) -> Path:
+        """Return the file that the linker writes. For a versioned library, `path` is a link to it."""
+        return self.path.with_name(self.path.resolve().name)
 
 
 def request_replies(tree: Path) -> None:
@@ -60,7 +62,9 @@ class Model:
             if target["type"] in _BINARY_KINDS
         ]
         groups = [group for target in targets for group in target.get("compileGroups", [])]
-        self.include_dirs = {entry["path"] for group in groups for entry in group.get("includes", [])}
+        includes = [entry for group in groups for entry in group.get("includes", [])]
+        self.include_dirs = {os.path.normpath(entry["path"]) for entry in includes}
+        self.system_include_dirs = {os.path.normpath(entry["path"]) for entry in includes if entry.get("isSystem")}
         self.has_install_rules = configuration["directories"][0].get("hasInstallRule", False)
         installers = (
             rule for folder in configuration["directories"] for rule in self._read(folder["jsonFile"])["installers"]
@@ -68,26 +72,47 @@ class Model:
         copied = (
             path for rule in installers if rule["type"] in ("file", "directory", "fileSet") for path in rule["paths"]
         )
-        self._installed = [_absolute(source, path if isinstance(path, str) else path["from"]) for path in copied]
+        self.installed = [_absolute(source, path if isinstance(path, str) else path["from"]) for path in copied]
 
     def _read(self, name: str) -> Any:
         return json.loads((self._reply / name).read_bytes())
-
-    def installed_files(self) -> Iterator[str]:
-        for path in self._installed:
-            yield path
-            yield from (f"{folder}/{name}" for folder, _, names in os.walk(path) for name in names)
 
 
 def _ninja_tool(tree: Path, *arguments: str) -> str:
     return process.run([build_tools.ninja(), *arguments], cwd=tree).stdout
 
 
-def files_read(tree: Path) -> set[str]:
-    """Return the sources, headers and libraries that the build read from outside the tree."""
-    names = {line[4:] for line in _ninja_tool(tree, "-t", "deps").splitlines() if line.startswith("    ")}
-    names |= set(_ninja_tool(tree, "-t", "inputs", "--no-shell-escape", "all").splitlines())
-    return {path for name in names if not files.within(path := _absolute(tree, name), tree)}
+def headers_read(tree: Path) -> dict[str, list[str]]:
+    """Return, for each output that has a depfile, the files that it names."""
+    blocks = re.findall(r"^(\S.*): #deps .*\n((?:    .*\n)*)", _ninja_tool(tree, "-t", "deps"), re.M)
+    absolute = functools.cache(functools.partial(_absolute, tree))
+    return {absolute(name): [absolute(line[4:]) for line in listing.splitlines()] for name, listing in blocks}
+
+
+def declared_inputs(tree: Path) -> dict[str, str]:
+    """Return the path of every input that the build's rules name, with Ninja's name for it."""
+    return {
+        _absolute(tree, name): name
+        for name in _ninja_tool(tree, "-t", "inputs", "--no-shell-escape", "all").splitlines()
+    }
+
+
+def users_of(tree: Path, names: list[str]) -> set[str]:
+    """Return the outputs of the steps that name one of these as an input."""
+    batches = (names[start : start + 500] for start in range(0, len(names), 500))
+    text = "".join(_ninja_tool(tree, "-t", "query", *batch) for batch in batches)
+    listings = re.findall(r"^  outputs:\n((?:    .*\n)*)", text, re.M)
+    return {_absolute(tree, line[4:]) for listing in listings for line in listing.splitlines()}
+
+
+def forget(tree: Path, outputs: set[str]) -> None:
+    """Take outputs out of Ninja's log. It then makes them again whatever their dates, until it has once succeeded."""
+    log = tree / ".ninja_log"
+    if outputs and log.exists():
+        rows = (line.split("\t") for line in os.fsdecode(log.read_bytes()).splitlines(keepends=True))
+        files.write(
+            log, "".join("\t".join(row) for row in rows if len(row) != 5 or _absolute(tree, row[3]) not in outputs)
+        )
 
 
 def files_generated(tree: Path) -> set[str]:
@@ -106,19 +131,6 @@ def direct_inputs(tree: Path, outputs: list[Path]) -> dict[Path, list[str]]:
         inputs = re.findall(r"^    (?:\| )?([^|\n].*)", listing, re.M)
         found[names[name]] = [_absolute(tree, each) for each in inputs]
     return found
-
-
-def names_written(tree: Path) -> set[str]:
-    """Return the names of the files that a configure with TRACE_OPTIONS wrote, or handed to a program."""
-    names = set()
-    with open(tree / _TRACE, errors="replace") as trace:
-        for call in map(json.loads, trace):
-            command, words = call.get("cmd", "").lower(), call.get("args", [])
-            if command == "configure_file":  # its output may be a folder
-                names.add(os.path.basename(words[0] if os.path.isdir(words[1]) else words[1]))
-            elif command == "execute_process" or (command == "file" and not _READ_ONLY.fullmatch(words[0])):
-                names.update(map(os.path.basename, words))
-    return names
 
 
 def ninja_has_no_work(tree: Path) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 from archmatrix.audit import read
 from archmatrix.engine import diagnostics
 from archmatrix.engine.compiled import Link, LinkKind
-from archmatrix.engine.drivers.cmake import ctest_listing, graph, vendor_libraries
+from archmatrix.engine.drivers.cmake import ctest_listing, graph, stale_steps, vendor_libraries
 from archmatrix.engine.drivers.cmake.graph import Product
 from archmatrix.engine.drivers.cmake.tree import Tree
 from archmatrix.model.errors import BuildError
@@ -89,11 +89,10 @@ def _code_objects(tree: Tree) -> list[Path]:
 
 
 def _links(tree: Tree, products: list[Product], copied: dict[Path, str]) -> list[Link]:
-    # Ninja knows a versioned library by its full name.
-    outputs = [product.path.with_name(product.path.resolve().name) for product in products]
+    outputs = [product.output for product in products]
     direct, links = graph.direct_inputs(tree.path, outputs), []
     for product, output in zip(products, outputs, strict=True):
-        arguments, _, read_by_linker = tree.step(output) or ([], b"", [])
+        arguments, _, read_by_linker, _ = stale_steps.record_of(tree.path, output) or ([], b"", [], [])
         inputs = [path for path in dict.fromkeys([*direct.get(output, ()), *read_by_linker]) if os.path.isfile(path)]
         links.append(Link(str(output), _KINDS[product.kind], copied.get(product.path), inputs, arguments))
     return links

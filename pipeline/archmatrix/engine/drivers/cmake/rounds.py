@@ -6,9 +6,8 @@ source folder, perhaps the target's name: once that is seen, its builds take tur
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 from archmatrix.engine.drivers.cmake import graph
@@ -23,6 +22,7 @@ from archmatrix.system.locks import locked
 from archmatrix.system.suffixes import HEADER_SUFFIXES, SOURCE_SUFFIXES
 
 _MOST_ROUNDS = 6
+_CODE = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES)
 _DAMAGED_TREE = re.compile(
     r"^ninja: (error|fatal)|FAILED: .*build\.ninja|file (format not recognized|truncated|too short)|malformed archive",
     re.M,
@@ -47,26 +47,28 @@ class _Source:
             if not path.endswith((".log", ".out"))
         )
 
-    def written(self) -> set[str]:
-        return set(files.load_state(self._note).get("paths", []))
+    def written(self, *, certain: bool = False) -> set[str]:
+        """Return the files that the project writes there. Without `certain`, also those that it only may have made."""
+        saved = files.load_state(self._note)
+        return {*saved.get("certain", ()), *(() if certain else saved.get("suspected", ()))}
 
-    def add(self, paths: set[str]) -> None:
-        if paths - self.written():
+    def add(self, certain: set[str], suspected: Collection[str] = ()) -> None:
+        if certain - self.written(certain=True) or set(suspected) - self.written():
             with locked(self._note.with_suffix(".lock")):
-                if not self.written():
-                    console.notice(
-                        f"note: the project writes {files.shown(min(paths))} into its sources, so its builds take turns"
-                    )
-                files.save_state(self._note, {"paths": sorted(paths | self.written())})
+                if certain and not self.written(certain=True):
+                    first = files.shown(min(certain))
+                    console.notice(f"note: the project writes {first} into its sources, so its builds take turns")
+                certain = certain | self.written(certain=True)
+                files.save_state(
+                    self._note, {"certain": sorted(certain), "suspected": sorted({*suspected, *self.written()})}
+                )
 
 
 @contextmanager
 def built(job: Job, project: Project, check: Callable[[Tree], None] | None = None) -> Iterator[tuple[Tree, set[str]]]:
     """Build the tree, then yield it and the files that the project generates among its sources.
 
-    They stay as they are within the block.
-
-    `check` sees the tree between configuring and compiling.
+    They stay as they are within the block. `check` sees the tree between configuring and compiling.
     """
     source, tree = _Source(job, project), Tree(job, project)
     waiting = f"{job.build.id}: waiting for another build of {files.shown(project.source)}"
@@ -97,10 +99,10 @@ def built(job: Job, project: Project, check: Callable[[Tree], None] | None = Non
             }
             source.add(rewritten | (now.keys() & graph.files_generated(tree.path) if now else set()))
             # A file dated in the future seems changed each time, but then its signature stays the same.
-            moving = {path for path in now if now[path] != earlier.get(path)} - source.written()
+            moving = {path for path in now if now[path] != earlier.get(path)} - source.written(certain=True)
             earlier = now
             if not moving and alone == bool(source.written()):
-                yield tree, source.written()
+                yield tree, source.written(certain=True)
                 return
     raise BuildError("the sources kept changing during the build", "Run it again once they hold still.")
 
@@ -111,15 +113,17 @@ def _configure(tree: Tree, source: _Source, force: bool) -> None:
 
     if force or not tree.is_configured() or tree.state.generated != generated():
         before = source.snapshot()
-        tree.configure()
-        if suspects := _changed(before, after := source.snapshot()) - source.written():
-            # The user may have saved them. Configuring again takes in such an edit, and shows what the project writes.
-            tree.configure(trace=True)
-            named, again = graph.names_written(tree.path), _changed(after, source.snapshot())
-            code = {path for path in suspects if path.endswith((*SOURCE_SUFFIXES, *HEADER_SUFFIXES))}
-            source.add(
-                {path for path in suspects if os.path.basename(path) in named} | (code & again) | (code - before.keys())
-            )
+        traced = tree.configure()
+        changed = _changed(before, after := source.snapshot()) - source.written(certain=True)
+        by_cmake = {path for path in changed if files.within(path, *traced.written)}
+        source.add(by_cmake)
+        if others := changed - by_cmake:
+            tree.configure()  # the user may have saved them, and this takes in the edit
+            if traced.runs_programs:
+                # One that changes in two configures is a program's work. One that only appeared may be the user's,
+                # so it stays among the sources; builds take turns in case it is not.
+                likely = {path for path in others if path.endswith(_CODE) or path in traced.read}
+                source.add(likely & (_changed(after, source.snapshot()) | source.written()), likely - before.keys())
         tree.state.generated = generated()
         tree.save()
 

@@ -1,8 +1,7 @@
 """One CMake build tree: configured where its settings have changed, then compiled.
 
-Ninja notices newer files and changed command lines. The rest is done here: a change of variable or of CMake file drops
-the cache, and a change that Ninja cannot see (the compiler, the launcher's edits, a file whose date was put back, a
-header that now hides another) drops the objects.
+A change of variable, or of a file that CMake read, drops CMake's cache. A change of compiler or of the launcher's edits
+empties the tree. For all else, `stale_steps.py` says which steps run again.
 """
 
 from __future__ import annotations
@@ -15,19 +14,18 @@ from pathlib import Path
 
 from archmatrix.engine import layout
 from archmatrix.engine.compiled import Command
-from archmatrix.engine.drivers.cmake import compiler_id, configuration, graph, undetected_changes
+from archmatrix.engine.drivers.cmake import compiler_id, configuration, graph, stale_steps, trace
 from archmatrix.engine.drivers.cmake.configuration import MODULES, Project
-from archmatrix.engine.drivers.cmake.launcher import steps
 from archmatrix.engine.inputs import project_files, record
 from archmatrix.engine.job import Job, StepFailed
 from archmatrix.engine.layout import TreeState
-from archmatrix.model import placeholders
 from archmatrix.model.errors import BuildError, MachineError, UsageError
 from archmatrix.system import files, signatures
 from archmatrix.toolchain import build_tools
 
 _PRIVATE = "archmatrix"
-_FORMAT = 2
+_REPLACEABLE = re.compile(r"\..*|steps|clock|\d+\.\d+\.\d+.*|CMakeScratch|CMakeCache\.txt|compile_commands\.json")
+_FORMAT = 3
 """Raised when the launcher comes to keep something new in a tree, so that older trees are built again."""
 
 
@@ -35,21 +33,23 @@ class Tree:
     def __init__(self, job: Job, project: Project) -> None:
         self.job, self.project, self.path = job, project, project.tree
         self.config = configuration.compose(job, project)
-        self.env = job.environment(self.config.env)
+        self.env = job.environment({}) | self.config.env
         self.is_new = False
-        self.read: set[str] = set()
-        self.signatures: dict[str, str] = {}
+        self.inputs: dict[str, str] = {}
+        """Every path outside the tree that went into it, with its signature from that time."""
+        self._configure_inputs: dict[str, str] = {}
         self.commands: list[Command] = []
         self.model: graph.Model
         layout.claim(self.path)
         self.state = TreeState.load(self.path)
         ambient = record.environment(record.COMPILER_VARIABLES)
         self._compilers = files.digest(job.toolchain.identity(), ambient)
-        env = placeholders.fill_map(self.config.env, job.values)
-        unseen = (env, self.config.flags, self.config.link_flags, self.config.remove_flags, list(project.generated))
+        config = self.config
+        unseen = (config.env, config.flags, config.link_flags, config.remove_flags, list(project.generated))
         places = (self.path, project.source, job.toolchain.programs)
         self._origin = files.digest(_FORMAT, places, self._compilers, unseen)
-        if job.options.clean or self.state.origin != self._origin:
+        whole = all(os.path.lexists(self.path / name) for name in self.state.configured_files)
+        if job.options.clean or self.state.origin != self._origin or not whole:
             self.reset()
 
     def reset(self) -> None:
@@ -93,11 +93,13 @@ class Tree:
             self._variables(), self.project.kernel_list, ambient, signatures.signature(build_tools.cmake())
         )
 
-    def _scripts_key(self, variables: list[str]) -> str:
+    def _scripts_key(self) -> str:
+        """Return a hash of what configuring reads, and note its signatures, to tell later whether it held still."""
+        paths = [*self.model.scripts, *self.config.preset_files, *self.state.configure_inputs]
+        self._configure_inputs = signatures.take(paths)
+        contents = [signatures.content(path) or signature for path, signature in self._configure_inputs.items()]
         names = [] if self.project.is_supplied else project_files.globbable(self.job.matrix, self.project.source)
-        return files.digest(
-            [signatures.content(path) for path in self.model.scripts], record.environment(variables), names
-        )
+        return files.digest(contents, record.environment(self.state.variables), names)
 
     def is_configured(self) -> bool:
         state = self.state
@@ -107,43 +109,71 @@ class Tree:
             self._load()
         except (OSError, ValueError, LookupError, TypeError):
             return False
-        same_scripts = self.job.options.no_configure or state.scripts == self._scripts_key(state.variables)
+        same_scripts = state.scripts == self._scripts_key() or self.job.options.no_configure
         return same_scripts and bool(self.commands) == state.compiles
 
-    def configure(self, *, trace: bool = False) -> None:
+    def configure(self) -> trace.Trace:
+        """Run CMake, again if a file that it read was saved meanwhile. Returns what the project read and wrote."""
         self._refuse_if_told_not_to_configure()
-        self.state.settings = ""
+        state, before = self.state, self._files()
+        state.settings = state.scripts = ""
         self.save()
-        if compiler_id.is_enabled():
-            self._run_cmake_with_shortcuts(trace)
-        else:
-            self._run_cmake(None, trace)
-        self._load()
-        texts = (files.read_text(path) for path in (*self.model.scripts, *self.config.preset_files))
-        state = self.state
-        state.variables = sorted({name for text in texts for name in re.findall(r"(?:ENV|env)\{(\w+)\}", text)})
-        state.settings, state.scripts = self._settings_key(), self._scripts_key(state.variables)
+        for _ in range(3):
+            began, earlier = self._now(), state.scripts
+            traced = self._configure_once()
+            state.scripts, clock = self._scripts_key(), signatures.Clock()
+            saved = (path for path in self._configure_inputs.keys() - traced.written if clock.last_change(path) > began)
+            if state.scripts == earlier or not any(saved):
+                break
+        state.configured_files = sorted(self._files() - (before - set(state.configured_files)))
         state.cache, state.compiles = signatures.content(self.path / "CMakeCache.txt"), bool(self.commands)
+        state.settings = self._settings_key()
         self.save()
+        return traced
 
-    def _run_cmake_with_shortcuts(self, trace: bool) -> None:
+    def _configure_once(self) -> trace.Trace:
+        if compiler_id.is_enabled():
+            self._run_cmake_with_shortcuts()
+        else:
+            self._run_cmake(None)
+        self._load()
+        traced = trace.Trace() if self.project.is_supplied else trace.take(self.job, self.path)
+        texts = (files.read_text(path) for path in (*self.model.scripts, *self.config.preset_files))
+        self.state.variables = sorted({name for text in texts for name in re.findall(r"(?:ENV|env)\{(\w+)\}", text)})
+        self.state.configure_inputs = sorted(traced.read)
+        return traced
+
+    def _files(self) -> set[str]:
+        """Return the tree's files, less those that CMake and Ninja keep for themselves and can make again."""
+        found: set[str] = set()
+        for folder, subfolders, names in os.walk(self.path):
+            subfolders[:] = [name for name in subfolders if not _REPLACEABLE.fullmatch(name)]
+            found.update(
+                os.path.relpath(f"{folder}/{name}", self.path) for name in names if not _REPLACEABLE.fullmatch(name)
+            )
+        return found
+
+    def _now(self) -> int:
+        return signatures.Clock.now(self.path / _PRIVATE / "clock")
+
+    def _run_cmake_with_shortcuts(self) -> None:
         key = compiler_id.key(self.job, self.project, self.config)
         with compiler_id.cached(self.job, key) as saved:
             shortcut = saved or compiler_id.hip_probe_flags(self.job)
-            if not shortcut or not self._works_with(shortcut, trace):
-                self._run_cmake(None, trace)
+            if not shortcut or not self._works_with(shortcut):
+                self._run_cmake(None)
                 saved = None
             if not saved:
                 compiler_id.save(key, self.path)
 
-    def _works_with(self, shortcut: compiler_id.Shortcut, trace: bool) -> bool:
+    def _works_with(self, shortcut: compiler_id.Shortcut) -> bool:
         try:
             # Where that trial fails, CMake goes on without knowing the compiler's implicit libraries.
-            return "compiler ABI info - failed" not in self._run_cmake(shortcut, trace)
+            return "compiler ABI info - failed" not in self._run_cmake(shortcut)
         except StepFailed:
             return False
 
-    def _run_cmake(self, shortcut: compiler_id.Shortcut | None, trace: bool) -> str:
+    def _run_cmake(self, shortcut: compiler_id.Shortcut | None) -> str:
         """Configure from an empty cache, and return what CMake printed."""
         stale = ("CMakeCache.txt", "compile_commands.json", ".cmake", "CTestTestfile.cmake")
         for path in (*(self.path / name for name in stale), *self.path.glob("CMakeFiles/[0-9]*.[0-9]*.[0-9]")):
@@ -158,7 +188,7 @@ class Tree:
         source = MODULES if self.project.is_supplied else self.project.source
         with self.job.slots():
             command = [build_tools.cmake(), "-G", "Ninja", "-C", str(initial), "-S", str(source), "-B", str(self.path)]
-            command += graph.TRACE_OPTIONS if trace else ()
+            command += () if self.project.is_supplied else trace.OPTIONS
             output = self.job.run(f"configuring{self.project.label}", command, self.env, self.path)
         files.write(self.path / _PRIVATE / "configure.log", output)
         self._check_compiler()
@@ -208,51 +238,44 @@ class Tree:
         """Run Ninja, and return the inputs that changed while it ran, each with its signature."""
         self._write_launcher_config()
         self._write_generated()
-        env = self.env | self._drop_what_ninja_would_miss()
-        clock = self.path / _PRIVATE / "started"
-        clock.touch()  # file dates come from a coarser clock than time.time
-        started = clock.stat().st_mtime_ns
+        self._forget_stale_steps()
+        command = [build_tools.ninja(), "-j", str(self.job.budget.jobs), *(["-v"] if self.job.options.verbose else [])]
+        self.job.run(f"compiling{self.project.label}", command, self.env, self.path)
+        self._load()  # Ninja may have run CMake again
+        reads = stale_steps.Reads(self.path, self.model, self.commands, self.job.checkout)
+        self.state.read = reads.signatures()
+        self.save()
+        installed = (
+            each
+            for path in self.model.installed
+            if not files.within(path, self.path)
+            for each in project_files.whole(self.job.matrix, path)
+        )
+        read = {path: signature for path, signature in self.state.read.items() if not files.within(path, self.path)}
+        self.inputs = reads.lookups() | signatures.take(installed) | read | self._configure_inputs
+        now = signatures.take(self._configure_inputs)
+        saved = {path: signature for path, signature in now.items() if signature != self._configure_inputs[path]}
+        return signatures.take(reads.changed_since(self.state.started)) | saved
+
+    def _forget_stale_steps(self) -> None:
+        """Have Ninja run again each step whose inputs changed. Only then does the state move on, in case of a kill."""
+        started = self._now()
+        stale_steps.remove_damaged(
+            [*(each.output for each in self.commands), *(each.path for each in self.model.products)]
+        )
+        if self.state.started:
+            reads = stale_steps.Reads(self.path, self.model, self.commands, self.job.checkout)
+            now = reads.signatures()
+            graph.forget(self.path, reads.stale_outputs(self.state, now))
+            self.state.read = now
         self.state.started = started
         self.save()
-        command = [build_tools.ninja(), "-j", str(self.job.budget.jobs), *(["-v"] if self.job.options.verbose else [])]
-        try:
-            self.job.run(f"compiling{self.project.label}", command, env, self.path)
-        finally:
-            self.read = graph.files_read(self.path)
-            self.state.read, self.state.folders = signatures.take(self.read), self._header_folders()
-            self.save()
-        self._load()  # Ninja may have run CMake again
-        self.signatures = self.state.read | signatures.take(self.model.scripts)
-        return {path: sign for path, sign in self.signatures.items() if undetected_changes.dates(path).ctime > started}
-
-    def _header_folders(self) -> dict[str, str]:
-        """Return the project's folders in which a new header could hide one that is in use."""
-        own = (os.path.dirname(path) for path in self.read if files.within(path, self.job.checkout))
-        sources = (os.path.dirname(command.source) for command in self.commands)
-        folders = {*own, *sources, *self.model.include_dirs}
-        return signatures.take(folder for folder in sorted(folders) if not files.within(folder, self.path))
-
-    def _drop_what_ninja_would_miss(self) -> dict[str, str]:
-        undetected_changes.remove_damaged(command.output for command in self.commands)
-        undetected_changes.remove_damaged(product.path for product in self.model.products)
-        read = self.state.read
-        hidden = undetected_changes.any_hidden(read, self.state.folders)
-        if hidden or undetected_changes.any_backdated(read, self.state.started):
-            self.job.run("cleaning", [build_tools.ninja(), "-t", "clean"], self.env, self.path)
-        return {"CCACHE_RECACHE": "1"} if hidden else {}  # ccache would not notice either
-
-    def step(self, output: Path) -> steps.Step | None:
-        """Return the launcher's record of the compile or link that made a file."""
-        return steps.load(steps.place(str(self.path / configuration.STEPS), str(output)))
 
     def messages(self) -> list[str]:
         """Return what each compile and link printed, also those that did not have to run this time."""
         outputs = [*(command.output for command in self.commands), *(product.path for product in self.model.products)]
-        return [step[1].decode(errors="replace") for step in map(self.step, outputs) if step and step[1]]
-
-    def inputs(self) -> set[str]:
-        copied = (path for path in self.model.installed_files() if not files.within(path, self.path))
-        return {*self.read, *self.model.scripts, *self.config.preset_files, *copied, *self.state.folders}
+        records = (stale_steps.record_of(self.path, output) for output in outputs)
+        return [step[1].decode(errors="replace") for step in records if step and step[1]]
 
     def install(self) -> Path:
         """Install into a folder of ours, whatever destinations the project names. Returns the prefix within it."""

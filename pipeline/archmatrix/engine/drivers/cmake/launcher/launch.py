@@ -6,8 +6,12 @@ import marshal
 import os
 import sys
 
-from archmatrix.engine.drivers.cmake.launcher import flags, output, steps
+from archmatrix.engine.drivers.cmake.launcher import flags, lookups, output, steps
 from archmatrix.system.slots import Slots
+
+TYPE_CHECKING = False  # importing `typing` would double the start-up of every compile
+if TYPE_CHECKING:
+    from typing import Any
 
 _CACHE_FAULTS = (b"ccache: error", b"sccache: error", b"sccache: encountered fatal error")
 _SIGPIPE, _SIGXFSZ = 13, 25  # Python ignores these, and a child would inherit that
@@ -54,44 +58,58 @@ def _run_cached(command: list[str], chain: list[str], env: dict[str, str]) -> tu
     return code, b"warning: compiling without the cache: " + faults[-1] + b"\n" + printed
 
 
-def _link(command: list[str], chain: list[str], depfile: str) -> tuple[int, bytes, list[str]]:
-    """Run a link, and also return the files that the linker read. It can list them from binutils 2.35 on."""
+def _link(command: list[str], chain: list[str], config: dict[str, Any], record: str) -> tuple[int, steps.Step]:
+    command = [command[0], *flags.ensure(flags.without(command[1:], config["not_for_link"]), config["link_flags"])]
+    absent = lookups.absent_libraries(command)
     own = [word.rpartition("--dependency-file=")[2] for word in command if "--dependency-file=" in word]
-    asking = ["-Xlinker", f"--dependency-file={depfile}"] if depfile and not own else []
-    code, printed = _run_cached([*command, *asking], chain, {})
-    if code and asking and b"--dependency-file" in printed:
-        code, printed = _run_cached(command, chain, {})
-    return code, printed, output.linker_inputs(own[-1] if own else depfile)
+    asking = ["-Xlinker", f"--dependency-file={record}.d"] if config["dialects"] and not own else []
+    with Slots(config["slots"], config["jobs"]):
+        code, printed = _run_cached([*command, *asking], chain, {})
+        if code and asking and b"--dependency-file" in printed:  # binutils before 2.35
+            code, printed = _run_cached(command, chain, {})
+    read = output.linker_inputs(own[-1] if own else f"{record}.d")
+    return code, (command, output.with_absolute_paths(printed), read, absent)
+
+
+def _compile(
+    language: str, command: list[str], chain: list[str], config: dict[str, Any], record: str
+) -> tuple[int, steps.Step]:
+    dialect = config["dialects"].get(language, "unknown")
+    if dialect == "gnu" and _after(command, "-x") == "hip":  # in a backend whose own language is C++
+        dialect = "hip"
+    chain, weight = chain or config["cache"], config["weights"].get(_after(command, "-c"), config["weight"])
+    command = flags.final(command, config["flags"].get(language, []), config["remove_flags"])
+    command = flags.relative(command, config["base"])
+    command += _additions(dialect, command, config["tree"], chain)
+    env = config["cache_env"] | _CACHE_MODE.get(dialect, {})
+    with Slots(config["slots"], config["jobs"], weight):
+        (found, absent), key = lookups.of_compile(command, _after(command, "-c"), config["base"], for_cache=bool(chain))
+        if chain:  # ccache compares only the headers that it found last time
+            with open(f"{record}.key", "wb") as file:
+                file.write(key)
+            theirs = os.environ.get("CCACHE_EXTRAFILES")
+            env["CCACHE_EXTRAFILES"] = os.path.relpath(f"{record}.key") + (f":{theirs}" if theirs else "")
+        code, printed = _run_cached(command, chain, env)
+    if dialect == "nvcc":
+        printed = output.take_spill_report(printed, _after(command, "-o"))
+    elif dialect in ("hip", "sycl"):
+        printed = output.take_headers(printed, _after(command, "-MF"))
+    return code, (command, output.with_absolute_paths(printed), found, absent)
 
 
 def main(arguments: list[str]) -> int:
     with open(arguments[0], "rb") as file:
         config = marshal.load(file)
     split = arguments.index("--")
-    language, chain, command = arguments[1], arguments[2:split], arguments[split + 1 :]
-    is_link = language == "LINK"
-    language, command = flags.for_hip(language, command, config["hip"])
-    record, read = steps.place(config["steps"], _after(command, "-o")), list[str]()
-    os.makedirs(os.path.dirname(record), exist_ok=True)
-    if is_link:
-        command = [command[0], *flags.ensure(flags.without(command[1:], config["not_for_link"]), config["link_flags"])]
-        with Slots(config["slots"], config["jobs"]):
-            code, printed, read = _link(command, chain, f"{record}.d" if config["dialects"] else "")
+    chain = arguments[2:split]
+    language, command = flags.for_hip(arguments[1], arguments[split + 1 :], config["hip"])
+    record = steps.place(config["steps"], _after(command, "-o"))
+    steps.begin(record)
+    if arguments[1] == "LINK":
+        code, step = _link(command, chain, config, record)
     else:
-        dialect = config["dialects"].get(language, "unknown")
-        if dialect == "gnu" and _after(command, "-x") == "hip":  # in a backend whose own language is C++
-            dialect = "hip"
-        chain, weight = chain or config["cache"], config["weights"].get(_after(command, "-c"), config["weight"])
-        command = flags.final(command, config["flags"].get(language, []), config["remove_flags"])
-        command = flags.relative(command, config["base"])
-        command += _additions(dialect, command, config["tree"], chain)
-        with Slots(config["slots"], config["jobs"], weight):
-            code, printed = _run_cached(command, chain, config["cache_env"] | _CACHE_MODE.get(dialect, {}))
-        if dialect == "nvcc":
-            printed = output.take_spill_report(printed, _after(command, "-o"))
-        elif dialect in ("hip", "sycl"):
-            printed = output.take_headers(printed, _after(command, "-MF"))
-    printed = output.with_absolute_paths(printed)
-    steps.save(record, (command, printed, read))
-    sys.stdout.buffer.write(printed)
+        code, step = _compile(language, command, chain, config, record)
+    if code == 0:
+        steps.save(record, step)
+    sys.stdout.buffer.write(step[1])
     return 1 if code else 0

@@ -5,13 +5,20 @@ from __future__ import annotations
 import marshal
 import os
 
-Step = tuple[list[str], bytes, list[str]]
-"""The command, what it printed, and for a link the files that the linker read."""
+Step = tuple[list[str], bytes, list[str], list[str]]
+"""The command, what it printed, the files that it found, and the paths at which it found nothing."""
 
 
 def place(folder: str, output: str) -> str:
     """Return the path of an output's record. It is not beside the output, which may lie among the user's files."""
-    return f"{folder}{os.path.realpath(output)}.step"
+    within_tree = os.path.relpath(os.path.realpath(output), os.path.join(folder, "../.."))
+    return f"{folder}/{within_tree.replace('../', '__/').replace(':', '@')}.step"
+
+
+def begin(path: str) -> None:
+    """Empty a record, so that the output of a step that is killed has none."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    open(path, "wb").close()
 
 
 def save(path: str, step: Step) -> None:
@@ -23,7 +30,7 @@ def load(path: str) -> Step | None:
     """Return a record, or None where it is absent or cut short."""
     try:
         with open(path, "rb") as file:
-            command, printed, read = marshal.load(file)
+            command, printed, found, absent = marshal.load(file)
     except (OSError, EOFError, ValueError, TypeError):
         return None
-    return command, printed, read
+    return command, printed, found, absent
