@@ -182,3 +182,12 @@ def test_a_dependency_that_is_saved_while_the_project_compiles_is_built_again(pr
     project.write("src/k.cpp", 'int g();\nextern "C" int answer() { return g(); }')
     project.archmatrix("build")
     assert project.python("-c", "import archmatrix; print(archmatrix.load('artifacts').cdll.answer())").stdout == "2\n"
+
+
+def test_a_clean_checkout_accepts_an_artifact_whose_project_generates_a_file_if_it_is_absent(project):
+    simple(project, top='test: {run: [["true"]]}')
+    generate = "if(NOT EXISTS ${CMAKE_SOURCE_DIR}/made.h)\nfile(WRITE made.h //)\nendif()"
+    cmake_lists(project, f"{generate}\nadd_library(demo SHARED k.cpp)", "src")
+    project.archmatrix("build")
+    (project.root / "src/made.h").unlink()
+    assert "1 passed" in project.archmatrix("test", ARCHMATRIX_NO_BUILD=1).text

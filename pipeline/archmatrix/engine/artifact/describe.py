@@ -62,7 +62,7 @@ def describe(job: Job, selection: Selection, compiled: Compiled, contents: Conte
         "functions": audit.functions,
         "sources": sources,
         "absent": absent,
-        "globs": digest.of_globs(matrix, build, own, foreign),
+        "globs": digest.of_globs(matrix, build, compiled, foreign),
         "loaders": {name: dict(matrix.backends[name].for_loading()) for name in in_use},
     }
     if any(entry["role"] in ("library", "executable", "static") for entry in contents.files):

@@ -5,11 +5,12 @@ Released manifests hold it, so what goes into it for a matrix of theirs must nev
 
 from __future__ import annotations
 
+import fnmatch
 import glob
 import os
 import re
-from collections.abc import Iterable
 
+from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.inputs import project_files
 from archmatrix.matrix import sources
 from archmatrix.matrix.objects import Matrix
@@ -59,16 +60,17 @@ def of_sources(matrix: Matrix, build: Build, paths: list[str]) -> str:
     return files.digest(of_settings(matrix, build), names, contents)
 
 
-def of_globs(matrix: Matrix, build: Build, inputs: Iterable[str], foreign: list[str]) -> dict[str, str]:
+def of_globs(matrix: Matrix, build: Build, compiled: Compiled, foreign: list[str]) -> dict[str, str]:
     """Return a hash of what each of the project's globs and tests of existence finds, by its relative pattern.
 
-    A glob for every name is left out, as it also finds what is lying about in one checkout and not in another.
+    Those for every name or for a generated file are left out, as they find something else in a clean checkout.
     """
-    patterns = (
-        pattern for pattern in map(signatures.pattern_of, inputs) if pattern and not pattern.endswith(("*", "/"))
-    )
-    own = project_files.portable(matrix, build.backend, patterns, foreign)
-    return {pattern: of_glob(matrix, pattern) for pattern in own}
+    patterns = [
+        pattern
+        for pattern in map(signatures.pattern_of, compiled.inputs)
+        if pattern and not pattern.endswith(("*", "/")) and not fnmatch.filter(compiled.generated, pattern)
+    ]
+    return {each: of_glob(matrix, each) for each in project_files.portable(matrix, build.backend, patterns, foreign)}
 
 
 def of_glob(matrix: Matrix, pattern: str) -> str:

@@ -83,9 +83,7 @@ class Reads:
         clock = signatures.Clock()
         changed = {path for path in self._all() | self._namesakes if clock.last_change(path) > moment}
         changed.update(path for paths in self._absent.values() for path in paths if os.path.exists(path))
-        changed.update(
-            path for paths in (self._headers, *self._found.values()) for path in paths if not os.path.exists(path)
-        )
+        changed.update(path for paths in self._found.values() for path in paths if not os.path.exists(path))
         return {path for path in changed if not self._is_ours(path)}
 
     def stale_outputs(self, state: TreeState, now: dict[str, str]) -> set[str]:

@@ -31,7 +31,8 @@ def take_headers(output: bytes, depfile: str) -> bytes:
     for line in output.splitlines(keepends=True):
         dots, _, path = line.rstrip(b"\n").partition(b" ")
         if dots and path and not dots.strip(b"."):
-            headers.add(path.replace(b" ", b"\\ ").replace(b"#", b"\\#").replace(b"$", b"$$"))
+            if os.path.exists(path):  # DPC++ also lists temporary files of its own
+                headers.add(path.replace(b" ", b"\\ ").replace(b"#", b"\\#").replace(b"$", b"$$"))
         else:
             rest.append(line)
     if os.path.exists(depfile):
