@@ -94,7 +94,8 @@ def test_assembly_that_says_nothing_of_its_stack_gets_no_executable_one(project)
     assert (warnings(project), stack_flags(project), answer(project)) == ([], "RW", 42)
 
 
-def test_code_that_needs_an_executable_stack_keeps_it_with_a_warning(project):
+@pytest.mark.parametrize("flag", ["-fno-lto", "-flto"])
+def test_code_that_needs_an_executable_stack_keeps_it_with_a_warning(project, flag):
     project.write(
         "k.c",
         """
@@ -103,6 +104,7 @@ def test_code_that_needs_an_executable_stack_keeps_it_with_a_warning(project):
         """,
     )
     cmake_lists(project, "add_library(demo SHARED k.c)", languages="C")
+    cpu_matrix(project, f"cmake: {{flags: [{flag}]}}")
     (warning,) = warnings(project)
     assert "asks for an executable stack" in warning and stack_flags(project) == "RWE"
 

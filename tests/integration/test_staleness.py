@@ -191,3 +191,22 @@ def test_a_clean_checkout_accepts_an_artifact_whose_project_generates_a_file_if_
     project.archmatrix("build")
     (project.root / "src/made.h").unlink()
     assert "1 passed" in project.archmatrix("test", ARCHMATRIX_NO_BUILD=1).text
+
+
+def test_a_header_that_a_dependency_shares_with_the_project_is_the_same_for_both(project):
+    header = project.write("dep/value.h", "#define VALUE 1\n")
+    project.write("dep/g.cpp", '#include "value.h"\nint g() { return VALUE; }')
+    cmake_lists(project, "add_library(dep STATIC g.cpp)\ninstall(TARGETS dep)", "dep")
+    saving = f'case "$*" in *k.cpp*) grep -q 2 {header} || sed -i s/1/2/ {header};; esac\nexec g++ "$@"'
+    compiler = project.program("my-g++", saving)
+    simple(
+        project,
+        top="dependencies: {dep: {source: dep}}",
+        settings=f"toolchain: {{compiler: {compiler}}}",
+        kernel="link: [dep]",
+    )
+    project.write(
+        "src/k.cpp", '#include "../dep/value.h"\nint g();\nextern "C" int answer() { return 10 * VALUE + g(); }'
+    )
+    project.archmatrix("build")
+    assert answer(project) == 22

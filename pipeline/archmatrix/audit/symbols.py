@@ -64,10 +64,11 @@ def has_executable_stack(elf: Elf) -> bool:
     return executable_stack_flag(elf) is not None or (says_nothing and elf.machine == "x86_64")
 
 
-def runs_code_on_stack(elf: Elf) -> bool:
-    """Return whether an object says that it needs an executable stack, as one with a nested function does."""
+def may_run_code_on_stack(elf: Elf) -> bool:
+    """Return whether an object asks for an executable stack, as for a nested function, or under LTO cannot yet say."""
     note = elf.section(".note.GNU-stack")
-    return bool(note and note["sh_flags"] & SH_FLAGS.SHF_EXECINSTR)
+    is_lto = any(section.name.startswith(".gnu.lto") for section in elf.sections)
+    return is_lto or bool(note and note["sh_flags"] & SH_FLAGS.SHF_EXECINSTR)
 
 
 def demangled(names: Sequence[str]) -> list[str]:

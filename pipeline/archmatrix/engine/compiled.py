@@ -55,7 +55,7 @@ class Compiled:
         self.commands += other.commands
         self.links += other.links
         self.messages += other.messages
-        self.inputs |= other.inputs
+        self.inputs = other.inputs | self.inputs  # where both read a file, the earlier state is the one to compare
         self.generated |= other.generated
         self.variables |= other.variables
         self.always_runs |= other.always_runs

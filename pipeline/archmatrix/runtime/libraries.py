@@ -6,6 +6,7 @@ import ctypes
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from archmatrix.model import versions
@@ -42,7 +43,9 @@ def system_has(name: str) -> bool:
 def version_fault(backend: Backend, needed: Mapping[str, str]) -> str | None:
     """Return why this machine's C or C++ library is too old for the symbol versions that an artifact needs, if so."""
     if glibc := needed.get("GLIBC"):
-        found = os.confstr("CS_GNU_LIBC_VERSION") if "CS_GNU_LIBC_VERSION" in os.confstr_names else None
+        found = None
+        with suppress(ValueError, OSError):  # musl
+            found = os.confstr("CS_GNU_LIBC_VERSION")
         if not found or versions.key(found.split()[-1]) < versions.key(glibc):
             return f"it needs glibc {glibc}, and this machine has {found or 'another C library'}"
     if wanted := [f"{family}_{needed[family]}" for family in ("GLIBCXX", "CXXABI") if family in needed]:

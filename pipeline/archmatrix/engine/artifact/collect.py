@@ -62,9 +62,12 @@ def _keep_only_origin(path: Path, search_paths: list[tuple[int, bytes]]) -> None
 
 
 def _needs_executable_stack(link: Link) -> bool:
-    asked = any(word == "execstack" or word.endswith((",execstack", "-zexecstack")) for word in link.arguments)
+    """Return whether the link asked for one, or may have had a reason to."""
+    asked = not link.arguments or any(
+        word == "execstack" or word.endswith((",execstack", "-zexecstack")) for word in link.arguments
+    )
     parts = (member for path in link.inputs if path.endswith((".o", ".a")) for member in elf.each_in(path))
-    return asked or any(map(symbols.runs_code_on_stack, parts))
+    return asked or any(map(symbols.may_run_code_on_stack, parts))
 
 
 def _clear_executable_stack(path: Path, offset: int) -> None:

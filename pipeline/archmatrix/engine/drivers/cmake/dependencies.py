@@ -42,7 +42,7 @@ def install_all(job: Job) -> tuple[list[Path], Compiled]:
             rounds.built(job, project) as (tree, generated),
         ):
             _mirror(tree.install(), prefix)
-            result.inputs |= tree.inputs | signatures.take(prefix.rglob("*"))
+            result.add(Compiled(inputs=tree.inputs | signatures.take(prefix.rglob("*"))))
             result.messages += tree.messages()
             result.generated.update(generated)
             result.variables.update(tree.state.variables)
