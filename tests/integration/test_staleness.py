@@ -168,22 +168,6 @@ def test_a_header_that_a_macro_names_can_be_hidden_too(project, rebuilt):
     assert rebuilt() == 2
 
 
-def test_a_dependency_that_is_saved_while_the_project_compiles_is_built_again(project):
-    source = project.write("dep/g.cpp", "int g() { return 1; }")
-    cmake_lists(project, "add_library(dep SHARED g.cpp)\ninstall(TARGETS dep)", "dep")
-    saving = f'case "$*" in *k.cpp*) grep -q 2 {source} || sed -i s/1/2/ {source};; esac\nexec g++ "$@"'
-    compiler = project.program("my-g++", saving)
-    simple(
-        project,
-        top="dependencies: {dep: {source: dep}}",
-        settings=f"toolchain: {{compiler: {compiler}}}",
-        kernel="link: [dep]",
-    )
-    project.write("src/k.cpp", 'int g();\nextern "C" int answer() { return g(); }')
-    project.archmatrix("build")
-    assert project.python("-c", "import archmatrix; print(archmatrix.load('artifacts').cdll.answer())").stdout == "2\n"
-
-
 def test_a_clean_checkout_accepts_an_artifact_whose_project_generates_a_file_if_it_is_absent(project):
     simple(project, top='test: {run: [["true"]]}')
     generate = "if(NOT EXISTS ${CMAKE_SOURCE_DIR}/made.h)\nfile(WRITE made.h //)\nendif()"
@@ -193,7 +177,8 @@ def test_a_clean_checkout_accepts_an_artifact_whose_project_generates_a_file_if_
     assert "1 passed" in project.archmatrix("test", ARCHMATRIX_NO_BUILD=1).text
 
 
-def test_a_header_that_a_dependency_shares_with_the_project_is_the_same_for_both(project):
+@pytest.mark.parametrize("own_part", ["#define VALUE 2", '#include "../dep/value.h"'], ids=["its own", "shared"])
+def test_a_dependency_whose_header_is_saved_while_the_project_compiles_is_built_again(project, own_part):
     header = project.write("dep/value.h", "#define VALUE 1\n")
     project.write("dep/g.cpp", '#include "value.h"\nint g() { return VALUE; }')
     cmake_lists(project, "add_library(dep STATIC g.cpp)\ninstall(TARGETS dep)", "dep")
@@ -205,8 +190,6 @@ def test_a_header_that_a_dependency_shares_with_the_project_is_the_same_for_both
         settings=f"toolchain: {{compiler: {compiler}}}",
         kernel="link: [dep]",
     )
-    project.write(
-        "src/k.cpp", '#include "../dep/value.h"\nint g();\nextern "C" int answer() { return 10 * VALUE + g(); }'
-    )
+    project.write("src/k.cpp", own_part + '\nint g();\nextern "C" int answer() { return 10 * VALUE + g(); }')
     project.archmatrix("build")
     assert answer(project) == 22

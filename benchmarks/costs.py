@@ -1,0 +1,130 @@
+"""What single parts of archmatrix cost: `python benchmarks/costs.py`."""
+
+from __future__ import annotations
+
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import median
+from typing import Any
+from unittest import mock
+
+from archmatrix.engine.artifact import checks, collect, needs
+from archmatrix.engine.options import Options
+from archmatrix.engine.parallel import build_all
+from archmatrix.engine.workspace import Workspace
+from archmatrix.matrix import loader
+from archmatrix.plan.builds import all_builds
+
+REPO = Path(__file__).resolve().parents[1]
+SOURCE = 'extern "C" int answer() { return 42; }\n'
+MATRIX = """\
+version: 1
+backends: {cpu: {targets: [x86-64, x86-64-v2, x86-64-v3, x86-64-v4]}}
+kernels: {k: {sources: ["**/*.cpp"]}}
+"""
+Row = tuple[str, str]
+
+
+def run(folder: Path, *command: str) -> str:
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def project(folder: Path, source: str = SOURCE) -> Path:
+    folder.mkdir()
+    (folder / "k.cpp").write_text(source)
+    (folder / "matrix.yaml").write_text(MATRIX)
+    (folder / "noxfile.py").write_text("import archmatrix\narchmatrix.register()\n")
+    return folder
+
+
+def cpu_seconds(folder: Path, *arguments: str) -> float:
+    def so_far() -> float:
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    def once() -> float:
+        before = so_far()
+        run(folder, sys.executable, "-m", *arguments)
+        return so_far() - before
+
+    return median(once() for _ in range(9))
+
+
+def audit(scratch: Path) -> Iterator[Row]:
+    shutil.copytree(REPO / "native", scratch / "example/native")
+    matrix = loader.load(shutil.copy(REPO / "matrix.yaml", scratch / "example"))
+    spent: list[float] = []
+
+    def timed(function: Callable[..., object]) -> Callable[..., object]:
+        def call(*arguments: Any) -> object:
+            started = time.thread_time()
+            result = function(*arguments)
+            spent.append(time.thread_time() - started)
+            return result
+
+        return call
+
+    with (
+        mock.patch.object(collect, "finish", timed(collect.finish)),
+        mock.patch.object(checks, "audit_build", timed(checks.audit_build)),
+        mock.patch.object(needs, "find", timed(needs.find)),
+    ):
+        started = time.perf_counter()
+        outcomes = build_all(Workspace(matrix, Options(quiet=True)), [b for b in all_builds(matrix) if not b.profile])
+        seconds = time.perf_counter() - started
+    assert all(outcome.manifest for outcome in outcomes)
+    share = f"{sum(spent):.1f} s of CPU, {sum(spent) / seconds:.1%} of the {seconds:.0f} s"
+    yield f"The audit, in a cold build of the example's {len(outcomes)} targets", share
+
+
+def loading(scratch: Path) -> Iterator[Row]:
+    folder = project(scratch / "loading")
+    run(folder, sys.executable, "-m", "archmatrix", "build", "all")
+    for case, statement in (
+        ("`load` among four CPU builds", "archmatrix.load('artifacts')"),
+        ("The same with `.cdll`, which opens the library", "archmatrix.load('artifacts').cdll"),
+        ("A hit of `jit` for the detected CPU, with `.cdll`", "archmatrix.jit('demo', 'k.cpp').cdll"),
+    ):
+        script = f"import time; t = time.perf_counter(); import archmatrix; {statement}; print(time.perf_counter() - t)"
+        yield case, f"{median(float(run(folder, sys.executable, '-c', script)) for _ in range(9)) * 1000:.0f} ms"
+
+
+def large_checkout(scratch: Path) -> Iterator[Row]:
+    folder = project(scratch / "large")
+    for number in range(50_000):
+        (folder / f"data/{number // 100}").mkdir(parents=True, exist_ok=True)
+        (folder / f"data/{number // 100}/{number}.txt").touch()
+    seconds = cpu_seconds(folder, "nox", "-s", "build-all")
+    yield "`nox -s build-all` with nothing changed, and a `**` glob over 50,000 files", f"{seconds:.2f} s of CPU"
+
+
+def changed_since(scratch: Path) -> Iterator[Row]:
+    for count in (3_000, 12_000):
+        folder = project(scratch / f"headers{count}", '#include "0.h"\n')
+        for number in range(count):
+            (folder / f"{number}.h").write_text(f'#include "{number + 1}.h"\n' + "int declared(int a, int b);\n" * 40)
+        for words in (["init"], ["add", "--all"], ["commit", "--message", "headers"]):
+            run(folder, "git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com", *words)
+        (folder / f"{count - 1}.h").write_text("")
+        seconds = cpu_seconds(folder, "archmatrix", "ci", "github", "--changed-since", "HEAD")
+        yield f"`--changed-since` through a chain of {count:,} headers", f"{seconds:.1f} s of CPU"
+
+
+def main() -> None:
+    os.environ["ARCHMATRIX_COMPILER_CACHE"] = "none"
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+    print("| Case | Cost |\n|---|--:|")
+    with tempfile.TemporaryDirectory() as name:
+        for measure in (audit, loading, large_checkout, changed_since):
+            for case, cost in measure(Path(name)):
+                print(f"| {case} | {cost} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
