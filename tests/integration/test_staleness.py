@@ -193,3 +193,13 @@ def test_a_dependency_whose_header_is_saved_while_the_project_compiles_is_built_
     project.write("src/k.cpp", own_part + '\nint g();\nextern "C" int answer() { return 10 * VALUE + g(); }')
     project.archmatrix("build")
     assert answer(project) == 22
+
+
+def test_a_header_that_is_deleted_just_after_the_compile_read_it_is_noticed(project):
+    header = project.write("src/first/assert.h", "#define VALUE 1\n")
+    compiler = project.program("my-g++", f'g++ "$@" || exit\ncase "$*" in *"-c "*k.cpp*) rm -f {header};; esac')
+    simple(project, settings=f"toolchain: {{compiler: {compiler}}}", kernel="include_dirs: [first]")
+    default = "#include <cassert>\n#ifndef VALUE\n#define VALUE 2\n#endif\n"
+    project.write("src/k.cpp", default + 'extern "C" int answer() { return VALUE; }')
+    project.archmatrix("build")
+    assert answer(project) == 2

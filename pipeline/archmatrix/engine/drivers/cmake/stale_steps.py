@@ -32,7 +32,7 @@ class Reads:
     """What the steps of a tree read and looked for when they last ran."""
 
     def __init__(self, tree: Path, model: graph.Model, commands: list[Command], checkout: Path) -> None:
-        self._tree = tree
+        self._tree, self._checkout = tree, checkout
         self._declared = graph.declared_inputs(tree)
         self._generated = graph.files_generated(tree)
         self._compiles = {str(command.output) for command in commands}
@@ -83,7 +83,9 @@ class Reads:
         clock = signatures.Clock()
         changed = {path for path in self._all() | self._namesakes if clock.last_change(path) > moment}
         changed.update(path for paths in self._absent.values() for path in paths if os.path.exists(path))
-        changed.update(path for paths in self._found.values() for path in paths if not os.path.exists(path))
+        own = (path for paths in self._read.values() for path in paths if files.within(path, self._checkout))
+        found = (path for paths in self._found.values() for path in paths)
+        changed.update(path for path in {*own, *found} if not os.path.exists(path))
         return {path for path in changed if not self._is_ours(path)}
 
     def stale_outputs(self, state: TreeState, now: dict[str, str]) -> set[str]:
