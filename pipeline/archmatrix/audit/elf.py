@@ -53,6 +53,10 @@ class Elf:
             raise ValueError(f"the section {name} is larger than its file")
         return [span for span in spans if span.size]
 
+    def is_program(self) -> bool:
+        """Return whether a linked file is a program, dynamic or static, and not a shared library."""
+        return bool(self.named(".interp") or not self.named(".dynamic"))
+
     def _tags(self, *kinds: str) -> list[Any]:
         dynamic = [section for section in self.sections if isinstance(section, DynamicSection)]
         return [tag for section in dynamic for tag in section.iter_tags() if tag["d_tag"] in kinds]

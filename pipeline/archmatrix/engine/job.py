@@ -19,7 +19,6 @@ from archmatrix.engine.options import Options
 from archmatrix.engine.workspace import Workspace
 from archmatrix.matrix.objects import Matrix, Settings, Unit, size_in_bytes
 from archmatrix.matrix.sources import has_own_project
-from archmatrix.model import placeholders
 from archmatrix.model.errors import BuildError, Error, MachineError, raise_if_disk_full
 from archmatrix.model.spec import Backend
 from archmatrix.plan.builds import Build
@@ -142,13 +141,13 @@ class Job:
         return Slots(self.slots_folder, self.budget.jobs, weight)
 
     def environment(self, own: Mapping[str, str]) -> dict[str, str]:
-        """Return the environment for the project's tools, without the variables that override detection."""
+        """Return the environment for the project's tools: `own` on top of ours, less what overrides detection."""
         dropped = {*self.backend.target_variables, "DESTDIR", "CMAKE_BUILD_TYPE", "CMAKE_INSTALL_MODE"}
         ambient = {name: value for name, value in os.environ.items() if name not in dropped}
         if self.backend.device_code:
             # Projects call hipcc by name. It comes last, as a fetched toolchain also has a linker of its own.
             ambient["PATH"] = os.pathsep.join([ambient.get("PATH", os.defpath), f"{self.toolchain.root}/bin"])
-        return ambient | {"NINJA_STATUS": "[%f/%t] "} | placeholders.fill_map(own, self.values)
+        return ambient | {"NINJA_STATUS": "[%f/%t] "} | dict(own)
 
     def note(self, text: str) -> None:
         with open(self.log, "a", encoding="utf-8", errors="replace") as log:

@@ -41,7 +41,6 @@ class Walk:
         self.folders: set[Path] = set()
         self.settings: dict[str, str] = {}
         """The options and cache variables, with their defaults. Also the variables that are tested and never set."""
-        self._given = given
         self._functions: dict[str, tuple[list[str], list[Call]]] = {}
         self._choices: dict[str, list[str]] = {}
         """For a variable that depends on the machine, the values that it was seen to get."""

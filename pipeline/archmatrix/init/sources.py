@@ -85,7 +85,7 @@ class LooseSources:
         self.support: Sources = {}
         self.notes: list[str] = []
         self.plans: dict[str, BackendPlan] = {}
-        self._texts, self._backends = texts, backends
+        self._texts = texts
         self._hipified: set[str] = set()
         code = [path for path in texts if path.endswith(SOURCE_SUFFIXES)]
         # Where the project has HIP sources of its own, those are its port.

@@ -90,7 +90,7 @@ def _prepare_binary(path: Path, link: Link | None) -> str:
         _keep_only_origin(path, binary.search_paths())
         if link and (offset := symbols.executable_stack_flag(binary)) and not _needs_executable_stack(link):
             _clear_executable_stack(path, offset)
-        return "executable" if binary.named(".interp") or not binary.named(".dynamic") else "library"
+        return "executable" if binary.is_program() else "library"
 
 
 def finish(job: Job, staging: Path, compiled: Compiled) -> Contents:

@@ -25,7 +25,7 @@ def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult)
     modules = {link.name for link in compiled.links if link.kind == "module"}
     faults, lacking = [], []
     for name, binary in contents.linked():
-        if binary.named(".interp") or not binary.named(".dynamic"):
+        if binary.is_program():
             continue  # the linker has checked a program
         if symbols.has_executable_stack(binary):
             result.warnings.append(

@@ -86,7 +86,7 @@ def _run(job: Job, planned: list[tuple[Unit, Command]], staging: Path) -> list[s
         for _, c in planned
     ]
     files.write(job.tree / "compile_commands.json", files.to_json(entries, indent=2))
-    env = job.environment({**job.backend.toolchain.env, **job.settings.env})
+    env = job.environment(placeholders.fill_map({**job.backend.toolchain.env, **job.settings.env}, job.values))
 
     def compile_one(entry: tuple[Unit, Command]) -> str:
         unit, command = entry

@@ -79,7 +79,7 @@ def compose(job: Job, project: Project) -> Configuration:
     variables = _variables(job, project, preset)
     ours = {name: text for name, text in job.backend.toolchain.env.items() if _applies(project, text)}
     env = {**preset.env, **placeholders.fill_map({**ours, **settings.env}, job.values)}
-    ambient = job.environment({}) | env
+    ambient = job.environment(env)
 
     flags, build_type = _flags(job, project), variables["CMAKE_BUILD_TYPE"].upper()
     for name, words in flags.items():

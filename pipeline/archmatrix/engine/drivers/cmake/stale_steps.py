@@ -47,8 +47,9 @@ class Reads:
             if not (step := record_of(tree, output)):
                 self._unrecorded.add(str(output))
             else:
-                (self._found if str(output) in self._compiles else self._read)[str(output)] = step[2]
-                self._absent[str(output)] = step[3]
+                _, _, found, absent = step
+                (self._found if str(output) in self._compiles else self._read)[str(output)] = found
+                self._absent[str(output)] = absent
         self._namesakes = set(self._unseen_lookups(model, checkout))
 
     def _unseen_lookups(self, model: graph.Model, checkout: Path) -> Iterator[str]:

@@ -60,15 +60,10 @@ def _after(words: list[str], *keywords: str) -> list[str]:
 class _Reader:
     def __init__(self, job: Job, tree: Path) -> None:
         self._job, self._tree, self.trace = job, tree, Trace()
+        self._elsewhere = (tree, *job.matrix.outputs, files.PACKAGE, *project_files.environments(job.matrix))
 
     def is_own(self, path: str) -> bool:
-        elsewhere = (
-            self._tree,
-            *self._job.matrix.outputs,
-            files.PACKAGE,
-            *project_files.environments(self._job.matrix),
-        )
-        return files.within(path, self._job.checkout) and not files.within(path, *elsewhere)
+        return files.within(path, self._job.checkout) and not files.within(path, *self._elsewhere)
 
     def note(self, command: str, words: list[str], folder: str, *, in_project: bool) -> None:
         def own(names: list[str]) -> list[str]:

@@ -33,7 +33,7 @@ class Tree:
     def __init__(self, job: Job, project: Project) -> None:
         self.job, self.project, self.path = job, project, project.tree
         self.config = configuration.compose(job, project)
-        self.env = job.environment({}) | self.config.env
+        self.env = job.environment(self.config.env)
         self.is_new = False
         self.inputs: dict[str, str] = {}
         """Every path outside the tree that went into it, with its signature from that time."""
@@ -274,8 +274,8 @@ class Tree:
     def messages(self) -> list[str]:
         """Return what each compile and link printed, also those that did not have to run this time."""
         outputs = [*(command.output for command in self.commands), *(product.path for product in self.model.products)]
-        records = (stale_steps.record_of(self.path, output) for output in outputs)
-        return [step[1].decode(errors="replace") for step in records if step and step[1]]
+        records = filter(None, (stale_steps.record_of(self.path, output) for output in outputs))
+        return [printed.decode(errors="replace") for _, printed, _, _ in records if printed]
 
     def install(self) -> Path:
         """Install into a folder of ours, whatever destinations the project names. Returns the prefix within it."""
