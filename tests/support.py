@@ -56,8 +56,11 @@ class Project:
         self.env["PATH"] = f"{path.parent}{os.pathsep}{os.environ['PATH']}"
         return path
 
+    def run(self, *command, expect=0, **env):
+        return finished(command, expect=expect, cwd=self.root, env=self.env | env)
+
     def python(self, *arguments, expect=0, **env):
-        return finished([sys.executable, *arguments], expect=expect, cwd=self.root, env=self.env | env)
+        return self.run(sys.executable, *arguments, expect=expect, **env)
 
     def archmatrix(self, *arguments, expect=0, **env):
         done = self.python("-m", "archmatrix", *arguments, expect=expect, **env)

@@ -57,7 +57,10 @@ def artifact() -> ArtifactUnderTest:
         pytest.fail(
             "No artifact is under test. Run `nox -s test`, or set ARCHMATRIX_ARTIFACT=artifacts/<id>.", pytrace=False
         )
-    return ArtifactUnderTest(Path(folder), _session())
+    under_test = ArtifactUnderTest(Path(folder), _session())
+    if under_test.loadable:
+        under_test._register_operators()
+    return under_test
 
 
 @pytest.hookimpl(tryfirst=True)

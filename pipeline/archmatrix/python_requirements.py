@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import metadata
 
@@ -15,12 +14,7 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.model import versions
 from archmatrix.model.errors import UsageError, nearest
 from archmatrix.model.spec import Backend
-from archmatrix.system import files
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from archmatrix.system import files, toml
 
 
 def requirements(
@@ -68,8 +62,8 @@ def _pinned(matrix: Matrix, texts: Iterable[str]) -> list[str]:
 def _own_version(matrix: Matrix) -> str:
     path = matrix.root / "pyproject.toml"
     try:
-        return str(tomllib.loads(files.read_text(path))["project"]["version"])
-    except (KeyError, TypeError, tomllib.TOMLDecodeError):
+        return str(toml.loads(files.read_text(path))["project"]["version"])
+    except (KeyError, TypeError, toml.TOMLDecodeError):
         raise UsageError(
             f"{{version}} is used, but {files.shown(path)} gives no project.version",
             "Set one there; a dynamic version can't be read.",

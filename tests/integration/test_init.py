@@ -1,6 +1,7 @@
 """`archmatrix init`, and the pre-commit hook."""
 
 import shlex
+import shutil
 
 import pytest
 import yaml
@@ -158,12 +159,33 @@ def test_a_project_tuned_for_its_own_machine_builds_for_the_target(project):
     project.nox("-s", "build-all")
 
 
-def test_a_pytorch_extension_gets_no_starter_kernel(project):
-    project.write("csrc/ops.cu", "#include <torch/extension.h>\n__global__ void op() {}")
-    assert "csrc/ops.cu is left out: it needs Python's or PyTorch's headers" in project.archmatrix("init").text
-    assert sorted(path.name for path in contents(project)) == ["matrix.yaml", "noxfile.py", "ops.cu"]
-    assert list(written(project)["backends"]) == ["cuda"]
+def test_a_pytorch_extension_is_recognised(project):
+    shutil.copytree(REPO / "examples/extension/csrc", project.root / "csrc")
+    project.write("setup.py", 'setup(ext_modules=[CUDAExtension("gated._native", sources)])')
+    project.archmatrix("init")
+    matrix, host = written(project), ["csrc/module.cpp", "csrc/silu_mul.cpp"]
+    assert matrix["torch"] == {"versions": ["2.13"], "module": "_native"}
+    assert matrix["backends"]["rocm"]["hipify"]
+    on_gpu = [*host, "csrc/silu_mul.cu"]
+    assert matrix["kernels"]["project"]["sources"] == {"cuda": on_gpu, "rocm": on_gpu, "cpu": host}
     project.archmatrix("validate")
+
+
+def test_a_binding_that_calls_gpu_code_gets_no_cpu_build(project):
+    project.write("bind.cpp", "#include <torch/csrc/stable/library.h>\nvoid launch();")
+    project.write("op.cu", "__global__ void op() {}\nvoid launch() {}")
+    project.write("setup.py", 'flags = ["-DTORCH_TARGET_VERSION=0x020b000000000000"]')
+    project.archmatrix("init")
+    assert written(project)["torch"] == {"stable_abi": "2.11"}
+    assert list(written(project)["backends"]) == ["cuda", "rocm"]
+
+
+def test_a_cmake_project_that_finds_torch_gets_the_key(project):
+    project.write("op.cu", "#include <torch/library.h>")
+    cmake_lists(project, "find_package(Torch REQUIRED)\nadd_library(demo SHARED op.cu)")
+    project.archmatrix("init")
+    assert written(project)["torch"] == {"versions": ["2.13"]}
+    assert list(written(project)["backends"]) == ["cuda"]
 
 
 def test_nothing_is_overwritten(project):

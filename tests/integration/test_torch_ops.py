@@ -26,7 +26,7 @@ REGISTERING = """
     #error
     #endif
     static std::string greet(std::string name) { return "hello " + name; }
-    TORCH_LIBRARY(jitted, m) { m.def("greet", greet); }
+    TORCH_LIBRARY_FRAGMENT(TORCH_EXTENSION_NAME, m) { m.def("greet", greet); }
 """
 
 

@@ -66,6 +66,15 @@ toolchain:
     - {version: 12.2.140, conda: [cuda-nvcc-impl==12.2.140]}
     - {version: 12.1.105, conda: [cuda-nvcc-impl==12.1.105]}
     - {version: 12.0.76, conda: [cuda-nvcc-impl==12.0.76]}
+  torch:
+    flavour: cuda
+    link: [c10_cuda, torch_cuda]
+    libraries: [cublas, cusparse, cusolver]  # ATen/cuda/CUDAContext.h includes them
+    pip_include_dirs: ["nvidia/cu*/include"]
+    flags: [--expt-relaxed-constexpr]
+    variables: {CMAKE_CUDA_RUNTIME_LIBRARY: Shared}
+    stable_abi_macros: [USE_CUDA]
+    static_runtime: {CMAKE_CUDA_RUNTIME_LIBRARY: Static}
   libraries:  # the -dev packages hold only headers and link stubs
     cublas:
       headers: [cublas_v2.h, "cublas*.h"]

@@ -218,6 +218,15 @@ toolchain:
           set(HIP_HIPCONFIG_EXECUTABLE "${hip_BIN_INSTALL_DIR}/hipconfig")
       links: *amd-names
       link_flags: ["-Wl,--allow-shlib-undefined"]
+  torch:
+    flavour: rocm
+    link: [c10_hip, torch_hip]
+    libraries: [rocthrust, hipblas, hipblaslt, hipsparse, hipsolver]
+    macros: [USE_ROCM=1, HIPBLAS_V2, "ROCM_VERSION={toolkit_number}", "TORCH_HIP_VERSION={toolkit_release}"]
+    flags: [-fclang-abi-compat=17]  # later ones name some of torch's templates otherwise than GCC, which built it
+    stable_abi_libraries: [rocthrust]
+    stable_abi_macros: [USE_CUDA]  # the C interface has CUDA's names on ROCm too
+    stand_in: {flavour: cuda, toolkit: "7", link: {c10_hip: c10_cuda, torch_hip: torch_cuda}}
   libraries:
     hipcc:
       programs: [bin/hipcc]

@@ -24,6 +24,7 @@ toolchain:
   version: {run: ["{compiler}", --version], match: 'Compiler (?P<version>\d+(\.\d+)+)'}
   # icpx defaults to fast maths, which may assume that no value is infinite.
   flags: [-fsycl, "-fsycl-targets={targets}", -fp-model=precise]
+  torch: {flavour: xpu, link: [c10_xpu, torch_xpu]}
   recipes:
     - version: 2025.3.2
       host: x86_64

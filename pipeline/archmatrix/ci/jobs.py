@@ -76,6 +76,8 @@ class Job(NamedTuple):
         backend = matrix.backends[self.backend]
         builds = [session.build for session in self.sessions if session.build]
         wanted = {files.digest(b.wanted_versions, backend.specialised(b.targets).toolchain.recipes) for b in builds}
+        torch = {files.digest(b.torch, matrix.section("torch").get("stable_abi")) for b in builds}
+        wanted |= torch if matrix.uses_torch(backend) else set()
         floors = sorted({unit.floor for unit in matrix.units(backend)})
         packages = (backend.toolchain.recipes, backend.needed_libraries, signatures.content(matrix.lock_file))
         digest = files.digest(

@@ -14,7 +14,7 @@ from archmatrix.plan import builds
 from archmatrix.runtime.libraries import FETCHED_MARKER
 from archmatrix.system import cache, console
 from archmatrix.toolchain import lockfile, parts, recipes, store, toolkit
-from archmatrix.toolchain.choose import Chooser
+from archmatrix.toolchain.choose import Chooser, with_torch
 from archmatrix.toolchain.parts import Part
 from archmatrix.toolchain.recipes import Needs
 
@@ -81,7 +81,8 @@ def _install(matrix: Matrix, backends: dict[str, Backend], name: str, wanted: st
     if backend := backends.get(name):
         needs = Needs(backend, (), {"the command line": wanted}) if wanted else Needs.of_floor(backend)
     else:
-        needs = Needs.of_build(matrix, builds.find(matrix, name))
+        build = builds.find(matrix, name)
+        needs = with_torch(matrix, build, Needs.of_build(matrix, build))
         needs = needs._replace(versions={**needs.versions, "the command line": wanted})
     chooser = Chooser(matrix, needs)
     usable = chooser.recipes()

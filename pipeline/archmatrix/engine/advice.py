@@ -38,6 +38,12 @@ def for_output(backend: Backend, recipe: Recipe | None, output: str) -> list[str
     headers, others = _found(_MISSING_HEADER, output), _found(_MISSING_OTHER, output)
     missing = [*headers, *others, *_found(_MISSING_SYMBOL, output)]
     advice = [*_libraries_to_add(backend, missing), *_hipify(backend, headers, output)]
+    if "Python.h" in headers:
+        advice.append("Python.h comes with Python's development files, as from `apt install python3-dev`.")
+    if "TORCH_TARGET_VERSION is defined" in output:
+        advice.append("That header is outside torch's stable ABI. Use torch/csrc/stable, or build with `versions`.")
+    elif any(header.startswith(("torch/", "ATen/", "c10/")) for header in headers) or "Torch" in others:
+        advice.append("That comes with PyTorch. See that the matrix has a `torch:` key, with a version that has it.")
     if not advice and (headers or others) and recipe and recipe.lacks:
         advice.append(f"This fetched toolchain has no {recipe.lacks}. For those, install the vendor's toolkit.")
     return advice

@@ -126,7 +126,7 @@ def _input_record(
     job: Job, compiled: Compiled, manifest: Manifest, settings: str, hashes: dict[str, str]
 ) -> InputRecord:
     results = [job.artifact / name for name in (manifests.NAME, *(entry["path"] for entry in manifest["files"]))]
-    tools = [*job.toolchain.watched, build_tools.cmake()]
+    tools = [*job.toolchain.watched, build_tools.cmake(), *(job.torch.watched if job.torch else ())]
     variables = {
         *record.COMPILER_VARIABLES,
         *record.CMAKE_VARIABLES,

@@ -15,7 +15,7 @@ from archmatrix.model.spec import Backend
 from archmatrix.plan import builds
 from archmatrix.plan.builds import Build
 from archmatrix.system import console
-from archmatrix.toolchain.choose import Chooser, Toolchain
+from archmatrix.toolchain.choose import Chooser, Toolchain, with_torch
 from archmatrix.toolchain.recipes import Needs
 
 
@@ -49,7 +49,8 @@ def _oldest(chooser: Chooser) -> Toolchain:
 
 def _obstacle(matrix: Matrix, build: Build, oldest: Toolchain) -> str | None:
     """Return why this toolkit cannot build the target, if it cannot."""
-    chooser = Chooser(matrix, Needs(build.backend.specialised(build.targets), build.targets, {}))
+    needs = Needs(build.backend.specialised(build.targets), build.targets, {})
+    chooser = Chooser(matrix, with_torch(matrix, build, needs))
     if chooser.spec.compiler != build.backend.toolchain.compiler:
         return f"it needs another compiler, {chooser.spec.compiler[0]}"
     return chooser.objection_to(oldest)
@@ -57,8 +58,9 @@ def _obstacle(matrix: Matrix, build: Build, oldest: Toolchain) -> str | None:
 
 def _prove(matrix: Matrix, backend: Backend, options: Options, attempt: Attempt) -> Record:
     floor = backend.floors.get("toolkit", "")
-    oldest = _oldest(Chooser(matrix, Needs.of_floor(backend)))
-    everything = [builds.make(matrix, backend, target) for target in matrix.targets[backend.name]]
+    everything = [builds.for_floor(matrix, backend, target) for target in matrix.targets[backend.name]]
+    needs = Needs.of_floor(backend)
+    oldest = _oldest(Chooser(matrix, with_torch(matrix, everything[0], needs) if everything else needs))
     uncovered = {build.id: reason for build in everything if (reason := _obstacle(matrix, build, oldest))}
     covered = [build for build in everything if build.id not in uncovered]
     attempt.record["floor"] = floor

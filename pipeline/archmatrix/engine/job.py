@@ -27,6 +27,9 @@ from archmatrix.system.slots import Slots
 from archmatrix.system.suffixes import HEADER_SUFFIXES
 from archmatrix.toolchain import build_tools, choose
 from archmatrix.toolchain.choose import Toolchain
+from archmatrix.toolchain.compiler_cache import CompilerCache
+from archmatrix.toolchain.torch import sdk
+from archmatrix.toolchain.torch.sdk import Sdk
 
 _NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
 
@@ -68,6 +71,7 @@ class Job:
     budget: Budget
     extra_variables: Mapping[str, str]
     log: Path
+    torch: Sdk | None
 
     @classmethod
     def start(cls, workspace: Workspace, build: Build, log: Path) -> Job:
@@ -76,10 +80,13 @@ class Job:
         toolchain = workspace.toolchain or choose.for_build(
             matrix, build, options.toolchain, may_fetch=options.may_fetch
         )
+        release = choose.torch_for(matrix, build)
+        torch = release and sdk.prepare(release, toolchain.host.cxx or toolchain.compiler)
         if not options.quiet:
-            console.say(f"{build.id}: building with {toolchain} ({toolchain.origin})")
+            against = f", against {release}" if release else ""
+            console.say(f"{build.id}: building with {toolchain} ({toolchain.origin}){against}")
         tree, variables = workspace.tree(build), workspace.extra_variables
-        return cls(matrix, build, options, workspace.layout, tree, toolchain, workspace.budget, variables, log)
+        return cls(matrix, build, options, workspace.layout, tree, toolchain, workspace.budget, variables, log, torch)
 
     @property
     def artifact(self) -> Path:
@@ -125,6 +132,10 @@ class Job:
     @cached_property
     def own_project(self) -> bool:
         return has_own_project(self.matrix, self.backend)
+
+    @cached_property
+    def compiler_cache(self) -> CompilerCache | None:
+        return choose.compiler_cache_for(self.matrix, self.build, may_fetch=self.options.may_fetch)
 
     @cached_property
     def checkout(self) -> Path:

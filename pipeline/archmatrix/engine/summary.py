@@ -9,6 +9,7 @@ from archmatrix.engine.diagnostics import WARNINGS_IN_FULL
 from archmatrix.engine.layout import Layout
 from archmatrix.engine.workspace import Outcome
 from archmatrix.model.errors import BuildError, MachineError
+from archmatrix.runtime import torch_builds
 from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import console, files
 
@@ -32,6 +33,9 @@ def show(layout: Layout, outcomes: Sequence[Outcome]) -> None:
             row[7] = files.shown(layout.artifacts / build.id)
             if runtime := build.backend.runtime.requirement(toolchain["version"]):
                 notes.append(f"{build.id}: needs {runtime}")
+            if "torch" in manifest:
+                python = f" and the Python ABI {manifest['python_abi']}" if "python_abi" in manifest else ""
+                notes.append(f"{build.id}: needs {torch_builds.wanted(manifest['torch'])}{python}")
             notes += [f"{build.id}: {entry['kernel']} is left out: {entry['reason']}" for entry in manifest["excluded"]]
             notes += [f"{build.id}: unverified: {reason}" for reason in manifest["unverified"]]
             notes += [f"{build.id}: budget not checked: {why}" for why in manifest["unchecked_budgets"]]

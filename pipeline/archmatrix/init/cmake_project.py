@@ -32,9 +32,15 @@ def _use_of(walk: Walk, backend: str) -> int:
             enables
             or command.startswith(f"{language.lower()}_add_")
             or (language == "HIP" and _finds_hip(command, words))
+            or (language == "CUDA" and command == "find_package" and words[:1] == ["Torch"] and _lists_cuda(walk))
         ):
             use = max(use, _CERTAIN if certain else _POSSIBLE)
     return use
+
+
+def _lists_cuda(walk: Walk) -> bool:
+    """Return whether the project names a CUDA source. Torch's package turns that language on for it."""
+    return any(word.endswith(".cu") for call in walk.reached for word in call.words)
 
 
 def _finds_hip(command: str, words: list[str]) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from archmatrix.engine.inputs import project_files
-from archmatrix.init import cmake_project
+from archmatrix.init import cmake_project, torch_extension
 from archmatrix.init.sources import BackendPlan, LooseSources, Sources, name_from
 from archmatrix.machine.detected import devices
 from archmatrix.matrix import loader
@@ -28,6 +28,7 @@ _USUAL_TARGETS = {
 }
 _NOT_KERNELS = re.compile(r"(^|/)(tests?|examples?|benchmarks?|third_party|extern|vendor)/")
 _NOT_OURS = re.compile(r"(^|/)(examples?|third_party|extern|vendor)/")
+_FINDS_TORCH = re.compile(r"(?i:find_package)\s*\(\s*Torch\b")
 _CODE = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES)
 
 _STARTER_KERNEL = """\
@@ -60,11 +61,15 @@ def propose(root: Path) -> Proposal:
     paths = [os.path.relpath(path, root) for path in project_files.walk(machine, root)]
     starter = {} if any(_is_source(root / path) for path in paths) else _STARTER
     own = [path for path in paths if not _NOT_KERNELS.search(path)]
+    texts = {path: files.read_text(root / path) for path in own if path.endswith(_CODE)}
     if projects := [Path(path).parent for path in own if os.path.basename(path) == "CMakeLists.txt"]:
         starter = {}
         body, notes = _for_cmake(machine, projects, paths)
+        if any(_FINDS_TORCH.search(files.read_text(root / folder / "CMakeLists.txt")) for folder in projects):
+            body += torch_extension.torch_lines(texts, build_script="")
+    elif torch_extension.is_one(texts):
+        body, notes = _for_torch_extension(machine, texts, paths)
     else:
-        texts = {path: files.read_text(root / path) for path in own if path.endswith(_CODE)}
         body, notes = _for_loose_sources(machine, texts | starter, paths)
     lines = [
         "# What to build, and for which hardware. `nox -l` lists the sessions that this gives.",
@@ -114,9 +119,17 @@ def _for_loose_sources(machine: Matrix, texts: Mapping[str, str], paths: list[st
     if not loose.kernels:
         example = "\n# kernels:\n#   my_kernel: {sources: [src/my_kernel.cu], include_dirs: [include]}"
         return [*lines, example], [*loose.notes, "No source could be taken as a kernel. List yours under 'kernels'."]
-    headers = (path for path in paths if path.endswith(HEADER_SUFFIXES))
-    include_dirs = sorted({found[0] for path in headers if (found := re.match(r"(.*/)?include(?=/)", path))})
-    return [*lines, *_kernel_lines(loose, include_dirs)], loose.notes
+    return [*lines, *_kernel_lines(loose.kernels, loose.support, paths)], loose.notes
+
+
+def _for_torch_extension(machine: Matrix, texts: Mapping[str, str], paths: list[str]) -> tuple[list[str], list[str]]:
+    listed, plans, notes = torch_extension.plan(texts, machine.backends)
+    lines = [
+        *torch_extension.torch_lines(texts, files.read_text(machine.root / "setup.py")),
+        *_backend_lines(machine, plans),
+        *_kernel_lines({name_from(machine.root.name): listed}, {}, paths),
+    ]
+    return lines, notes
 
 
 def _backend_lines(machine: Matrix, plans: Mapping[str, BackendPlan]) -> Iterator[str]:
@@ -148,7 +161,10 @@ def _plan_lines(plan: BackendPlan) -> Iterator[str]:
         yield f"  remove_flags: {_flow(plan.remove_flags)}  # build for the target, not for this machine"
 
 
-def _kernel_lines(loose: LooseSources, include_dirs: list[str]) -> Iterator[str]:
+def _kernel_lines(kernels: Mapping[str, Sources], support: Sources, all_files: list[str]) -> Iterator[str]:
+    headers = (path for path in all_files if path.endswith(HEADER_SUFFIXES))
+    include_dirs = sorted({found[0] for path in headers if (found := re.match(r"(.*/)?include(?=/)", path))})
+
     def unit(indent: str, sources: Sources) -> Iterator[str]:
         yield f"{indent}sources:"
         yield from (f"{indent}  {backend}: {_flow(paths)}" for backend, paths in sources.items())
@@ -156,12 +172,12 @@ def _kernel_lines(loose: LooseSources, include_dirs: list[str]) -> Iterator[str]
             yield f"{indent}include_dirs: {_flow(include_dirs)}"
 
     yield "\nkernels:  # they go into one shared library"
-    for name, sources in loose.kernels.items():
+    for name, sources in kernels.items():
         yield f"  {name}:"
         yield from unit("    ", sources)
-    if loose.support:
+    if support:
         yield "\nsupport:  # sources with no kernel in them"
-        yield from unit("  ", loose.support)
+        yield from unit("  ", support)
 
 
 def _test_lines(paths: list[str]) -> Iterator[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import glob
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,8 +16,8 @@ Sources = dict[str, list[str]]
 
 _GPU_BACKENDS = ("cuda", "rocm")
 _GENERIC_STEMS = ("cpu", "gpu", "cuda", "hip", "sycl", "kernel")
-_PROGRAM = re.compile(r"\bint\s+main\s*\(")
-_BINDING = re.compile(r"#\s*include\s*[<\"](Python\.h|pybind11/|nanobind/|torch/|ATen/|c10/)")
+PROGRAM = re.compile(r"\bint\s+main\s*\(")
+_BINDING = re.compile(r"#\s*include\s*[<\"](Python\.h|pybind11/|nanobind/)")
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(if\w*|elif|else|endif|include)\b[ \t]*(.*)", re.M)
 _ABOUT_THE_VENDOR = re.compile(r"HIP|CUDA|ROCM|AMD|NVIDIA|NVCC")
 _INCLUDE_GUARD = re.compile(r"\w+_(H|HH|HPP|CUH)_*\s*")
@@ -72,6 +72,17 @@ def libraries_for(backend: Backend, names: Iterable[str], texts: Iterable[str]) 
     return [name for name, library in known.items() if any(map(library.provides, used))]
 
 
+def obstacle_to_hipify(text: str) -> str | None:
+    """Return what CUDA code uses that no translator can give to HIP, if anything."""
+    return next((why for why, pattern in _NOT_PORTABLE.items() if re.search(pattern, text)), None)
+
+
+def plan_for(backend: Backend, texts: Collection[str], *, hipify: bool) -> BackendPlan:
+    """Return the plan for compiling these sources and headers, with the libraries that they use."""
+    translated = [_translated(name) for text in texts for name in includes(text)] if hipify else []
+    return BackendPlan(hipify=hipify, libraries=libraries_for(backend, translated, texts))
+
+
 def name_from(text: str) -> str:
     """Return a folder's or a file's name as one that a matrix allows."""
     return re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:60] or "kernels"
@@ -108,13 +119,13 @@ class LooseSources:
 
     def _add(self, path: str) -> None:
         text = "\n".join(self._with_headers(path))
-        if _PROGRAM.search(self._texts[path]) or _BINDING.search(text):
-            what = "needs Python's or PyTorch's headers" if _BINDING.search(text) else "is a program, not a kernel"
+        if PROGRAM.search(self._texts[path]) or _BINDING.search(text):
+            what = "needs Python's headers" if _BINDING.search(text) else "is a program, not a kernel"
             self.notes.append(f"{path} is left out: it {what}")
             return
         vendors = _vendors(path, text)
         if vendors == ["cuda"] and self._may_hipify:
-            if obstacle := next((why for why, pattern in _NOT_PORTABLE.items() if re.search(pattern, text)), None):
+            if obstacle := obstacle_to_hipify(text):
                 self.notes.append(f"{path} is listed for cuda only: it uses {obstacle}")
             else:
                 vendors.append("rocm")
@@ -130,9 +141,7 @@ class LooseSources:
         listed = {path for sources in (*self.kernels.values(), self.support) for path in sources.get(backend.name, ())}
         paths = [path for path in self._texts if glob.escape(path) in listed]
         texts = [text for path in paths for text in self._with_headers(path)]
-        plan = BackendPlan(hipify=backend.name == "rocm" and not self._hipified.isdisjoint(paths))
-        translated = [_translated(name) for text in texts for name in includes(text)] if plan.hipify else []
-        plan.libraries = libraries_for(backend, translated, texts)
+        plan = plan_for(backend, texts, hipify=backend.name == "rocm" and not self._hipified.isdisjoint(paths))
         endings = {Path(path).suffix for sources in self.kernels.values() for path in sources.get(backend.name, ())}
         if backend.suffixes and (others := sorted(endings - set(backend.suffixes))):
             plan.suffixes = [*backend.suffixes, *others]

@@ -14,7 +14,6 @@ from archmatrix.runtime.artifact import Artifact
 Source = str | os.PathLike[str]
 
 _NAME = re.compile(r"\w[\w.-]{0,79}", re.A)
-_registered: dict[str, str] = {}
 
 
 @explaining_os_errors()
@@ -58,8 +57,7 @@ def jit(
         from archmatrix.just_in_time.compile import build  # with the whole engine, which a hit does without
 
         artifact = build(request, download=download)
-    if torch:
-        _register_operators(name, artifact)
+    artifact._register_operators()
     return artifact
 
 
@@ -97,12 +95,3 @@ def _torch() -> Words:
     except ImportError as error:
         raise UnavailableError(f"torch=True needs PyTorch: {error}", "Install torch.") from error
     return str(torch.__version__), os.path.dirname(torch.__file__)
-
-
-def _register_operators(name: str, artifact: Artifact) -> None:
-    # PyTorch aborts the process when a second library defines the same operators.
-    if _registered.get(name, str(artifact.path)) != str(artifact.path):
-        message = f"another build of '{name}' is loaded, and PyTorch cannot replace its operators"
-        raise UsageError(message, "Restart Python, or give the library and its operators new names.")
-    artifact.library(name)
-    _registered[name] = str(artifact.path)

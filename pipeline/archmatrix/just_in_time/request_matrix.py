@@ -4,24 +4,20 @@ from __future__ import annotations
 
 import os
 import re
-import sysconfig
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from archmatrix.just_in_time.results import Request
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model import versions
 from archmatrix.model.errors import UnavailableError, UsageError
 from archmatrix.model.spec import Backend, Words
-from archmatrix.runtime import fitness
+from archmatrix.runtime import fitness, torch_builds
 from archmatrix.runtime.probe.detect import from_environment
 from archmatrix.system import files
 
 _DEVICE_CODE = re.compile(r"\b__global__\b|<<<")
 _BRACES = re.compile(r"(\$(?:ENV|CACHE|env)?\{)|\{[^{}]*\}|\{")
-_TORCH_LIBRARIES = ("c10", "c10_cuda", "c10_hip", "c10_xpu", "torch_cpu", "torch_cuda", "torch_hip", "torch_xpu")
 
 
 class Destination(NamedTuple):
@@ -96,9 +92,7 @@ def matrix(request: Request, backend: Backend, targets: Words) -> Matrix:
         "link": _literal(request.link),
     }
     cmake: dict[str, Any] = {key: _literal(getattr(request, key)) for key in ("flags", "host_flags", "remove_flags")}
-    if request.torch:
-        _add_torch(request, backend, kernel, cmake)
-    data = {
+    data: dict[str, Any] = {
         "project": {"name": request.name, "source": source.name},
         "cmake": cmake,
         # The caller chose these flags in the very process that will open the result.
@@ -107,6 +101,9 @@ def matrix(request: Request, backend: Backend, targets: Words) -> Matrix:
         "backends": {backend.name: {"targets": [{"name": "-".join(targets)[:80], "archs": list(targets)}]}},
         "kernels": {request.name: kernel},
     }
+    if request.torch:
+        data["torch"] = {}
+        data["backends"][backend.name] |= _for_installed_torch(backend)
     return loader.from_data(request.folder / "matrix.yaml", data)
 
 
@@ -115,19 +112,9 @@ def _literal(words: Iterable[str]) -> list[str]:
     return [_BRACES.sub(lambda found: found[1] or ("{{" if found[0] == "{" else f"{{{found[0]}}}"), w) for w in words]
 
 
-def _add_torch(request: Request, backend: Backend, kernel: dict[str, list[str]], cmake: dict[str, Any]) -> None:
-    """Add what torch.utils.cpp_extension would add, without its __CUDA_NO_HALF* and __CUDA_NO_BFLOAT16* macros."""
-    import torch
-
-    version, root = request.torch[0], Path(request.torch[1])
-    folders = [root / "include", root / "include/torch/csrc/api/include", Path(sysconfig.get_path("include"))]
-    libraries = [root / "lib" / f"lib{name}.so" for name in (*_TORCH_LIBRARIES, "torch", "torch_python")]
-    kernel["include_dirs"] += [str(folder) for folder in folders if folder.is_dir()]
-    kernel["link"] += _literal(str(library) for library in libraries if library.is_file())
-    kernel["macros"] += [f"_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"]
-    kernel["macros"] += ["USE_ROCM=1"] if backend.language == "HIP" else []
-    cmake["flags"] += ["--expt-relaxed-constexpr"] if backend.toolchain.dialect == "nvcc" else []
-    standard = "20" if versions.meets(version, "2.13") else "17"
-    own = any(flag.startswith(("-std", "--std")) for flag in request.flags)
-    languages = {"CXX", backend.language} - ({backend.language} if own else set())
-    cmake["variables"] = {f"CMAKE_{language}_STANDARD": standard for language in sorted(languages)}
+def _for_installed_torch(backend: Backend) -> dict[str, Any]:
+    """Return the backend's settings. The result is opened in this process, so no other torch would do."""
+    torch = torch_builds.installed()
+    if torch and torch.flavour == backend.toolchain.torch.flavour:
+        return {"hipify": backend.language == "HIP"}
+    return {"toolchain": {"torch": {"flavour": "", "link": [], "libraries": []}}}

@@ -19,7 +19,7 @@ from archmatrix.system import cache, files
 Words = tuple[str, ...]
 
 _ENTRY, _INPUTS = "entry", "inputs"
-_FORMAT = 2  # raise it when an entry changes its form, or a request its meaning
+_FORMAT = 3  # raise it when an entry changes its form, or a request its meaning
 
 
 def _devices(name: str, definition: Mapping[str, Any]) -> list[object]:

@@ -8,23 +8,25 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 
 from archmatrix.matrix.grammars import GRAMMARS
-from archmatrix.matrix.objects import Matrix, Settings, build_id
+from archmatrix.matrix.objects import Matrix, Settings
 from archmatrix.matrix.problems import KeyPath, Problem
 from archmatrix.matrix.rules import dependency_order, sanitizers_clash
-from archmatrix.model import placeholders
+from archmatrix.model import placeholders, versions
 from archmatrix.model.data import EMPTY, Data
 from archmatrix.model.errors import nearest
 from archmatrix.model.spec import Backend
 from archmatrix.model.targets import Scheme
 
 MOST_BUILDS = 50_000
+_FIRST_STABLE_ABI = "2.10"  # the first to heed TORCH_TARGET_VERSION
 
 
 def too_many_builds(data: Data) -> Problem | None:
     """Return a problem if the matrix has too many builds, judging from the data before any work is spent on them."""
     backends = data.get("backends", EMPTY).values()
     plain = sum(len(backend.get("targets", ())) * (len(backend.get("toolkits", ())) or 1) for backend in backends)
-    if plain * (1 + len(data.get("profiles", ()))) <= MOST_BUILDS:
+    torches = len(data.get("torch", EMPTY).get("versions", ())) or 1
+    if plain * torches * (1 + len(data.get("profiles", ()))) <= MOST_BUILDS:
         return None
     return Problem(("backends",), f"the matrix goes past the limit of {MOST_BUILDS:,} builds", "Split it.", True)
 
@@ -36,7 +38,9 @@ def check(matrix: Matrix) -> Iterator[Problem]:
         yield from _check_backend(backend, matrix.data["backends"][backend.name])
         yield from _check_libraries(backend, matrix.data["backends"][backend.name])
         yield from _check_sanitizers(matrix, backend)
-    yield from _check_ids(matrix)
+    if not (faults := list(_check_torch(matrix))):
+        yield from _check_ids(matrix)
+    yield from faults
     yield from _check_units(matrix)
     yield from _check_dependencies(matrix)
     for name, profile in matrix.section("profiles").items():
@@ -88,6 +92,8 @@ def _check_libraries(backend: Backend, own: Data) -> Iterator[Problem]:
     lists: dict[KeyPath, Iterable[str]] = {(*path, "libraries"): backend.libraries}
     for name in own.get("toolchain", EMPTY).get("libraries", ()):
         lists[(*path, "toolchain", "libraries", name, "needs")] = known[name].needs
+    for key in ("libraries", "stable_abi_libraries"):
+        lists[(*path, "toolchain", "torch", key)] = getattr(backend.toolchain.torch, key)
     for place, names in lists.items():
         for index, name in enumerate(names):
             if name not in known:
@@ -97,14 +103,29 @@ def _check_libraries(backend: Backend, own: Data) -> Iterator[Problem]:
         yield Problem((*path, "hipify"), f"{backend.name} does not compile HIP", "Move this key to 'rocm'.", True)
 
 
+def _check_torch(matrix: Matrix) -> Iterator[Problem]:
+    torch = matrix.section("torch")
+    listed = torch.get("versions", ())
+    if listed and "stable_abi" in torch:
+        remedy = "Keep one: 'stable_abi' gives one build for that torch and all later ones."
+        yield Problem(("torch", "stable_abi"), "'versions' and 'stable_abi' exclude each other", remedy, at_key=True)
+    if versions.is_version(oldest := torch.get("stable_abi", "")) and not versions.meets(oldest, _FIRST_STABLE_ABI):
+        remedy = f"Give \"{_FIRST_STABLE_ABI}\" or later, or build for each release with 'versions'."
+        yield Problem(("torch", "stable_abi"), f"torch {oldest} cannot be made a stable ABI's target", remedy)
+    first_at = {version: index for index, version in reversed(list(enumerate(listed)))}
+    for index, version in enumerate(listed):
+        if index != first_at[version]:
+            yield Problem(("torch", "versions", index), f"torch {version} is listed twice", "Remove one.")
+
+
 def _check_ids(matrix: Matrix) -> Iterator[Problem]:
     owners: dict[str, str] = {}
     for backend in matrix.backends.values():
+        variants = list(matrix.variants_of(backend))
+        variants += [form for variant in variants for form in matrix.shorter_forms(backend, variant)]
         for index, target in enumerate(matrix.targets[backend.name]):
             path = ("backends", backend.name, "targets", index)
-            builds = list(matrix.variants_of(backend, target)) if target.archs else []
-            aliases = {build_id(target.name, None, profile) for _, toolkit, profile in builds if toolkit}
-            for name in [*(name for name, *_ in builds), *sorted(aliases)]:
+            for name in [variant.build_id(target.name) for variant in variants] if target.archs else []:
                 if name == "all":
                     yield Problem(path, "the id 'all' is reserved for build-all", "Choose another name.")
                 elif name in owners:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,6 +55,17 @@ class Target(NamedTuple):
     name: str
     archs: Words
     layer: Data = EMPTY
+
+
+class Variant(NamedTuple):
+    """What tells the builds of one target apart."""
+
+    toolkit: str | None = None
+    torch: str | None = None
+    profile: str | None = None
+
+    def build_id(self, name: str) -> str:
+        return "-".join(filter(None, (name, self.toolkit, self.torch and f"torch{self.torch}", self.profile)))
 
 
 class Profile(NamedTuple):
@@ -154,16 +166,34 @@ class Matrix(NamedTuple):
     def units(self, backend: Backend) -> list[Unit]:
         return [Unit.parse(path[-1], kind, data, backend) for path, kind, data in self.unit_data()]
 
-    def variants_of(self, backend: Backend, target: Target) -> Iterator[tuple[str, str | None, str | None]]:
-        """Yield the id, toolkit and profile of each build of a target."""
+    def uses_torch(self, backend: Backend) -> bool:
+        return "torch" in self.data and backend.driver == "cmake"
+
+    def torch_versions(self, backend: Backend) -> Words:
+        """Return the releases of torch that each of the backend's targets is built for, where the matrix lists some."""
+        return self.section("torch").get("versions", ()) if self.uses_torch(backend) else ()
+
+    @property
+    def extension_name(self) -> str:
+        """Return the value of TORCH_EXTENSION_NAME."""
+        return str(self.section("torch").get("module") or re.sub(r"\W", "_", self.name))
+
+    def variants_of(self, backend: Backend) -> Iterator[Variant]:
+        """Yield each way in which a target of the backend is built."""
         profiles = [name for name in self.section("profiles") if self.profiles[name].covers(backend)]
         for toolkit in backend.toolkits or [None]:
-            for profile in (None, *profiles):
-                yield build_id(target.name, toolkit, profile), toolkit, profile
+            for torch in self.torch_versions(backend) or [None]:
+                yield from (Variant(toolkit, torch, profile) for profile in (None, *profiles))
 
+    def completed(self, backend: Backend, variant: Variant) -> Variant:
+        """Return the variant with the first toolkit and the first torch in place of any that it leaves out."""
+        toolkit, torch = next(iter(backend.toolkits), None), next(iter(self.torch_versions(backend)), None)
+        return Variant(variant.toolkit or toolkit, variant.torch or torch, variant.profile)
 
-def build_id(name: str, toolkit: str | None, profile: str | None) -> str:
-    return "-".join(filter(None, (name, toolkit, profile)))
+    def shorter_forms(self, backend: Backend, variant: Variant) -> list[Variant]:
+        """Return the variants that stand for this one, since they leave out only a first toolkit or torch."""
+        forms = (variant._replace(toolkit=None), variant._replace(torch=None), Variant(profile=variant.profile))
+        return [form for form in dict.fromkeys(forms) if form != variant and self.completed(backend, form) == variant]
 
 
 def size_in_bytes(text: str) -> int:

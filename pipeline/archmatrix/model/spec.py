@@ -81,6 +81,20 @@ class Library(NamedTuple):
         )
 
 
+class TorchSpec(NamedTuple):
+    flavour: str = ""
+    link: Words = ()
+    libraries: Words = ()
+    pip_include_dirs: Words = ()
+    macros: Words = ()
+    flags: Words = ()
+    variables: Mapping[str, str] = EMPTY
+    stable_abi_libraries: Words = ()
+    stable_abi_macros: Words = ()
+    static_runtime: Mapping[str, str] = EMPTY
+    stand_in: Data = EMPTY
+
+
 class ToolchainSpec(NamedTuple):
     name: str = ""
     compiler: Words = ()
@@ -97,6 +111,7 @@ class ToolchainSpec(NamedTuple):
     forbidden_in_paths: str = ""
     recipes: tuple[Recipe, ...] = ()
     libraries: Mapping[str, Library] = EMPTY
+    torch: TorchSpec = TorchSpec()
     variables: Mapping[str, str] = EMPTY
     flags: Words = ()
     host_flags: Words = ()
@@ -110,6 +125,7 @@ class ToolchainSpec(NamedTuple):
             fields[name] = tuple(Query(**query) for query in data.get(name, ()))
         fields["recipes"] = tuple(Recipe(**recipe) for recipe in data.get("recipes", ()))
         fields["libraries"] = {name: Library.parse(entry) for name, entry in data.get("libraries", EMPTY).items()}
+        fields["torch"] = TorchSpec(**data.get("torch", EMPTY))
         return cls(**fields)
 
 

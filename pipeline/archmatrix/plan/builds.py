@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from archmatrix.matrix import loader
-from archmatrix.matrix.objects import Matrix, Settings, Target, build_id
+from archmatrix.matrix.objects import Matrix, Settings, Target, Variant
 from archmatrix.matrix.rules import SANITIZERS_CLASH, sanitizers_clash
 from archmatrix.model import versions
 from archmatrix.model.data import EMPTY, Data
@@ -19,19 +20,16 @@ class Build(NamedTuple):
     backend: Backend
     targets: Words
     toolkit: str | None
+    torch: str | None
     profile: str | None
+    aliases: Words
+    """The id without a toolkit or a torch that is the matrix's first."""
     layers: tuple[Data, ...]
     listed: bool = True
 
     @property
     def settings(self) -> Settings:
         return Settings.of(*self.layers)
-
-    @property
-    def alias(self) -> str | None:
-        """Return the id without its toolkit, which stands for the first."""
-        first = self.toolkit and self.toolkit == next(iter(self.backend.toolkits))
-        return build_id(self.name, None, self.profile) if first else None
 
     @property
     def wanted_versions(self) -> dict[str, str]:
@@ -52,30 +50,38 @@ class Build(NamedTuple):
         return self
 
 
-def make(
-    matrix: Matrix, backend: Backend, target: Target, toolkit: str | None = None, profile: str | None = None
-) -> Build:
-    layers = (matrix.data, backend.definition, target.layer, matrix.profiles[profile].layer if profile else EMPTY)
-    return Build(build_id(target.name, toolkit, profile), target.name, backend, target.archs, toolkit, profile, layers)
+_PLAIN = Variant()
+
+
+def make(matrix: Matrix, backend: Backend, target: Target, variant: Variant = _PLAIN) -> Build:
+    """Return the build of exactly this variant."""
+    profile = matrix.profiles[variant.profile].layer if variant.profile else EMPTY
+    aliases = tuple(form.build_id(target.name) for form in matrix.shorter_forms(backend, variant))
+    layers = (matrix.data, backend.definition, target.layer, profile)
+    return Build(variant.build_id(target.name), target.name, backend, target.archs, *variant, aliases, layers)
+
+
+def for_floor(matrix: Matrix, backend: Backend, target: Target) -> Build:
+    """Return the build that proves a floor: it has no toolkit of its own, and the oldest torch."""
+    oldest = min(matrix.torch_versions(backend), key=versions.key, default=None)
+    return make(matrix, backend, target, Variant(torch=oldest))
 
 
 def all_builds(matrix: Matrix) -> list[Build]:
     return [
-        make(matrix, backend, target, toolkit, profile)
+        make(matrix, backend, target, variant)
         for backend in matrix.backends.values()
         for target in matrix.targets[backend.name]
-        for _, toolkit, profile in matrix.variants_of(backend, target)
+        for variant in matrix.variants_of(backend)
     ]
 
 
-def for_target(
-    matrix: Matrix, backend: Backend, arch: str, toolkit: str | None = None, profile: str | None = None
-) -> Build:
+def for_target(matrix: Matrix, backend: Backend, arch: str, variant: Variant = _PLAIN) -> Build:
     """Return the build of exactly this target, whether or not the matrix lists it."""
     listed = [target for target in matrix.targets[backend.name] if target.archs == (arch,)]
     target = next((target for target in listed if target.name == arch), listed[0] if listed else Target(arch, (arch,)))
-    build = make(matrix, backend, target, toolkit or next(iter(backend.toolkits), None), profile)
-    if not listed and any(build.id in (other.id, other.alias) for other in all_builds(matrix)):
+    build = make(matrix, backend, target, matrix.completed(backend, variant))
+    if not listed and any(build.id in (other.id, *other.aliases) for other in all_builds(matrix)):
         raise UsageError(
             f"the id '{build.id}' belongs to another build", f"List {arch} under {backend.name} with a name."
         )
@@ -92,7 +98,7 @@ def for_device(matrix: Matrix, backend: Backend, device: str | None) -> Build | 
     ]
     if ranked:
         best = max(ranked, key=lambda entry: entry[:2])[2]
-        return make(matrix, backend, best, next(iter(backend.toolkits), None))
+        return make(matrix, backend, best, matrix.completed(backend, _PLAIN))
     if not device or any(scheme.matches(pattern, device) for pattern in backend.exclude_targets):
         return None
     return for_target(matrix, backend, scheme.chip(device))
@@ -114,21 +120,23 @@ def find(matrix: Matrix, text: str) -> Build:
     Targets and built-in profiles that the matrix doesn't list work too.
     """
     builds = all_builds(matrix)
-    if exact := next((build for build in builds if text in (build.id, build.alias)), None):
+    if exact := next((build for build in builds if text in (build.id, *build.aliases)), None):
         return exact
     if {"asan", "tsan"} <= set(text.split("-")):
         raise UsageError(*SANITIZERS_CLASH)
     profile = next((name for name in sorted(matrix.profiles, key=len, reverse=True) if text.endswith(f"-{name}")), None)
     stem = text.removesuffix(f"-{profile}") if profile else text
     for backend in matrix.backends.values():
-        toolkit = next((label for label in backend.toolkits if stem.endswith(f"-{label}")), None)
-        name = stem.removesuffix(f"-{toolkit}") if toolkit else stem
+        with_torch = re.fullmatch(r"(.+)-torch(\d+(?:\.\d+){1,2})", stem) if matrix.torch_versions(backend) else None
+        name, torch = with_torch.groups() if with_torch else (stem, None)
+        toolkit = next((label for label in backend.toolkits if name.endswith(f"-{label}")), None)
+        name, variant = name.removesuffix(f"-{toolkit}") if toolkit else name, Variant(toolkit, torch, profile)
         if target := next((target for target in matrix.targets[backend.name] if target.name == name), None):
-            build = make(matrix, backend, target, toolkit or next(iter(backend.toolkits), None), profile)
-            return build.checked()
+            build = make(matrix, backend, target, matrix.completed(backend, variant))
+            return build._replace(listed=torch in (None, *matrix.torch_versions(backend))).checked()
         # Any word is a plain target, so for those backends a typing error would become a build.
         if backend.target_scheme != "plain" and (arch := backend.scheme.known(name)):
-            return for_target(matrix, backend, arch, toolkit, profile).checked()
+            return for_target(matrix, backend, arch, variant).checked()
     owner, _, arch = text.partition("/")
     if owner in matrix.backends and (known := matrix.backends[owner].scheme.known(arch)):
         return for_target(matrix, matrix.backends[owner], known)

@@ -18,10 +18,6 @@ class Session(NamedTuple):
     """Sessions that stand for others have none, so that no tag runs a build twice."""
     default: bool = False
 
-    @property
-    def is_alias(self) -> bool:
-        return bool(self.build) and not self.tags
-
     def as_json(self) -> dict[str, Any]:
         build = self.build
         return {
@@ -32,6 +28,7 @@ class Session(NamedTuple):
             "id": build.id if build else None,
             "targets": build.targets if build else [],
             "toolkit": build.toolkit if build else None,
+            "torch": build.torch if build else None,
             "profile": build.profile if build else None,
             "tags": self.tags,
             "description": self.description,
@@ -58,15 +55,14 @@ def all_sessions(matrix: Matrix) -> list[Session]:
             sessions.append(Session(f"floor-{name}", "floor", description, name, None, _tags("floor", name)))
     for build in all_builds(matrix):
         backend = build.backend.name
-        what = f"{', '.join(build.targets)} ({', '.join(filter(None, (backend, build.toolkit, build.profile)))})"
+        how = (backend, build.toolkit, build.torch and f"torch {build.torch}", build.profile)
+        what = f"{', '.join(build.targets)} ({', '.join(filter(None, how))})"
+        torch_tag = (f"torch{build.torch}",) if build.torch else ()
         for kind, description in (("build", f"Build and audit {what}."), ("test", f"Test {what}.")):
-            sessions.append(
-                Session(f"{kind}-{build.id}", kind, description, backend, build, _tags(kind, backend, build.profile))
-            )
-            if build.alias:
-                sessions.append(
-                    Session(f"{kind}-{build.alias}", kind, f"The same as {kind}-{build.id}.", backend, build)
-                )
+            tags = (*_tags(kind, backend, build.profile), *torch_tag)
+            sessions.append(Session(f"{kind}-{build.id}", kind, description, backend, build, tags))
+            same = f"The same as {kind}-{build.id}."
+            sessions += [Session(f"{kind}-{alias}", kind, same, backend, build) for alias in build.aliases]
     if matrix.section("python_packages"):
         sessions.append(Session("develop", "develop", "Install the Python packages, editable."))
     sessions.append(Session("check", "check", "Compare installed packages and toolchains with the matrix."))

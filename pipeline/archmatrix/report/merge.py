@@ -232,7 +232,7 @@ def _since_floor(matrix: Matrix, record: Record, results: Results) -> str | None
         if (
             manifest
             and name in targets
-            and not digest.matches(matrix, builds.make(matrix, backend, targets[name]), manifest)
+            and not digest.matches(matrix, builds.for_floor(matrix, backend, targets[name]), manifest)
         ):
             return "the sources or the matrix have changed since it was last tried"
     return None

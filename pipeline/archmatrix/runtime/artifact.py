@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import ctypes
+import functools
+import importlib.machinery
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 
 from archmatrix.model.errors import UnavailableError, UsageError, explaining_os_errors, nearest
 from archmatrix.runtime import candidates, fitness, libraries
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import FileEntry, Manifest
+
+_under_torch: dict[str, tuple[str, list[FileEntry]]] = {}
+"""The one build of each project that this process has opened under torch."""
 
 
 class Artifact:
@@ -40,10 +46,40 @@ class Artifact:
 
     def _open(self, entry: FileEntry) -> ctypes.CDLL:
         backend = candidates.backends_of(self.path, self.manifest)[self.manifest["backend"]]
-        if fault := fitness.host_fault(backend, self.manifest):
+        if fault := fitness.host_fault(backend, self.manifest) or fitness.python_fault(self.manifest):
             raise UnavailableError(f"{self.path} cannot be loaded: {fault}", "Build for this machine.")
         manifests.verify_files(self.path, [entry])  # it may have been rebuilt since it was chosen
+        if "torch" in self.manifest:
+            self._before_opening_under_torch()
         return libraries.open_library(self.path / entry["path"], entry["sha256"], backend, self._runtime_folders)
+
+    def _before_opening_under_torch(self) -> None:
+        import torch  # noqa: F401  # it loads the libraries that this one needs
+
+        # Torch aborts the process when a second library defines the same operators.
+        project, this = self.manifest["project"], (str(self.path), self.manifest["files"])
+        if _under_torch.setdefault(project, this) != this:
+            message = f"another build of '{project}' is loaded, and PyTorch cannot replace its operators"
+            raise UsageError(message, "Restart Python, or give the library and its operators new names.")
+
+    def _register_operators(self) -> None:
+        """Open each library of a torch extension, which is what registers its operators."""
+        for entry in self.manifest["files"] if "torch" in self.manifest else ():
+            if entry["role"] == "library":
+                self.library(entry["path"])
+
+    @functools.cached_property
+    def module(self) -> ModuleType:
+        """Return the Python extension module."""
+        if not (entry := self.manifest.get("module")):
+            remedy = "Name it under torch.module in the matrix. Operators are under torch.ops."
+            raise UsageError(f"{self.path} holds no Python module", remedy)
+        opened = self.library(entry["path"])._name
+        loader = importlib.machinery.ExtensionFileLoader(entry["name"], opened)
+        spec = importlib.machinery.ModuleSpec(entry["name"], loader, origin=opened)
+        module = loader.create_module(spec)
+        loader.exec_module(module)
+        return module
 
     @property
     def cdll(self) -> ctypes.CDLL:

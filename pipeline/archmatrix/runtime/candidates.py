@@ -94,6 +94,9 @@ def backends_of(folder: Path, manifest: Manifest) -> dict[str, Backend]:
         own = backends.setdefault(manifest["backend"], Backend.parse(manifest["backend"], {}))
         for target in manifest["targets"]:
             own.scheme.canonical(target)
+        if torch := manifest.get("torch"):
+            for version in filter(None, (torch["version"], torch["toolkit"], torch["stable_abi"])):
+                versions.key(version)
     except (TypeError, ValueError, re.error, RecursionError, OverflowError) as error:
         message = f"{folder / manifests.NAME} is damaged, or from a newer archmatrix: {error}"
         raise DamagedError(message, "Build the artifact again, or upgrade archmatrix.") from None

@@ -28,11 +28,15 @@ class Choice(NamedTuple):
 
 
 def load(artifacts_dir: str | os.PathLike[str], target: str | None = None, *, profile: str | None = None) -> Artifact:
-    """Return the best artifact for this machine's devices, or for `target`, which may also be a build's id."""
+    """Return the best artifact for this machine's devices, or for `target`, which may also be a build's id.
+
+    A torch extension is opened at once, so that its operators are registered.
+    """
     choice = choose(Path(artifacts_dir), target, profile)
     if choice.fallback and choice.fallback not in _warned:
         _warned.add(choice.fallback)
         warnings.warn(choice.fallback, FallbackWarning, stacklevel=2)
+    choice.artifact._register_operators()
     return choice.artifact
 
 

@@ -10,7 +10,7 @@ from archmatrix.model import versions
 from archmatrix.model.errors import Error
 from archmatrix.model.spec import Backend
 from archmatrix.model.targets.cpu import Cpu
-from archmatrix.runtime import compilers, libraries
+from archmatrix.runtime import compilers, libraries, torch_builds
 from archmatrix.runtime.manifest import Manifest, is_native
 from archmatrix.runtime.probe import cpu, queries
 from archmatrix.runtime.probe.detect import detect
@@ -51,7 +51,7 @@ def judge(backend: Backend, manifest: Manifest, found: Findings, target: str | N
     scheme, targets = backend.scheme, manifest["targets"]
     if target and not scheme.known(target):
         raise Refused(f"{target} is not a {backend.name} target")
-    if fault := host_fault(backend, manifest):
+    if fault := host_fault(backend, manifest) or python_fault(manifest):
         raise Refused(fault)
     devices = (Device(target, scheme.known(target)),) if target else found.devices
     if not devices or found.broken:
@@ -72,7 +72,18 @@ def judge(backend: Backend, manifest: Manifest, found: Findings, target: str | N
     named = names_more_than_a_chip and code == device.exact
     version = manifest["toolchain"]["version"] or ""
     newest = versions.key(version) if versions.is_version(version) else ()
-    return Fit((named, len(served), rank, len(manifest["kernels"]), newest), code)
+    return Fit((named, len(served), rank, len(manifest["kernels"]), _is_for_this_very_torch(manifest), newest), code)
+
+
+def python_fault(manifest: Manifest) -> str | None:
+    """Return why this Python or its torch cannot open the artifact, if they cannot."""
+    for_torch = torch_builds.fault(manifest["torch"], torch_builds.installed()) if "torch" in manifest else None
+    return for_torch or torch_builds.python_fault(manifest)
+
+
+def _is_for_this_very_torch(manifest: Manifest) -> bool:
+    torch = torch_builds.installed() if "torch" in manifest else None
+    return bool(torch and torch.version == manifest["torch"]["version"])
 
 
 def host_fault(backend: Backend, manifest: Manifest) -> str | None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import glob
 import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +21,7 @@ FETCHED_MARKER = "archmatrix-toolchain.json"
 
 _CXX_LIBRARY = "libstdc++.so.6"
 
+_IN_SITE_PACKAGES = ("torch/lib", "nvidia/*/lib", "_rocm_sdk_*/lib")
 _opened: dict[str, list[str]] = {}
 
 
@@ -65,12 +68,22 @@ def _vendor_folders(backend: Backend) -> list[str]:
     return [*installed, *sorted(fetched, reverse=True)]
 
 
+def pip_folders(sites: Sequence[str]) -> list[str]:
+    """Return the folders in which pip has put torch's libraries and the vendors', under these site-packages."""
+    return [
+        folder
+        for site in sites
+        for pattern in _IN_SITE_PACKAGES
+        for folder in sorted(glob.glob(os.path.join(glob.escape(site), pattern)))
+    ]
+
+
 def runtime_folders(backend: Backend, needs: Sequence[str], first: Sequence[str] = ()) -> dict[str, str | None]:
     """Return, for each needed library that the system's loader won't find, the folder that has it, or None."""
     missing = [name for name in needs if not system_has(name)]
     if not missing:
         return {}
-    folders = [*first, *_vendor_folders(backend)]
+    folders = [*first, *pip_folders(sys.path), *_vendor_folders(backend)]
     return {name: next((folder for folder in folders if os.path.exists(f"{folder}/{name}")), None) for name in missing}
 
 

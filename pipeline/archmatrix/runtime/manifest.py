@@ -57,6 +57,20 @@ class InexactEntry(TypedDict):
     holds: list[str]
 
 
+class TorchEntry(TypedDict):
+    version: str
+    flavour: str | None
+    toolkit: str | None
+    stable_abi: str | None
+    cxx11_abi: bool
+    symbols: str
+
+
+class ModuleEntry(TypedDict):
+    name: str
+    path: str
+
+
 class _Defaulted(TypedDict):
     """The fields that a file may lack. Reading fills them in as empty."""
 
@@ -96,6 +110,9 @@ class _Manifest(_Defaulted):
 class Manifest(_Manifest, total=False):
     machine: str
     host_level: str
+    torch: TorchEntry
+    module: ModuleEntry
+    python_abi: str
 
 
 def read_json(path: Path) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import time
+import zlib
 
 
 class Slots:
@@ -32,6 +33,22 @@ class Slots:
     def __exit__(self, *error: object) -> None:
         while self._open:
             os.close(self._open.pop())
+
+
+def wait_for_twin(folder: str, command: list[str]) -> None:
+    """Wait while another build runs the same command, so that this one finds its result in the compiler cache.
+
+    The first to come holds a lock on one byte until its process ends. The others then all go on at once, since the
+    same command may yet read other files.
+    """
+    os.makedirs(folder, exist_ok=True)
+    descriptor = os.open(f"{folder}/commands", os.O_RDWR | os.O_CREAT, 0o666)
+    byte = zlib.crc32(os.fsencode("\0".join(command))) >> 1
+    try:
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
+    except OSError:
+        fcntl.lockf(descriptor, fcntl.LOCK_SH, 1, byte)
+        os.close(descriptor)
 
 
 def _try_lock(descriptor: int) -> bool:

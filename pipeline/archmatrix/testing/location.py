@@ -48,13 +48,13 @@ def find(
     reason = "; ".join([reason, *found.problems])
     if backend.emulator and not is_set("ARCHMATRIX_REQUIRE_DEVICE"):
         return _on_emulator(backend.emulator, values, reason)
-    return _nowhere(reason)
+    return nowhere(reason)
 
 
 def _through(launcher: tuple[str, ...], matrix: Matrix, build: Build, env: Mapping[str, str]) -> Location:
     program = launcher[0]
     if not shutil.which(matrix.root / program if "/" in program else program, path=env.get("PATH")):
-        return _nowhere(f"its launcher, {program}, is not installed")
+        return nowhere(f"its launcher, {program}, is not installed")
     if (emulated := build.settings.emulated) is None:
         emulated = not _reaches_device(matrix, build, launcher, env)
     return Location("emulated" if emulated else "hardware", f"through {program}", launcher)
@@ -87,12 +87,12 @@ def _on_emulator(emulator: Data, values: Mapping[str, str], why_no_device: str) 
     absent = [path for path in placeholders.fill_all(emulator.get("needs", ()), values) if not os.path.exists(path)]
     absent += [program for program in launcher[:1] if not shutil.which(program)]
     if absent:
-        return _nowhere(f"{why_no_device}; its emulator needs {', '.join(absent)}")
+        return nowhere(f"{why_no_device}; its emulator needs {', '.join(absent)}")
     about = f"through {launcher[0]}" if launcher else "on the CPU"
     return Location("emulated", about, launcher, placeholders.fill_map(emulator.get("env", {}), values))
 
 
-def _nowhere(reason: str) -> Location:
+def nowhere(reason: str) -> Location:
     if is_set("ARCHMATRIX_REQUIRE_DEVICE"):
         raise MachineError(
             f"ARCHMATRIX_REQUIRE_DEVICE is set, and {reason}", "Run this session on a machine with the device."

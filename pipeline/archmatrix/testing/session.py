@@ -23,7 +23,7 @@ from archmatrix.runtime import libraries
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import console, files
-from archmatrix.testing import coverage, location, real_libraries
+from archmatrix.testing import coverage, environments, location, real_libraries
 from archmatrix.testing.location import Location
 from archmatrix.testing.suites import Case, Suites
 from archmatrix.toolchain.choose import Chooser, Toolchain
@@ -102,13 +102,14 @@ def _toolchain_if_named(workspace: Workspace, build: Build, manifest: Manifest) 
     return None
 
 
-def _library_folders(matrix: Matrix, build: Build, manifest: Manifest, place: Location) -> list[str]:
+def _library_folders(matrix: Matrix, build: Build, manifest: Manifest, place: Location, home: Path | None) -> list[str]:
     """Return the folders that the loader needs for the artifact's vendor libraries, and warn of any that is absent."""
     if manifest.get("machine") != os.uname().machine:
         return []
     on_device = place.status == "hardware"
     fetched = real_libraries.fetch(matrix, build, manifest) if on_device else []
-    found = libraries.runtime_folders(build.backend, manifest["needs"], fetched)
+    own = libraries.pip_folders([str(environments.site_packages(home))]) if home else []
+    found = libraries.runtime_folders(build.backend, manifest["needs"], [*own, *fetched])
     # Only a warning, as the tests may bring them, with PyTorch or through a launcher.
     if on_device and (missing := [name for name, folder in found.items() if not folder]):
         console.notice(f"warning: {build.id}: {real_libraries.how_to_get(build, manifest, missing)}")
@@ -116,11 +117,17 @@ def _library_folders(matrix: Matrix, build: Build, manifest: Manifest, place: Lo
 
 
 def _environment(
-    matrix: Matrix, build: Build, manifest: Manifest, base: dict[str, str], place: Location, folder: Path, scratch: Path
+    build: Build,
+    manifest: Manifest,
+    base: dict[str, str],
+    library_dirs: list[str],
+    place: Location,
+    folder: Path,
+    scratch: Path,
 ) -> dict[str, str]:
     env = base | dict(place.env)
-    if folders := _library_folders(matrix, build, manifest, place):
-        env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [env.get("LD_LIBRARY_PATH"), *folders]))
+    if library_dirs:
+        env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [env.get("LD_LIBRARY_PATH"), *library_dirs]))
     policy = build.settings.precision.get("tf32")
     session = {
         "report": str(scratch / "pytest.xml"),
@@ -139,6 +146,11 @@ def _test(workspace: Workspace, build: Build, pytest_arguments: Sequence[str], a
     values = placeholder_values(matrix, build, workspace.layout, tree, _toolchain_if_named(workspace, build, manifest))
     env = {**os.environ, **placeholders.fill_map(settings.env, values)}
     place = location.find(matrix, build, manifest, values, env)
+    home = None
+    try:
+        home = environments.for_artifact(build, manifest) if place.status != "not-run" else None
+    except MachineError as error:
+        place = location.nowhere(str(error))
     attempt.record["venue"] = place.status
     if place.status == "not-run":
         attempt.record["cases"] = []
@@ -148,8 +160,12 @@ def _test(workspace: Workspace, build: Build, pytest_arguments: Sequence[str], a
     scratch.mkdir(parents=True)
     if settings.test.get("coverage"):
         coverage.reset(tree)
-    env = _environment(matrix, build, manifest, env, place, folder, scratch)
-    suites = Suites(matrix.root, folder, scratch, env, place.launcher, manifests.is_native(manifest))
+    if home:
+        values["python"] = str(home / "bin" / "python")
+        env["PATH"] = os.pathsep.join([str(home / "bin"), env.get("PATH", os.defpath)])
+    folders = _library_folders(matrix, build, manifest, place, home)
+    env = _environment(build, manifest, env, folders, place, folder, scratch)
+    suites = Suites(matrix.root, folder, scratch, env, values["python"], place.launcher, manifests.is_native(manifest))
     cases = suites.ctest(tree) if settings.test.get("ctest", True) else []
     if paths := placeholders.fill_all(settings.test.get("pytest", ()), values):
         named = any(_names_a_test(matrix.root, word, paths) for word in pytest_arguments)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -42,6 +41,7 @@ class Suites:
     artifact: Path
     scratch: Path
     env: Mapping[str, str]
+    python: str
     launcher: Sequence[str]
     native: bool
     """False for another machine's code. Its launcher can't start this machine's Python, CMake or shell."""
@@ -74,7 +74,7 @@ class Suites:
         return cases
 
     def ctest(self, tree: Path) -> list[Case]:
-        if not ctest_listing.prepare(self.artifact, self.root, tree, self.scratch, self._launched):
+        if not ctest_listing.prepare(self.artifact, self.root, self.python, tree, self.scratch, self._launched):
             return []
         command = [build_tools.cmake("ctest"), "--output-on-failure", "--output-junit", str(self.scratch / "ctest.xml")]
         env = dict(self.env)
@@ -90,7 +90,7 @@ class Suites:
         if preload:
             env["LD_PRELOAD"] = " ".join([*preload, env.get("LD_PRELOAD", "")]).strip()
             options.append("--capture=sys")  # a sanitizer ends the process, and a captured report would go with it
-        command = self._launched([sys.executable, "-m", "pytest", *options, *arguments])
+        command = self._launched([self.python, "-m", "pytest", *options, *arguments])
         return self._reported("pytest", command, env, self.root)
 
     def command(self, words: Sequence[str]) -> Case:

@@ -16,12 +16,15 @@ from archmatrix.plan.builds import Build
 from archmatrix.runtime.libraries import FETCHED_MARKER
 from archmatrix.runtime.probe.findings import Machine
 from archmatrix.system import cache, console, files
-from archmatrix.toolchain import host, libraries, lockfile, parts, recipes, store, toolkit
+from archmatrix.toolchain import compiler_cache, host, libraries, lockfile, parts, recipes, store, toolkit
+from archmatrix.toolchain.compiler_cache import CompilerCache
 from archmatrix.toolchain.facts import Facts, content_hash, examine, rejection
 from archmatrix.toolchain.libraries import FoundLibrary
 from archmatrix.toolchain.parts import Package, Part
 from archmatrix.toolchain.recipes import Needs
 from archmatrix.toolchain.search import Candidate, Search
+from archmatrix.toolchain.torch import release
+from archmatrix.toolchain.torch.release import Release
 
 MODES = ("auto", "system", "managed")
 _BREAKS_CMAKE = '";\\\n'
@@ -234,6 +237,36 @@ class Chooser:
         return Toolchain(name, facts.compiler, version, facts.root, recipe, hosts, found, programs, watched)
 
 
+def torch_for(matrix: Matrix, build: Build) -> Release | None:
+    """Return the torch that a build compiles against, if any."""
+
+    def not_fetched(part: Part) -> list[Package]:
+        message = f"{build.id} needs {part.name}, which is not installed, and ARCHMATRIX_TOOLCHAIN is 'system'"
+        raise MachineError(message, f"Install that torch for {build.backend.name}, or unset the variable.")
+
+    if not matrix.uses_torch(build.backend) or mode() == "system":
+        return release.for_build(matrix, build, not_fetched)
+    lock = lockfile.read(matrix)
+    return release.for_build(matrix, build, lock.required if lock else store.solved, is_locked=bool(lock))
+
+
+def with_torch(matrix: Matrix, build: Build, needs: Needs) -> Needs:
+    """Return the needs, with those of the build's torch."""
+    torch = torch_for(matrix, build)
+    return torch.constrain(needs) if torch else needs
+
+
+def compiler_cache_for(matrix: Matrix, build: Build, *, may_fetch: bool) -> CompilerCache | None:
+    """Return the installed compiler cache, or else ours. Under a lock, only a locked one is fetched."""
+    configured = build.settings.compiler_cache
+    if (found := compiler_cache.installed(configured)) or mode() == "system":
+        return found
+    may_fetch &= compiler_cache.is_worth_fetching(matrix, build)
+    lock = lockfile.read(matrix) if may_fetch else None
+    packages = lock.packages(compiler_cache.PART) if lock else None
+    return compiler_cache.fetched(configured, packages, may_fetch=may_fetch and (not lock or bool(packages)))
+
+
 def for_build(matrix: Matrix, build: Build, named: str = "", *, may_fetch: bool = True) -> Toolchain:
     """Return the toolchain for a build: the one `named`, one that its CMake variables name, or the best there is."""
 
@@ -244,7 +277,8 @@ def for_build(matrix: Matrix, build: Build, named: str = "", *, may_fetch: bool 
     if host_compiler := variable(f"CMAKE_{backend.language}_HOST_COMPILER"):
         definition = merge(backend.definition, {"toolchain": {"host_compiler": host_compiler}})
         backend = Backend.parse(backend.name, definition, backend.lineage)
-    chooser = Chooser(matrix, Needs.of_build(matrix, build._replace(backend=backend)))
+    build = build._replace(backend=backend)
+    chooser = Chooser(matrix, with_torch(matrix, build, Needs.of_build(matrix, build)))
     if compiler := named or variable(f"CMAKE_{backend.language}_COMPILER"):
         return chooser.exactly(compiler)
     return chooser.choose(may_fetch=may_fetch)

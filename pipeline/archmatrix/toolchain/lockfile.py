@@ -11,11 +11,12 @@ from typing import NamedTuple
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
 from archmatrix.model.spec import Recipe
-from archmatrix.plan.builds import all_builds
+from archmatrix.plan.builds import Build, all_builds, for_floor
 from archmatrix.system import files
-from archmatrix.toolchain import store
+from archmatrix.toolchain import compiler_cache, store
 from archmatrix.toolchain.parts import Package, Part
 from archmatrix.toolchain.recipes import Needs
+from archmatrix.toolchain.torch import release
 
 FORMAT = 1
 
@@ -38,11 +39,16 @@ class Lock(NamedTuple):
     def packages(self, part: Part) -> list[Package] | None:
         """Return the part's packages on this kind of machine, or None where the lock lacks it."""
         for entry in self.entries:
-            pinned = [package[:3] for package in entry.packages if package.source != "conda"]
+            pinned = [package[:3] for package in entry.packages if package.is_pinned]
             same_part = entry.key == part.key and pinned == [package[:3] for package in part.pinned_packages()]
             if same_part and entry.host == os.uname().machine:
                 return entry.packages
         return None
+
+    def required(self, part: Part) -> list[Package]:
+        """Return the part's packages, or raise where the lock lacks it."""
+        self.require([part])
+        return self.packages(part) or []
 
     def lacking(self, parts: Iterable[Part]) -> list[Part]:
         return [part for part in parts if self.packages(part) is None]
@@ -88,7 +94,7 @@ def needed_parts(matrix: Matrix, lock: Lock | None) -> list[Part]:
     chosen: list[tuple[Needs, Recipe | None]] = []
     for build in all_builds(matrix):
         if not build.settings.variables.get(f"CMAKE_{build.backend.language}_COMPILER"):
-            needs = Needs.of_build(matrix, build)
+            needs = _with_torch(matrix, build, Needs.of_build(matrix, build), lock)
             chosen.append((needs, recipe_for(needs, lock)))
     parts = [
         part
@@ -97,10 +103,20 @@ def needed_parts(matrix: Matrix, lock: Lock | None) -> list[Part]:
         for part in (*needs.parts_to_build(recipe), *needs.parts_to_run(recipe))
     ]
     for backend in matrix.backends.values():
-        needs = Needs.of_floor(backend)
-        if matrix.targets[backend.name] and backend.floors.get("toolkit") and (oldest := needs.oldest_recipe()):
-            parts += needs.parts_to_build(oldest)
+        if (targets := matrix.targets[backend.name]) and backend.floors.get("toolkit"):
+            needs = _with_torch(matrix, for_floor(matrix, backend, targets[0]), Needs.of_floor(backend), lock)
+            parts += needs.parts_to_build(oldest) if (oldest := needs.oldest_recipe()) else []
+    return list({part.key: part for part in (*_wheels(matrix), *parts)}.values())
+
+
+def _wheels(matrix: Matrix) -> list[Part]:
+    parts = filter(None, (release.part_to_lock(matrix, build) for build in all_builds(matrix)))
     return list({part.key: part for part in parts}.values())
+
+
+def _with_torch(matrix: Matrix, build: Build, needs: Needs, lock: Lock | None) -> Needs:
+    torch = release.for_build(matrix, build, lock.required if lock else store.solved, is_locked=bool(lock))
+    return torch.constrain(needs) if torch else needs
 
 
 def recipe_for(needs: Needs, lock: Lock | None) -> Recipe | None:
@@ -113,16 +129,27 @@ def recipe_for(needs: Needs, lock: Lock | None) -> Recipe | None:
 
 def update(matrix: Matrix, old: Lock | None, *, upgrade: bool) -> Lock:
     """Return a lock that fits the matrix. Unless `upgrade` is set, what is locked or fetched stays as it is."""
-    host, kept = os.uname().machine, None if upgrade else old
-    parts = needed_parts(matrix, kept)
+    shown, kept = files.shown(matrix.lock_file), None if upgrade else old
+    # Each torch settles which toolkit its builds need, so those come first.
+    wheels = _entries(_wheels(matrix), kept, upgrade=upgrade)
+    so_far = Lock(shown, [*wheels, *(kept.entries if kept else [])])
+    parts = [*needed_parts(matrix, so_far), *([compiler_cache.PART] if _shares_compiles(matrix) else [])]
+    entries = _entries(parts, so_far, upgrade=upgrade)
+    entries += [entry for entry in (old.entries if old else []) if entry.host != os.uname().machine]
+    return Lock(shown, sorted(entries))
+
+
+def _shares_compiles(matrix: Matrix) -> bool:
+    return any(compiler_cache.is_worth_fetching(matrix, build) for build in all_builds(matrix))
+
+
+def _entries(parts: list[Part], kept: Lock | None, *, upgrade: bool) -> list[Entry]:
     known = {part.key: kept.packages(part) if kept else None for part in parts}
     if not upgrade:
         known |= {part.key: store.remembered(part) for part in parts if known[part.key] is None and store.find(part)}
     unsolved = [part for part in parts if known[part.key] is None]
     known |= {part.key: packages for part, packages in zip(unsolved, store.solve(unsolved), strict=True)}
-    entries = [Entry(part.name, host, part.key, known[part.key] or []) for part in parts]
-    entries += [entry for entry in (old.entries if old else []) if entry.host != host]
-    return Lock(files.shown(matrix.lock_file), sorted(entries))
+    return [Entry(part.name, os.uname().machine, part.key, known[part.key] or []) for part in parts]
 
 
 def render(lock: Lock) -> str:

@@ -19,12 +19,19 @@ class Package(NamedTuple):
     """One file to download. It holds no address, so that it means the same behind any mirror."""
 
     source: str
-    """conda, pypi or debian."""
+    """conda, debian, pypi for a wheel that a recipe pins, or index for one that was solved."""
     file: str
-    """Its path within the channel or the mirror; for a wheel, `name==version`."""
+    """Its path within the channel or the mirror; for a wheel, `name==version` or its file's name."""
     sha256: str
     bytes: int = 0
     license: str = ""
+    toolkit: str = ""
+    """For torch, the CUDA that it was built with, so that a lock settles the toolchain with no download."""
+
+    @property
+    def is_pinned(self) -> bool:
+        """Return whether a recipe gives it by hash."""
+        return self.source in ("pypi", "debian")
 
 
 class Part(NamedTuple):
@@ -40,6 +47,11 @@ class Part(NamedTuple):
     links: Mapping[str, str] = EMPTY
     stubs: Words = ()
     symbols: str = ""
+    wheel: str = ""
+    """A requirement to solve on the Python package index, for the CPU family `machine`."""
+    machine: str = ""
+    take: str = ""
+    """What to keep of that wheel: `torch` for what compiling against it needs, or by default all."""
 
     def pinned_packages(self) -> list[Package]:
         """Return the wheels and Debian packages, which a recipe gives by hash and which need no solving."""
@@ -53,7 +65,8 @@ class Part(NamedTuple):
     def key(self) -> str:
         """Return a hash of which packages are asked for. What is done with them afterwards is not part of it."""
         pinned = [package.sha256 for package in self.pinned_packages()]
-        return files.digest(self.channel, self.conda, self.beside, pinned)[:16]
+        wheel = [self.wheel, self.machine] if self.wheel else []
+        return files.digest(self.channel, self.conda, self.beside, pinned, *wheel)[:16]
 
 
 def label(spec: ToolchainSpec, recipe: Recipe) -> str:

@@ -23,7 +23,7 @@ class Needs(NamedTuple):
     versions: Mapping[str, str]
     """Ranges that its version must be in, each under the matrix key that sets it."""
     kernel_floors: Sequence[str] = ()
-    """Ranges that it had better be in, as kernels are left out otherwise."""
+    """Ranges that it had better be in, as kernels are left out otherwise, or as torch was built with it."""
 
     @classmethod
     def of_build(cls, matrix: Matrix, build: Build) -> Needs:

@@ -83,9 +83,18 @@ def fetch(part: Part, packages: Sequence[Package] | None = None, must_have: str 
         return complete() or _download(part, packages, must_have)
 
 
+def solved(part: Part) -> list[Package]:
+    """Return the packages that `fetch` would take for a part, solving it only the first time."""
+    with locked(_path(part.name, "solve.lock")):
+        if (packages := remembered(part)) is None:
+            (packages,) = solve([part])
+            files.save_state(_solution_file(part), {"packages": packages})
+    return packages
+
+
 def solve(parts: Sequence[Part]) -> list[list[Package]]:
     """Return the exact packages of each part, as the channel has them now."""
-    if not any(part.conda for part in parts):
+    if not any(part.conda or part.wheel for part in parts):
         return [part.pinned_packages() for part in parts]
     solved: list[list[Package]] = []
     with tempfile.TemporaryDirectory() as scratch:
@@ -153,6 +162,8 @@ def _run(
         detail = re.sub(r"://[^/\s@]+@", "://", "\n  ".join(said[-12:]) or result.describe())
         mirror = "ARCHMATRIX_DEBIAN_MIRROR" if ".deb " in detail else "ARCHMATRIX_CONDA_CHANNEL"
         remedy = f"Check the network and run again, or install a toolchain. {mirror} names a mirror."
+        if any(part.wheel for part in parts):
+            remedy = "Check the version and the network, or install that package. UV_DEFAULT_INDEX names a mirror."
         raise MachineError(f"fetching {', '.join(part.name for part in parts)} failed:\n  {detail}", remedy)
 
 

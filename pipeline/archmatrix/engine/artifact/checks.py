@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from archmatrix.audit import judge, read
 from archmatrix.audit.code import Function
-from archmatrix.engine.artifact import cpu_level, device_code, linking
+from archmatrix.engine.artifact import cpu_level, device_code, linking, torch_link
 from archmatrix.engine.artifact.attribution import Attribution, Share
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.result import AuditResult, fail
@@ -36,6 +36,8 @@ def audit_build(job: Job, kernels: list[Unit], compiled: Compiled, contents: Con
     result.code_forms = device_code.forms_of(job, (binary for name in embedding for binary in by_file[name]))
     cpu_level.check(job, compiled, contents, result)
     linking.check(job, compiled, contents, result)
+    if job.torch:
+        torch_link.check(job, job.torch, compiled, contents, result)
     _check_kernels(job, kernels, Attribution(commands, objects, shipped), result)
     if not result.enforced:
         result.unverified = ["the matrix says `audit: none`"]

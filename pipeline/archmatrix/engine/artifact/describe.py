@@ -69,6 +69,12 @@ def describe(job: Job, selection: Selection, compiled: Compiled, contents: Conte
         manifest["machine"] = job.backend.host_machine(build.targets)
     if audit.host_level:
         manifest["host_level"] = audit.host_level
+    if audit.torch:
+        manifest["torch"] = audit.torch
+    if audit.module:
+        manifest["module"] = audit.module
+    if audit.python_abi:
+        manifest["python_abi"] = audit.python_abi
     return manifest
 
 

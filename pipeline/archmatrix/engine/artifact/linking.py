@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from archmatrix.audit import elf, symbols
 from archmatrix.engine import advice
+from archmatrix.engine.artifact import torch_link
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.result import AuditResult, some
 from archmatrix.engine.compiled import Compiled
@@ -40,10 +41,16 @@ def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult)
             each
             for each in missing
             if not any(fnmatchcase(text, pattern) for text in (each, spelt[each]) for pattern in patterns)
+            if not (job.torch and torch_link.may_be_exported(job.torch, spelt[each]))
         ]
         if not missing:
             continue
-        if doubt := "it is a plug-in" if name in modules else libraries.why_it_may_load(name, missing):
+        # What opens a torch extension is Python, which supplies nothing but its own symbols.
+        if job.torch and contents.role(name) == "library":
+            doubt = libraries.user_that_supplies(name, missing)
+        else:
+            doubt = "it is a plug-in" if name in modules else libraries.why_it_may_load(name, missing)
+        if doubt:
             result.warnings.append(
                 f"{name} leaves {some(spelt[each] for each in missing)} undefined; {doubt}. "
                 "If the loading program supplies them, list them under 'allow_undefined'"
@@ -51,7 +58,9 @@ def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult)
         else:
             faults += [f"{name}: undefined symbol {spelt[each]}" for each in missing]
             lacking += [spelt[each] for each in missing]
-    result.fail(faults, "\n  ".join(advice.for_undefined(job.backend, lacking)))
+    others = [symbol for symbol in lacking if not (job.torch and torch_link.is_torchs(symbol))]
+    fixes = [*(torch_link.advice(job.torch, lacking) if job.torch else ()), *advice.for_undefined(job.backend, others)]
+    result.fail(faults, "\n  ".join(fixes))
 
 
 class _Closure(NamedTuple):
@@ -108,14 +117,18 @@ class _Libraries:
             return f"{some(not_found)} may have them, and was not found"
         if (role := self._contents.role(name)) == "test":
             return "only tests use it"
-        users = list(self._users_of(name))
-        if role == "dependency" and not users:
+        if role == "dependency" and not any(self._users_of(name)):
             return "nothing in the artifact needs it"
-        if user := next((user for user in users if not self.not_supplied(user, missing)), None):
-            return f"it can only be opened through {user}"
+        if reason := self.user_that_supplies(name, missing):
+            return reason
         programs = (entry["path"] for entry in self._contents.files if entry["role"] == "executable")
         host = next((each for each in programs if not _not_defined([str(self._contents.folder / each)], missing)), None)
         return host and f"it can only be opened by {host}"
+
+    def user_that_supplies(self, name: str, missing: list[str]) -> str | None:
+        """Say which library of the artifact needs this one and brings the symbols, if any does."""
+        user = next((user for user in self._users_of(name) if not self.not_supplied(user, missing)), None)
+        return user and f"it can only be opened through {user}"
 
     def _users_of(self, name: str) -> Iterator[str]:
         path = os.path.realpath(self._contents.folder / name)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from archmatrix.model.errors import BuildError
-from archmatrix.runtime.manifest import FunctionEntry, InexactEntry
+from archmatrix.runtime.manifest import FunctionEntry, InexactEntry, ModuleEntry, TorchEntry
 
 _MOST_FAULTS = 20
 _MOST_NAMES = 3
@@ -25,6 +25,9 @@ class AuditResult:
     code_forms: list[list[str]] = field(default_factory=list)
     inexact_code: list[InexactEntry] = field(default_factory=list)
     host_level: str | None = None
+    torch: TorchEntry | None = None
+    module: ModuleEntry | None = None
+    python_abi: str | None = None
 
     def fail(self, faults: Iterable[str], remedy: str) -> None:
         """Raise if there are faults and the audit is enforced."""

@@ -43,6 +43,7 @@ def of_settings(matrix: Matrix, build: Build) -> str:
         units,
         project_files.dependencies(matrix, backend),
         sources.has_own_project(matrix, backend),
+        *([build.torch, pick(matrix.section("torch"), ("stable_abi", "module"))] if matrix.uses_torch(backend) else []),
     )
 
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from archmatrix.system import files, process
-from archmatrix.toolchain.fetch import conda, debian, stubs, wheels
+from archmatrix.toolchain.fetch import conda, debian, index, stubs, torch_files, wheels
 from archmatrix.toolchain.parts import Package, Part
 
 
@@ -23,6 +23,9 @@ def install(part: Part, packages: list[Package], root: Path, scratch: Path) -> N
     conda.install(part, from_conda, root, scratch, lambda done: _report("progress", bytes=done))
     for wheel in part.pypi:
         wheels.install(wheel, root, scratch)
+    for package in (package for package in packages if package.source == "index"):
+        downloaded = index.download(part, package, scratch, lambda done: _report("progress", bytes=done))
+        torch_files.take(downloaded, root, scratch)
     if part.debian:
         debian.install(part.debian, root)
     for name in part.stubs:
@@ -41,7 +44,8 @@ def main(action: str, request_file: Path) -> None:
     parts = [Part(**fields) for fields in request["parts"]]
     if action == "solve":
         for part, solved in zip(parts, conda.solve(parts, scratch), strict=True):
-            _report("solved", packages=[*solved, *part.pinned_packages()])
+            from_index = index.solve(part, scratch) if part.wheel else []
+            _report("solved", packages=[*solved, *from_index, *part.pinned_packages()])
     else:
         install(parts[0], [Package(*fields) for fields in request["packages"]], Path(request["folder"]), scratch)
 

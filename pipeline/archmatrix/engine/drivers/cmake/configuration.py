@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
@@ -16,8 +15,8 @@ from archmatrix.engine.job import Job
 from archmatrix.matrix.objects import Settings
 from archmatrix.model import placeholders
 from archmatrix.model.data import EMPTY
-from archmatrix.model.errors import MachineError
 from archmatrix.toolchain import build_tools
+from archmatrix.toolchain.torch import cmake_package
 
 MODULES = Path(__file__).resolve().with_name("modules")
 STEPS = "archmatrix/steps"
@@ -114,6 +113,8 @@ def _variables(job: Job, project: Project, preset: presets.Preset) -> dict[str, 
     for name, text in job.backend.toolchain.variables.items():
         if _applies(project, text):
             variables[name] = placeholders.fill(text, job.values)
+    if job.torch:
+        variables |= cmake_package.variables(job.torch, language, toolchain.version)
     if project.settings.build_type:
         variables["CMAKE_BUILD_TYPE"] = project.settings.build_type
     for key, text in project.settings.variables.items():
@@ -159,10 +160,11 @@ def hip_compiler(job: Job) -> HipCompiler:
     return job.toolchain.compiler, job.toolchain.host.cxx, [f"--offload-arch={target}" for target in job.build.targets]
 
 
-def for_launcher(job: Job, project: Project, config: Configuration, compilers: str) -> dict[str, object]:
+def for_launcher(job: Job, project: Project, config: Configuration, compilers: str, threads: int) -> dict[str, object]:
     """Return the launcher's settings.
 
     `compilers` is a hash of their contents: the compiler caches would go by dates, and would miss a wrapper's compiler.
+    `threads` is how many of its targets one compile may work on at once.
     """
     dialects = {"C": "gnu", "CXX": "gnu", job.backend.language: job.backend.toolchain.dialect}
     return {
@@ -175,13 +177,15 @@ def for_launcher(job: Job, project: Project, config: Configuration, compilers: s
         "steps": str(project.tree / STEPS),
         "base": str(job.checkout),
         "tree": os.path.relpath(project.tree, job.matrix.root),
-        "cache": _compiler_cache(job.settings),
+        "cache": [job.compiler_cache.program] if job.compiler_cache else [],
         "cache_env": {
             "CCACHE_BASEDIR": str(job.checkout),
             "CCACHE_COMPILERCHECK": f"string:{compilers}",
             "SCCACHE_BASEDIRS": str(job.checkout),
             "SCCACHE_C_CUSTOM_CACHE_BUSTER": compilers,
+            **(job.compiler_cache.env if job.compiler_cache else {}),
         },
+        "threads": threads,
         "slots": job.slots_folder,
         "jobs": job.budget.jobs,
         "weight": job.weight(),
@@ -196,12 +200,3 @@ def _not_for_link(config: Configuration) -> list[str]:
     """
     words = {word.removeprefix("-Xcompiler=") for words in config.flags.values() for word in words}
     return [flag for flag in _FLUSHING_SUBNORMALS if flag in words and flag not in config.link_flags]
-
-
-def _compiler_cache(settings: Settings) -> list[str]:
-    choice = os.environ.get("ARCHMATRIX_COMPILER_CACHE") or settings.compiler_cache
-    names = {"auto": ["ccache", "sccache"], "none": []}.get(choice, [choice])
-    found = list(filter(None, map(shutil.which, names)))[:1]
-    if not found and choice not in ("auto", "none"):
-        raise MachineError(f"the compiler cache {choice} is not installed", "Install it, or choose 'auto' or 'none'.")
-    return found

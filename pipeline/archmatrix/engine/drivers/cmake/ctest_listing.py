@@ -134,11 +134,17 @@ def _property(value: object) -> str:
     return bracket(";".join(str(item).replace(";", "\\;") for item in value) if isinstance(value, list) else str(value))
 
 
-def prepare(artifact: Path, root: Path, tree: Path, scratch: Path, launched: Callable[[list[str]], list[str]]) -> bool:
+def prepare(
+    artifact: Path, root: Path, python: str, tree: Path, scratch: Path, launched: Callable[[list[str]], list[str]]
+) -> bool:
     """Write a test file for ctest into `scratch`. Returns False where the artifact has no tests."""
     if not (artifact / LISTING).exists():
         return False
-    places = _places(root) | {"<artifact>": str(artifact), "<tree>": str(tree if tree.is_dir() else scratch)}
+    places = _places(root) | {
+        "<python>": python,
+        "<artifact>": str(artifact),
+        "<tree>": str(tree if tree.is_dir() else scratch),
+    }
     lines = []
     for test in json.loads((artifact / LISTING).read_bytes()):
         name, command = bracket(test["name"]), launched(_with_secrets(_rewritten(test["command"], places)))

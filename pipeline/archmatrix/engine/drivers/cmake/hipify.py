@@ -1,4 +1,6 @@
-"""Translates the kernels' CUDA sources, and the project's headers that they include, with AMD's hipify-perl.
+"""Translates the kernels' CUDA sources, and the project's headers that they include, to HIP.
+
+The translator is AMD's hipify-perl, or in a build against torch that of torch.
 
 The copies mirror the originals' folders, so relative includes go on working. Each starts with a `#line` that names
 its original, which is then what errors and debuggers show.
@@ -17,6 +19,7 @@ from archmatrix.engine.job import Job
 from archmatrix.engine.layout import Layout
 from archmatrix.model.errors import MachineError
 from archmatrix.system import files, signatures, threads
+from archmatrix.toolchain.torch import translate as torch_translate
 
 FOLDER = "archmatrix/hipified"
 """Within the build tree."""
@@ -43,7 +46,7 @@ def copy_of(job: Job, original: str) -> str:
 def translate(job: Job, sources: Iterable[tuple[Sequence[str], Sequence[str]]]) -> Translation:
     """Translate each group of sources, given with its include folders, and all that they include from the project."""
     originals: dict[str, str] = {}
-    inputs = signatures.take(job.toolchain.libraries["hipify"].programs)
+    inputs = signatures.take(_translator(job))
     for paths, include_dirs in sources:
         pending = list(paths)
         for path in pending:  # grows as includes are found
@@ -76,10 +79,27 @@ def _find(name: str, folders: Iterable[str], inputs: dict[str, str]) -> str | No
 
 def _run_translator(job: Job, path: str, text: str) -> str:
     """Return the translation of a text. It takes half a second, so it is kept for all targets and later builds."""
-    (translator,) = job.toolchain.libraries["hipify"].programs
-    kept = Layout(job.layout.root).private("hipified", files.digest(signatures.content(translator), text)[:32])
-    if saved := files.load_state(kept):
-        return str(saved["text"])
+    key = files.digest([signatures.content(each) for each in _translator(job)], os.path.basename(path), text)
+    kept = Layout(job.layout.root).private("hipified", key[:32])
+    if not (saved := files.load_state(kept)):
+        if job.torch:
+            with job.slots():
+                saved = {"text": torch_translate.source(job.torch.translator, os.path.basename(path), _START + text)}
+        else:
+            saved = {"text": _run_hipify_perl(job, path, text)}
+        files.save_state(kept, saved)
+    return str(saved["text"])
+
+
+def _translator(job: Job) -> list[str]:
+    """Return the files that the translator consists of."""
+    if job.torch:
+        return sorted(map(str, job.torch.translator.glob("*.py")))
+    return job.toolchain.libraries["hipify"].programs
+
+
+def _run_hipify_perl(job: Job, path: str, text: str) -> str:
+    (translator,) = _translator(job)
     if not (perl := shutil.which("perl")):
         raise MachineError("`hipify: true` needs Perl, which AMD's translator is written in", "Install perl.")
     scratch = job.layout.private("hipifying", job.build.id) / files.digest(path)[:16]
@@ -95,5 +115,4 @@ def _run_translator(job: Job, path: str, text: str) -> str:
     # A header that HIP has no use for, such as device_launch_parameters.h, comes out with an empty name.
     result = re.sub(r'#[ \t]*include[ \t]*(<>|"")', "", output.read_text(encoding="utf-8", errors="surrogateescape"))
     files.remove(scratch)
-    files.save_state(kept, {"text": result})
     return result

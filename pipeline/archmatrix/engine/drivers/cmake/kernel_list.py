@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import sysconfig
 from collections.abc import Iterable
 
 from archmatrix.engine.drivers.cmake import hipify, vendor_libraries
@@ -28,6 +29,8 @@ def _system_include_dirs(job: Job) -> list[str]:
             folders.append(found.include_dir)
             if job.backend.hipify and found.link:  # the translator writes <hipblas.h> for <hipblas/hipblas.h>
                 folders.append(os.path.dirname(found.header))
+    if job.torch:  # torch/extension.h includes Python.h
+        folders += [sysconfig.get_path("include"), sysconfig.get_path("platinclude")]
     return list(dict.fromkeys(folders))
 
 
@@ -36,7 +39,17 @@ def _links(job: Job, unit: Unit) -> list[str]:
     source, named = job.matrix.source(job.backend), placeholders.fill_all(unit.link, job.values)
     own = [link for link in named if link not in job.toolchain.libraries]
     paths = [str(source / link) if "/" in link and link[0] != "-" else link for link in own]
-    return paths + vendor_libraries.kernel_links(job)
+    torch = ["torch"] if job.torch else []
+    if job.torch and "torch_python" in job.torch.libraries:
+        torch.append("-Wl,--push-state,--as-needed,-ltorch_python,--pop-state")
+    return paths + torch + vendor_libraries.kernel_links(job)
+
+
+def _extension_macros(job: Job, given: list[str]) -> list[str]:
+    """Return the macros that torch's own builder defines, less those that the unit's or the matrix's flags do."""
+    wanted = {"TORCH_EXTENSION_NAME": job.matrix.extension_name, "TORCH_API_INCLUDE_EXTENSION_H": "1"}
+    said = " ".join([*given, *job.settings.flags, *job.settings.host_flags])
+    return [f"{name}={value}" for name, value in wanted.items() if job.torch and name not in said]
 
 
 def language_of(job: Job, path: str) -> str:
@@ -54,7 +67,7 @@ def _options(job: Job, unit: Unit) -> list[str]:
     macros, own, host = (
         placeholders.fill_all(words, job.values) for words in (unit.macros, unit.flags, unit.host_flags)
     )
-    defines = [f"-D{macro}" for macro in macros]
+    defines = [f"-D{macro}" for macro in (*macros, *_extension_macros(job, [*macros, *own, *host]))]
     by_language = {"C": defines + host, "CXX": defines + host}
     if language == "CXX":
         by_language["C"] += [flag for flag in own if "++" not in flag]
@@ -76,6 +89,7 @@ def render(job: Job, units: list[Unit]) -> str:
 
     backend = job.backend
     text = assign("PROJECT", [job.matrix.name]) + assign("LANGUAGE", [backend.language])
+    text += assign("MODULE", filter(None, [job.torch and job.matrix.section("torch").get("module")]))
     text += assign("SYSTEM_INCLUDE_DIRS", _system_include_dirs(job))
     for name, kind in (("KERNELS", "kernel"), ("SUPPORT", "support"), ("PROGRAMS", "program")):
         text += assign(name, (cmake_name(unit) for unit in units if unit.kind == kind))

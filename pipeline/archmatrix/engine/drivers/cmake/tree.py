@@ -229,8 +229,15 @@ class Tree:
             files.write(path, text)
 
     def _write_launcher_config(self) -> None:
-        config = configuration.for_launcher(self.job, self.project, self.config, self._compilers)
+        config = configuration.for_launcher(self.job, self.project, self.config, self._compilers, self._threads())
         (self.path / _PRIVATE / "launcher").write_bytes(marshal.dumps(config))
+
+    def _threads(self) -> int:
+        """Return how many targets of a fat binary a compile may take at once: several where cores would stand idle."""
+        job = self.job
+        compiles = sum(command.source.endswith(job.backend.suffixes) for command in self.commands)
+        alone = not job.options.several_builds
+        return min(len(job.build.targets), job.budget.jobs // job.weight() // compiles) if compiles and alone else 1
 
     # Compiling
 

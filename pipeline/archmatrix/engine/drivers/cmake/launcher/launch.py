@@ -7,7 +7,7 @@ import os
 import sys
 
 from archmatrix.engine.drivers.cmake.launcher import flags, lookups, output, steps
-from archmatrix.system.slots import Slots
+from archmatrix.system.slots import Slots, wait_for_twin
 
 TYPE_CHECKING = False  # importing `typing` would double the start-up of every compile
 if TYPE_CHECKING:
@@ -82,6 +82,10 @@ def _compile(
     command = flags.relative(command, config["base"])
     command += _additions(dialect, command, config["tree"], chain)
     env = config["cache_env"] | _CACHE_MODE.get(dialect, {})
+    if dialect == "nvcc" and config["threads"] > 1:  # not on the line, which is part of the cache's key
+        env["NVCC_PREPEND_FLAGS"] = f"--threads={config['threads']} {os.environ.get('NVCC_PREPEND_FLAGS', '')}"
+    if chain:
+        wait_for_twin(config["slots"], command)
     with Slots(config["slots"], config["jobs"], weight):
         (found, absent), key = lookups.of_compile(command, _after(command, "-c"), config["base"], for_cache=bool(chain))
         if chain:  # ccache compares only the headers that it found last time

@@ -6,6 +6,10 @@
 
 include("${CMAKE_BINARY_DIR}/archmatrix/kernels.cmake")
 
+if(ARCHMATRIX_TORCH_ROOT)
+  find_package(Torch REQUIRED)
+endif()
+
 function(_archmatrix_compile target unit)
   set(prefix "ARCHMATRIX_${unit}")
   if(${prefix}_DEVICE_SOURCES)
@@ -14,6 +18,9 @@ function(_archmatrix_compile target unit)
   target_include_directories(${target} PRIVATE ${${prefix}_INCLUDE_DIRS})
   target_include_directories(${target} SYSTEM PRIVATE ${ARCHMATRIX_SYSTEM_INCLUDE_DIRS} ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
   target_compile_options(${target} PRIVATE "${${prefix}_OPTIONS}")
+  if(ARCHMATRIX_TORCH_ROOT)
+    set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES archmatrix::torch_headers)
+  endif()
   if(${prefix}_ARCHITECTURES)
     set_property(TARGET ${target} PROPERTY ${ARCHMATRIX_LANGUAGE}_ARCHITECTURES ${${prefix}_ARCHITECTURES})
   endif()

@@ -14,6 +14,9 @@ endforeach()
 
 add_library(archmatrix_library SHARED)
 set_target_properties(archmatrix_library PROPERTIES OUTPUT_NAME "${ARCHMATRIX_PROJECT}")
+if(ARCHMATRIX_MODULE)
+  set_target_properties(archmatrix_library PROPERTIES OUTPUT_NAME "${ARCHMATRIX_MODULE}" PREFIX "")
+endif()
 archmatrix_add_kernels(archmatrix_library)
 
 foreach(program IN LISTS ARCHMATRIX_PROGRAMS)

@@ -1,0 +1,3 @@
+import archmatrix
+
+archmatrix.register()

@@ -1,0 +1,62 @@
+"""Finds the compiler cache, or fetches ccache, through which a compile that several builds share runs once."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from typing import NamedTuple
+
+from archmatrix.matrix.objects import Matrix
+from archmatrix.model.errors import MachineError
+from archmatrix.plan.builds import Build
+from archmatrix.system import cache, console
+from archmatrix.toolchain import store
+from archmatrix.toolchain.parts import Package, Part
+
+PART = Part("ccache", "so that a compile which builds share runs once", conda=("ccache==4.14",))
+_PROGRAM = "bin/ccache"
+
+
+class CompilerCache(NamedTuple):
+    program: str
+    env: dict[str, str]
+
+
+def _choice(configured: str) -> str:
+    return os.environ.get("ARCHMATRIX_COMPILER_CACHE") or configured
+
+
+def is_worth_fetching(matrix: Matrix, build: Build) -> bool:
+    """Return whether the build may share a compile with another, or has compiles as slow as torch's.
+
+    Those of a CPU build all name its level.
+    """
+    backend = build.backend
+    shared = backend.has_fat_binaries and len(matrix.targets[backend.name]) > 1
+    return build.settings.compiler_cache == "auto" and (shared or matrix.uses_torch(backend))
+
+
+def installed(configured: str) -> CompilerCache | None:
+    """Return the cache that the settings name, or under `auto` the first that is installed."""
+    choice = _choice(configured)
+    names = {"auto": ["ccache", "sccache"], "none": []}.get(choice, [choice])
+    program = next(filter(None, map(shutil.which, names)), None)
+    if not program and choice not in ("auto", "none"):
+        raise MachineError(f"the compiler cache {choice} is not installed", "Install it, or choose 'auto' or 'none'.")
+    return CompilerCache(program, {}) if program else None
+
+
+def fetched(configured: str, packages: list[Package] | None, *, may_fetch: bool) -> CompilerCache | None:
+    """Return our own ccache, under `auto`. One that can't be fetched only costs time, and is tried once a day."""
+    if _choice(configured) != "auto":
+        return None
+    folder, today = store.find(PART, packages), time.strftime("%F")
+    if not folder and may_fetch and not cache.recall("failed-fetches", (PART.name, today)):
+        try:
+            folder = store.fetch(PART, packages, _PROGRAM)
+        except MachineError as error:
+            cache.remember("failed-fetches", (PART.name, today), {"failed": True})
+            console.notice(f"note: building without a compiler cache, as {str(error).splitlines()[0].rstrip(':')}")
+    own_folder = {} if "CCACHE_DIR" in os.environ else {"CCACHE_DIR": str(cache.root() / "ccache")}
+    return CompilerCache(str(folder / _PROGRAM), own_folder) if folder else None

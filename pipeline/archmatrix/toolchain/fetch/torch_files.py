@@ -1,0 +1,23 @@
+"""Takes from a torch wheel what compiling needs: its headers, its translator, and the lists of what it exports."""
+
+from __future__ import annotations
+
+import re
+import zipfile
+from pathlib import Path
+
+from archmatrix.system import files
+from archmatrix.toolchain import exports
+
+_KEPT = re.compile(r"torch/(include/|utils/hipify/|utils/cpp_extension\.py|version\.py|share/cmake/Torch/)")
+_LINKED = re.compile(r"torch/lib/lib(c10|c10_cuda|torch|torch_cpu|torch_cuda|torch_python)\.so")
+
+
+def take(wheel: Path, root: Path, scratch: Path) -> None:
+    """Fill root/torch. Each library is replaced by a list of its symbols, under its own name and `.json`."""
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(root, [name for name in archive.namelist() if _KEPT.match(name)])
+        for name in filter(_LINKED.fullmatch, archive.namelist()):
+            library = Path(archive.extract(name, scratch))
+            files.write(root / f"{name}.json", files.to_json(list(exports.read(library))))
+            library.unlink()
