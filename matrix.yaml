@@ -9,6 +9,8 @@ project:
 test:
   pytest: [native/tests]
 
+wheel: {package: example_kernels, source: native/python}
+
 extras:
   test: [numpy, pytest]
 

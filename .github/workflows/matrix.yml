@@ -23,6 +23,7 @@ jobs:
       build: ${{ steps.plan.outputs.build }}
       floor: ${{ steps.plan.outputs.floor }}
       test: ${{ steps.plan.outputs.test }}
+      wheel: ${{ steps.plan.outputs.wheel }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -215,6 +216,43 @@ jobs:
         with:
           name: records-${{ matrix.key }}
           path: build/_ci/records-${{ matrix.key }}.tar
+          overwrite: true
+  wheel:
+    needs:
+      - plan
+      - build
+    if: needs.plan.outputs.wheel != ''
+    runs-on:
+      - ubuntu-24.04
+    env:
+      ARCHMATRIX_NO_BUILD: '1'
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+          submodules: recursive
+      - uses: actions/setup-python@v6
+        with:
+          python-version: '3.12'
+      - name: Install archmatrix
+        run: |-
+          python3 -m venv "$RUNNER_TEMP/venv"
+          export PATH="$RUNNER_TEMP/venv/bin:$PATH"
+          python3 -m pip install --quiet '.[example]'
+          echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: artifacts-*
+          path: build/_ci
+          merge-multiple: true
+      - name: Pack and test the wheel
+        run: |-
+          for file in build/_ci/artifacts-*.tar; do if [ -e "$file" ]; then tar -xf "$file" -C .; fi; done
+          nox -s test-wheel
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheels
+          path: dist
           overwrite: true
   report:
     needs:

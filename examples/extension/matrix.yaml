@@ -2,6 +2,7 @@
 version: 1
 project: {name: gated, source: csrc}
 torch: {versions: ["2.13", "2.14"], module: _C}
+wheel: {package: gated}
 test: {pytest: [tests]}
 backends:
   cuda: {targets: [sm_80, sm_90]}

@@ -67,7 +67,9 @@ def _run(matrix: Matrix, planned: Session, session: nox.Session, whole_run: list
     fixed: dict[str, object] = {"matrix": str(matrix.file), "loaded": matrix}
     words = list(session.posargs)
     # Nox hands the same arguments to every session of a run, so a bare `nox -- -k gemm` must get past these two.
-    lenient = planned.kind == "probe" or (planned.kind == "build" and any(each.kind == "test" for each in whole_run))
+    lenient = planned.kind == "probe" or (
+        planned.kind in ("build", "wheel") and any(each.kind.startswith("test") for each in whole_run)
+    )
     if planned.build:
         ids = {each.build and each.build.id for each in whole_run if each.kind in ("build", "test")}
         fixed["several_builds"] = len(ids) > 1

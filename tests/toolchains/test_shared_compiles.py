@@ -12,7 +12,7 @@ def test_a_shared_compile_runs_once_and_is_never_stale(project, tmp_path):
     project.write("src/value.h", "#define VALUE 1")
     log = tmp_path / "compiles"
     project.program(
-        "g++", f'case "$*" in *" -E "*) ;; *host.cpp*) echo >> {log}; sleep 1;; esac\nexec {shutil.which("g++")} "$@"'
+        "g++", f'case "$*" in *" -E "*) ;; *host.cpp) echo >> {log}; sleep 1;; esac\nexec {shutil.which("g++")} "$@"'
     )
     for folder in os.environ["PATH"].split(os.pathsep):  # all that is installed, but for the caches
         for name in os.listdir(folder) if os.path.isdir(folder) else ():

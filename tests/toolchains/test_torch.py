@@ -31,7 +31,7 @@ def example(tmp_path_factory):
     ignored = shutil.ignore_patterns("build", "artifacts", "dist")
     example = Project(shutil.copytree(REPO / "examples/extension", folder / "project", ignore=ignored))
     # Unoptimised, these compile in half the time.
-    example.edit("matrix.yaml", "test:", "cmake: {host_flags: [-O0]}\ntest:")
+    example.edit("matrix.yaml", "backends:", "cmake: {host_flags: [-O0]}\nbackends:")
     use_cache(example, "ccache", folder)
     return example
 

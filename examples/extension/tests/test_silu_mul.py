@@ -1,3 +1,4 @@
+import gated
 import pytest
 import torch
 
@@ -11,10 +12,10 @@ def device(artifact):
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("rows", [0, 1, 37])
-def test_it_agrees_with_torch(artifact, device, dtype, rows):
-    gate, value = artifact.module.halves(torch.randn(rows, 2 * 130, dtype=dtype, device=device))
-    expected = torch.nn.functional.silu(gate.double()) * value.double()
-    torch.testing.assert_close(torch.ops.gated.silu_mul(gate, value), expected.to(dtype))
+def test_it_agrees_with_torch(device, dtype, rows):
+    both = torch.randn(rows, 2 * 130, dtype=dtype, device=device)
+    expected = torch.nn.functional.silu(both[:, :130].double()) * both[:, 130:].double()
+    torch.testing.assert_close(gated.silu_and_mul(both), expected.to(dtype))
 
 
 def test_shapes_must_agree(device):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import archmatrix
 from example_kernels import calls, library
+from example_kernels._kernels import Error
 
 
 def _operand(array: NDArray[Any]) -> calls.Operand:
@@ -29,7 +29,7 @@ def _input(name: str, array: object) -> calls.Operand:
 
 def _call(name: str, arguments: list[object]) -> None:
     if status := library.function(name, library.CPU)(*arguments, None):
-        raise archmatrix.Error(f"{name} failed with status {status}")
+        raise Error(f"{name} failed with status {status}")
 
 
 def apply_token_bitmask_inplace(logits: NDArray[Any], bitmask: object, indices: Any) -> None:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import platform
 from ctypes import c_float, c_int64, c_void_p
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-import archmatrix
+from example_kernels._kernels import Artifact, load
 
 # Without the stream, which all take last.
 _PARAMETERS: dict[str, list[Any]] = {
@@ -23,12 +21,11 @@ CPU = "x86-64-v4" if platform.machine() == "x86_64" else platform.machine()
 
 
 @cache
-def artifact(target: str) -> archmatrix.Artifact:
-    folder = os.environ.get("EXAMPLE_KERNELS_ARTIFACTS") or Path(__file__).resolve().parents[3] / "artifacts"
-    return archmatrix.load(folder, target)
+def artifact(target: str) -> Artifact:
+    return load(target)
 
 
-def declared(loaded: archmatrix.Artifact, name: str) -> Any:
+def declared(loaded: Artifact, name: str) -> Any:
     function = getattr(loaded.cdll, name)
     function.argtypes = [*_PARAMETERS[name], c_void_p]
     return function

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-import archmatrix
 from example_kernels import calls, library
+from example_kernels._kernels import torch_op
 
 
 @cache
@@ -46,20 +46,20 @@ def _token_bitmask_arguments(logits: torch.Tensor, bitmask: torch.Tensor, indice
     return calls.token_bitmask(_operand(logits), _input(bitmask), listed, extremes, on_cpu=logits.is_cpu)
 
 
-_token_bitmask = archmatrix.torch_op(
+_token_bitmask = torch_op(
     "example_kernels::apply_token_bitmask_inplace",
     "(Tensor(a!) logits, Tensor bitmask, Tensor? indices=None) -> ()",
     partial(_function, "ek_token_bitmask"),
     _token_bitmask_arguments,
 )
-_rms_norm = archmatrix.torch_op(
+_rms_norm = torch_op(
     "example_kernels::rms_norm",
     "(Tensor x, Tensor weight, float epsilon) -> Tensor",
     partial(_function, "ek_rms_norm"),
     lambda x, weight, epsilon, out: calls.rms_norm(_operand(out), _input(x), _input(weight), epsilon),
     output=lambda x, weight, epsilon: x.new_empty(x.shape),
 )
-_gemm = archmatrix.torch_op(
+_gemm = torch_op(
     "example_kernels::gemm",
     "(Tensor a, Tensor b) -> Tensor",
     partial(_function, "ek_gemm"),

@@ -29,6 +29,7 @@ class Elf:
         machine = self.file["e_machine"]
         self.machine: str = _MACHINES.get(machine) or str(machine).removeprefix("EM_").lower()
         self.is_linked: bool = self.file["e_type"] != "ET_REL"
+        self.is_linked_for_host = self.is_linked and self.machine in ("x86_64", "aarch64")
 
     @cached_property
     def sections(self) -> list[Section]:

@@ -144,3 +144,14 @@ runtime:
   least_driver: {"==11": 450.80.02, "==12": 525.60.13, "==13": 580.65.06}
   minor_compatible: true
   torch_device: cuda
+  pip:
+    toolkits: "12"
+    packages:
+      "libcudart.so*": cuda-toolkit[cudart]
+      "libcublas*": cuda-toolkit[cublas]
+      "libcusparse.so*": cuda-toolkit[cusparse]
+      "libcusolver*": cuda-toolkit[cusolver]
+      "libcurand*": cuda-toolkit[curand]
+      "libcufft*": cuda-toolkit[cufft]
+      "libnvrtc*": cuda-toolkit[nvrtc]
+      "libnvJitLink*": cuda-toolkit[nvjitlink]

@@ -471,3 +471,8 @@ runtime:
     - {file: $ROCM_PATH/share/hip/version, match: *hip-version}
     - {file: /opt/rocm/.info/version, match: '^(?P<version>\d+(\.\d+)+)'}
   torch_device: cuda
+  pip:
+    toolkits: "7"
+    note: with AMD's index for your GPU as --index-url
+    packages: {"libamdhip64*": rocm, "libhiprtc*": rocm, "libhsa-runtime64*": rocm, "libhip*": "rocm[libraries]",
+               "libroc[!k]*": "rocm[libraries]", "librccl*": "rocm[libraries]", "libMIOpen*": "rocm[libraries]"}

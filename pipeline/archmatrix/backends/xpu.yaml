@@ -43,3 +43,6 @@ variants:
 runtime:
   library_dirs: [$CMPLR_ROOT/lib, /opt/intel/oneapi/compiler/latest/lib]
   torch_device: xpu
+  pip:
+    packages: {"libsycl*": intel-sycl-rt, "libimf*": intel-sycl-rt, "libsvml*": intel-sycl-rt, "libirng*": intel-sycl-rt,
+               "libintlc*": intel-sycl-rt}

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from archmatrix.ci.jobs import Job
+from archmatrix.ci.jobs import KINDS, Job, packs_a_wheel
 from archmatrix.ci.setup import EXCHANGE, NO_BUILD, TEST_VARIABLES, Setup, installing_ccache
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
@@ -19,6 +19,7 @@ Node = dict[str, Any]
 _NOT_A_FORK = (
     "(github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository)"
 )
+_UPLOAD = "actions/upload-artifact@v4"
 _EVEN_AFTER_FAILURE = "${{ !cancelled() }}"
 
 
@@ -37,7 +38,8 @@ def outputs(matrix: Matrix, jobs: dict[str, list[Job]]) -> str:
 
     GitHub fails on an empty matrix, so a kind with no job gets an empty value to skip on.
     """
-    return "".join(f"{kind}={job_matrix(matrix, own, jobs['build']) if own else ''}\n" for kind, own in jobs.items())
+    lines = [f"{kind}={job_matrix(matrix, own, jobs['build']) if own else ''}\n" for kind, own in jobs.items()]
+    return "".join(lines) + ("wheel=true\n" if packs_a_wheel(matrix, jobs) else "")
 
 
 def _run(name: str, lines: Sequence[str], **more: object) -> list[Node]:
@@ -55,7 +57,7 @@ def _start(setup: Setup, *, history: bool = False) -> list[Node]:
 
 def _upload(name: str, path: str, **more: object) -> Node:
     options = {"name": name, "path": path, "overwrite": True, **more}
-    return {"if": _EVEN_AFTER_FAILURE, "uses": "actions/upload-artifact@v4", "with": options}
+    return {"if": _EVEN_AFTER_FAILURE, "uses": _UPLOAD, "with": options}
 
 
 def _download(pattern: str) -> Node:
@@ -112,7 +114,7 @@ def _fan_out(setup: Setup, kind: str, before: list[Node], **own: object) -> Node
     }
 
 
-def _plan(setup: Setup) -> Node:
+def _plan(setup: Setup, *more_outputs: str) -> Node:
     command = setup.archmatrix("ci", "github", "--outputs", *setup.plan_arguments)
     lines = [f'{command} >> "$GITHUB_OUTPUT"']
     if setup.changed_since:
@@ -123,12 +125,27 @@ def _plan(setup: Setup) -> Node:
         ]
     return {
         "runs-on": setup.runner,
-        "outputs": {kind: f"${{{{ steps.plan.outputs.{kind} }}}}" for kind in ("build", "floor", "test")},
+        "outputs": {kind: f"${{{{ steps.plan.outputs.{kind} }}}}" for kind in (*KINDS, *more_outputs)},
         "steps": [*_start(setup, history=bool(setup.changed_since)), *_run("Read the matrix", lines, id="plan")],
     }
 
 
-def workflow(setup: Setup, branch: str) -> Node:
+def _wheel(setup: Setup) -> Node:
+    return {
+        "needs": ["plan", "build"],
+        "if": "needs.plan.outputs.wheel != ''",
+        "runs-on": setup.runner,
+        "env": {NO_BUILD: "1"},
+        "steps": [
+            *_start(setup),
+            _download("artifacts-*"),
+            *_run("Pack and test the wheel", setup.packing_wheel),
+            {"uses": _UPLOAD, "with": {"name": "wheels", "path": setup.dist, "overwrite": True}},
+        ],
+    }
+
+
+def workflow(setup: Setup, branch: str, *, with_wheel: bool) -> Node:
     if "${{" in files.to_json(setup._replace(commands=())):
         raise UsageError("an option or a path holds `${{`, which GitHub would evaluate", "Only --setup may hold that.")
     guard = "" if setup.allow_forks else f" && {_NOT_A_FORK}"
@@ -167,10 +184,11 @@ def workflow(setup: Setup, branch: str) -> Node:
         },
         "defaults": {"run": {"shell": "bash"}},
         "jobs": {
-            "plan": ({"if": _NOT_A_FORK} if everywhere else {}) | _plan(setup),
+            "plan": ({"if": _NOT_A_FORK} if everywhere else {}) | _plan(setup, *(["wheel"] if with_wheel else [])),
             "build": _fan_out(setup, "build", _caches()),
             "floor": _fan_out(setup, "floor", _caches()),
             "test": _fan_out(setup, "test", before_test, **test),
+            **({"wheel": _wheel(setup)} if with_wheel else {}),
             "report": report,
         },
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from typing import Any
 
-from archmatrix.ci.jobs import Job
+from archmatrix.ci.jobs import Job, packs_a_wheel
 from archmatrix.ci.setup import EXCHANGE, NO_BUILD, TEST_VARIABLES, Setup, installing_ccache
 from archmatrix.matrix.objects import Matrix
 
@@ -92,6 +92,9 @@ def pipeline(matrix: Matrix, setup: Setup, jobs: dict[str, list[Job]]) -> Node:
     document = _frame(setup, ["build", "test", "report"])
     document |= {job.title: _compiling(matrix, setup, job) for job in jobs["build"] + jobs["floor"]}
     document |= {job.title: _testing(setup, job, job.producers(jobs["build"])) for job in jobs["test"]}
+    if packs_a_wheel(matrix, jobs):
+        packing = _job(setup, "test", setup.packing_wheel, setup.runner, **{NO_BUILD: "1"})
+        document["wheel"] = packing | {"artifacts": {"paths": [setup.dist]}}
     # With no `needs`, it waits for every earlier job and gets the results of all, however many there are.
     document["report"] = _job(
         setup, "report", [setup.unpacking("records"), f"{setup.nox} -s {setup.prefix}report"], setup.runner

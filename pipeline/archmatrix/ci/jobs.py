@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError, nearest
 from archmatrix.model.spec import Words
-from archmatrix.plan.builds import Build
+from archmatrix.plan.builds import Build, in_wheel
 from archmatrix.plan.sessions import Session, all_sessions
 from archmatrix.system import files, signatures
 from archmatrix.toolchain.recipes import Needs
@@ -164,6 +164,12 @@ def pack(sessions: Sequence[Session], limit: int) -> list[Job]:
         for members, count in zip(groups.values(), shares.values(), strict=True)
         for index in range(count)
     ]
+
+
+def packs_a_wheel(matrix: Matrix, jobs: dict[str, list[Job]]) -> bool:
+    """Return whether the matrix has a wheel, and these jobs make all its builds. A narrowed run may not."""
+    made = {name for job in jobs["build"] for name in job.names}
+    return "wheel" in matrix.data and all(f"build-{build.id}" in made for build in in_wheel(matrix))
 
 
 def by_kind(sessions: Sequence[Session], limit: int) -> dict[str, list[Job]]:

@@ -47,6 +47,15 @@ class Setup(NamedTuple):
         return os.path.dirname(self.matrix) or "."
 
     @property
+    def dist(self) -> str:
+        return os.path.normpath(f"{self.root}/dist")
+
+    @property
+    def packing_wheel(self) -> list[str]:
+        """Return the shell lines that pack and test the wheel, from the build jobs' artifacts."""
+        return [self.unpacking("artifacts"), f"{self.nox} -s {self.prefix}test-wheel"]
+
+    @property
     def report(self) -> str:
         return os.path.normpath(f"{self.root}/build/report")
 

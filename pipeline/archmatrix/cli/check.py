@@ -10,6 +10,7 @@ from archmatrix.machine import detected
 from archmatrix.machine.survey import survey
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import versions
+from archmatrix.model.data import pick
 from archmatrix.model.errors import MachineError, UsageError
 from archmatrix.model.spec import Backend
 from archmatrix.runtime.choose import choose
@@ -67,7 +68,7 @@ def _floors(matrix: Matrix, backend: Backend) -> list[tuple[str, str, bool]]:
         "cmake": (build_tools.cmake_version(), build_tools.cmake()),
     }
     rows = []
-    for name, floor in backend.floors.items():
+    for name, floor in pick(backend.floors, tuple(found)).items():
         version, place = found[name]
         met = versions.meets(version, floor) or (name == "driver" and not version)  # it binds only where there is one
         rows.append((f"{name}{versions.spell(floor)}", f"{version or 'none'}{f' at {place}' if place else ''}", met))

@@ -22,6 +22,8 @@ COMMANDS = {
     "test": "Test targets, building them first where needed. Other arguments go to pytest.",
     "floor": "Build a backend's targets with the oldest toolkit allowed.",
     "develop": "Install the project's Python packages, editable.",
+    "wheel": "Pack the Python package, its builds and their loader into dist/.",
+    "test-wheel": "Pack the wheel, install it in a new environment, and test it. Other arguments go to pytest.",
     "inspect": "Read the targets and device functions of a binary.",
     "requirements": "Print the Python requirements for a backend.",
     "check": "Compare installed packages and toolchains with the matrix, or artifacts with this machine.",
@@ -38,7 +40,7 @@ def execute(command: str, words: Sequence[str], *, lenient: bool = False, **fixe
 
     Returns the reason where nothing failed but the command could not do its work.
     """
-    module = import_module(f"archmatrix.cli.{command}")
+    module = import_module(f"archmatrix.cli.{command.replace('-', '_')}")
     parser = argparse.ArgumentParser(f"archmatrix {command}", description=COMMANDS[command], allow_abbrev=False)
     if command not in ("init", "inspect", "schema"):
         parser.add_argument(

@@ -8,6 +8,7 @@ import time
 from archmatrix.engine import diagnostics
 from archmatrix.engine.artifact import checks, collect, publish
 from archmatrix.engine.artifact.describe import describe
+from archmatrix.engine.artifact.portable import bundle, names
 from archmatrix.engine.attempts import Attempt
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.drivers import choice
@@ -94,6 +95,8 @@ def _make_artifact(job: Job, settings: str) -> tuple[Manifest, InputRecord] | No
         compiled = choice.compile_all(job, selection, staging)
         if job.options.configure_only:
             return None
+        bundled = bundle.add(job, staging, compiled) if bundle.is_wanted(job) else []
+        names.make_unique(job, staging, bundled)
         contents = collect.finish(job, staging, compiled)
         audit = checks.audit_build(job, selection.kernels, compiled, contents)
         manifest = describe(job, selection, compiled, contents, audit)

@@ -16,7 +16,7 @@ from archmatrix.plan import builds
 from archmatrix.plan.builds import Build
 from archmatrix.system import console
 from archmatrix.toolchain.choose import Chooser, Toolchain, with_torch
-from archmatrix.toolchain.recipes import Needs
+from archmatrix.toolchain.recipes import Needs, for_glibc
 
 
 def prove(matrix: Matrix, backend: Backend, options: Options) -> Record:
@@ -49,7 +49,7 @@ def _oldest(chooser: Chooser) -> Toolchain:
 
 def _obstacle(matrix: Matrix, build: Build, oldest: Toolchain) -> str | None:
     """Return why this toolkit cannot build the target, if it cannot."""
-    needs = Needs(build.backend.specialised(build.targets), build.targets, {})
+    needs = Needs(for_glibc(build.backend.specialised(build.targets)), build.targets, {})
     chooser = Chooser(matrix, with_torch(matrix, build, needs))
     if chooser.spec.compiler != build.backend.toolchain.compiler:
         return f"it needs another compiler, {chooser.spec.compiler[0]}"

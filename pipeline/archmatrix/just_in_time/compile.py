@@ -14,6 +14,7 @@ from archmatrix.just_in_time import request_matrix, results
 from archmatrix.just_in_time.results import Request
 from archmatrix.model.errors import DamagedError, MachineError, UnavailableError, explaining_os_errors
 from archmatrix.plan.builds import all_builds
+from archmatrix.runtime import integrity
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.artifact import Artifact
 from archmatrix.runtime.manifest import Manifest
@@ -97,7 +98,7 @@ def _set_aside(built: Path, manifest: Manifest, folder: Path) -> Path:
     """
     result = folder / files.digest(manifest)[:24]
     try:
-        manifests.verify_files(result, manifests.read(result)["files"])
+        integrity.verify_files(result, manifests.read(result)["files"])
     except DamagedError:
         files.remove(partial := folder / ".new")
         shutil.copytree(built, partial, symlinks=True)

@@ -11,6 +11,7 @@ from archmatrix.engine.inputs.record import InputRecord
 from archmatrix.model.data import Data, frozen
 from archmatrix.model.errors import DamagedError
 from archmatrix.model.spec import Backend
+from archmatrix.runtime import integrity
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.artifact import Artifact
 from archmatrix.runtime.probe.detect import detect
@@ -76,7 +77,7 @@ def find(folder: Path) -> Artifact | None:
     result = folder / entry.result
     try:
         manifest = manifests.read(result)
-        manifests.verify_files(result, manifest["files"])
+        integrity.verify_files(result, manifest["files"])
     except DamagedError:
         return None
     return Artifact(result, manifest, manifest["targets"][0], entry.runtime_folders)

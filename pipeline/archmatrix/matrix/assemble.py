@@ -24,7 +24,9 @@ def assemble(file: Path, data: Data, builtin: Data, problems: list[Problem]) -> 
     backends, targets = {}, {}
     for name in declared:
         if resolved := _definition(name, declared, builtin["backends"], (), problems):
-            backends[name] = backend = Backend.parse(name, *resolved)
+            definition, lineage = resolved
+            definition = merge(pick(data, ("floors",)), definition) if "floors" in data else definition
+            backends[name] = backend = Backend.parse(name, definition, lineage)
             targets[name] = tuple(_targets(backend, problems))
     named = data.get("profiles", EMPTY)
     profiles = {name: _profile(name, named, builtin["profiles"]) for name in {**named, **builtin["profiles"]}}

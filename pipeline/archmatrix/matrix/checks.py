@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,7 +12,7 @@ from archmatrix.matrix.grammars import GRAMMARS
 from archmatrix.matrix.objects import Matrix, Settings
 from archmatrix.matrix.problems import KeyPath, Problem
 from archmatrix.matrix.rules import dependency_order, sanitizers_clash
-from archmatrix.model import placeholders, versions
+from archmatrix.model import manylinux, placeholders, versions
 from archmatrix.model.data import EMPTY, Data
 from archmatrix.model.errors import nearest
 from archmatrix.model.spec import Backend
@@ -41,6 +42,7 @@ def check(matrix: Matrix) -> Iterator[Problem]:
     if not (faults := list(_check_torch(matrix))):
         yield from _check_ids(matrix)
     yield from faults
+    yield from _check_glibc(("floors", "glibc"), matrix.data)
     yield from _check_units(matrix)
     yield from _check_dependencies(matrix)
     for name, profile in matrix.section("profiles").items():
@@ -68,6 +70,7 @@ def _check_backend(backend: Backend, own: Data) -> Iterator[Problem]:
             yield Problem(path, f"{backend.name} does not say how to compile", "Give it 'language' or 'command'.", True)
         if not backend.toolchain.compiler:
             yield Problem(path, f"{backend.name} names no compiler", "Add `toolchain: {compiler: NAME}`.", True)
+    yield from _check_glibc((*path, "floors", "glibc"), own)
     if "language" in own and "command" in own:
         yield Problem((*path, "command"), "'language' and 'command' exclude each other", "Remove one.", True)
     if own.get("command") and "output" not in placeholders.names(" ".join(backend.command["run"])):
@@ -103,6 +106,14 @@ def _check_libraries(backend: Backend, own: Data) -> Iterator[Problem]:
         yield Problem((*path, "hipify"), f"{backend.name} does not compile HIP", "Move this key to 'rocm'.", True)
 
 
+def _check_glibc(path: KeyPath, data: Data) -> Iterator[Problem]:
+    floor = data.get("floors", EMPTY).get("glibc", "")
+    if versions.is_version(floor) and not versions.meets(floor, f">={manylinux.OLDEST},<3"):
+        yield Problem(
+            path, f"glibc {floor} cannot be built against", f'Give {manylinux.OLDEST} or later, such as "2.28".'
+        )
+
+
 def _check_torch(matrix: Matrix) -> Iterator[Problem]:
     torch = matrix.section("torch")
     listed = torch.get("versions", ())
@@ -128,11 +139,16 @@ def _check_ids(matrix: Matrix) -> Iterator[Problem]:
             for name in [variant.build_id(target.name) for variant in variants] if target.archs else []:
                 if name == "all":
                     yield Problem(path, "the id 'all' is reserved for build-all", "Choose another name.")
+                elif name == "wheel" and "wheel" in matrix.data:
+                    yield Problem(path, "the id 'wheel' is reserved for test-wheel", "Choose another name.")
                 elif name in owners:
                     remedy = "Remove one, or rename it: {name: other, archs: [...]}."
                     yield Problem(path, f"two builds have the id '{name}': this one and one of {owners[name]}", remedy)
                     break
                 owners[name] = backend.name
+    for index, pattern in enumerate(matrix.section("wheel").get("builds", ())):
+        if not fnmatch.filter(owners, pattern):
+            yield Problem(("wheel", "builds", index), f"no build matches '{pattern}'", nearest(pattern, owners))
 
 
 def _check_sanitizers(matrix: Matrix, backend: Backend) -> Iterator[Problem]:

@@ -175,8 +175,9 @@ class Document:
             if written in self._refused or (name.startswith("x-") and "patternProperties" in part):
                 continue
             inner = fixed.get(name, {"type": ["null"]}) if fixed else part["additionalProperties"]
-            # An empty section is as good as none, but a bare `cpu:` names a backend, and `X: NULL` is text.
-            if node.is_null and (name in fixed if fixed else inner["type"][0] == "array"):
+            # An empty section is as good as none, but a bare `cpu:` or `torch:` names one, and `X: NULL` is text.
+            optional = name in fixed and written != ("torch",) if fixed else inner["type"][0] == "array"
+            if node.is_null and optional:
                 continue
             if node.is_null and inner["type"][0] == "object":
                 node = Node(key.line, key.column, pairs={})

@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from archmatrix.model.data import EMPTY, Data, merge, pick
-from archmatrix.model.targets import SCHEMES, Scheme
+from . import versions
+from .data import EMPTY, Data, merge, pick
+from .targets import SCHEMES, Scheme
 
 Words = tuple[str, ...]
 
@@ -138,6 +139,7 @@ class RuntimeSpec(NamedTuple):
     minor_compatible: bool = False
     compilers: Words = ()
     torch_device: str = ""
+    pip: Data = EMPTY
 
     @classmethod
     def parse(cls, data: Data) -> RuntimeSpec:
@@ -145,6 +147,15 @@ class RuntimeSpec(NamedTuple):
         fields["detect"] = tuple(DetectStep(**step) for step in data.get("detect", ()))
         fields["version"] = tuple(Query(**query) for query in data.get("version", ()))
         return cls(**fields)
+
+    def how_to_install(self, libraries: Sequence[str], toolkit: str | None) -> str:
+        """Return how to get these shared libraries of the toolkit: with pip, where it has them all."""
+        packages = self.pip.get("packages", EMPTY) if versions.meets(toolkit, self.pip.get("toolkits", "0")) else EMPTY
+        found = [next((packages[each] for each in packages if fnmatchcase(name, each)), None) for name in libraries]
+        if not toolkit or None in found:
+            return f"install {self.requirement(toolkit) or 'the runtime'}"
+        words = (f'"{text}=={versions.major(toolkit)}.*"' for text in dict.fromkeys(found))
+        return f"run `pip install {' '.join(words)}` {self.pip.get('note', '')}".rstrip()
 
     def requirement(self, toolkit: str | None) -> str:
         """Return which releases run code from this toolkit, such as "ROCm 7.2 or a later 7.x". Empty if unknown."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from archmatrix.matrix import loader
@@ -74,6 +75,20 @@ def all_builds(matrix: Matrix) -> list[Build]:
         for target in matrix.targets[backend.name]
         for variant in matrix.variants_of(backend)
     ]
+
+
+def in_wheel(matrix: Matrix) -> list[Build]:
+    """Return the builds that `wheel.builds` names, or by default all that have no profile."""
+    patterns = matrix.section("wheel").get("builds")
+
+    def is_named(build: Build) -> bool:
+        names = (build.id, *build.aliases)
+        by_glob = not build.profile and any(
+            fnmatchcase(name, pattern) for name in names for pattern in patterns or ["*"]
+        )
+        return by_glob or not set(names).isdisjoint(patterns or ())
+
+    return list(filter(is_named, all_builds(matrix)))
 
 
 def for_target(matrix: Matrix, backend: Backend, arch: str, variant: Variant = _PLAIN) -> Build:

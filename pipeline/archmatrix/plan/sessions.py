@@ -65,6 +65,9 @@ def all_sessions(matrix: Matrix) -> list[Session]:
             sessions += [Session(f"{kind}-{alias}", kind, same, backend, build) for alias in build.aliases]
     if matrix.section("python_packages"):
         sessions.append(Session("develop", "develop", "Install the Python packages, editable."))
+    if "wheel" in matrix.data:
+        sessions.append(Session("wheel", "wheel", "Pack the package, its builds and their loader into dist/."))
+        sessions.append(Session("test-wheel", "test-wheel", "Install the wheel in a new environment, and test it."))
     sessions.append(Session("check", "check", "Compare installed packages and toolchains with the matrix."))
     sessions.append(Session("report", "report", "Merge the results into a report."))
     return sessions

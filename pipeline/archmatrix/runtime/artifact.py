@@ -10,10 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
-from archmatrix.model.errors import UnavailableError, UsageError, explaining_os_errors, nearest
-from archmatrix.runtime import candidates, fitness, libraries
-from archmatrix.runtime import manifest as manifests
-from archmatrix.runtime.manifest import FileEntry, Manifest
+from ..model.errors import UnavailableError, UsageError, explaining_os_errors, nearest
+from . import candidates, fitness, integrity, libraries
+from .manifest import FileEntry, Manifest
 
 _under_torch: dict[str, tuple[str, list[FileEntry]]] = {}
 """The one build of each project that this process has opened under torch."""
@@ -48,9 +47,12 @@ class Artifact:
         backend = candidates.backends_of(self.path, self.manifest)[self.manifest["backend"]]
         if fault := fitness.host_fault(backend, self.manifest) or fitness.python_fault(self.manifest):
             raise UnavailableError(f"{self.path} cannot be loaded: {fault}", "Build for this machine.")
-        manifests.verify_files(self.path, [entry])  # it may have been rebuilt since it was chosen
+        integrity.verify_files(self.path, [entry])  # it may have been rebuilt since it was chosen
         if "torch" in self.manifest:
             self._before_opening_under_torch()
+        libraries.load_from_pip(fitness.needed_to_load(self.manifest))
+        if clash := libraries.name_clash(self.path, entry["path"], [each["path"] for each in self.manifest["files"]]):
+            raise UnavailableError(f"{self.path} cannot be loaded: {clash}", "Build it again, with this archmatrix.")
         return libraries.open_library(self.path / entry["path"], entry["sha256"], backend, self._runtime_folders)
 
     def _before_opening_under_torch(self) -> None:
@@ -91,6 +93,6 @@ class Artifact:
 
 
 def _spellings(path: str) -> list[str]:
-    name = os.path.basename(path)
+    name = libraries.UNIQUE_MARK.sub("", os.path.basename(path))  # in a wheel it may have its unique name
     stem = name.partition(".so")[0]
-    return [stem.removeprefix("lib"), stem, f"{stem}.so", name, path]
+    return [stem.removeprefix("lib"), stem, f"{stem}.so", name, path, os.path.basename(path)]

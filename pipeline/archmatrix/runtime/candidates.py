@@ -4,15 +4,15 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
-from archmatrix.model import versions
-from archmatrix.model.data import frozen
-from archmatrix.model.errors import DamagedError, UnavailableError
-from archmatrix.model.shapes import fits
-from archmatrix.model.spec import Backend
-from archmatrix.model.targets import SCHEMES
-from archmatrix.runtime import manifest as manifests
-from archmatrix.runtime.manifest import Manifest
-from archmatrix.runtime.probe.detect import STRATEGIES
+from ..model import versions
+from ..model.data import frozen
+from ..model.errors import DamagedError, UnavailableError
+from ..model.shapes import fits
+from ..model.spec import Backend
+from ..model.targets import SCHEMES
+from . import manifest as manifests
+from .manifest import Manifest
+from .probe.detect import STRATEGIES
 
 
 class _Query(TypedDict, total=False):
@@ -42,11 +42,18 @@ class _Toolchain(TypedDict, total=False):
     version: list[_Query]
 
 
+class _Pip(TypedDict, total=False):
+    packages: dict[str, str]
+    toolkits: str
+    note: str
+
+
 class _Runtime(_Toolchain, total=False):
     detect: list[_Step]
     library_dirs: list[str]
     least_driver: dict[str, str]
     compilers: list[str]
+    pip: _Pip
 
 
 class _Loader(TypedDict, total=False):
@@ -115,6 +122,11 @@ def _parse(name: str, data: dict[str, Any]) -> Backend:
     patterns += [step.match for step in steps] + [fault["match"] for step in steps for fault in step.faults]
     for pattern in patterns:
         re.compile(pattern)
-    for wanted in (*backend.floors.values(), *runtime.least_driver, *runtime.least_driver.values()):
+    for wanted in (
+        runtime.pip.get("toolkits", "0"),
+        *backend.floors.values(),
+        *runtime.least_driver,
+        *runtime.least_driver.values(),
+    ):
         versions.clauses(wanted)
     return backend

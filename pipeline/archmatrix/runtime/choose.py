@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from archmatrix.model.errors import FallbackWarning, UnavailableError, explaining_os_errors
-from archmatrix.runtime import fallback, fitness
-from archmatrix.runtime import manifest as manifests
-from archmatrix.runtime.artifact import Artifact
-from archmatrix.runtime.candidates import Candidate, read
-from archmatrix.runtime.probe.findings import Findings
-from archmatrix.system import threads
+from ..model.errors import FallbackWarning, UnavailableError, explaining_os_errors
+from ..system import threads
+from . import fallback, fitness, integrity
+from . import manifest as manifests
+from .artifact import Artifact
+from .candidates import Candidate, read
+from .probe.findings import Findings
 
 _warned: set[str] = set()
 
@@ -60,10 +60,12 @@ def choose(top: Path, target: str | None = None, profile: str | None = None) -> 
     if not fitting:
         listing = "".join(f"\n  {name}: {refused[name]}" for name in sorted(refused)) or " it holds no artifacts"
         remedy = "Build for this machine with `nox -s build`; `archmatrix probe` shows its devices."
+        if "._kernels." in __name__:
+            remedy = "Mend one of those reasons, or ask the package's authors for a build for this machine."
         raise UnavailableError(f"no artifact in {top} can run {f'on {target}' if target else 'here'}:{listing}", remedy)
 
     (*_, fit), best = max(fitting, key=lambda entry: entry[0])
-    manifests.verify_files(best.folder, best.manifest["files"])
+    integrity.verify_files(best.folder, best.manifest["files"])
     outranked = (other.folder.name for _, other in fitting if other is not best)
     refused |= dict.fromkeys(outranked, f"it can run, but {best.folder.name} fits better")
     unused = [

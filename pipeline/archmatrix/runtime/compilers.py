@@ -7,11 +7,11 @@ import os
 import sys
 from collections.abc import Sequence
 
-from archmatrix.model import versions
-from archmatrix.model.errors import UnavailableError, UsageError
-from archmatrix.model.spec import Query
-from archmatrix.runtime.probe import queries
-from archmatrix.runtime.probe.findings import Machine
+from ..model import versions
+from ..model.errors import UnavailableError, UsageError
+from ..model.spec import Query
+from .probe import queries
+from .probe.findings import Machine
 
 _SLOW_START = 60.0  # a compiler written in Python takes seconds to say its version
 

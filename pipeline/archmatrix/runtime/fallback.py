@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from archmatrix.model.spec import Backend
-from archmatrix.runtime.candidates import Candidate
-from archmatrix.runtime.fitness import listed
-from archmatrix.runtime.probe.findings import Findings
+from ..model.spec import Backend
+from .candidates import Candidate
+from .fitness import listed
+from .probe.findings import Findings
 
 
 def unused_accelerator(

@@ -6,15 +6,15 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from archmatrix.model import versions
-from archmatrix.model.errors import Error
-from archmatrix.model.spec import Backend
-from archmatrix.model.targets.cpu import Cpu
-from archmatrix.runtime import compilers, libraries, torch_builds
-from archmatrix.runtime.manifest import Manifest, is_native
-from archmatrix.runtime.probe import cpu, queries
-from archmatrix.runtime.probe.detect import detect
-from archmatrix.runtime.probe.findings import Device, Findings, Machine
+from ..model import versions
+from ..model.errors import Error
+from ..model.spec import Backend
+from ..model.targets.cpu import Cpu
+from . import compilers, libraries, torch_builds
+from .manifest import Manifest, is_native
+from .probe import cpu, queries
+from .probe.detect import detect
+from .probe.findings import Device, Findings, Machine
 
 
 class Refused(Exception):
@@ -31,9 +31,9 @@ class Fit(NamedTuple):
 def look(backend: Backend) -> Findings:
     """Detect the devices: by asking the driver in this process where the backend can, and its tools otherwise."""
     direct = detect(backend, steps=backend.runtime.detect) if backend.runtime.detect else Findings()
-    if direct.devices:
+    if direct.devices or direct.is_final:
         return direct
-    found = detect(backend)
+    found = detect(backend, trust_the_kernel=True)
     # A device that a tool lists is of no use while the driver won't start in this process.
     broken = found.broken or bool(direct.problems and found.devices)
     return found._replace(problems=(*direct.problems, *found.problems), broken=broken)
@@ -121,7 +121,7 @@ def needs_portable(backend: Backend, manifest: Manifest, device: str | None) -> 
     return any(scheme.best_rank(forms, device) and scheme.runs_only_portable(forms, device) for forms in groups)
 
 
-def _needed_to_load(manifest: Manifest) -> list[str]:
+def needed_to_load(manifest: Manifest) -> list[str]:
     return [name for name in manifest["needs"] if name not in manifest["program_needs"]]
 
 
@@ -136,9 +136,10 @@ def _compiler_fault(backend: Backend, manifest: Manifest) -> str | None:
 
 
 def _library_fault(backend: Backend, manifest: Manifest) -> str | None:
-    folders = libraries.runtime_folders(backend, _needed_to_load(manifest))
+    folders = libraries.runtime_folders(backend, needed_to_load(manifest))
     if absent := [name for name, folder in folders.items() if not folder]:
-        return f"it needs {', '.join(absent)}: install the runtime, or add its folder to LD_LIBRARY_PATH"
+        how = backend.runtime.how_to_install(absent, manifest["toolchain"]["version"])
+        return f"it needs {', '.join(absent)}: {how}, or add its folder to LD_LIBRARY_PATH"
     return None
 
 
@@ -173,6 +174,6 @@ def version_fault(backend: Backend, manifest: Manifest, found: Findings, *, port
 
 
 def _installed_runtime(backend: Backend, manifest: Manifest) -> str | None:
-    if not backend.runtime.version or all(map(libraries.is_loaded, _needed_to_load(manifest))):
+    if not backend.runtime.version or all(map(libraries.is_loaded, needed_to_load(manifest))):
         return None  # the process brought its own, as PyTorch does
     return next(iter(queries.ask(backend.runtime.version, {}, Machine(os.environ))[0]), None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import glob
+import mmap
 import os
 import re
 import sys
@@ -11,16 +11,18 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from archmatrix.model import versions
-from archmatrix.model.errors import DamagedError, Error, UnavailableError
-from archmatrix.model.spec import Backend
-from archmatrix.runtime.probe.findings import Machine
-from archmatrix.system import cache, files
+from ..model import manylinux, versions
+from ..model.errors import DamagedError, Error, UnavailableError
+from ..model.spec import Backend
+from ..system import cache, files
+from .probe.findings import Machine
 
 FETCHED_MARKER = "archmatrix-toolchain.json"
 
 _CXX_LIBRARY = "libstdc++.so.6"
 
+UNIQUE_MARK = re.compile(r"-[0-9a-f]{8}(?=\.so)")
+"""What a build adds to the name by which one of its libraries asks for another."""
 _IN_SITE_PACKAGES = ("torch/lib", "nvidia/*/lib", "_rocm_sdk_*/lib")
 _opened: dict[str, list[str]] = {}
 
@@ -53,7 +55,7 @@ def version_fault(backend: Backend, needed: Mapping[str, str]) -> str | None:
             return f"it needs glibc {glibc}, and this machine has {found or 'another C library'}"
     if wanted := [f"{family}_{needed[family]}" for family in ("GLIBCXX", "CXXABI") if family in needed]:
         # One that is loaded decides. It is read as a file: opening it would rule out a runtime's newer one.
-        loaded = re.findall(r" (/.*/libstdc\+\+\.so[\d.]*)$", files.read_text("/proc/self/maps", 16 << 20), re.M)
+        loaded = [path for path in _mapped() if re.search(r"/libstdc\+\+\.so[\d.]*$", path)]
         beside_runtime = (f"{folder}/{_CXX_LIBRARY}" for folder in _vendor_folders(backend) if backend.accelerator)
         paths = loaded[:1] or [*_on_system(_CXX_LIBRARY), *filter(os.path.exists, beside_runtime)]
         contents = (Path(path).read_bytes() for path in paths)
@@ -70,12 +72,18 @@ def _vendor_folders(backend: Backend) -> list[str]:
 
 def pip_folders(sites: Sequence[str]) -> list[str]:
     """Return the folders in which pip has put torch's libraries and the vendors', under these site-packages."""
-    return [
-        folder
-        for site in sites
-        for pattern in _IN_SITE_PACKAGES
-        for folder in sorted(glob.glob(os.path.join(glob.escape(site), pattern)))
-    ]
+    found = [folder for site in sites for pattern in _IN_SITE_PACKAGES for folder in sorted(Path(site).glob(pattern))]
+    return list(map(str, found))
+
+
+def _file_in(folder: str, name: str) -> str | None:
+    """Return the folder's file for a soname. Wheels hold no links, and torch's keep a library without its version."""
+    if os.path.exists(path := f"{folder}/{name}"):
+        return path
+    if not folder.endswith("/torch/lib") or not os.path.isfile(path := f"{folder}/{name.partition('.so')[0]}.so"):
+        return None
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
+        return path if contents.find(f"\0{name}\0".encode()) >= 0 else None
 
 
 def runtime_folders(backend: Backend, needs: Sequence[str], first: Sequence[str] = ()) -> dict[str, str | None]:
@@ -83,8 +91,43 @@ def runtime_folders(backend: Backend, needs: Sequence[str], first: Sequence[str]
     missing = [name for name in needs if not system_has(name)]
     if not missing:
         return {}
-    folders = [*first, *pip_folders(sys.path), *_vendor_folders(backend)]
-    return {name: next((folder for folder in folders if os.path.exists(f"{folder}/{name}")), None) for name in missing}
+    folders = [*first, *pip_folders(sys.path), f"{sys.prefix}/lib", *_vendor_folders(backend)]
+    return {name: next((folder for folder in folders if _file_in(folder, name)), None) for name in missing}
+
+
+def load_from_pip(needs: Sequence[str]) -> None:
+    """Open pip's copy of each vendor library that is not loaded yet, before the loader can take the system's.
+
+    That copy is the one that torch and other packages will ask for.
+    """
+    wanted = [name for name in needs if name not in manylinux.LIBRARIES and not is_loaded(name)]
+    folders = pip_folders(sys.path) if wanted else []
+    for name in wanted:
+        if path := next(filter(None, (_file_in(folder, name) for folder in folders)), None):
+            with suppress(OSError):  # what it lacks in turn is looked for when the artifact is opened
+                ctypes.CDLL(path)
+
+
+def name_clash(folder: Path, library: str, held: Sequence[str]) -> str | None:
+    """Say so if the loader would give a library another's copy of one that its artifact holds.
+
+    Only artifacts of the first release ask for their libraries by names that others may have too.
+    """
+    names = [os.path.basename(path) for path in held if path != library and ".so" in path]
+    if any(UNIQUE_MARK.search(name) for name in names):
+        return None
+    for name in filter(is_loaded, names):
+        mapped = [path for path in _mapped() if os.path.basename(path).partition(".so")[0] == name.partition(".so")[0]]
+        is_own = any(files.within(path, os.path.realpath(folder)) for path in mapped)
+        if mapped and not is_own and name.partition(".so")[0] != os.path.basename(library).partition(".so")[0]:
+            asks_for_it = f"\0{name}\0".encode() in (folder / library).read_bytes()
+            return f"it would get {mapped[0]}, which is already loaded, for its own {name}" if asks_for_it else None
+    return None
+
+
+def _mapped() -> list[str]:
+    """Return the files that this process has in memory."""
+    return list(dict.fromkeys(re.findall(r" (/.*)$", files.read_text("/proc/self/maps", 16 << 20), re.M)))
 
 
 def open_library(path: Path, sha256: str, backend: Backend, folders: Sequence[str] = ()) -> ctypes.CDLL:
@@ -103,7 +146,7 @@ def open_library(path: Path, sha256: str, backend: Backend, folders: Sequence[st
             if not absent or not folder or absent[1] in preloaded:
                 raise _explained(path, backend, error) from None
             preloaded.add(absent[1])
-            open_library(Path(folder, absent[1]), "", backend, [folder, *folders])
+            open_library(Path(_file_in(folder, absent[1]) or ""), "", backend, [folder, *folders])
 
 
 def _explained(path: Path, backend: Backend, error: OSError) -> Error:

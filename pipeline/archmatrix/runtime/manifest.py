@@ -5,15 +5,15 @@ import os
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
-from archmatrix.model.errors import DamagedError
-from archmatrix.model.shapes import misfit
-from archmatrix.system import files
+from ..model.errors import DamagedError
+from ..model.shapes import misfit
+from ..system import files
 
 FORMAT = 1
 NAME = "manifest.json"
 
 _LARGEST = 64 << 20
-_REMEDY = "Build or download the artifact again."
+REMEDY = "Build or download the artifact again."
 
 
 class ToolchainVersion(TypedDict):
@@ -123,7 +123,7 @@ def read_json(path: Path) -> Any:
             raise ValueError(f"it is larger than {_LARGEST >> 20} MB")
         return json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
-        raise DamagedError(f"{path} cannot be read: {error}", _REMEDY) from None
+        raise DamagedError(f"{path} cannot be read: {error}", REMEDY) from None
 
 
 def read(folder: Path) -> Manifest:
@@ -141,18 +141,18 @@ def is_native(manifest: Manifest) -> bool:
 
 def checked(data: Any, path: Path) -> Manifest:
     if not isinstance(data, dict) or type(data.get("format")) is not int or data["format"] < 1:
-        raise DamagedError(f"{path} is damaged: it has no format number", _REMEDY)
+        raise DamagedError(f"{path} is damaged: it has no format number", REMEDY)
     if data["format"] > FORMAT:
         message = f"{path} has manifest format {data['format']}, and this archmatrix reads up to format {FORMAT}"
         raise DamagedError(message, "Upgrade archmatrix.")
     filled = {name: empty() for name, empty in _Defaulted.__annotations__.items()} | data
     if name := misfit(filled, Manifest):
-        raise DamagedError(f"{path} is damaged: '{name}' is missing or has the wrong form", _REMEDY)
+        raise DamagedError(f"{path} is damaged: '{name}' is missing or has the wrong form", REMEDY)
     manifest = cast(Manifest, filled)
     if not manifest["targets"] or not manifest["files"]:
-        raise DamagedError(f"{path} is damaged: it lists no targets or no files", _REMEDY)
+        raise DamagedError(f"{path} is damaged: it lists no targets or no files", REMEDY)
     if not _is_plain(manifest):
-        raise DamagedError(f"{path} is damaged: it holds text that no path or command can", _REMEDY)
+        raise DamagedError(f"{path} is damaged: it holds text that no path or command can", REMEDY)
     return manifest
 
 
@@ -165,16 +165,3 @@ def _is_plain(manifest: Manifest) -> bool:
         return rb"\u0000" not in json.dumps(manifest, ensure_ascii=False).encode(errors="surrogateescape")
     except (UnicodeError, RecursionError):
         return False
-
-
-def verify_files(folder: Path, entries: list[FileEntry]) -> None:
-    """Raise unless every listed file is inside the folder and has its hash."""
-    top = os.path.realpath(folder)
-    for entry in entries:
-        name = entry["path"]
-        if os.path.isabs(name) or not files.within(os.path.realpath(folder / name), top):
-            raise DamagedError(f"{folder / NAME} lists {name!r}, which is outside the artifact's folder", _REMEDY)
-        if not os.path.isfile(folder / name):
-            raise DamagedError(f"{folder / name} is missing", _REMEDY)
-        if files.sha256(folder / name) != entry["sha256"]:
-            raise DamagedError(f"{folder / name} does not have the sha256 hash that its manifest gives", _REMEDY)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from archmatrix.model.errors import ReproducibilityError, ReproducibilityWarning, UsageError
+from ..model.errors import ReproducibilityError, ReproducibilityWarning, UsageError
 
 POLICIES = ("raise", "warn", "fix")
 

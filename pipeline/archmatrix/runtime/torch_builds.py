@@ -8,9 +8,9 @@ import re
 import sys
 from typing import NamedTuple
 
-from archmatrix.model import versions
-from archmatrix.runtime.manifest import Manifest, TorchEntry
-from archmatrix.system import files
+from ..model import versions
+from ..system import files
+from .manifest import Manifest, TorchEntry
 
 _FLAVOURS = {"cuda": "cuda", "hip": "rocm", "xpu": "xpu"}
 """Each by its name in torch/version.py."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from archmatrix.model.errors import Error, UsageError
+from ..model.errors import Error, UsageError
 
 
 def torch_op(

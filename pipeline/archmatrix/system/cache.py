@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from archmatrix.system import files
+from . import files
 
 
 def root() -> Path:

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from archmatrix.system import reaper
+from . import reaper
 
 _running: set[int] = set()
 _watchdog: subprocess.Popen[bytes] | None = None

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from archmatrix.system import files
-from archmatrix.system.suffixes import HEADER_SUFFIXES
+from . import files
+from .suffixes import HEADER_SUFFIXES
 
 _LISTING = "glob:"
 

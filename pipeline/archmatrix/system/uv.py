@@ -8,7 +8,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from archmatrix.system import process
+from . import process
 
 
 def run(

@@ -5,25 +5,22 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from archmatrix.engine import attempts
 from archmatrix.engine.attempts import Attempt, Record
-from archmatrix.engine.inputs import digest
-from archmatrix.engine.inputs.record import SEARCH_VARIABLES
 from archmatrix.engine.job import placeholder_values
 from archmatrix.engine.workspace import Workspace
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import placeholders
-from archmatrix.model.errors import BuildError, DamagedError, MachineError, UsageError
+from archmatrix.model.errors import BuildError, MachineError, UsageError
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import libraries
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import console, files
-from archmatrix.testing import coverage, environments, location, real_libraries
+from archmatrix.testing import coverage, current, environments, location, real_libraries
 from archmatrix.testing.location import Location
 from archmatrix.testing.suites import Case, Suites
 from archmatrix.toolchain.choose import Chooser, Toolchain
@@ -35,20 +32,12 @@ _SELECTING = re.compile(
 _SANITIZER = re.compile(r"lib[at]san\.so")
 
 
-def test(
-    workspace: Workspace, build: Build, pytest_arguments: Sequence[str], rebuild: Callable[[list[Build]], object]
-) -> Record:
+def test(workspace: Workspace, build: Build, pytest_arguments: Sequence[str], rebuild: current.Rebuild) -> Record:
     """Test a build, and return the record of a pass or of a test that could not run here. Raises for a failure."""
     kind = "narrowed-test" if _is_narrowed(workspace.matrix, build, pytest_arguments) else "test"
     attempt = Attempt(workspace.layout, kind, build.id, build.backend.name)
     with attempt.recording_failure():
-        fault = _artifact_fault(workspace, build)
-        if not location.is_set("ARCHMATRIX_NO_BUILD"):
-            if fault or _needs_building_here(workspace, build):
-                rebuild([build])
-        elif fault:
-            remedy = f"Run build-{build.id} on these sources, and bring its artifact here."
-            raise BuildError(f"{fault}, and ARCHMATRIX_NO_BUILD is set", remedy)
+        current.ensure(workspace, [build], rebuild)
         with workspace.lock(build):
             return _test(workspace, workspace.adjusted(build), pytest_arguments, attempt)
 
@@ -61,32 +50,6 @@ def _is_narrowed(matrix: Matrix, build: Build, pytest_arguments: Sequence[str]) 
     )
     words = [*pytest_arguments, *os.environ.get("PYTEST_ADDOPTS", "").split()]
     return bool(paths) and any(_SELECTING.match(word) or _names_a_test(matrix.root, word, paths) for word in words)
-
-
-def _artifact_fault(workspace: Workspace, build: Build) -> str | None:
-    """Return why the artifact cannot be trusted, as far as any machine with the sources can tell."""
-    folder = workspace.layout.artifacts / build.id
-    if not (folder / manifests.NAME).exists():
-        return f"{files.shown(folder)} is missing"
-    try:
-        manifest = manifests.read(folder)
-        manifests.verify_files(folder, manifest["files"])
-    except DamagedError as error:
-        return str(error).partition("\n")[0]
-    if not digest.matches(workspace.matrix, workspace.adjusted(build), manifest):
-        return f"{files.shown(folder)} is stale: it does not match the present sources and settings"
-    return None
-
-
-def _needs_building_here(workspace: Workspace, build: Build) -> bool:
-    """Return whether this machine knows of a reason that the sources don't show, such as other CXXFLAGS."""
-    options, record = workspace.options, workspace.input_record(build)
-    if options.clean or options.toolchain or options.build_dir or attempts.last_build_failed(workspace.layout, build):
-        return True
-    if not record:
-        return bool(build.settings.test.get("coverage"))  # its counters land in the build tree
-    # Losing the compiler is no reason to distrust what it built.
-    return os.path.exists(record.compiler) and bool(record.why_stale(ignoring=SEARCH_VARIABLES))
 
 
 def _toolchain_if_named(workspace: Workspace, build: Build, manifest: Manifest) -> Toolchain | None:
@@ -116,18 +79,8 @@ def _library_folders(matrix: Matrix, build: Build, manifest: Manifest, place: Lo
     return list(dict.fromkeys([*fetched, *filter(None, found.values())]))
 
 
-def _environment(
-    build: Build,
-    manifest: Manifest,
-    base: dict[str, str],
-    library_dirs: list[str],
-    place: Location,
-    folder: Path,
-    scratch: Path,
-) -> dict[str, str]:
-    env = base | dict(place.env)
-    if library_dirs:
-        env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [env.get("LD_LIBRARY_PATH"), *library_dirs]))
+def plugin_variables(build: Build, manifest: Manifest, place: Location, folder: Path, scratch: Path) -> dict[str, str]:
+    """Return the environment variables that tell our pytest plugin what is under test."""
     policy = build.settings.precision.get("tf32")
     session = {
         "report": str(scratch / "pytest.xml"),
@@ -136,7 +89,7 @@ def _environment(
         "excluded": {entry["kernel"]: entry["reason"] for entry in manifest["excluded"] if "targets" not in entry},
         "tf32": policy and [build.backend.runtime.torch_device, policy],
     }
-    return env | {"ARCHMATRIX_ARTIFACT": str(folder), "ARCHMATRIX_TEST_SESSION": files.to_json(session)}
+    return {"ARCHMATRIX_ARTIFACT": str(folder), "ARCHMATRIX_TEST_SESSION": files.to_json(session)}
 
 
 def _test(workspace: Workspace, build: Build, pytest_arguments: Sequence[str], attempt: Attempt) -> Record:
@@ -164,25 +117,26 @@ def _test(workspace: Workspace, build: Build, pytest_arguments: Sequence[str], a
         values["python"] = str(home / "bin" / "python")
         env["PATH"] = os.pathsep.join([str(home / "bin"), env.get("PATH", os.defpath)])
     folders = _library_folders(matrix, build, manifest, place, home)
-    env = _environment(build, manifest, env, folders, place, folder, scratch)
+    env |= {**place.env, **plugin_variables(build, manifest, place, folder, scratch)}
+    if folders:
+        env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [env.get("LD_LIBRARY_PATH"), *folders]))
     suites = Suites(matrix.root, folder, scratch, env, values["python"], place.launcher, manifests.is_native(manifest))
     cases = suites.ctest(tree) if settings.test.get("ctest", True) else []
     if paths := placeholders.fill_all(settings.test.get("pytest", ()), values):
-        named = any(_names_a_test(matrix.root, word, paths) for word in pytest_arguments)
-        cases += suites.pytest([*([] if named else paths), *pytest_arguments], _preloaded(manifest))
+        cases += suites.pytest(pytest_words(matrix.root, paths, pytest_arguments), _preloaded(manifest))
     elif pytest_arguments:
         console.notice(f"note: the matrix has no test.pytest, so nothing takes {' '.join(pytest_arguments)}")
     cases += [suites.command(placeholders.fill_all(command, values)) for command in settings.test.get("run", ())]
 
     attempt.record["cases"] = [case.as_entry() for case in cases]
     attempt.record["stopped_early"] = suites.stopped_early
-    tally = _tally(build, cases)
+    counts = tally(build, cases)
     if settings.test.get("coverage"):
         record = workspace.input_record(build)
         coverage.write(tree, matrix.root, manifest["sources"], record.compiler if record else "")
     how = "emulated" if place.status == "emulated" else "run on hardware"
     narrowed = "" if attempt.record["kind"] == "test" else "; reports don't count a narrowed run"
-    return attempt.finish(place.status, f"{tally}; {how}, {place.about}{narrowed}")
+    return attempt.finish(place.status, f"{counts}; {how}, {place.about}{narrowed}")
 
 
 def _preloaded(manifest: Manifest) -> list[str]:
@@ -194,7 +148,7 @@ def _preloaded(manifest: Manifest) -> list[str]:
     return [*runtimes, "libstdc++.so.6"] if runtimes and manifests.is_native(manifest) else []
 
 
-def _tally(build: Build, cases: Sequence[Case]) -> str:
+def tally(build: Build, cases: Sequence[Case]) -> str:
     """Return the counts of a run in words. Raises unless some test passed and none failed."""
     if failed := [case for case in cases if case.outcome == "failed"]:
         listing = "".join(f"\n    {case.name}: {case.message.partition(chr(10))[0]}" for case in failed[:10])
@@ -204,6 +158,11 @@ def _tally(build: Build, cases: Sequence[Case]) -> str:
         remedy = "All were skipped." if cases else "Name some under test.pytest or test.run, or add CTest tests."
         raise BuildError(f"no test ran for {build.id}", remedy)
     return f"{counts['passed']} passed and {counts['skipped']} skipped"
+
+
+def pytest_words(root: Path, configured: Sequence[str], arguments: Sequence[str]) -> list[str]:
+    """Return pytest's arguments: the user's, after the configured paths unless the user names a test."""
+    return [*([] if any(_names_a_test(root, word, configured) for word in arguments) else configured), *arguments]
 
 
 def _names_a_test(root: Path, word: str, configured: Sequence[str]) -> bool:

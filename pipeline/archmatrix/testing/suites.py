@@ -45,6 +45,8 @@ class Suites:
     launcher: Sequence[str]
     native: bool
     """False for another machine's code. Its launcher can't start this machine's Python, CMake or shell."""
+    start_pytest: Sequence[str] = ("-m", "pytest")
+    """The arguments with which `python` runs it."""
     stopped_early: bool = False
     """Set once a suite has ended before all its tests had run."""
 
@@ -90,7 +92,7 @@ class Suites:
         if preload:
             env["LD_PRELOAD"] = " ".join([*preload, env.get("LD_PRELOAD", "")]).strip()
             options.append("--capture=sys")  # a sanitizer ends the process, and a captured report would go with it
-        command = self._launched([self.python, "-m", "pytest", *options, *arguments])
+        command = self._launched([self.python, *self.start_pytest, *options, *arguments])
         return self._reported("pytest", command, env, self.root)
 
     def command(self, words: Sequence[str]) -> Case:

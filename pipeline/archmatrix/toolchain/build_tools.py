@@ -1,4 +1,4 @@
-"""The programs that drive a build. CMake and Ninja are our own dependencies', without pip's scripts in front."""
+"""The programs that drive a build: those of our own dependencies, without pip's scripts in front."""
 
 from __future__ import annotations
 
@@ -7,8 +7,6 @@ import importlib.util
 import os
 import sys
 from pathlib import Path
-
-import ninja as ninja_package
 
 from archmatrix.model.errors import MachineError
 from archmatrix.system import process
@@ -37,9 +35,17 @@ def python() -> str:
 
 
 @functools.cache
-def ninja() -> str:
-    if sys.prefix != sys.base_prefix and os.path.exists(path := os.path.join(sys.prefix, "bin", "ninja")):
+def program(name: str) -> str:
+    """Return the path of the program that our dependency of the same name installs."""
+    if sys.prefix != sys.base_prefix and os.path.exists(path := os.path.join(sys.prefix, "bin", name)):
         return path
-    if not os.path.exists(path := os.path.join(ninja_package.BIN_DIR, "ninja")):
-        raise MachineError("the Python package ninja has lost its program", _REMEDY)
-    return path
+    from importlib import metadata  # slow to import, and not needed in a virtual environment
+
+    listed = (file for each in metadata.distributions(name=name) for file in each.files or () if file.name == name)
+    if not (found := next((str(file.locate()) for file in listed if os.path.isfile(file.locate())), None)):
+        raise MachineError(f"the Python package {name} has lost its program", _REMEDY)
+    return os.path.normpath(found)
+
+
+def ninja() -> str:
+    return program("ninja")

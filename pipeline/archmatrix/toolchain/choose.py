@@ -16,7 +16,7 @@ from archmatrix.plan.builds import Build
 from archmatrix.runtime.libraries import FETCHED_MARKER
 from archmatrix.runtime.probe.findings import Machine
 from archmatrix.system import cache, console, files
-from archmatrix.toolchain import compiler_cache, host, libraries, lockfile, parts, recipes, store, toolkit
+from archmatrix.toolchain import compiler_cache, glibc, host, libraries, lockfile, parts, recipes, store, toolkit
 from archmatrix.toolchain.compiler_cache import CompilerCache
 from archmatrix.toolchain.facts import Facts, content_hash, examine, rejection
 from archmatrix.toolchain.libraries import FoundLibrary
@@ -42,6 +42,7 @@ class Toolchain(NamedTuple):
     programs: list[str]
     watched: list[str]
     """Paths at which a change could lead to another choice."""
+    glibc_flags: glibc.Flags
 
     @property
     def origin(self) -> str:
@@ -86,6 +87,7 @@ class Chooser:
         self.refusals: list[str] = []
         self._lacking: list[str] = []
         self._lock_file = matrix.lock_file
+        self._old_glibc = glibc.floor(self.backend) if mode() != "system" else None
         self.lock = lockfile.read(matrix) if mode() != "system" and needs.fitting_recipes() else None
 
     def choose(self, *, may_fetch: bool = True) -> Toolchain:
@@ -121,6 +123,9 @@ class Chooser:
             why = f"{self.lock.file} gives the toolchain" if self.lock else "ARCHMATRIX_TOOLCHAIN is 'managed'"
             self.refusals.append(f"installed toolchains: {why}")
             return
+        if self._old_glibc and not self.backend.accelerator and recipes.for_this_host(self.spec):
+            self.refusals.append(f"installed toolchains: floors.glibc is {self._old_glibc}")
+            return
         candidate = None
         for candidate in self.search.candidates(self.spec):
             try:
@@ -143,7 +148,8 @@ class Chooser:
             try:
                 if fault := self.needs.recipe_fault(recipe):
                     raise _Refused(fault)
-                self._host(recipe.version, recipes.compiler_within(self.spec, recipe))
+                if not self._old_glibc:
+                    self._host(recipe.version, recipes.compiler_within(self.spec, recipe))
                 fitting.append(recipe)
             except _Refused as reason:
                 self.refusals.append(f"{parts.label(self.spec, recipe)} (recipe): {reason}")
@@ -200,11 +206,25 @@ class Chooser:
         targets = ", ".join(self.needs.targets)
         return MachineError(f"no {self.backend.name} toolchain can build {targets}:{listing}", remedy)
 
-    def _host(self, version: str | None, compiler: str) -> host.Host:
+    def _host(self, version: str | None, compiler: str, cxx: str = "") -> host.Host:
+        backend = self.backend._replace(toolchain=self.spec._replace(host_compiler=cxx)) if cxx else self.backend
         try:
-            return host.find(self.backend, version, compiler, self.search)
+            return host.find(backend, version, compiler, self.search)
         except host.NoHost as reason:
             raise _Refused(reason) from None
+
+    def _for_old_glibc(self, facts: Facts, recipe: Recipe | None) -> tuple[str, glibc.Flags]:
+        """Return the host compiler, where it is not the usual one, and the flags that `floors.glibc` calls for."""
+        if not self._old_glibc:
+            return "", glibc.Flags()
+        if not self.backend.accelerator:
+            own = glibc.flags(facts.compiler, Path(facts.root), self._old_glibc, for_clang=False) if recipe else None
+            return "", own or glibc.Flags()
+        if self.spec.host_compiler not in ("system", "toolchain") or not (gcc := self.needs.host_gcc()):
+            return "", glibc.Flags()
+        (root,) = self.fetch_parts(gcc[:1], gcc[1])
+        cxx = str(root / gcc[1])
+        return cxx, glibc.flags(cxx, root, self._old_glibc, for_clang=self.spec.dialect != "nvcc")
 
     def _check_targets(self, facts: Facts) -> None:
         scheme = self.backend.scheme
@@ -224,7 +244,8 @@ class Chooser:
                 raise _Refused(f"its version cannot be read: it {facts.fault}")
             if fault := self.needs.version_fault(version):
                 raise _Refused(fault)
-            hosts = self._host(version, facts.compiler)
+            cxx, glibc_flags = self._for_old_glibc(facts, recipe)
+            hosts = self._host(version, facts.compiler, cxx)
             self._check_targets(facts)
             found = libraries.find_all(self.backend.needed_libraries, facts.root, self.search.tried)
         except (_Refused, libraries.Lacking) as reason:
@@ -234,7 +255,9 @@ class Chooser:
         programs = [*facts.programs, *hosts.programs]
         watched = [*self.search.tried, *programs, *facts.version_files, str(self._lock_file)]
         name = self.spec.name or os.path.basename(facts.compiler)
-        return Toolchain(name, facts.compiler, version, facts.root, recipe, hosts, found, programs, watched)
+        return Toolchain(
+            name, facts.compiler, version, facts.root, recipe, hosts, found, programs, watched, glibc_flags
+        )
 
 
 def torch_for(matrix: Matrix, build: Build) -> Release | None:

@@ -102,6 +102,7 @@ def needed_parts(matrix: Matrix, lock: Lock | None) -> list[Part]:
         if recipe
         for part in (*needs.parts_to_build(recipe), *needs.parts_to_run(recipe))
     ]
+    parts += [gcc[0] for needs, _ in chosen if (gcc := needs.host_gcc())]
     for backend in matrix.backends.values():
         if (targets := matrix.targets[backend.name]) and backend.floors.get("toolkit"):
             needs = _with_torch(matrix, for_floor(matrix, backend, targets[0]), Needs.of_floor(backend), lock)

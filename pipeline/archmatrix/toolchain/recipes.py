@@ -10,7 +10,7 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.model import versions
 from archmatrix.model.spec import Backend, Recipe, ToolchainSpec
 from archmatrix.plan.builds import Build
-from archmatrix.toolchain import parts
+from archmatrix.toolchain import glibc, parts
 from archmatrix.toolchain.parts import Part
 from archmatrix.toolchain.search import places_within
 
@@ -28,11 +28,13 @@ class Needs(NamedTuple):
     @classmethod
     def of_build(cls, matrix: Matrix, build: Build) -> Needs:
         floors = [unit.floor for unit in matrix.units(build.backend) if unit.floor]
-        return cls(build.backend.specialised(build.targets), build.targets, build.wanted_versions, floors)
+        return cls(for_glibc(build.backend.specialised(build.targets)), build.targets, build.wanted_versions, floors)
 
     @classmethod
     def of_floor(cls, backend: Backend) -> Needs:
-        return cls(backend, (), {f"backends.{backend.name}.floors.toolkit": backend.floors.get("toolkit", "")})
+        return cls(
+            for_glibc(backend), (), {f"backends.{backend.name}.floors.toolkit": backend.floors.get("toolkit", "")}
+        )
 
     def version_fault(self, version: str | None) -> str | None:
         """Return why a toolkit of this version won't do, if it won't."""
@@ -77,8 +79,24 @@ class Needs(NamedTuple):
         spec = self.backend.toolchain
         return [parts.of_compiler(spec, recipe), *parts.of_libraries(spec, recipe, self.backend.needed_libraries)]
 
+    def host_gcc(self) -> tuple[Part, str] | None:
+        """Return the host compiler that `floors.glibc` gives an accelerator's toolchain, with its path in that part."""
+        if not (floor := glibc.floor(self.backend)) or not self.backend.accelerator:
+            return None
+        spec = glibc.host_gcc(floor)
+        recipe = next(iter(for_this_host(spec)), None)
+        return recipe and (parts.of_compiler(spec, recipe), recipe.compiler)
+
     def parts_to_run(self, recipe: Recipe) -> list[Part]:
         return parts.of_real_libraries(self.backend.toolchain, recipe, self.backend.needed_libraries)
+
+
+def for_glibc(backend: Backend) -> Backend:
+    """Return the backend, with recipes that bring the glibc of its floor where it is the CPU's."""
+    floor = glibc.floor(backend)
+    if not floor or backend.accelerator:
+        return backend
+    return backend._replace(toolchain=glibc.with_sysroot(backend.toolchain, floor))
 
 
 def for_this_host(spec: ToolchainSpec) -> list[Recipe]:

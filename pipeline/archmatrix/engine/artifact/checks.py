@@ -9,6 +9,7 @@ from archmatrix.audit.code import Function
 from archmatrix.engine.artifact import cpu_level, device_code, linking, torch_link
 from archmatrix.engine.artifact.attribution import Attribution, Share
 from archmatrix.engine.artifact.collect import Contents
+from archmatrix.engine.artifact.portable import glibc_floor
 from archmatrix.engine.artifact.result import AuditResult, fail
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.job import Job
@@ -36,6 +37,7 @@ def audit_build(job: Job, kernels: list[Unit], compiled: Compiled, contents: Con
     result.code_forms = device_code.forms_of(job, (binary for name in embedding for binary in by_file[name]))
     cpu_level.check(job, compiled, contents, result)
     linking.check(job, compiled, contents, result)
+    glibc_floor.check(job, contents)
     if job.torch:
         torch_link.check(job, job.torch, compiled, contents, result)
     _check_kernels(job, kernels, Attribution(commands, objects, shipped), result)

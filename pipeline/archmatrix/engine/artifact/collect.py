@@ -35,17 +35,13 @@ class Contents(NamedTuple):
         """Yield the name of each shared library and program, with the open file."""
         for name in self.binaries:
             with elf.opened(self.folder / name) as binary:
-                if binary and _is_linked_for_host(binary):
+                if binary and binary.is_linked_for_host:
                     yield name, binary
 
     def is_loaded(self, name: str) -> bool:
         """Return whether `load` must be able to use a binary: a library, or where there is none, a program."""
         has_library = any(entry["role"] == "library" for entry in self.files)
         return self.role(name) in ("library", "dependency") or (not has_library and self.role(name) != "test")
-
-
-def _is_linked_for_host(binary: elf.Elf) -> bool:
-    return binary.is_linked and binary.machine in ("x86_64", "aarch64")
 
 
 def _keep_only_origin(path: Path, search_paths: list[tuple[int, bytes]]) -> None:
@@ -85,7 +81,7 @@ def _prepare_binary(path: Path, link: Link | None) -> str:
     with elf.opened(path) as binary:
         if not binary:
             return "static"
-        if not _is_linked_for_host(binary):
+        if not binary.is_linked_for_host:
             return "data"
         _keep_only_origin(path, binary.search_paths())
         if link and (offset := symbols.executable_stack_flag(binary)) and not _needs_executable_stack(link):

@@ -12,12 +12,12 @@ from archmatrix.audit import elf, symbols
 from archmatrix.engine import advice
 from archmatrix.engine.artifact import torch_link
 from archmatrix.engine.artifact.collect import Contents
+from archmatrix.engine.artifact.finder import LibraryFinder
 from archmatrix.engine.artifact.result import AuditResult, some
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.job import Job
 
 _FROM_THE_PROCESS = re.compile(r"_?Py|__(?:[atml]san|hwasan|ubsan|sanitizer|sancov)_")
-_SYSTEM_FOLDERS = ("/lib/{machine}-linux-gnu", "/usr/{machine}-linux-gnu/lib", "/usr/lib64", "/usr/lib")
 
 
 def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult) -> None:
@@ -70,28 +70,13 @@ class _Closure(NamedTuple):
 
 
 class _Libraries:
-    """Finds the libraries that the shipped binaries need: in the artifact, where the linker did, or on the system."""
+    """The libraries that the loader would open with each shipped binary."""
 
     def __init__(self, job: Job, compiled: Compiled, contents: Contents) -> None:
         self._contents = contents
-        self._known = {
-            os.path.basename(entry["path"]): str(contents.folder / entry["path"]) for entry in contents.files
-        }
-        self._read = list(
-            dict.fromkeys(path for link in compiled.links for path in link.inputs if ".so" in os.path.basename(path))
-        )
-        system = (folder.format(machine=job.backend.host_machine(job.build.targets)) for folder in _SYSTEM_FOLDERS)
-        self._folders = list(dict.fromkeys([*map(os.path.dirname, self._read), f"{job.toolchain.root}/lib", *system]))
+        held = {os.path.basename(entry["path"]): str(contents.folder / entry["path"]) for entry in contents.files}
+        self._finder = LibraryFinder(job, compiled, held)
         self._closures: dict[str, _Closure] = {}
-
-    def _find(self, name: str) -> str | None:
-        while name not in self._known and self._read:
-            # A library is needed by its soname, which for a link stub is not the name of any file.
-            with elf.opened(path := self._read.pop()) as library:
-                if library:
-                    self._known.setdefault(library.soname() or os.path.basename(path), path)
-        beside = (os.path.join(folder, name) for folder in self._folders)
-        return self._known.get(name) or next(filter(os.path.isfile, beside), None)
 
     def _closure(self, name: str) -> _Closure:
         if name not in self._closures:
@@ -100,7 +85,7 @@ class _Libraries:
                 with elf.opened(path) as binary:
                     needs = binary.needs() if binary else []
                 for needed in needs:
-                    found = self._find(needed)
+                    found = self._finder.find(needed)
                     if not found:
                         closure.not_found.append(needed)
                     elif (found := os.path.realpath(found)) not in closure.paths:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import os
-import re
 from typing import NamedTuple
 
 from archmatrix.audit import symbols
 from archmatrix.engine.artifact.collect import Contents
-from archmatrix.model import versions
+from archmatrix.model import manylinux, versions
 
 _SYSTEM_LIBRARIES = ("libc.so", "libm.so", "libdl.so", "librt.so", "libpthread.so", "ld-linux")
-_VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI)_(\d[\d.]*)")
-_MARKERS = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
+_FAMILIES = ("GLIBC", "GLIBCXX", "CXXABI")
 
 
 class Needs(NamedTuple):
@@ -37,6 +35,6 @@ def find(contents: Contents) -> Needs:
             continue
         for_loading |= own
         for library, version in symbols.versions_needed(binary):
-            if library not in held and (found := _VERSION.fullmatch(_MARKERS.get(version, version))):
-                newest[found[1]] = max(newest.get(found[1], "0"), found[2], key=versions.key)
+            if library not in held and (found := manylinux.split(version)) and found[0] in _FAMILIES:
+                newest[found[0]] = max(newest.get(found[0], "0"), found[1], key=versions.key)
     return Needs(sorted(libraries), sorted(libraries - for_loading), dict(sorted(newest.items())))

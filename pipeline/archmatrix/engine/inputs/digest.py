@@ -44,6 +44,8 @@ def of_settings(matrix: Matrix, build: Build) -> str:
         project_files.dependencies(matrix, backend),
         sources.has_own_project(matrix, backend),
         *([build.torch, pick(matrix.section("torch"), ("stable_abi", "module"))] if matrix.uses_torch(backend) else []),
+        *([{"glibc": backend.floors["glibc"]}] if "glibc" in backend.floors else []),
+        *(["wheel"] if "wheel" in matrix.data else []),
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from archmatrix.model.targets.base import Rank, Scheme
+from .base import Rank, Scheme
 
 _SPELLING = re.compile(r"(gfx(?:[1-9]\d?\d[0-9a-f]|[1-9]\d?(?:-\d)?-generic))((?::(?:xnack|sramecc)[+-])*)", re.A)
 _GENERIC = {

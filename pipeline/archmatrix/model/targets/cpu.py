@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from archmatrix.model.targets.base import Rank, Scheme
+from .base import Rank, Scheme
 
 
 def _parse(text: str) -> tuple[str, int]:

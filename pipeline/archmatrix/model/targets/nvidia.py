@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from archmatrix.model.targets.base import Rank, Scheme
+from .base import Rank, Scheme
 
 _KNOWN = {30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121}
 _SPELLING = re.compile(r"(sm_?|compute_?)?(?:(\d{1,2})\.(\d)|(\d{2,3}))([af]?)(\+ptx|-real|-virtual)?", re.A)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from archmatrix.model.targets.base import Rank, Scheme
+from .base import Rank, Scheme
 
 
 class Spirv(Scheme):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from archmatrix.model.spec import DetectStep
-from archmatrix.model.targets.amdgpu import from_numbers
-from archmatrix.runtime.probe.findings import Device, Findings, Machine
-from archmatrix.system import files
+from ...model.spec import DetectStep
+from ...model.targets.amdgpu import from_numbers
+from ...system import files
+from .findings import Device, Findings, Machine
 
 _SRAM_ECC = 1 << 26
 _HAS_MODES = re.compile(r"gfx9(0[68a]|[45]\w)")
@@ -32,7 +32,7 @@ def read_kfd(step: DetectStep, machine: Machine, text: str) -> Findings:
     devices = tuple(filter(None, (parse_node(text, machine.env.get("HSA_XNACK") == "1") for text in texts)))
     hidden = f"{texts.count('')} KFD node(s) in {step.path} are unreadable. Ask for a GPU, or join the 'render' group."
     driver = files.read_text("/sys/module/amdgpu/version").strip() or None
-    return Findings(devices, (hidden,) if "" in texts and not devices else (), driver)
+    return Findings(devices, (hidden,) if "" in texts and not devices else (), driver, is_final=bool(nodes))
 
 
 def parse_rocminfo(text: str) -> Findings:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from archmatrix.model.spec import DetectStep
-from archmatrix.runtime.probe.findings import Device, Findings, Machine
-from archmatrix.system import threads
+from ...model.spec import DetectStep
+from ...system import threads
+from .findings import Device, Findings, Machine
 
 # Two rows make a chip; the second has a bus id, which the rows of the process table lack.
 _CHIP = re.compile(r"^\| *(\d+) +(\w+) *\|.*\n\| *(\d+)[ \d]*\| *(?:[0-9A-Fa-f]{4}:[0-9A-Fa-f:.]+|NA) ", re.M)

@@ -6,9 +6,9 @@ import ctypes
 import os
 import re
 
-from archmatrix.model.spec import DetectStep
-from archmatrix.runtime.probe.findings import Device, Findings, Machine
-from archmatrix.system import files
+from ...model.spec import DetectStep
+from ...system import files
+from .findings import Device, Findings, Machine
 
 # What each x86-64 level adds, as (glibc's leaf, register, CPUID bits). The leaves are CPUID 1, 7 and 0x80000001.
 _EBX, _ECX = 1, 2

@@ -10,13 +10,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from archmatrix.model import placeholders
-from archmatrix.model.errors import UsageError
-from archmatrix.model.spec import Backend, DetectStep
-from archmatrix.runtime.probe import amd, ascend, cpu, intel, neuron, nvidia
-from archmatrix.runtime.probe.findings import Device, Findings, Machine, timeout
-from archmatrix.runtime.probe.visibility import visible
-from archmatrix.system import files, threads
+from ...model import placeholders
+from ...model.errors import UsageError
+from ...model.spec import Backend, DetectStep
+from ...system import files, threads
+from . import amd, ascend, cpu, intel, neuron, nvidia
+from .findings import Device, Findings, Machine, timeout
+from .visibility import visible
 
 _HEAD_START = 0.05
 """The share of the time-out that a step has to itself before the next one starts."""
@@ -51,8 +51,12 @@ def detect(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     steps: Sequence[DetectStep] | None = None,
+    trust_the_kernel: bool = False,
 ) -> Findings:
-    """Return the visible devices, by the first step that finds any, with the problems of the steps before it."""
+    """Return the visible devices, by the first step that finds any, with the problems of the steps before it.
+
+    With `trust_the_kernel`, no tool is run after the driver or sysfs has said that there is none.
+    """
     seconds = timeout(seconds)
     machine = Machine(os.environ if env is None else env, seconds, cwd, time.monotonic() + seconds)
     steps = backend.detect if steps is None else steps
@@ -60,7 +64,8 @@ def detect(
     for step in steps:
         # A slow step doesn't hold up the next, and all share one deadline, so hung tools cost one time-out.
         tasks.append(threads.Task(functools.partial(_try, backend, step, machine)))
-        if tasks[-1].wait(_HEAD_START * seconds) and tasks[-1].result().devices:
+        answer = tasks[-1].result() if tasks[-1].wait(_HEAD_START * seconds) else Findings()
+        if answer.devices or (trust_the_kernel and answer.is_final):
             break
     problems: list[str] = []
     found, broken = Findings(), False

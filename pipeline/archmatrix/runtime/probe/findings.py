@@ -9,10 +9,12 @@ import shutil
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from archmatrix.model.errors import UsageError
-from archmatrix.system import process
+from ...model.errors import UsageError
+
+if TYPE_CHECKING:
+    from ...system.process import Result
 
 DEFAULT_TIMEOUT = 5.0
 
@@ -39,6 +41,8 @@ class Findings(NamedTuple):
     """The newest toolkit release that the driver supports, where it says."""
     broken: bool = False
     """There is hardware, and its driver does not work."""
+    is_final: bool = False
+    """The driver or the kernel itself has answered, so a tool could only add advice."""
 
 
 def timeout(configured: float | None = None) -> float:
@@ -74,7 +78,9 @@ class Machine(NamedTuple):
         search = os.pathsep.join([self.env.get("PATH", os.defpath), *filter(None, map(self.expand, folders))])
         return shutil.which(program, path=search) or shutil.which(program, os.F_OK, search)
 
-    def run(self, command: Sequence[str]) -> process.Result:
+    def run(self, command: Sequence[str]) -> Result:
+        from ...system import process  # with subprocess, which would slow every `load` that runs no tool
+
         return process.run(command, env=self.env, cwd=self.cwd, timeout=self.seconds_left, limit=4 << 20)
 
     def expand(self, path: str) -> str | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from archmatrix.runtime.probe.findings import Device, Findings, json_in
+from .findings import Device, Findings, json_in
 
 # A GPU is listed once for each SYCL backend, beside other vendors' cards. Level Zero lists each Intel GPU once.
 _LEVEL_ZERO = re.compile(r"^\[(?:ext_oneapi_)?level_zero:gpu[^ \n]* [^,\n]*, (.+) [\d.]+ +\[([^\]\n]*)\]", re.M)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from archmatrix.model.spec import DetectStep
-from archmatrix.runtime.probe.findings import Device, Findings, Machine, json_in
-from archmatrix.system import files
+from ...model.spec import DetectStep
+from ...system import files
+from .findings import Device, Findings, Machine, json_in
 
 _VISIBLE = "NEURON_RT_VISIBLE_CORES"
 

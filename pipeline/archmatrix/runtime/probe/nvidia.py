@@ -6,16 +6,16 @@ import ctypes
 import re
 from collections.abc import Mapping, Sequence
 
-from archmatrix.model import versions
-from archmatrix.model.spec import DetectStep
-from archmatrix.runtime.probe.findings import Device, Findings, Machine
-from archmatrix.system import files
+from ...model import versions
+from ...model.spec import DetectStep
+from ...system import files
+from .findings import Device, Findings, Machine
 
 _UNKNOWN = r"N/A|\[[\w/ ]+\]"
 _CAPABILITY, _DRIVER = rf", *(\d{{1,2}}\.\d|{_UNKNOWN})", rf", *(\d+(?:\.\d+)+|{_UNKNOWN})[ \r]*$"
 _ROW = re.compile(f"^(.+?){_CAPABILITY}{_DRIVER}", re.M | re.A)
 _OLD_ROW = re.compile(f"^(.+?)(){_DRIVER}", re.M | re.A)
-_NO_DEVICE = 100
+_STUB, _NO_DEVICE = 34, 100
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 
 
@@ -57,7 +57,11 @@ def read_driver(step: DetectStep, machine: Machine, text: str) -> Findings:
         return Findings()
     if status := cuda.cuInit(0):
         problem = f"the CUDA driver does not start (cuInit gives error {status}). Run nvidia-smi to see why."
-        return Findings() if status == _NO_DEVICE else Findings(problems=(problem,))
+        if status != _NO_DEVICE:
+            return Findings(problems=(problem,), broken=status != _STUB, is_final=status != _STUB)
+        value = machine.env.get("CUDA_VISIBLE_DEVICES")
+        hidden = [] if value is None else [f"CUDA_VISIBLE_DEVICES='{value}' hides every device. Unset it to use them."]
+        return Findings(problems=tuple(hidden), is_final=True)
 
     def number(function: str, *arguments: int) -> int:
         value = ctypes.c_int()

@@ -6,10 +6,10 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-from archmatrix.model import placeholders
-from archmatrix.model.spec import Query
-from archmatrix.runtime.probe.findings import Machine
-from archmatrix.system import files
+from ...model import placeholders
+from ...model.spec import Query
+from ...system import files
+from .findings import Machine
 
 ANY_VERSION = Query(("{compiler}", "--version"), match=r"(?s)(?:.*?, V|.*?)(?P<version>\d+(?:\.\d+)+(?:\+\w+)?)")
 

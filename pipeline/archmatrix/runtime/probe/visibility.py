@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from archmatrix.runtime.probe.findings import Device
+from .findings import Device
 
 
 def visible(devices: Sequence[Device], value: str) -> tuple[Device, ...]:

@@ -87,7 +87,7 @@ def compose(job: Job, project: Project) -> Configuration:
             # The build type's flags come later on the line, and its -O would win.
             variables.setdefault(f"CMAKE_{name}_FLAGS_{build_type}", _WITHOUT_OPTIMISATION[build_type])
     link_flags = _filled(job, project, (*(recipe.link_flags if recipe else ()), *settings.link_flags))
-    link_flags += vendor_libraries.link_flags(job)
+    link_flags += [*vendor_libraries.link_flags(job), *job.toolchain.glibc_flags.link]
     for kind in ("EXE", "SHARED", "MODULE"):
         _append(variables, f"CMAKE_{kind}_LINKER_FLAGS", ambient.get("LDFLAGS", ""), link_flags)
     remove_flags = _filled(job, project, settings.remove_flags)
@@ -139,6 +139,7 @@ def _flags(job: Job, project: Project) -> dict[str, list[str]]:
     spec, language = job.backend.toolchain, job.backend.language
     own, host = _filled(job, project, project.settings.flags), _filled(job, project, project.settings.host_flags)
     needed, needed_on_host = _filled(job, project, spec.flags), _filled(job, project, spec.host_flags)
+    needed += job.toolchain.glibc_flags.compile
     flags = {"C": needed_on_host + host, "CXX": needed_on_host + host}
     if language == "CXX":  # its C files get the same, less options such as -std=c++20
         flags["C"] = needed_on_host + [flag for flag in own if "++" not in flag] + host

@@ -1,0 +1,96 @@
+"""The example extension beside torch.utils.cpp_extension: `python benchmarks/extension.py PYTHON [--rounds N]`.
+
+PYTHON has a CUDA build of torch, which only the baseline needs. Both sides get the same nvcc, the same optimisation
+and all cores. Needs ccache.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from builds import CORES, NOX, REPO, compare, in_turn, run, timed
+
+from archmatrix.matrix import loader
+from archmatrix.plan.builds import all_builds
+from archmatrix.toolchain import choose
+
+TARGETS = {"sm_80": "8.0", "sm_86": "8.6", "sm_89": "8.9", "sm_90": "9.0"}
+MATRIX = """\
+version: 1
+project: {{name: gated, source: csrc}}
+torch: {{versions: ["{torch}"], module: _C}}
+backends: {{cuda: {{targets: [{targets}]}}}}
+kernels: {{silu_mul: {{sources: ["*.cpp", "*.cu"]}}}}
+"""
+BASELINE = """\
+import glob
+from torch.utils.cpp_extension import load
+sources = sorted(glob.glob("csrc/*.cpp") + glob.glob("csrc/*.cu"))
+load("_C", sources, extra_cflags=["-O3"], extra_cuda_cflags=["-O3"], build_directory="theirs")
+"""
+
+
+class Extension:
+    def __init__(self, python: str, scratch: Path) -> None:
+        self.python, self.scratch = python, scratch
+        version = "import torch; print(torch.__version__.partition('+')[0])"
+        self.torch = subprocess.check_output([python, "-c", version], text=True).strip()
+        root = self.checkout("first", "sm_90")
+        run([*NOX, "-s", "build-all", "--", "--configure-only"], root)  # fetches what is missing
+        matrix = loader.load(root / "matrix.yaml")
+        self.toolkit = choose.for_build(matrix, all_builds(matrix)[0]).root
+
+    def checkout(self, name: str, targets: str) -> Path:
+        shutil.rmtree(root := self.scratch / name, ignore_errors=True)
+        shutil.copytree(REPO / "examples/extension/csrc", root / "csrc")
+        shutil.copy(REPO / "noxfile.py", root)
+        (root / "matrix.yaml").write_text(MATRIX.format(torch=self.torch, targets=targets))
+        return root
+
+    def ours(self, name: str, targets: str, *, warm: bool = False) -> float:
+        root = self.checkout(name, targets)
+        if not warm:
+            shutil.rmtree(self.scratch / "ccache", ignore_errors=True)
+        return timed(lambda: run([*NOX, "-s", "build-all"], root, CCACHE_DIR=str(self.scratch / "ccache")))
+
+    def theirs(self, *targets: str) -> float:
+        root = self.checkout("baseline", "")
+        (root / "theirs").mkdir()
+        env = {"CUDA_HOME": self.toolkit, "TORCH_CUDA_ARCH_LIST": ";".join(targets), "MAX_JOBS": str(CORES)}
+        env["CPATH"] = f"{self.toolkit}/targets/{os.uname().machine}-linux/include"
+        env["LIBRARY_PATH"] = f"{self.toolkit}/lib"
+        return timed(lambda: run([self.python, "-c", BASELINE], root, **env))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("python")
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    listed = ", ".join(TARGETS)
+    with tempfile.TemporaryDirectory() as scratch:
+        extension = Extension(args.python, Path(scratch))
+        fat, their_fat, each, their_each, warm = in_turn(
+            args.rounds,
+            lambda: extension.ours("fat", f"{{name: fat, archs: [{listed}]}}"),
+            lambda: extension.theirs(*TARGETS.values()),
+            lambda: extension.ours("each", listed),
+            lambda: sum(map(extension.theirs, TARGETS.values())),
+            lambda: extension.ours("fresh", listed, warm=True),
+        )
+    print("| Case | archmatrix | cpp_extension | Result | Range |\n|---|--:|--:|--:|--:|")
+    for row in (
+        compare("one fat build for four targets", fat, their_fat),
+        compare("four builds of one target each", each, their_each),
+        compare("those four in a fresh checkout, with warm caches", warm, their_each),
+    ):
+        print(f"| {' | '.join(row)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,18 @@
+"""Loads the kernels that this package's wheel carries. It needs only the standard library.
+
+`nox -s wheel` makes this file `<package>/_kernels/__init__.py`, and copies beside it the modules that it imports. They
+import each other by relative names, so that each wheel's copy is its own.
+"""
+
+import functools
+import os
+
+from .model.errors import Error, FallbackWarning
+from .runtime import choose
+from .runtime.artifact import Artifact
+from .runtime.torch_ops import torch_op
+
+__all__ = ["Artifact", "Error", "FallbackWarning", "load", "torch_op"]
+
+load = functools.partial(choose.load, os.path.join(os.path.dirname(__file__), "artifacts"))
+"""Return the best build for this machine's devices, or for the target that is given."""

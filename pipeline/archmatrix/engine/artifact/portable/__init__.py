@@ -1,0 +1,1 @@
+"""What lets an artifact run on other machines, and beside other packages in one process."""

@@ -1,0 +1,50 @@
+"""Finds the linked binaries of an artifact that is being put together, and edits them with patchelf."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from pathlib import Path
+
+from archmatrix.audit import elf
+from archmatrix.engine.job import Job
+from archmatrix.toolchain import build_tools
+
+
+def binaries_in(folder: Path, *, with_programs: bool = True) -> list[Path]:
+    found = []
+    for path in sorted(path for path in folder.rglob("*") if path.is_file() and not path.is_symlink()):
+        with elf.opened(path) as binary:
+            if binary and binary.is_linked_for_host and (with_programs or not binary.is_program()):
+                found.append(path)
+    return found
+
+
+def libraries_in(folder: Path) -> list[Path]:
+    return binaries_in(folder, with_programs=False)
+
+
+def fingerprint(path: Path) -> str:
+    """Return a hash of a library's code and data. Its search path, which names this machine's folders, is left out."""
+    state = hashlib.sha256()
+    with elf.opened(path) as binary:
+        assert binary
+        for name in (".text", ".rodata", ".data", ".nv_fatbin", ".hip_fatbin"):
+            for span in binary.named(name):
+                for _, block in span.blocks():
+                    state.update(block)
+    return state.hexdigest()
+
+
+def edit(job: Job, path: Path, *options: str) -> None:
+    path.chmod(path.stat().st_mode | 0o200)
+    job.run(f"editing {path.name}", [build_tools.program("patchelf"), *options, path], os.environ, path.parent)
+
+
+def let_find(job: Job, path: Path, folder: Path) -> None:
+    """See that a binary's search path has this folder of the artifact."""
+    wanted = f"$ORIGIN/{os.path.relpath(folder, path.parent)}".removesuffix("/.")
+    with elf.opened(path) as binary:
+        present = [entry for _, text in (binary.search_paths() if binary else ()) for entry in text.split(b":")]
+    if wanted.encode() not in present:
+        edit(job, path, "--add-rpath", wanted)

@@ -1,0 +1,41 @@
+"""The table that says what each wheel holds, and what each build weighs."""
+
+from __future__ import annotations
+
+import zipfile
+
+from archmatrix.engine.layout import slug
+from archmatrix.engine.summary import audit_in_words
+from archmatrix.model import manylinux
+from archmatrix.system import console, files
+from archmatrix.wheel import loader
+from archmatrix.wheel.pack import Wheel
+
+_PYPI_LIMIT = 100 << 20
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:.2f} MB"
+
+
+def show(wheel: Wheel) -> None:
+    with zipfile.ZipFile(wheel.path) as archive:
+        members = archive.infolist()
+    rows = []
+    for manifest in wheel.manifests:
+        own = [each for each in members if f"/{loader.NAME}/artifacts/{slug(manifest['id'])}/" in each.filename]
+        sizes = (sum(each.compress_size for each in own), sum(each.file_size for each in own))
+        needs = [name for name in manifest["needs"] if name not in (*manylinux.LIBRARIES, *manifest["program_needs"])]
+        rows.append([manifest["id"], audit_in_words(manifest), *map(_megabytes, sizes), ", ".join(needs)])
+    size = wheel.path.stat().st_size
+    table = console.table(["build", "audit", "packed", "installed", "needs from the machine"], rows)
+    console.say(f"\nWrote {files.shown(wheel.path)}: {_megabytes(size)}\n{table}")
+    if size > _PYPI_LIMIT:
+        console.notice(
+            f"warning: {wheel.path.name} is over PyPI's default limit of 100 MB a file. "
+            "Narrow wheel.builds, join targets into a fat binary, or ask PyPI for more."
+        )
+    if "manylinux" not in wheel.path.name:
+        console.notice(
+            "warning: its binaries are too new for any manylinux tag, so PyPI will refuse it. Set floors.glibc."
+        )

@@ -1,0 +1,79 @@
+"""Installs a wheel in a new environment, which has no archmatrix, and runs the project's tests against it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from archmatrix.engine.job import placeholder_values
+from archmatrix.engine.workspace import Workspace
+from archmatrix.model import placeholders
+from archmatrix.model.errors import BuildError
+from archmatrix.plan import builds
+from archmatrix.runtime import manifest as manifests
+from archmatrix.system import console, files, process
+from archmatrix.testing import environments, location, session
+from archmatrix.testing.suites import Suites
+from archmatrix.wheel.pack import Wheel
+
+_NOTHING_FITS = 3
+_ASK = f"""\
+import sys
+try:
+    from {{package}}._kernels import load
+    print(load().path)
+except ImportError as error:
+    print(error, file=sys.stderr)
+    sys.exit({_NOTHING_FITS} if type(error).__name__ == "UnavailableError" else 1)
+"""
+# Imported before pytest can put the checkout on the path, the installed package is the one that the tests get.
+_START_PYTEST = """\
+import sys, {package}._kernels, pytest
+sys.path.append({scratch!r})
+sys.exit(pytest.main(["-p", "archmatrix_fixture", *sys.argv[1:]]))
+"""
+
+
+def test(workspace: Workspace, wheel: Wheel, pytest_arguments: Sequence[str]) -> bool:
+    """Test the wheel under each torch that it has a build for. Returns False where none of its builds runs here."""
+    entries = (manifest["torch"] for manifest in wheel.manifests if "torch" in manifest)
+    torches = dict.fromkeys(f"torch=={entry['version']}" for entry in entries if not entry["stable_abi"])
+    ran = [_test_with(workspace, wheel, more, pytest_arguments) for more in [[each] for each in torches] or [[]]]
+    return any(ran)
+
+
+def _test_with(workspace: Workspace, wheel: Wheel, more: list[str], pytest_arguments: Sequence[str]) -> bool:
+    matrix, name = workspace.matrix, " with ".join([wheel.path.name, *more])
+    package = matrix.section("wheel")["package"]
+    files.remove(scratch := workspace.layout.private("tests", "_wheel"))
+    console.say(f"Installing {name} in a new environment")
+    requirements = [str(wheel.path), "pytest", *matrix.section("wheel").get("test_requirements", ()), *more]
+    environments.create(scratch / "environment", requirements, name)
+    python = str(scratch / "environment/bin/python")
+
+    asked = process.run([python, "-I", "-c", _ASK.format(package=package)])
+    if asked.code == _NOTHING_FITS:
+        console.say(f"{name}: {location.nowhere(asked.output.strip()).about}")
+        return False
+    if asked.code != 0:
+        raise BuildError(f"{name} installs, and cannot be loaded:\n{asked.output[-3000:]}", "Check its dependencies.")
+    folder = Path(asked.stdout.splitlines()[-1])
+    manifest = manifests.read(folder)
+    build = builds.find(matrix, manifest["id"])
+
+    values = placeholder_values(matrix, build, workspace.layout, workspace.tree(build), None)
+    values |= {"artifact": str(folder), "python": python}
+    env = {**os.environ, **placeholders.fill_map(build.settings.env, values)}
+    env["PATH"] = os.pathsep.join([os.path.dirname(python), env.get("PATH", os.defpath)])
+    env |= session.plugin_variables(build, manifest, location.Location("hardware", ""), folder, scratch)
+    fixture = files.read_text(files.PACKAGE / "pytest_plugin.py").replace(
+        "from archmatrix.", f"from {package}._kernels."
+    )
+    files.write(scratch / "archmatrix_fixture.py", fixture)
+    start = ("-I", "-c", _START_PYTEST.format(package=package, scratch=str(scratch)))
+    suites = Suites(matrix.root, folder, scratch, env, python, (), native=True, start_pytest=start)
+    paths = placeholders.fill_all(build.settings.test.get("pytest", ()), values)
+    cases = suites.pytest(session.pytest_words(matrix.root, paths, pytest_arguments), ()) if paths else []
+    console.say(f"{name}: {session.tally(build, cases)}, on its build {build.id}")
+    return True
