@@ -10,9 +10,10 @@ import os
 from .model.errors import Error, FallbackWarning
 from .runtime import choose
 from .runtime.artifact import Artifact
+from .runtime.precision import check_tf32
 from .runtime.torch_ops import torch_op
 
-__all__ = ["Artifact", "Error", "FallbackWarning", "load", "torch_op"]
+__all__ = ["Artifact", "Error", "FallbackWarning", "check_tf32", "load", "torch_op"]
 
 load = functools.partial(choose.load, os.path.join(os.path.dirname(__file__), "artifacts"))
 """Return the best build for this machine's devices, or for the target that is given."""

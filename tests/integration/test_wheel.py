@@ -54,7 +54,7 @@ def test_the_same_inputs_give_the_same_bytes(project, tmp_path):
 
 
 def test_each_cpu_family_has_a_wheel_without_profiles_or_programs(project):
-    more = "profiles: {debug:}\nprograms: {check: {sources: [check.cpp]}}"
+    more = "profiles: {debug: {}}\nprograms: {check: {sources: [check.cpp]}}"
     simple(project, targets=["x86-64", "x86-64-v2", "aarch64"], top=f"{package(project)}\n{more}")
     project.write("src/check.cpp", "int main() {}")
     project.archmatrix("wheel")

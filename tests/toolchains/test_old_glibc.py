@@ -64,7 +64,8 @@ def test_auditwheel_gives_a_wheel_for_every_vendor_the_same_tag(project):
         project.write(name, MODERN)
     project.matrix(
         f"{FLOOR}\n{package(project)}\n"
-        "backends: {cuda: {targets: [sm_90]}, rocm: {targets: [gfx942]}, cpu: {targets: [x86-64], cmake: {flags: [-fopenmp]}}}\n"
+        "backends: {cuda: {targets: [sm_90]}, rocm: {targets: [gfx942]},\n"
+        "  cpu: {targets: [x86-64], cmake: {flags: [-fopenmp]}}}\n"
         "kernels: {k: {sources: {cuda: [k.cu], rocm: [k.cu], cpu: [k.cpp, omp.cpp]}}}"
     )
     project.write("omp.cpp", "#include <omp.h>\nint threads() { return omp_get_max_threads(); }")

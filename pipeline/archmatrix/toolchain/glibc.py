@@ -21,6 +21,8 @@ from archmatrix.toolchain import exports
 _SYSROOTS = ("2.17", "2.28", "2.34", "2.39")
 _RUNTIMES = {"stdc++": ("libstdc++.so.6", "libstdc++.a"), "gcc_s": ("libgcc_s.so.1", "libgcc.a")}
 """Each by its name after `-l`, with its soname and the static library that makes up for what an old one lacks."""
+_ONCE_APART = "AS_NEEDED(-lpthread -ldl -lrt)"
+"""From 2.34 these are part of libc, so a project that is built on a new system may not link them."""
 
 
 class Flags(NamedTuple):
@@ -67,7 +69,7 @@ def flags(gcc: str, root: Path, glibc: str, *, for_clang: bool) -> Flags:
                 old = (each for each in found if not manylinux.exceeds(each.version, limits))
                 exports.write_stub(folder / f"old-{name}.so", soname, old, gcc)
                 archive = _ask(gcc, f"-print-file-name={static}")
-                files.write(folder / f"lib{name}.so", f'GROUP("{folder}/old-{name}.so" "{archive}")\n')
+                files.write(folder / f"lib{name}.so", f'GROUP("{folder}/old-{name}.so" "{archive}" {_ONCE_APART})\n')
             files.write(folder / FETCHED_MARKER, files.to_json({"parts": [root]}))
     link = (f"-L{folder}", "-Wl,--exclude-libs,libstdc++.a")
     if not for_clang:

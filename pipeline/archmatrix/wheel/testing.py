@@ -29,8 +29,8 @@ except ImportError as error:
 """
 # Imported before pytest can put the checkout on the path, the installed package is the one that the tests get.
 _START_PYTEST = """\
-import sys, {package}._kernels, pytest
-sys.path.append({scratch!r})
+import os, sys, {package}._kernels, pytest
+sys.path.append(os.path.dirname(__file__))
 sys.exit(pytest.main(["-p", "archmatrix_fixture", *sys.argv[1:]]))
 """
 
@@ -71,7 +71,8 @@ def _test_with(workspace: Workspace, wheel: Wheel, more: list[str], pytest_argum
         "from archmatrix.", f"from {package}._kernels."
     )
     files.write(scratch / "archmatrix_fixture.py", fixture)
-    start = ("-I", "-c", _START_PYTEST.format(package=package, scratch=str(scratch)))
+    files.write(scratch / "start_pytest.py", _START_PYTEST.format(package=package))
+    start = ("-I", str(scratch / "start_pytest.py"))
     suites = Suites(matrix.root, folder, scratch, env, python, (), native=True, start_pytest=start)
     paths = placeholders.fill_all(build.settings.test.get("pytest", ()), values)
     cases = suites.pytest(session.pytest_words(matrix.root, paths, pytest_arguments), ()) if paths else []
