@@ -9,6 +9,9 @@ project:
 test:
   pytest: [native/tests]
 
+triton: {version: "3.8"}
+env: {PYTHONPATH: "{source_dir}/python"}
+
 wheel: {package: example_kernels, source: native/python}
 
 extras:
@@ -61,6 +64,9 @@ kernels:
       xpu: [gemm/sycl.cpp]
       cpu: [gemm/cpu.cpp]
     include_dirs: [include, common]
+    budget: {spills: 0}
+  softmax:
+    triton: tests/launches.py:softmax
     budget: {spills: 0}
 
 support:  # device memory, so that tests and NumPy callers need no framework

@@ -99,6 +99,7 @@ class Workload:
             matrix = yaml.safe_load((REPO / "matrix.yaml").read_text())
             backends = matrix["backends"]
             backends["xpu"]["targets"] = []
+            del matrix["kernels"]["softmax"]  # a cmake loop has no counterpart to Triton's compiles
             backends["cpu"]["targets"] = [
                 target for target in backends["cpu"]["targets"] if "aarch64" not in str(target)
             ]

@@ -29,9 +29,17 @@ jobs:
         with:
           persist-credentials: false
           submodules: recursive
-      - uses: actions/setup-python@v6
+      - if: runner.environment == 'github-hosted'
+        uses: actions/setup-python@v6
         with:
           python-version: '3.12'
+      - if: runner.environment != 'github-hosted'
+        uses: astral-sh/setup-uv@v7
+      - name: Get Python
+        if: runner.environment != 'github-hosted'
+        run: |-
+          uv venv --clear --managed-python --python 3.12 "$RUNNER_TEMP/python"
+          echo "$RUNNER_TEMP/python/bin" >> "$GITHUB_PATH"
       - name: Install archmatrix
         run: |-
           python3 -m venv "$RUNNER_TEMP/venv"
@@ -59,9 +67,17 @@ jobs:
         with:
           persist-credentials: false
           submodules: recursive
-      - uses: actions/setup-python@v6
+      - if: runner.environment == 'github-hosted'
+        uses: actions/setup-python@v6
         with:
           python-version: '3.12'
+      - if: runner.environment != 'github-hosted'
+        uses: astral-sh/setup-uv@v7
+      - name: Get Python
+        if: runner.environment != 'github-hosted'
+        run: |-
+          uv venv --clear --managed-python --python 3.12 "$RUNNER_TEMP/python"
+          echo "$RUNNER_TEMP/python/bin" >> "$GITHUB_PATH"
       - name: Install archmatrix
         run: |-
           python3 -m venv "$RUNNER_TEMP/venv"
@@ -74,12 +90,12 @@ jobs:
           echo "ARCHMATRIX_CACHE=$RUNNER_TEMP/archmatrix" >> "$GITHUB_ENV"
           echo "CCACHE_DIR=$RUNNER_TEMP/ccache" >> "$GITHUB_ENV"
       - name: Cache toolchains
-        uses: actions/cache@v4
+        uses: actions/cache@v5
         with:
           path: ${{ runner.temp }}/archmatrix/toolchains
           key: toolchains-${{ runner.arch }}-${{ matrix.toolchain }}
       - name: Cache compiled code
-        uses: actions/cache@v4
+        uses: actions/cache@v5
         with:
           path: ${{ runner.temp }}/ccache
           key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.sha }}
@@ -95,13 +111,13 @@ jobs:
           (cd . && find build/_records -name '*.json' | tar -cf - -T -) > "build/_ci/records-$KEY.tar"
           tar -cf "build/_ci/artifacts-$KEY.tar" -C . artifacts
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: records-${{ matrix.key }}
           path: build/_ci/records-${{ matrix.key }}.tar
           overwrite: true
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: artifacts-${{ matrix.key }}
           path: build/_ci/artifacts-${{ matrix.key }}.tar
@@ -124,9 +140,17 @@ jobs:
         with:
           persist-credentials: false
           submodules: recursive
-      - uses: actions/setup-python@v6
+      - if: runner.environment == 'github-hosted'
+        uses: actions/setup-python@v6
         with:
           python-version: '3.12'
+      - if: runner.environment != 'github-hosted'
+        uses: astral-sh/setup-uv@v7
+      - name: Get Python
+        if: runner.environment != 'github-hosted'
+        run: |-
+          uv venv --clear --managed-python --python 3.12 "$RUNNER_TEMP/python"
+          echo "$RUNNER_TEMP/python/bin" >> "$GITHUB_PATH"
       - name: Install archmatrix
         run: |-
           python3 -m venv "$RUNNER_TEMP/venv"
@@ -139,12 +163,12 @@ jobs:
           echo "ARCHMATRIX_CACHE=$RUNNER_TEMP/archmatrix" >> "$GITHUB_ENV"
           echo "CCACHE_DIR=$RUNNER_TEMP/ccache" >> "$GITHUB_ENV"
       - name: Cache toolchains
-        uses: actions/cache@v4
+        uses: actions/cache@v5
         with:
           path: ${{ runner.temp }}/archmatrix/toolchains
           key: toolchains-${{ runner.arch }}-${{ matrix.toolchain }}
       - name: Cache compiled code
-        uses: actions/cache@v4
+        uses: actions/cache@v5
         with:
           path: ${{ runner.temp }}/ccache
           key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.sha }}
@@ -159,7 +183,7 @@ jobs:
           mkdir -p build/_ci build/_records artifacts
           (cd . && find build/_records -name '*.json' | tar -cf - -T -) > "build/_ci/records-$KEY.tar"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: records-${{ matrix.key }}
           path: build/_ci/records-${{ matrix.key }}.tar
@@ -185,16 +209,24 @@ jobs:
         with:
           persist-credentials: false
           submodules: recursive
-      - uses: actions/setup-python@v6
+      - if: runner.environment == 'github-hosted'
+        uses: actions/setup-python@v6
         with:
           python-version: '3.12'
+      - if: runner.environment != 'github-hosted'
+        uses: astral-sh/setup-uv@v7
+      - name: Get Python
+        if: runner.environment != 'github-hosted'
+        run: |-
+          uv venv --clear --managed-python --python 3.12 "$RUNNER_TEMP/python"
+          echo "$RUNNER_TEMP/python/bin" >> "$GITHUB_PATH"
       - name: Install archmatrix
         run: |-
           python3 -m venv "$RUNNER_TEMP/venv"
           export PATH="$RUNNER_TEMP/venv/bin:$PATH"
           python3 -m pip install --quiet '.[example]'
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           pattern: ${{ matrix.download }}
           path: build/_ci
@@ -212,7 +244,7 @@ jobs:
           mkdir -p build/_ci build/_records artifacts
           (cd . && find build/_records -name '*.json' | tar -cf - -T -) > "build/_ci/records-$KEY.tar"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: records-${{ matrix.key }}
           path: build/_ci/records-${{ matrix.key }}.tar
@@ -231,16 +263,24 @@ jobs:
         with:
           persist-credentials: false
           submodules: recursive
-      - uses: actions/setup-python@v6
+      - if: runner.environment == 'github-hosted'
+        uses: actions/setup-python@v6
         with:
           python-version: '3.12'
+      - if: runner.environment != 'github-hosted'
+        uses: astral-sh/setup-uv@v7
+      - name: Get Python
+        if: runner.environment != 'github-hosted'
+        run: |-
+          uv venv --clear --managed-python --python 3.12 "$RUNNER_TEMP/python"
+          echo "$RUNNER_TEMP/python/bin" >> "$GITHUB_PATH"
       - name: Install archmatrix
         run: |-
           python3 -m venv "$RUNNER_TEMP/venv"
           export PATH="$RUNNER_TEMP/venv/bin:$PATH"
           python3 -m pip install --quiet '.[example]'
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           pattern: artifacts-*
           path: build/_ci
@@ -249,7 +289,7 @@ jobs:
         run: |-
           for file in build/_ci/artifacts-*.tar; do if [ -e "$file" ]; then tar -xf "$file" -C .; fi; done
           nox -s test-wheel
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: wheels
           path: dist
@@ -268,16 +308,24 @@ jobs:
         with:
           persist-credentials: false
           submodules: recursive
-      - uses: actions/setup-python@v6
+      - if: runner.environment == 'github-hosted'
+        uses: actions/setup-python@v6
         with:
           python-version: '3.12'
+      - if: runner.environment != 'github-hosted'
+        uses: astral-sh/setup-uv@v7
+      - name: Get Python
+        if: runner.environment != 'github-hosted'
+        run: |-
+          uv venv --clear --managed-python --python 3.12 "$RUNNER_TEMP/python"
+          echo "$RUNNER_TEMP/python/bin" >> "$GITHUB_PATH"
       - name: Install archmatrix
         run: |-
           python3 -m venv "$RUNNER_TEMP/venv"
           export PATH="$RUNNER_TEMP/venv/bin:$PATH"
           python3 -m pip install --quiet '.[example]'
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           pattern: records-*
           path: build/_ci
@@ -287,7 +335,7 @@ jobs:
           for file in build/_ci/records-*.tar; do if [ -e "$file" ]; then tar -xf "$file" -C .; fi; done
           nox -s report
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: report
           path: build/report

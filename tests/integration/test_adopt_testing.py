@@ -199,3 +199,36 @@ def test_only_the_artifacts_programs_go_through_another_processors_emulator(proj
         test: {run: [["{artifact}/bin/tool"], ["{python}", -c, pass]]}
     """)
     assert "4 passed and 0 skipped; emulated, through qemu-aarch64" in project.archmatrix("test", "aarch64").text
+
+
+def test_a_ctest_test_for_some_build_types_runs_there_and_is_skipped_elsewhere(project):
+    project.write("answer.cpp", "int answer;")
+    tests = """
+        add_library(demo SHARED answer.cpp)
+        enable_testing()
+        add_test(NAME always COMMAND true)
+        add_test(NAME optimised COMMAND false CONFIGURATIONS Release RelWithDebInfo)
+    """
+    cmake_lists(project, tests)
+    cpu_matrix(project)
+    assert "optimised" in project.archmatrix("test", CPU, expect=1).stderr
+    assert "1 passed and 1 skipped" in project.archmatrix("test", f"{CPU}-debug").text
+
+
+@pytest.mark.parametrize(("own", "expected"), [("", "id:0,slots:2"), ("spec.json", "id:big,slots:2")])
+def test_a_ctest_test_is_given_its_resource_groups(project, own, expected):
+    project.write("answer.cpp", "int answer;")
+    project.write(
+        "spec.json", '{"version": {"major": 1, "minor": 0}, "local": [{"gpus": [{"id": "big", "slots": 4}]}]}'
+    )
+    project.write("check.sh", f'[ "$CTEST_RESOURCE_GROUP_COUNT $CTEST_RESOURCE_GROUP_1_GPUS" = "2 {expected}" ]')
+    tests = f"""
+        {f"set(CTEST_RESOURCE_SPEC_FILE ${{CMAKE_SOURCE_DIR}}/{own})" if own else ""}
+        add_library(demo SHARED answer.cpp)
+        enable_testing()
+        add_test(NAME two COMMAND sh ${{CMAKE_SOURCE_DIR}}/check.sh)
+        set_tests_properties(two PROPERTIES RESOURCE_GROUPS "2,gpus:2")
+    """
+    cmake_lists(project, tests)
+    cpu_matrix(project)
+    assert "1 passed" in project.archmatrix("test", CPU).text

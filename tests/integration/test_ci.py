@@ -387,3 +387,14 @@ def test_changed_since_keeps_a_build_however_it_reaches_the_file(project, reques
     project.write(changed, "// changed")
     assert "build-x86-64" in sessions(project, "--changed-since", "main")
     assert "Keeping every" not in project.archmatrix("ci", "github", "--changed-since", "main").stderr
+
+
+def test_self_hosted_runners_get_python_from_uv_and_every_action_runs_on_node_24(project):
+    project.matrix("backends: {cpu: {targets: [x86-64]}}")
+    jobs = yaml.safe_load(project.archmatrix("ci", "github", "--workflow", "--install=.").stdout)["jobs"]
+    conditions = {step["uses"]: step.get("if") for job in jobs.values() for step in job["steps"] if "uses" in step}
+    assert conditions["actions/setup-python@v6"] == "runner.environment == 'github-hosted'"
+    assert conditions["astral-sh/setup-uv@v7"] == "runner.environment != 'github-hosted'"
+    first = {"checkout": 5, "setup-python": 6, "setup-uv": 7, "cache": 5, "upload-artifact": 6, "download-artifact": 7}
+    for name, version in (action.partition("/")[2].split("@v") for action in conditions):
+        assert int(version) >= first[name]

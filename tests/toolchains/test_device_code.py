@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from adopting import cmake_lists
+from archmatrix.audit import amd
 from building import TARGETS, simple
 from support import CPU_SOURCE, GPU_SOURCE, finished
 
@@ -174,3 +175,30 @@ def test_a_warning_of_every_pass_is_shown_once(project, backend):
     project.write("src/k.cu", f"{GPU_SOURCE}__global__ void wasteful(int* x) {{ int spare; *x = 1; }}")
     assert "1 warning from the compilers" in project.archmatrix("build", target).stdout
     assert "spare" in project.manifest(target)["compiler_warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("spelling", "audit"), [(b"amdgpu-amd-amdhsa--gfx942", "verified"), (b"amdnew-amd-novel7--abc123", "unverified")]
+)
+def test_amd_code_under_another_triple_is_read_or_unverified_and_never_absent(project, spelling, audit):
+    simple(project, "rocm")
+    script = f"""
+        import sys, pathlib
+        path = pathlib.Path(sys.argv[1])
+        path.write_bytes(path.read_bytes().replace(b"amdgcn-amd-amdhsa--gfx942", {spelling}))
+    """
+    project.write("src/respell.py", script)
+    library = """
+        add_library(demo SHARED k.cu)
+        set_source_files_properties(k.cu PROPERTIES LANGUAGE HIP)
+        add_custom_command(TARGET demo POST_BUILD COMMAND python ${CMAKE_SOURCE_DIR}/respell.py $<TARGET_FILE:demo>)
+    """
+    cmake_lists(project, library, "src", "HIP")
+    project.archmatrix("build", "gfx942")
+    assert spelling in (project.root / "artifacts/gfx942/lib/libdemo.so").read_bytes()
+    assert project.manifest("gfx942")["audit"] == audit
+
+
+def test_the_triple_of_newer_llvm_names_its_target():
+    assert amd.target_in("hipv4-amdgpu9.08-amd-amdhsa--gfx908:xnack+") == "gfx908:xnack+"
+    assert amd.target_in("amdgpu12.5-amd-amdhsa-unknown-gfx12-5-generic") == "gfx12-5-generic"

@@ -201,10 +201,12 @@ def test_one_function_that_needs_ptx_brings_the_rule_for_ptx(machine):
 def test_nvidia_smi_answers_where_the_driver_s_library_does_not(machine):
     machine.add("sm_90", name="cu130", toolkit="13.0.88")
     machine.project.program("nvidia-smi", 'echo "NVIDIA H100, 9.0, $DRIVER"')
+    assert "cuInit gives error 803" in machine.load(DRIVER="580.65.06", INIT=803)["error"]
+    assert not machine.load(DRIVER="580.65.06")["started"]  # the driver says that there is no GPU
+    del machine.project.env["LD_LIBRARY_PATH"]
     assert machine.load(DRIVER="580.65.06")["id"] == "cu130"
     assert "needs driver 580.65.06; found 550.54.14" in machine.load(DRIVER="550.54.14")["error"]
     assert "floors.driver), found 525.60.13" in machine.load(DRIVER="525.60.13")["error"]
-    assert "cuInit gives error 803" in machine.load(DRIVER="580.65.06", INIT=803)["error"]
 
 
 def test_the_rocm_runtime_must_be_there_and_recent_enough(machine):
@@ -225,7 +227,8 @@ def test_falling_back_to_the_cpu_warns_once_and_says_why(machine):
     for quiet in (machine.load(), machine.load(GPU=90, ARCHMATRIX_BACKEND="cpu")):
         assert (quiet["id"], quiet["warnings"]) == ("x86-64-v2", [])
     machine.project.program("nvidia-smi", "echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18")
-    assert "version mismatch" in machine.load()["warnings"][0]
+    assert "version mismatch" in machine.load(LD_LIBRARY_PATH=None)["warnings"][0]
+    assert "cuInit gives error 803" in machine.load(INIT=803)["warnings"][0]
 
 
 def test_when_nothing_fits_each_artifact_has_its_reason_and_check_agrees(machine):
@@ -380,3 +383,95 @@ def test_a_mutated_or_truncated_manifest_is_an_error_or_harmless(machine, monkey
         (folder / "manifest.json").write_text(text[:length])
         with pytest.raises(archmatrix.Error, match="cannot be read"):
             archmatrix.load(folder, target)
+
+
+def stand_in_library(project, path, soname, value=0):
+    source = project.write("stand_in.c", f"int stand_in(void) {{ return {value}; }}")
+    (project.root / path).parent.mkdir(parents=True, exist_ok=True)
+    project.run("gcc", "-shared", "-fPIC", source, f"-Wl,-soname,{soname}", "-o", path)
+    return project.root / path
+
+
+@pytest.fixture
+def amd(machine):
+    """A machine with an MI300 and no ROCm, and artifacts for two major versions."""
+    machine.project.program("rocminfo", "echo '  Name: gfx942'")
+    machine.project.env["ARCHMATRIX_CACHE"] = machine.project.root / "cache"
+    for major in (6, 7):
+        machine.add("gfx942", name=f"rocm{major}", toolkit=f"{major}.2", needs=[f"libamdhip64.so.{major}"])
+    return machine
+
+
+def test_a_process_never_gets_a_second_hip_runtime(amd):
+    six, seven = (stand_in_library(amd.project, f"{n}/libamdhip64.so.{n}", f"libamdhip64.so.{n}") for n in (6, 7))
+    both = {"LD_LIBRARY_PATH": f"{six.parent}:{seven.parent}"}
+    assert [amd.load(LD_PRELOAD=each, **both)["id"] for each in (None, six, seven)] == ["rocm7", "rocm6", "rocm7"]
+    shutil.rmtree(amd.artifacts / "rocm7")
+    error = amd.load(LD_PRELOAD=seven, **both)["error"]
+    assert f"it needs libamdhip64.so.6, and this process already has {seven}" in error
+    assert 'toolkits: {rocm7: "7"}' in error
+
+    late = f"import archmatrix, ctypes; a = archmatrix.load('artifacts'); ctypes.CDLL('{seven}'); a.cdll"
+    assert "already has" in amd.project.python("-c", late, expect=1, **both).text
+
+
+def test_nor_a_second_sycl_runtime(machine):
+    machine.add("x86-64-v2", needs=["libsycl.so.8"])
+    loaded = stand_in_library(machine.project, "libsycl.so.9", "libsycl.so.9")
+    assert f"it needs libsycl.so.8, and this process already has {loaded}" in machine.load(LD_PRELOAD=loaded)["error"]
+
+
+def test_a_newer_rocm_is_no_substitute(amd):
+    shutil.rmtree(amd.artifacts / "rocm7")
+    error = amd.load(ROCM_PATH=amd.project.write("rocm/.info/version", "7.2.0").parents[1])["error"]
+    assert "ROCm 7.2.0 is no substitute" in error
+    assert '`toolkits: {rocm7: "7"}` under backends.rocm' in error
+
+
+@pytest.mark.parametrize("place", ["_rocm_sdk_core/lib/libamdhip64.so.7", "torch/lib/libamdhip64.so"])
+def test_a_rocm_from_wheels_is_found(amd, place):
+    assert 'pip install "rocm==7.*"' in amd.load()["error"]
+    site = "environment/lib/python3.12/site-packages"
+    stand_in_library(amd.project, f"{site}/{place}", "libamdhip64.so.7")
+    older = amd.project.write("rocm/.info/version", "6.0.0").parents[1]
+    assert amd.load(PYTHONPATH=site, ROCM_PATH=older)["id"] == "rocm7"
+    tool = amd.project.write("environment/bin/rocm-sdk", "")
+    assert amd.load(PATH=f"{tool.parent}:{amd.project.env['PATH']}")["id"] == "rocm7"
+
+
+def test_a_runtime_comes_from_the_process_then_from_pip_then_from_the_system(project, built):
+    name = "libcublas.so.13"
+    places = ("loaded", "site/nvidia/cu13/lib", "system")
+    loaded, from_pip, system = (stand_in_library(project, f"{place}/{name}", name, n) for n, place in enumerate(places))
+    project.write("k.cu", GPU_SOURCE + 'extern "C" int stand_in();\nextern "C" int answer() { return stand_in(); }')
+    project.matrix(
+        "backends: {cuda: {targets: [sm_80], floors: {toolkit: 13}}}\n"
+        f"kernels: {{k: {{sources: [k.cu], link: [system/{name}]}}}}"
+    )
+    project.archmatrix("build", "sm_80")
+    project.env |= {"GPU": 80, "PYTHONPATH": "site", "LD_LIBRARY_PATH": f"{built.parent}:{system.parent}"}
+    project.env["ARCHMATRIX_CACHE"] = project.root / "cache"
+
+    def load(**env):
+        return json.loads(project.python("-c", LOAD, "and call", **env).stdout)
+
+    assert [load(LD_PRELOAD=loaded)["answer"], load()["answer"]] == [0, 1]
+    from_pip.unlink()
+    assert load()["answer"] == 2
+    system.unlink()
+    assert 'run `pip install "cuda-toolkit[cublas]==13.*"`' in load()["error"]
+
+
+def test_tests_and_load_judge_a_forward_compatible_driver_alike(project, built):
+    project.write("k.cu", GPU_SOURCE)
+    project.matrix(
+        "test: {run: [['true']]}\nbackends: {cuda: {targets: [sm_80], floors: {toolkit: 13}}}\n"
+        "kernels: {k: {sources: [k.cu]}}"
+    )
+    project.program("nvidia-smi", 'echo "NVIDIA A100, 8.0, 535.104.05"')
+    project.env |= {"GPU": 80, "LD_LIBRARY_PATH": built.parent}
+    assert "run on hardware" in project.archmatrix("test", "sm_80", CUDA=13000).text
+    assert json.loads(project.python("-c", LOAD, CUDA=13000).stdout)["id"] == "sm_80"
+    reason = "which needs a driver or runtime for 13; found 12.2"
+    assert reason in project.archmatrix("test", "sm_80", CUDA=12020, expect=3).text
+    assert reason in json.loads(project.python("-c", LOAD, CUDA=12020).stdout)["error"]

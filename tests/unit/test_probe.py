@@ -3,7 +3,9 @@
 import os
 import shutil
 import sys
+import tempfile
 import textwrap
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -58,7 +60,8 @@ class Rig:
 
 
 @pytest.fixture
-def rig(tmp_path):
+def rig(tmp_path, monkeypatch):
+    monkeypatch.setenv("ARCHMATRIX_CACHE", str(tmp_path / "cache"))
     return Rig(tmp_path)
 
 
@@ -240,6 +243,51 @@ def test_kfd_needs_no_tool_and_counts_nodes_as_numbers(rig):
     (rig.sysfs / "3").mkdir()  # another job's GPU
     assert targets(rig.detect("rocm")) == ["gfx90a:sramecc+:xnack-", "gfx1201"]
     assert targets(rig.detect("rocm", HSA_XNACK="1"))[0] == "gfx90a:sramecc+:xnack+"
+
+
+def test_a_gpu_whose_device_files_cannot_be_opened_is_out_of_reach():
+    with tempfile.TemporaryDirectory() as name:  # pytest's own folders are closed to other users
+        rig, user = Rig(Path(name)), os.geteuid()
+        rig.root.chmod(0o755)
+        for number, version in ((1, 90402), (2, 120001)):
+            rig.node(number, version, f"drm_render_minor {127 + number}\n")
+        step = BUILT_IN["rocm"].detect[0]._replace(path=str(rig.sysfs), device_files=f"{rig.sysfs}/dev")
+
+        def found(*modes):
+            for file, mode in zip(("kfd", "dri/renderD128", "dri/renderD129"), modes, strict=True):
+                (rig.sysfs / "dev" / file).unlink(missing_ok=True)
+                rig.file(f"dev/{file}", "")
+                (rig.sysfs / "dev" / file).chmod(mode)
+            os.seteuid(user or 65534)  # root may open anything
+            try:
+                return detect(BUILT_IN["rocm"], env={}, steps=[step])
+            finally:
+                os.seteuid(user)
+
+        assert len(found(0o666, 0o666, 0o666).devices) == 2
+        assert targets(found(0o666, 0o000, 0o666)) == ["gfx1201"]
+        for closed in (found(0o000, 0o666, 0o666), found(0o666, 0o444, 0o000)):
+            assert closed.broken and not closed.devices
+            assert "Join the 'render' group" in closed.problems[0]
+
+
+def test_hip_obeys_cudas_variable_where_its_own_is_unset(rig):
+    rig.node(1, 110000)
+    rig.node(2, 120001)
+    assert targets(rig.detect("rocm", CUDA_VISIBLE_DEVICES="1")) == ["gfx1201"]
+    assert targets(rig.detect("rocm", CUDA_VISIBLE_DEVICES="1", HIP_VISIBLE_DEVICES="0")) == ["gfx1100"]
+
+
+def test_amdgpu_targets_in_the_environment_overrides_detection(monkeypatch):
+    monkeypatch.setenv("AMDGPU_TARGETS", "gfx90a;gfx942")
+    assert from_environment(BUILT_IN["rocm"]) == ("AMDGPU_TARGETS", ["gfx90a", "gfx942"])
+
+
+def test_a_fetched_toolchains_sycl_ls_is_asked(rig):
+    assert not rig.detect("xpu").devices
+    (rig.root / "cache/toolchains/icpx/bin").mkdir(parents=True)
+    rig.prints("cache/toolchains/icpx/bin/sycl-ls", SAMPLES["sycl-ls"])
+    assert rig.detect("xpu").devices
 
 
 def test_unreadable_kfd_nodes_are_explained(rig):

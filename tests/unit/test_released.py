@@ -36,3 +36,7 @@ def test_its_record_is_reported(project):
     project.archmatrix("report", "records")
     report = json.loads((project.root / "build/report/report.json").read_text())
     assert report["builds"][0]["build"]["status"] == "built"
+
+
+def test_its_report_serves_as_a_baseline(project):
+    assert "Nothing is worse" in project.archmatrix("report", "records", "--baseline", "report").text

@@ -52,6 +52,12 @@ def test_impossible_targets(scheme, texts):
         ("nvidia", "sm_103", "sm_103a sm_100f sm_100 compute_90", "sm_100a sm_90a+PTX"),
         ("nvidia", "sm_120", "sm_120 sm_100+PTX", "sm_100 sm_100f+PTX sm_121"),
         ("amdgpu", "gfx90a:xnack-", "gfx90a:xnack- gfx90a", "gfx90a:xnack+ gfx908 gfx9-generic"),
+        ("nvidia", "sm_87", "sm_87 sm_86+PTX compute_80", "sm_80 sm_86"),
+        ("nvidia", "sm_89", "sm_86 compute_87", "sm_87"),
+        ("nvidia", "sm_101", "sm_101f compute_100", "sm_100 sm_100f sm_100f+PTX"),
+        ("nvidia", "sm_103", "sm_100", "sm_101 sm_101f"),
+        ("nvidia", "sm_72", "sm_72", "sm_70"),
+        ("amdgpu", "gfx1250", "gfx1250 gfx12-5-generic", "gfx12-generic"),
         ("amdgpu", "gfx1101", "gfx1101 gfx11-generic", "gfx1100"),
         ("cpu", "x86-64-v3", "x86-64-v3 x86-64-v2 x86-64", "x86-64-v4 aarch64"),
         ("spirv", "intel_gpu_pvc", "intel_gpu_pvc spir64", "intel_gpu_acm_g10"),
@@ -78,6 +84,22 @@ def test_which_code_runs_best(scheme, device, best_first, cannot_run):
 )
 def test_patterns(scheme, pattern, yes, no):
     assert [target for target in f"{yes} {no}".split() if SCHEMES[scheme].matches(pattern, target)] == yes.split()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Turing;Ampere+PTX", "sm_75+PTX sm_80 sm_86+PTX"),
+        ("Ampere+Tegra Blackwell+Tegra+PTX", "sm_87 sm_110+PTX"),
+        ("Kepler+Tesla,hopper", "sm_37 sm_90+PTX"),
+        ("all-major", "sm_75 sm_80 sm_90 sm_100 sm_110 sm_120+PTX"),
+        ("all", "sm_75 sm_80 sm_86 sm_87 sm_88 sm_89 sm_90 sm_100 sm_103 sm_110 sm_120 sm_121+PTX"),
+        ("All", "sm_80 sm_86 sm_89 sm_90 sm_90a sm_100 sm_100a sm_110a sm_120 sm_120a"),
+        ("Common", "sm_80 sm_86 sm_89 sm_90 sm_90a sm_100 sm_100a sm_110a sm_120 sm_120a"),
+    ],
+)
+def test_architecture_lists_as_people_write_them(text, expected):
+    assert SCHEMES["nvidia"].split(text) == expected.split()
 
 
 def test_placeholders_of_a_fat_binary():

@@ -46,7 +46,7 @@ def test_without_versions_an_id_has_no_torch(project, torch):
         ("{versions: [2.13], stable_abi: 2.10}", "exclude each other"),
         ("{stable_abi: 2.6}", "or later"),
         ("{versions: [2.13, 2.13]}", "listed twice"),
-        ("{versions: ['>=2.13']}", "a release such as 2.13"),
+        ("{versions: ['>=2.13']}", "a release of two or three numbers"),
         ("{module: demo._C}", "without its package"),
     ],
 )

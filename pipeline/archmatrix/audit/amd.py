@@ -12,6 +12,7 @@ import msgpack
 from archmatrix.audit.code import Function, Hollow, Piece, Unreadable, inflate
 from archmatrix.audit.elf import MAGIC, Elf
 from archmatrix.audit.span import Span
+from archmatrix.model.targets import SCHEMES
 
 BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
 COMPRESSED = b"CCOB"
@@ -22,8 +23,9 @@ _END, _TRAP = (0xBF810000, 0xBFB00000), (0xBF920002, 0xBF900002)  # s_endpgm and
 
 def target_in(name: str) -> str | None:
     """Return the target named in a bundle entry's id, a section's name or a code object's own target."""
-    found = re.search(r"amdgcn-amd-amdhsa-.*?-?(gfx[\w:+-]+)", name)
-    return found[1] if found else None
+    # The triple starts with amdgcn, or in newer LLVM with the chip's version, as amdgpu9.42.
+    found = re.search(r"-amd-amdhsa-.*?(gfx[\w:+-]+)", name)
+    return found[1] if found and SCHEMES["amdgpu"].known(found[1]) else None
 
 
 def pieces(section: Span) -> Iterator[Piece]:
@@ -50,10 +52,11 @@ def _bundle(span: Span) -> tuple[Piece, int]:
     forms: list[str] = []
     functions: list[Function] = []
     hollow: list[Hollow] = []
+    unidentified: list[str] = []
     entry, end, opaque = len(BUNDLE) + 8, 0, False
     for _ in range(int.from_bytes(span.get(len(BUNDLE), 8), "little")):
         offset, size, length = struct.unpack("<QQQ", span.get(entry, 24))
-        label = target_in(span.get(entry + 24, length).decode())
+        label = target_in(name := span.get(entry + 24, length).decode())
         entry, end = entry + 24 + length, max(end, offset + size)
         code = span.part(offset, size)
         if label and code.starts_with(MAGIC):
@@ -68,14 +71,16 @@ def _bundle(span: Span) -> tuple[Piece, int]:
             opaque = True
         elif label:
             raise ValueError(f"the code for {label} is no code object")
-    return Piece("amdgpu", tuple(forms), tuple(functions), opaque, tuple(hollow)), max(end, entry)
+        elif size and not name.startswith("host-"):
+            unidentified.append(name[:200])
+    return Piece("amdgpu", tuple(forms), tuple(functions), opaque, tuple(hollow), tuple(unidentified)), max(end, entry)
 
 
 def code_object(code: Elf) -> Piece:
     """Return the code of an object that stands alone, outside any bundle."""
     metadata = _metadata(code)
     if not (form := target_in(metadata.get("amdhsa.target", ""))):
-        raise Unreadable("AMD GPU code that does not name its target")
+        raise Unreadable("AMD GPU code whose target cannot be identified")
     functions = tuple(_function(kernel, form) for kernel in metadata.get("amdhsa.kernels", []))
     return Piece("amdgpu", (form,), functions, hollow=tuple(_hollow(code, form)))
 

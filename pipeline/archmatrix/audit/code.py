@@ -37,6 +37,8 @@ class Piece(NamedTuple):
     opaque: bool = False
     """Its targets are known and its functions are not, as with bitcode."""
     hollow: tuple[Hollow, ...] = ()
+    unidentified: tuple[str, ...] = ()
+    """The labels of further forms, whose targets can't be told from them."""
 
 
 class Binary(NamedTuple):

@@ -34,8 +34,10 @@ def wrong_targets(binary: Binary, backend: Backend, asked: Sequence[Sequence[str
     if backend.target_scheme != "plain" and binary.machine not in (None, expected):
         yield f"{binary.name}: asked for {expected} host code, found {binary.machine}"
     for piece in binary.pieces:
-        if piece.scheme == backend.target_scheme and not any(
-            _satisfies(backend.scheme, piece, targets, mode) for targets in asked
+        if (
+            piece.scheme == backend.target_scheme
+            and not piece.unidentified
+            and not any(_satisfies(backend.scheme, piece, targets, mode) for targets in asked)
         ):
             yield f"{binary.name}: asked for {', '.join(asked[0])}, found {', '.join(spell(piece.forms)) or 'no code'}"
 

@@ -15,7 +15,7 @@ _PTX, _CUBIN = 1, 2
 _LZ4, _ZSTD, _ARCH_SPECIFIC, _FAMILY = 0x2000, 0x8000, 0x100000, 0x200000
 _ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
 _ST_OTHER, _ENTRY_POINT = 5, 0x10
-_SIZED, _REGISTER_COUNT = 4, 0x2F
+_SIZED, _REGISTER_COUNT, _FRAME_SIZE = 4, 0x2F, 0x11
 # From sm_90 on, the linker adds the driver's own shared memory to that of each function which uses any.
 _RESERVED_SHARED = 1024
 # From sm_70 on an instruction takes 16 bytes. The first two hold its opcode and, in the top four bits, its predicate.
@@ -105,7 +105,7 @@ def _hollow(cubin: Elf, functions: tuple[Function, ...]) -> Iterator[Hollow]:
 
 
 def _cubin_functions(cubin: Elf, form: str, number: int) -> Iterator[Function]:
-    registers = dict(_register_counts(b"".join(span.get() for span in cubin.named(".nv.info"))))
+    registers = dict(_attributes(cubin, _REGISTER_COUNT))
     sizes = {section.name: section["sh_size"] for section in cubin.sections}
     table = cubin.section(".symtab")
     for index, symbol in enumerate(table.iter_symbols() if table else ()):
@@ -120,11 +120,17 @@ def _cubin_functions(cubin: Elf, form: str, number: int) -> Iterator[Function]:
             )
 
 
-def _register_counts(info: bytes) -> Iterator[tuple[int, int]]:
-    start = 0
+def uses_stack(cubin: Elf) -> bool:
+    """Return whether any function has a stack frame. One that spills has."""
+    return any(size for _, size in _attributes(cubin, _FRAME_SIZE))
+
+
+def _attributes(cubin: Elf, wanted: int) -> Iterator[tuple[int, int]]:
+    """Yield each function's index with its value of one attribute."""
+    info, start = b"".join(span.get() for span in cubin.named(".nv.info")), 0
     while start < len(info):
         layout, attribute, size = struct.unpack_from("<BBH", info, start)
-        if layout == _SIZED and attribute == _REGISTER_COUNT:
+        if layout == _SIZED and attribute == wanted:
             yield struct.unpack_from("<II", info, start + 4)
         start += 4 + (size if layout == _SIZED else 0)
 

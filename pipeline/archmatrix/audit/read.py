@@ -67,6 +67,8 @@ def _binary(name: str, span: Span) -> Binary:
             pieces.append(piece)  # one by one, to keep those before an unreadable one
     except Unreadable as what:
         unread.append(f"{name} holds {what}")
+    labels = dict.fromkeys(label for piece in pieces for label in piece.unidentified)
+    unread += [f"{name} holds device code for '{label}', which cannot be identified" for label in labels]
     return Binary(name, machine, tuple(pieces), tuple(unread))
 
 
@@ -83,8 +85,10 @@ def _pieces(elf: Elf) -> Iterator[Piece]:
     for span in elf.named(".hip_fatbin"):
         yield from amd.pieces(span)
     bundled = [section for section in elf.sections if section.name.startswith(_BUNDLE_SECTION)]
-    if forms := tuple(filter(None, (amd.target_in(section.name) for section in bundled))):
-        yield Piece("amdgpu", forms, (), opaque=True)
+    labels = (section.name.removeprefix(_BUNDLE_SECTION) for section in bundled)
+    if targets := {label: amd.target_in(label) for label in labels if not label.startswith(("host-", "sycl-"))}:
+        unidentified = tuple(label for label, target in targets.items() if not target)
+        yield Piece("amdgpu", tuple(filter(None, targets.values())), (), opaque=True, unidentified=unidentified)
     for section in bundled:
         if section.name.startswith(f"{_BUNDLE_SECTION}sycl-"):
             yield spirv.piece(section.name.removeprefix(f"{_BUNDLE_SECTION}sycl-"), elf.contents(section))

@@ -138,6 +138,22 @@ toolchain:
       cmake: [NvidiaCutlass, "nvidia::cutlass::*"]
       fetch: {conda: [cutlass==4.3.5]}
 
+triton:
+  backend: cuda
+  chips:  # shared_bytes is the most that one block may ask for; processors are those of the chip's best-known card
+    "*": {warp_size: 32, threads: 1024, processors: 128}
+    sm_70: {shared_bytes: 98304, processors: 80}
+    sm_75: {shared_bytes: 65536, processors: 40}
+    sm_80: {shared_bytes: 166912, processors: 108}
+    sm_86: {shared_bytes: 101376, processors: 82}
+    sm_87: {shared_bytes: 166912, processors: 16}
+    "sm_8[89]": {shared_bytes: 101376}
+    sm_90: {shared_bytes: 232448, processors: 132}
+    "sm_10[03]": {shared_bytes: 232448, tensor_memory: 512, processors: 148}
+    sm_107: {tensor_memory: 576}
+    sm_110: {shared_bytes: 232448, tensor_memory: 512, processors: 20}
+    sm_120: {shared_bytes: 101376, processors: 170}
+    sm_121: {shared_bytes: 101376, processors: 48}
 runtime:
   detect: {strategy: cuda-driver}
   library_dirs: [$CUDA_HOME/lib64, $CUDA_PATH/lib64, /usr/local/cuda/lib64]

@@ -43,7 +43,7 @@ detect:
       - {match: No AMD GPUs}
 visibility: [ROCR_VISIBLE_DEVICES, HIP_VISIBLE_DEVICES]
 target_override: HSA_OVERRIDE_GFX_VERSION
-target_variables: [PYTORCH_ROCM_ARCH, GPU_TARGETS]
+target_variables: [PYTORCH_ROCM_ARCH, GPU_TARGETS, AMDGPU_TARGETS]
 
 toolchain:
   name: hip-clang
@@ -463,6 +463,18 @@ variants:
       accepts: ["{compiler}", "-###", -x, hip, -c, /dev/null, "--offload-arch={target}",
                 "--rocm-path={toolchain_root}", -mcode-object-version=6]
 
+triton:
+  backend: hip
+  not_for: ["*-generic"]
+  chips:  # shared_bytes is the LDS that one workgroup may have; processors are those of the chip's best-known card
+    "*": {warp_size: 32, threads: 1024, processors: 64}
+    "gfx9*": {warp_size: 64}
+    "gfx90?": {shared_bytes: 65536, processors: 104}
+    gfx942: {shared_bytes: 65536, processors: 304}
+    gfx950: {shared_bytes: 163840, processors: 256}
+    "gfx1[01]??": {shared_bytes: 65536}
+    "gfx120?": {shared_bytes: 65536}
+    gfx1250: {shared_bytes: 327680}
 runtime:
   name: ROCm
   library_dirs: [$ROCM_PATH/lib, /opt/rocm/lib]
@@ -472,6 +484,7 @@ runtime:
     - {file: /opt/rocm/.info/version, match: '^(?P<version>\d+(\.\d+)+)'}
   torch_device: cuda
   pip:
+    program: rocm-sdk
     toolkits: "7"
     note: with AMD's index for your GPU as --index-url
     packages: {"libamdhip64*": rocm, "libhiprtc*": rocm, "libhsa-runtime64*": rocm, "libhip*": "rocm[libraries]",

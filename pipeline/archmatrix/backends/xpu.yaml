@@ -7,6 +7,7 @@ detect:
   - run: [sycl-ls, --verbose]
     strategy: sycl-ls
     folders: [/opt/intel/oneapi/compiler/latest/bin]
+    fetched: true
     faults:
       - match: '^\[opencl:gpu.*Intel'
         say: an Intel GPU is seen through OpenCL only. Install the Level Zero driver (libze-intel-gpu1).

@@ -111,6 +111,7 @@ class _Reach:
         own_project = sources.has_own_project(matrix, backend)
         units = select(matrix, build, None, judge_floors=False, own_project=own_project).units
         listed = [path for unit in units for path in project_files.unit_files(matrix, backend, unit)]
+        listed += [os.path.normpath(source / unit.triton.rpartition(":")[0]) for unit in units if unit.triton]
         self.include_dirs = [(source / name).resolve() for unit in units for name in unit.include_dirs]
 
         settings = [

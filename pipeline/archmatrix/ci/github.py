@@ -19,7 +19,7 @@ Node = dict[str, Any]
 _NOT_A_FORK = (
     "(github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository)"
 )
-_UPLOAD = "actions/upload-artifact@v4"
+_UPLOAD = "actions/upload-artifact@v6"
 _EVEN_AFTER_FAILURE = "${{ !cancelled() }}"
 
 
@@ -46,11 +46,29 @@ def _run(name: str, lines: Sequence[str], **more: object) -> list[Node]:
     return [{"name": name, **more, "run": "\n".join(lines)}] if lines else []
 
 
+def _python(version: str) -> list[Node]:
+    """Return the steps that put this Python on PATH. setup-python has builds only for Ubuntu, and uv for any Linux."""
+    elsewhere = {"if": "runner.environment != 'github-hosted'"}
+    lines = [
+        f'uv venv --clear --managed-python --python {shlex.quote(version)} "$RUNNER_TEMP/python"',
+        'echo "$RUNNER_TEMP/python/bin" >> "$GITHUB_PATH"',
+    ]
+    return [
+        {
+            "if": "runner.environment == 'github-hosted'",
+            "uses": "actions/setup-python@v6",
+            "with": {"python-version": version},
+        },
+        {**elsewhere, "uses": "astral-sh/setup-uv@v7"},
+        *_run("Get Python", lines, **elsewhere),
+    ]
+
+
 def _start(setup: Setup, *, history: bool = False) -> list[Node]:
     options = {"persist-credentials": False, "submodules": "recursive"} | ({"fetch-depth": 0} if history else {})
     steps: list[Node] = [{"uses": "actions/checkout@v5", "with": options}]
     if install := setup.installing("$RUNNER_TEMP/venv"):
-        steps.append({"uses": "actions/setup-python@v6", "with": {"python-version": setup.python}})
+        steps += _python(setup.python)
         steps += _run("Install archmatrix", [*install, 'echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"'])
     return steps
 
@@ -62,7 +80,7 @@ def _upload(name: str, path: str, **more: object) -> Node:
 
 def _download(pattern: str) -> Node:
     options = {"pattern": pattern, "path": EXCHANGE, "merge-multiple": True}
-    return {"uses": "actions/download-artifact@v5", "with": options}
+    return {"uses": "actions/download-artifact@v7", "with": options}
 
 
 def _caches() -> list[Node]:
@@ -79,8 +97,8 @@ def _caches() -> list[Node]:
     ]
     return [
         *_run("Set up the caches", [installing_ccache("sudo -n "), *places]),
-        {"name": "Cache toolchains", "uses": "actions/cache@v4", "with": toolchains},
-        {"name": "Cache compiled code", "uses": "actions/cache@v4", "with": compiled},
+        {"name": "Cache toolchains", "uses": "actions/cache@v5", "with": toolchains},
+        {"name": "Cache compiled code", "uses": "actions/cache@v5", "with": compiled},
     ]
 
 

@@ -78,6 +78,7 @@ class Job(NamedTuple):
         wanted = {files.digest(b.wanted_versions, backend.specialised(b.targets).toolchain.recipes) for b in builds}
         torch = {files.digest(b.torch, matrix.section("torch").get("stable_abi")) for b in builds}
         wanted |= torch if matrix.uses_torch(backend) else set()
+        wanted |= {files.digest(matrix.section("triton"))} if "triton" in matrix.data else set()
         floors = sorted({unit.floor for unit in matrix.units(backend)})
         packages = (backend.toolchain.recipes, backend.needed_libraries, signatures.content(matrix.lock_file))
         digest = files.digest(
@@ -116,7 +117,7 @@ def _belongs(matrix: Matrix, session: Session) -> bool:
     if not session.tags or not session.backend:
         return False  # it stands for other sessions
     if session.kind == "floor":
-        return bool(matrix.backends[session.backend].floors.get("toolkit"))
+        return bool(matrix.floors_to_prove(matrix.backends[session.backend]))
     return session.kind == "build" or bool(runner(session))
 
 

@@ -18,6 +18,7 @@ def run(args: argparse.Namespace) -> str | None:
     if args.toolchain:
         raise UsageError("a floor chooses its own toolchain", "Leave out --toolchain.")
     matrix = shared.matrix_of(args)
-    record = floors.prove(matrix, named_backend(matrix, args.backend), shared.options(args))
-    console.say(f"floor-{args.backend}: {record['message']}")
-    return None if record["status"] == "proved" else "the floor is not proved"
+    records = floors.prove(matrix, named_backend(matrix, args.backend), shared.options(args))
+    for record in records:
+        console.say(f"floor-{args.backend}: {record['message']}")
+    return None if all(record["status"] == "proved" for record in records) else "the floor is not proved"

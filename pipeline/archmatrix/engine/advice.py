@@ -38,6 +38,8 @@ def for_output(backend: Backend, recipe: Recipe | None, output: str) -> list[str
     headers, others = _found(_MISSING_HEADER, output), _found(_MISSING_OTHER, output)
     missing = [*headers, *others, *_found(_MISSING_SYMBOL, output)]
     advice = [*_libraries_to_add(backend, missing), *_hipify(backend, headers, output)]
+    if found := re.search(r"No module named '(\w+)'", output):
+        advice.append(f"Install {found[1]} beside archmatrix, or give its folder as PYTHONPATH under 'env'.")
     if "Python.h" in headers:
         advice.append("Python.h comes with Python's development files, as from `apt install python3-dev`.")
     if "TORCH_TARGET_VERSION is defined" in output:

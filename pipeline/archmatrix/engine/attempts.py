@@ -17,6 +17,8 @@ from archmatrix.system import files
 
 FORMAT = 1
 
+FLOOR_AREAS = {"toolkit": "_floor", "triton": "_tritonfloor"}
+"""Where the builds that prove each kind of floor are kept apart."""
 _KEPT = 20
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|(^|_)KEY($|_)", re.I)
 
@@ -59,6 +61,15 @@ class Record(_Record, total=False):
     toolchain: ToolchainVersion
     covered: list[str]
     uncovered: list[UncoveredEntry]
+
+
+def floor_name(backend: str, of: str) -> str:
+    """Return the id under which a backend's floor of the `toolkit` or of `triton` is recorded."""
+    return backend if of == "toolkit" else f"{backend}@{of}"
+
+
+def build_kind(area: str) -> str:
+    return f"{area.lstrip('_')}build"
 
 
 def redacted(text: str) -> str:

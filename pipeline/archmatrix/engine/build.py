@@ -9,7 +9,7 @@ from archmatrix.engine import diagnostics
 from archmatrix.engine.artifact import checks, collect, publish
 from archmatrix.engine.artifact.describe import describe
 from archmatrix.engine.artifact.portable import bundle, names
-from archmatrix.engine.attempts import Attempt
+from archmatrix.engine.attempts import Attempt, build_kind
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.drivers import choice
 from archmatrix.engine.inputs import digest, record
@@ -52,10 +52,10 @@ def _attempt(workspace: Workspace, build: Build) -> Outcome:
     if not workspace.options.quiet and (reason := _why_again(workspace, build, settings)):
         console.say(f"{build.id}: rebuilding, as {reason}")
     workspace.record_file(build).unlink(missing_ok=True)
-    attempt = Attempt(workspace.layout, f"{workspace.area.lstrip('_')}build", build.id, build.backend.name)
+    attempt = Attempt(workspace.layout, build_kind(workspace.area), build.id, build.backend.name)
     try:
         with attempt.recording_failure():
-            for driver in choice.drivers_for(workspace.matrix, build.backend):
+            for driver in choice.drivers_for(workspace.matrix, build):
                 driver.check_machine(workspace, build)
             job = Job.start(workspace, build, attempt.log)
             try:

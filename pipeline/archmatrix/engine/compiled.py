@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from archmatrix.runtime.manifest import MisfitEntry
+
 LinkKind = Literal["shared", "module", "static", "program"]
 """A module is a plug-in: a library that a program opens by choice, and whose symbols it may supply."""
 
@@ -32,6 +34,19 @@ class Link(NamedTuple):
     arguments: list[str]
 
 
+class Specialisation(NamedTuple):
+    """One binary that Triton made, for one set of types, constants and options."""
+
+    kernel: str
+    chip: str
+    path: str
+    """In the artifact."""
+    about: str
+    shared_bytes: int
+    spills: int | None
+    """None where the binary says."""
+
+
 @dataclass
 class Compiled:
     commands: list[Command] = field(default_factory=list)
@@ -50,6 +65,10 @@ class Compiled:
     """For files of the artifact, roles that their form can't show."""
     kernel_files: set[str] = field(default_factory=set)
     """Files of the artifact that are a kernel's code, whatever their format."""
+    specialisations: list[Specialisation] = field(default_factory=list)
+    misfits: list[MisfitEntry] = field(default_factory=list)
+    unreached: list[str] = field(default_factory=list)
+    """The project's Triton kernels that were imported, and never launched or called."""
 
     def add(self, other: Compiled) -> None:
         self.commands += other.commands
@@ -61,3 +80,6 @@ class Compiled:
         self.always_runs |= other.always_runs
         self.roles |= other.roles
         self.kernel_files |= other.kernel_files
+        self.specialisations += other.specialisations
+        self.misfits += other.misfits
+        self.unreached += other.unreached

@@ -21,6 +21,7 @@ from archmatrix.matrix.objects import Matrix, Settings, Unit, size_in_bytes
 from archmatrix.matrix.sources import has_own_project
 from archmatrix.model.errors import BuildError, Error, MachineError, raise_if_disk_full
 from archmatrix.model.spec import Backend
+from archmatrix.plan import selection
 from archmatrix.plan.builds import Build
 from archmatrix.system import console, files, process
 from archmatrix.system.slots import Slots
@@ -30,6 +31,7 @@ from archmatrix.toolchain.choose import Toolchain
 from archmatrix.toolchain.compiler_cache import CompilerCache
 from archmatrix.toolchain.torch import sdk
 from archmatrix.toolchain.torch.sdk import Sdk
+from archmatrix.toolchain.triton import Triton
 
 _NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
 
@@ -72,21 +74,30 @@ class Job:
     extra_variables: Mapping[str, str]
     log: Path
     torch: Sdk | None
+    triton: Triton | None
 
     @classmethod
     def start(cls, workspace: Workspace, build: Build, log: Path) -> Job:
         """Choose the build's toolchain, fetching it if need be, and return the job that uses it."""
         matrix, options = workspace.matrix, workspace.options
-        toolchain = workspace.toolchain or choose.for_build(
-            matrix, build, options.toolchain, may_fetch=options.may_fetch
-        )
-        release = choose.torch_for(matrix, build)
-        torch = release and sdk.prepare(release, toolchain.host.cxx or toolchain.compiler)
+        needed, release, torch = selection.drivers(matrix, build), None, None
+        triton = choose.triton_for(matrix, build.backend) if "triton" in needed else None
+        if triton and needed == ["triton"]:
+            toolchain = Toolchain.of_triton(triton)
+        else:
+            toolchain = workspace.toolchain or choose.for_build(
+                matrix, build, options.toolchain, may_fetch=options.may_fetch
+            )
+            release = choose.torch_for(matrix, build)
+            torch = release and sdk.prepare(release, toolchain.host.cxx or toolchain.compiler)
         if not options.quiet:
+            also = f" and {triton}" if triton and len(needed) > 1 else ""
             against = f", against {release}" if release else ""
-            console.say(f"{build.id}: building with {toolchain} ({toolchain.origin}){against}")
+            console.say(f"{build.id}: building with {toolchain} ({toolchain.origin}){also}{against}")
         tree, variables = workspace.tree(build), workspace.extra_variables
-        return cls(matrix, build, options, workspace.layout, tree, toolchain, workspace.budget, variables, log, torch)
+        return cls(
+            matrix, build, options, workspace.layout, tree, toolchain, workspace.budget, variables, log, torch, triton
+        )
 
     @property
     def artifact(self) -> Path:
@@ -128,6 +139,11 @@ class Job:
     @cached_property
     def values(self) -> dict[str, str]:
         return placeholder_values(self.matrix, self.build, self.layout, self.tree, self.toolchain)
+
+    @cached_property
+    def is_native(self) -> bool:
+        """Return whether it compiles anything but Triton kernels."""
+        return selection.needs_toolchain(self.matrix, self.build)
 
     @cached_property
     def own_project(self) -> bool:

@@ -9,9 +9,12 @@ from archmatrix.engine.diagnostics import WARNINGS_IN_FULL
 from archmatrix.engine.layout import Layout
 from archmatrix.engine.workspace import Outcome
 from archmatrix.model.errors import BuildError, MachineError
+from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime import torch_builds
 from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import console, files
+
+_MOST_UNREACHED = 5
 
 
 def show(layout: Layout, outcomes: Sequence[Outcome]) -> None:
@@ -31,12 +34,13 @@ def show(layout: Layout, outcomes: Sequence[Outcome]) -> None:
                 audit_in_words(manifest),
             )
             row[7] = files.shown(layout.artifacts / build.id)
-            if runtime := build.backend.runtime.requirement(toolchain["version"]):
+            if runtime := build.backend.runtime.requirement(manifests.toolkit(manifest)):
                 notes.append(f"{build.id}: needs {runtime}")
             if "torch" in manifest:
                 python = f" and the Python ABI {manifest['python_abi']}" if "python_abi" in manifest else ""
                 notes.append(f"{build.id}: needs {torch_builds.wanted(manifest['torch'])}{python}")
             notes += [f"{build.id}: {entry['kernel']} is left out: {entry['reason']}" for entry in manifest["excluded"]]
+            notes += [f"{build.id}: {text}" for text in _about_triton(manifest)]
             notes += [f"{build.id}: unverified: {reason}" for reason in manifest["unverified"]]
             notes += [f"{build.id}: budget not checked: {why}" for why in manifest["unchecked_budgets"]]
             notes += [f"{build.id}: warning: {text}" for text in manifest["warnings"]]
@@ -45,6 +49,20 @@ def show(layout: Layout, outcomes: Sequence[Outcome]) -> None:
         rows.append(row)
     header = ["build", "backend", "result", "toolchain", "kernels", "audit", "time", "artifact"]
     console.say("\n".join(["", console.table(header, rows), *notes, *_compiler_warnings(outcomes)]))
+
+
+def _about_triton(manifest: Manifest) -> list[str]:
+    if not (triton := manifest.get("triton")):
+        return []
+    count = sum("specialisation" in function for function in manifest["functions"])
+    notes = [f"{count} Triton specialisation{'s' * (count > 1)} compiled and checked, not run"]
+    notes += [
+        f"does not fit {each['target']}: {each['specialisation']}: {each['reason']}" for each in triton["misfits"]
+    ]
+    if unreached := triton["unreached"]:
+        more = f", and {len(unreached) - _MOST_UNREACHED} more in the manifest" if unreached[_MOST_UNREACHED:] else ""
+        notes.append(f"imported and never reached: {', '.join(unreached[:_MOST_UNREACHED])}{more}")
+    return notes
 
 
 def _compiler_warnings(outcomes: Sequence[Outcome]) -> list[str]:

@@ -15,7 +15,16 @@ from archmatrix.model.spec import Backend
 from archmatrix.model.targets import SCHEMES
 
 _NOT_INHERITED = ("targets", "toolkits")
-_PART_OF_A_LANGUAGE = ("suffixes", "target_scheme", "device_code", "toolchain", "variants", "runtime", "memory_per_job")
+_PART_OF_A_LANGUAGE = (
+    "suffixes",
+    "target_scheme",
+    "device_code",
+    "toolchain",
+    "variants",
+    "runtime",
+    "memory_per_job",
+    "triton",
+)
 _TIED_TO_A_COMPILER = ("search", "within", "recipes", "name")
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 
 from archmatrix.matrix.grammars import GRAMMARS
-from archmatrix.matrix.objects import Matrix, Settings
+from archmatrix.matrix.objects import Matrix, Settings, Unit
 from archmatrix.matrix.problems import KeyPath, Problem
 from archmatrix.matrix.rules import dependency_order, sanitizers_clash
 from archmatrix.model import manylinux, placeholders, versions
@@ -83,6 +83,14 @@ def _check_backend(backend: Backend, own: Data) -> Iterator[Problem]:
             yield Problem((*path, "detect", index, "match"), "this pattern gives no target", remedy)
     for index, pattern in enumerate(own.get("exclude_targets", ())):
         yield from _check_pattern(backend, (*path, "exclude_targets", index), pattern)
+    for pattern in own.get("triton", EMPTY).get("chips", ()):
+        yield from _check_pattern(backend, (*path, "triton", "chips", pattern), pattern, True)
+    for index, pattern in enumerate(own.get("triton", EMPTY).get("not_for", ())):
+        yield from _check_pattern(backend, (*path, "triton", "not_for", index), pattern)
+    always = backend.triton.get("chips", EMPTY).get("*", EMPTY)
+    if backend.triton and not ("backend" in backend.triton and always.keys() >= {"warp_size", "threads", "processors"}):
+        remedy = "Give 'backend', and under 'chips' a \"*\" with warp_size, threads and processors."
+        yield Problem((*path, "triton"), "this does not say all that Triton must know of a chip", remedy, at_key=True)
     for pattern in own.get("toolchain", EMPTY).get("supports", ()):
         yield from _check_pattern(backend, (*path, "toolchain", "supports", pattern), pattern, True)
     for section, table in (("toolchain", "host_gcc"), ("runtime", "least_driver")):
@@ -187,6 +195,10 @@ def _check_units(matrix: Matrix) -> Iterator[Problem]:
         for key in ("sources", "include_dirs", "flags", "host_flags", "link", "targets", "floors"):
             if isinstance(data.get(key), MappingProxyType):
                 yield from _check_backend_names(matrix, (*path, key), ((name, name) for name in data[key]))
+        serving = (backend for backend in matrix.backends.values() if "triton" in data and backend.triton)
+        if both := next((each for each in serving if Unit.parse("", "kernel", data, each).sources), None):
+            remedy = "Make them two kernels, or give the sources only for backends that Triton does not serve."
+            yield Problem((*path, "triton"), f"this kernel has both 'triton' and sources for {both.name}", remedy, True)
         for name, patterns in data.get("targets", EMPTY).items():
             for backend in heirs.get(name, ()):
                 for index, pattern in enumerate(patterns):

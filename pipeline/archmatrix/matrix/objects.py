@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from archmatrix.model import versions
 from archmatrix.model.data import EMPTY, Data, merge, pick
 from archmatrix.model.spec import Backend, Words
 
+OLDEST_TRITON = "3.1"
 SETTINGS = (
     "cmake",
     "env",
@@ -91,6 +93,8 @@ class Unit(NamedTuple):
     floor: str
     budget: Mapping[str, int]
     memory_per_job: str
+    triton: str
+    """The function that launches a Triton kernel, as `FILE:FUNCTION`. Empty where the unit has sources here."""
 
     @classmethod
     def parse(cls, name: str, kind: str, data: Data, backend: Backend) -> Unit:
@@ -116,11 +120,12 @@ class Unit(NamedTuple):
             floor=own("floors", EMPTY).get("toolkit", ""),
             budget=data.get("budget", EMPTY),
             memory_per_job=data.get("memory_per_job", ""),
+            triton="" if own("sources") else data.get("triton", ""),
         )
 
     def driver(self, backend: Backend) -> str:
         """Return the name of the driver that compiles this unit."""
-        return backend.driver
+        return "triton" if self.triton else backend.driver
 
 
 class Matrix(NamedTuple):
@@ -130,6 +135,8 @@ class Matrix(NamedTuple):
     targets: Mapping[str, tuple[Target, ...]]
     profiles: Mapping[str, Profile]
     """Also the built-in ones that the matrix doesn't name; only those in `data` get sessions."""
+    share: Literal["all", "native", "triton"] = "all"
+    """Which of its units count. A toolkit's floor and Triton's are each proved on their own."""
 
     @property
     def root(self) -> Path:
@@ -164,7 +171,20 @@ class Matrix(NamedTuple):
             yield ("support",), "support", self.data["support"]
 
     def units(self, backend: Backend) -> list[Unit]:
-        return [Unit.parse(path[-1], kind, data, backend) for path, kind, data in self.unit_data()]
+        units = (Unit.parse(path[-1], kind, data, backend) for path, kind, data in self.unit_data())
+        return [unit for unit in units if self.share in ("all", "triton" if unit.triton else "native")]
+
+    def for_floor(self, backend: Backend, of: str) -> Matrix:
+        """Return the matrix that proves the backend's floor of the `toolkit` or of `triton`."""
+        if of == "toolkit":
+            return self._replace(share="native")
+        oldest = versions.lowest(backend.floors.get("triton", "")) or OLDEST_TRITON
+        return self._replace(data=merge(self.data, {"triton": {"version": oldest}}), share="triton")
+
+    def floors_to_prove(self, backend: Backend) -> list[str]:
+        """Return those of `toolkit` and `triton` that the backend sets a floor for."""
+        has_triton = bool(backend.triton) and any(unit.triton for unit in self.units(backend))
+        return [of for of in ("toolkit", *(["triton"] if has_triton else [])) if backend.floors.get(of)]
 
     def uses_torch(self, backend: Backend) -> bool:
         return "torch" in self.data and backend.driver == "cmake"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -54,7 +55,9 @@ def expand(matrix: Matrix, folder: Path, pattern: str) -> list[str]:
 
 
 def has_own_project(matrix: Matrix, backend: Backend) -> bool:
-    return backend.driver == "cmake" and (matrix.source(backend) / "CMakeLists.txt").is_file()
+    return (
+        matrix.share != "triton" and backend.driver == "cmake" and (matrix.source(backend) / "CMakeLists.txt").is_file()
+    )
 
 
 def check(matrix: Matrix, backends: list[Backend]) -> Iterator[Problem]:
@@ -69,6 +72,11 @@ def check(matrix: Matrix, backends: list[Backend]) -> Iterator[Problem]:
             for place, pattern in _entries(backend, (*path, "sources"), data.get("sources", ())):
                 if not expand(matrix, folder, pattern):
                     yield Problem(place, f"no source file matches '{pattern}'", _hint(folder, pattern))
+                elif pattern.endswith(".py") and backend.driver == "cmake" and not has_own_project(matrix, backend):
+                    remedy = "For a Triton kernel, name a function that launches it: `triton: FILE:FUNCTION`."
+                    yield Problem(place, f"'{pattern}' is Python, which {backend.name} cannot compile", remedy)
+            if "triton" in data:
+                yield from _check_launcher((*path, "triton"), folder, data["triton"])
             for place, name in _entries(backend, (*path, "include_dirs"), data.get("include_dirs", ())):
                 if not os.path.isdir(folder / name):
                     yield Problem(place, f"the include folder '{name}' does not exist", _hint(folder, name))
@@ -77,6 +85,17 @@ def check(matrix: Matrix, backends: list[Backend]) -> Iterator[Problem]:
             if not os.path.isfile(matrix.root / data["source"] / needed):
                 remedy = "Give the folder relative to this file. For a submodule, run `git submodule update --init`."
                 yield Problem((section, name, "source"), f"'{data['source']}' has no {needed}", remedy)
+
+
+def _check_launcher(place: KeyPath, folder: Path, launcher: str) -> Iterator[Problem]:
+    """Look for a Triton kernel's function in the text of its file, which is not run."""
+    name, _, function = launcher.rpartition(":")
+    if not os.path.isfile(folder / name):
+        yield Problem(place, f"there is no file '{name}'", _hint(folder, name))
+    elif not re.search(rf"\b{function}\b|import \*", text := files.read_text(folder / name, 16 << 20)):
+        yield Problem(
+            place, f"{name} has no function '{function}'", nearest(function, re.findall(r"(?m)^def (\w+)", text))
+        )
 
 
 def _entries(

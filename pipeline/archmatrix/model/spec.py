@@ -28,6 +28,8 @@ class DetectStep(NamedTuple):
     path: str = ""
     target: str = ""
     folders: Words = ()
+    fetched: bool = False
+    device_files: str = ""
     faults: tuple[Data, ...] = ()
 
 
@@ -140,6 +142,7 @@ class RuntimeSpec(NamedTuple):
     compilers: Words = ()
     torch_device: str = ""
     pip: Data = EMPTY
+    exclusive: Words = ("libamdhip64", "libsycl")  # a default, so that it holds for the first release's manifests too
 
     @classmethod
     def parse(cls, data: Data) -> RuntimeSpec:
@@ -191,6 +194,7 @@ class Backend(NamedTuple):
     toolkits: Mapping[str, str] = EMPTY
     libraries: Words = ()
     hipify: bool = False
+    triton: Data = EMPTY
     source: str = ""
     memory_per_job: str = ""
     requirements: Words = ()
@@ -233,6 +237,11 @@ class Backend(NamedTuple):
         for name in names:  # grows as it goes
             names += [other for other in known[name].needs if other not in names]
         return {name: known[name] for name in names}
+
+    def triton_facts(self, chip: str) -> dict[str, int]:
+        """Return a chip's limits and sizes. Of the patterns that match it, a later one wins."""
+        matching = (facts for pattern, facts in self.triton["chips"].items() if self.scheme.matches(pattern, chip))
+        return {name: value for facts in matching for name, value in facts.items()}
 
     def for_loading(self) -> Data:
         """Return the part of the definition that a manifest carries."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from archmatrix.matrix import sources
 from archmatrix.matrix.objects import Matrix, Unit
 from archmatrix.model import versions
 from archmatrix.model.spec import Words
@@ -32,10 +33,13 @@ class Selection(NamedTuple):
 
 
 def _matching(unit: Unit, build: Build) -> Words:
-    if unit.targets is None:
-        return build.targets
-    matches = build.backend.scheme.matches
-    return tuple(target for target in build.targets if any(matches(pattern, target) for pattern in unit.targets))
+    matches, not_for = build.backend.scheme.matches, build.backend.triton.get("not_for", ()) if unit.triton else ()
+    return tuple(
+        target
+        for target in build.targets
+        if unit.targets is None or any(matches(pattern, target) for pattern in unit.targets)
+        if not any(matches(pattern, target) for pattern in not_for)
+    )
 
 
 def select(
@@ -48,11 +52,15 @@ def select(
         targets = _matching(unit, build)
         others = tuple(target for target in build.targets if target not in targets)
         only_for = f"it is only for {', '.join(unit.targets or ['no target'])}, not {', '.join(others)}"
-        if not unit.sources and not (unit.kind == "kernel" and unit.name in unlisted):
+        if unit.targets is None:
+            only_for = f"Triton compiles for one chip, not for {', '.join(others)}"
+        if unit.triton and not build.backend.triton:
+            reason = f"it is a Triton kernel, and Triton does not serve {build.backend.name}"
+        elif not unit.sources and not unit.triton and not (unit.kind == "kernel" and unit.name in unlisted):
             reason = f"it has no sources for {build.backend.name}"
         elif not targets or (others and build.backend.language not in ("CUDA", "HIP")):
             reason = only_for
-        elif judge_floors and not versions.meets(toolkit, unit.floor):
+        elif judge_floors and not unit.triton and not versions.meets(toolkit, unit.floor):
             where = f"kernels.{unit.name}.floors"
             reason = f"it needs toolkit {versions.spell(unit.floor)} ({where}), found {toolkit or 'an unknown version'}"
         else:
@@ -61,3 +69,15 @@ def select(
         if reason and unit.kind == "kernel":
             selection.left_out.append((unit._replace(targets=others), reason))
     return selection
+
+
+def drivers(matrix: Matrix, build: Build) -> list[str]:
+    """Return the names of the drivers that a build needs, whatever its toolkit. With no kernel, it is the backend's."""
+    own_project = sources.has_own_project(matrix, build.backend)
+    units = select(matrix, build, None, judge_floors=False, own_project=own_project).units
+    names = [*(["cmake"] if own_project else []), *(unit.driver(build.backend) for unit in units)]
+    return list(dict.fromkeys(names)) or [build.backend.driver]
+
+
+def needs_toolchain(matrix: Matrix, build: Build) -> bool:
+    return drivers(matrix, build) != ["triton"]

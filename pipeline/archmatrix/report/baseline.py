@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, TypedDict
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import DamagedError, UsageError
@@ -11,10 +12,24 @@ from archmatrix.model.shapes import fits
 from archmatrix.report import collect, merge
 from archmatrix.report.document import FORMAT, BuildEntry, Change, FloorEntry, Report
 from archmatrix.report.states import FIGURES, STATES, STATUSES
+from archmatrix.report.views import floor_session
 from archmatrix.runtime import manifest as manifests
+from archmatrix.runtime.manifest import FunctionEntry
 
 # Runners and compiler caches make times noisy, so only a rise that passes both counts.
 _SLOWER_FACTOR, _SLOWER_SECONDS = 1.5, 30
+
+
+_LATER_FIELDS: dict[str, dict[str, object]] = {
+    "builds": {"warnings": [], "compiler_warnings": [], "inexact_code": [], "triton": None},
+    "floors": {"of": "toolkit"},
+}
+"""What the first release's reports lack."""
+
+
+class _Sections(TypedDict):
+    builds: list[dict[str, Any]]
+    floors: list[dict[str, Any]]
 
 
 def read(matrix: Matrix, folder: Path) -> Report:
@@ -23,6 +38,8 @@ def read(matrix: Matrix, folder: Path) -> Report:
             return merge.merge(matrix, results, check=False)
         raise UsageError(f"{folder} holds no report.json and no records", "Name the folder of an earlier report.")
     data = manifests.read_json(path)
+    for section, fields in _LATER_FIELDS.items() if fits(data, _Sections) else ():
+        data[section] = [fields | entry for entry in data[section]]
     if not fits(data, Report) or data["format"] != FORMAT or not _states_are_known(data):
         raise DamagedError(f"{path} is damaged, or not a report of format {FORMAT}", "Give the records that made it.")
     report: Report = merge.clean(data)
@@ -44,17 +61,21 @@ def _build(old: BuildEntry, new: BuildEntry | None) -> Iterator[tuple[str, objec
         return
     if (old["audit"], new["audit"]) == ("verified", "unverified"):
         yield "audit", old["audit"], new["audit"]
-    earlier = {(function["name"], function["target"]): function for function in old["functions"]}
+    earlier = {(_name(function), function["target"]): function for function in old["functions"]}
     for function in new["functions"]:
         # A function that is new, or was renamed, is worse only if it spills.
-        known = earlier.get((function["name"], function["target"]))
+        known = earlier.get((_name(function), function["target"]))
         for figure in FIGURES:
             was = known[figure] if known else 0 if earlier and figure == "spills" else None
             if was is not None and (function[figure] or 0) > was:
-                yield f"{figure.replace('_', ' ')} of {function['name']} on {function['target']}", was, function[figure]
+                yield f"{figure.replace('_', ' ')} of {_name(function)} on {function['target']}", was, function[figure]
     then, since = old["build"]["seconds"], new["build"]["seconds"]
     if old["audit"] and then and since and since / _SLOWER_FACTOR > then and since - _SLOWER_SECONDS > then:
         yield "build time", f"{then:.0f} s", f"{since:.0f} s"
+
+
+def _name(function: FunctionEntry) -> str:
+    return function.get("specialisation", function["name"])
 
 
 def _floor(old: FloorEntry, new: FloorEntry | None) -> Iterator[tuple[str, object, object]]:
@@ -67,8 +88,8 @@ def _floor(old: FloorEntry, new: FloorEntry | None) -> Iterator[tuple[str, objec
 
 def compare(old: Report, new: Report) -> list[Change]:
     builds = {entry["id"]: entry for entry in new["builds"]}
-    floors = {entry["backend"]: entry for entry in new["floors"]}
+    floors = {floor_session(entry): entry for entry in new["floors"]}
     found = [(entry["id"], *change) for entry in old["builds"] for change in _build(entry, builds.get(entry["id"]))]
     for floor in old["floors"]:
-        found += [(f"floor-{floor['backend']}", *change) for change in _floor(floor, floors.get(floor["backend"]))]
+        found += [(floor_session(floor), *change) for change in _floor(floor, floors.get(floor_session(floor)))]
     return [Change(where=where, what=what, before=before, now=now) for where, what, before, now in found]

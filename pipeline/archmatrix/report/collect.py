@@ -19,7 +19,8 @@ from archmatrix.runtime.manifest import Manifest
 
 _STATUSES = {
     "build": ("built", "configured", "failed"),
-    "floorbuild": ("built", "configured", "failed"),  # read only to tell which sources a floor was tried with
+    # These two are read only to tell which sources a floor was tried with.
+    **dict.fromkeys(map(attempts.build_kind, attempts.FLOOR_AREAS.values()), ("built", "configured", "failed")),
     "test": ("hardware", "emulated", "not-run", "failed"),
     "narrowed-test": ("hardware", "emulated", "not-run", "failed"),
     "floor": ("proved", "unproved", "failed"),

@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from archmatrix.engine.attempts import UncoveredEntry
-from archmatrix.runtime.manifest import FunctionEntry, InexactEntry, ToolchainVersion
+from archmatrix.runtime.manifest import FunctionEntry, InexactEntry, ToolchainVersion, TritonEntry
 
 FORMAT = 1
 
@@ -51,12 +51,14 @@ class BuildEntry(TypedDict):
     warnings: list[str]
     compiler_warnings: list[str]
     inexact_code: list[InexactEntry]
+    triton: TritonEntry | None
     kernels: dict[str, Cell]
     functions: list[FunctionEntry]
 
 
 class FloorEntry(Verdict):
     backend: str
+    of: str
     floor: str
     toolchain: ToolchainVersion | None
     covered: list[str]

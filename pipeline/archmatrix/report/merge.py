@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter
 from contextlib import suppress
 from typing import Any, cast
 
-from archmatrix.engine.attempts import CaseEntry, Record, redacted
+from archmatrix.engine.attempts import FLOOR_AREAS, CaseEntry, Record, build_kind, floor_name, redacted
 from archmatrix.engine.inputs import digest
 from archmatrix.matrix import sources
 from archmatrix.matrix.objects import Matrix
@@ -118,9 +119,10 @@ def _version(toolchain: ToolchainVersion) -> ToolchainVersion:
     return {"name": toolchain["name"], "version": toolchain["version"]}
 
 
-def _how_it_ran(kernel: str, test: TestVerdict) -> tuple[str, str]:
+def _how_it_ran(kernel: str, test: TestVerdict, *, is_triton: bool) -> tuple[str, str]:
     cases = test["cases"]
-    named = kernel != WHOLE_PROJECT and any(case["kernel"] for case in cases)
+    # A Triton kernel is no part of the library, so a test that doesn't name it says nothing about it.
+    named = is_triton or (kernel != WHOLE_PROJECT and any(case["kernel"] for case in cases))
     if test["status"] == "failed":
         failed = [case for case in cases if case["outcome"] == "failed"]
         # A failure that names no kernel could be any kernel's.
@@ -132,6 +134,8 @@ def _how_it_ran(kernel: str, test: TestVerdict) -> tuple[str, str]:
         return "built", test["message"]
     if not any(case["outcome"] == "passed" and (not named or case["kernel"] == kernel) for case in cases):
         return "built", "no test of this kernel ran"
+    if is_triton and test["venue"] == "emulated":
+        return "built", "it has not run on a device"
     if not test["complete"]:
         return "built", "only a part of the suite ran"
     return (test["venue"], "") if test["venue"] else ("built", "its own tests passed, in a run that failed")
@@ -148,13 +152,16 @@ def _cells(
         own_project = sources.has_own_project(matrix, build.backend)
         selection = select(matrix, build, None, judge_floors=False, own_project=own_project)
         kernels, excluded = [unit.name for unit in selection.kernels], selection.excluded()
+    triton = manifest["triton"]["kernels"] if manifest and "triton" in manifest else []
     reasons = {entry["kernel"]: entry["reason"] for entry in excluded}
     cells = {name: Cell(state="left-out", reason=reason) for name, reason in reasons.items()}
     # Where every kernel is left out, the cells would otherwise hide that the build failed for it.
     if not kernels and (manifest or built["status"] == "failed" or not excluded):
         kernels = [WHOLE_PROJECT]
     for name in kernels:
-        state, reason = _how_it_ran(name, test) if manifest else (built["status"], built["message"])
+        state, reason = (
+            _how_it_ran(name, test, is_triton=name in triton) if manifest else (built["status"], built["message"])
+        )
         if not manifest and state == "failed":
             reason = "the build failed"
         partly = f"left out in part: {reasons[name]}" if name in reasons else ""
@@ -189,6 +196,7 @@ def _entry(matrix: Matrix, name: str, backend: str, listed: Build | None, result
         "warnings": manifest["warnings"] if manifest else [],
         "compiler_warnings": manifest["compiler_warnings"] if manifest else [],
         "inexact_code": manifest["inexact_code"] if manifest else [],
+        "triton": manifest.get("triton") if manifest else None,
         "kernels": _cells(matrix, build, manifest, built, test),
         "functions": manifest["functions"] if manifest else [],
     }
@@ -196,13 +204,13 @@ def _entry(matrix: Matrix, name: str, backend: str, listed: Build | None, result
 
 def _floors(matrix: Matrix, results: Results, check: bool) -> list[FloorEntry]:
     entries: list[FloorEntry] = []
-    for name, backend in matrix.backends.items():
-        floor, record = backend.floors.get("toolkit", ""), results.latest.get(("floor", name))
-        if not record and not (floor and matrix.targets[name]):
+    for (name, backend), of in itertools.product(matrix.backends.items(), FLOOR_AREAS):
+        floor, record = backend.floors.get(of, ""), results.latest.get(("floor", floor_name(name, of)))
+        if not record and not (of in matrix.floors_to_prove(backend) and matrix.targets[name]):
             continue
         if not record:
             verdict = _verdict("missing", "no job reported this floor")
-        elif check and (change := _since_floor(matrix, record, results)):
+        elif check and (change := _since_floor(matrix.for_floor(backend, of), of, record, results)):
             verdict, record = _verdict("stale", change), None
         else:
             verdict = _verdict(record["status"], record["message"], record)
@@ -210,6 +218,7 @@ def _floors(matrix: Matrix, results: Results, check: bool) -> list[FloorEntry]:
         entries.append(
             {
                 "backend": name,
+                "of": of,
                 "floor": floor,
                 **verdict,
                 "toolchain": _version(toolchain) if toolchain else None,
@@ -220,14 +229,14 @@ def _floors(matrix: Matrix, results: Results, check: bool) -> list[FloorEntry]:
     return entries
 
 
-def _since_floor(matrix: Matrix, record: Record, results: Results) -> str | None:
+def _since_floor(matrix: Matrix, of: str, record: Record, results: Results) -> str | None:
     """Return what has changed, if anything, since a floor was proved."""
     backend = matrix.backends.get(record["backend"])
-    if not backend or record.get("floor", backend.floors.get("toolkit", "")) != backend.floors.get("toolkit", ""):
+    if not backend or record.get("floor", backend.floors.get(of, "")) != backend.floors.get(of, ""):
         return "the floor has changed since it was last tried"
     targets = {target.name: target for target in matrix.targets[backend.name]}
     for name in record.get("covered", ()) if record["status"] != "failed" else ():
-        built = results.latest.get(("floorbuild", name))
+        built = results.latest.get((build_kind(FLOOR_AREAS[of]), name))
         manifest = built.get("manifest") if built else None
         if (
             manifest

@@ -34,12 +34,16 @@ def duration(seconds: float | None) -> str:
     return "" if seconds is None else f"{seconds:.1f} s"
 
 
+def floor_session(floor: FloorEntry) -> str:
+    return f"floor-{floor['backend']}" + (" (Triton)" if floor["of"] == "triton" else "")
+
+
 def sessions(report: Report) -> Iterator[tuple[str, Verdict]]:
     for entry in report["builds"]:
         yield f"build-{entry['id']}", entry["build"]
         yield f"test-{entry['id']}", entry["test"]
     for floor in report["floors"]:
-        yield f"floor-{floor['backend']}", floor
+        yield floor_session(floor), floor
 
 
 def failures(report: Report) -> list[tuple[str, str]]:
@@ -92,6 +96,12 @@ def warnings(report: Report) -> Table:
     rows = []
     for entry in report["builds"]:
         rows += [[entry["id"], text] for text in entry["warnings"]]
+        if triton := entry["triton"]:
+            rows += [
+                [entry["id"], f"does not fit: {each['specialisation']}: {each['reason']}"] for each in triton["misfits"]
+            ]
+            if names := triton["unreached"]:
+                rows.append([entry["id"], f"{len(names)} Triton functions were never reached. The first: {names[0]}"])
         if printed := entry["compiler_warnings"]:
             first = printed[0].partition("\n")[0]
             rows.append([entry["id"], f"{len(printed)} from the compilers and the linker. The first: {first}"])
@@ -102,7 +112,7 @@ def floors(report: Report) -> Table:
     rows = [
         [
             floor["backend"],
-            floor["floor"],
+            f"Triton {floor['floor']}" if floor["of"] == "triton" else floor["floor"],
             STATUSES[floor["status"]],
             toolchain(floor),
             ", ".join(floor["covered"]),
@@ -110,7 +120,7 @@ def floors(report: Report) -> Table:
         ]
         for floor in report["floors"]
     ]
-    return Table(["Backend", "Toolkit floor", "Result", "Tried with", "Covered", "Not covered"], rows)
+    return Table(["Backend", "Floor", "Result", "Tried with", "Covered", "Not covered"], rows)
 
 
 def worse(report: Report) -> Table:
@@ -132,7 +142,10 @@ def peaks(report: Report) -> dict[str, list[Peak]]:
         groups: dict[str, list[FunctionEntry]] = {}
         for function in entry["functions"]:
             if any(function[figure] is not None for figure in FIGURES):
-                groups.setdefault(function["kernel"] or "(other device code)", []).append(function)
+                kernel = function["kernel"] or "(other device code)"
+                # One Triton kernel of the matrix is often a forward and a backward function.
+                title = f"{kernel}: {function['name']}" if "specialisation" in function else kernel
+                groups.setdefault(title, []).append(function)
         for kernel, functions in groups.items():
             peak = Peak(id=entry["id"], registers=None, spills=None, shared_bytes=None)
             for figure in FIGURES:
@@ -154,7 +167,7 @@ def for_terminal(report: Report) -> str:
     parts = [console.table(*grid(report)), "\n".join(f"({n}) {reason}" for reason, n in notes(report).items())]
     parts.append("\n".join(f"{name}: warning: {text}" for name, text in warnings(report).rows))
     if report["floors"]:
-        parts.append("\n".join(f"floor-{floor['backend']}: {STATUSES[floor['status']]}" for floor in report["floors"]))
+        parts.append("\n".join(f"{floor_session(floor)}: {STATUSES[floor['status']]}" for floor in report["floors"]))
     if report["worse"]:
         parts.append(f"Worse than the baseline:\n{console.table(*worse(report))}")
     elif report["worse"] is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib.machinery
+import importlib.util
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -50,7 +51,9 @@ class Artifact:
         integrity.verify_files(self.path, [entry])  # it may have been rebuilt since it was chosen
         if "torch" in self.manifest:
             self._before_opening_under_torch()
-        libraries.load_from_pip(fitness.needed_to_load(self.manifest))
+        if fault := fitness.runtime_clash(backend, self.manifest):  # one may have been loaded since it was chosen
+            raise UnavailableError(f"{self.path} cannot be loaded: {fault}")
+        libraries.load_from_pip(backend, fitness.vendor_needs(self.manifest))
         if clash := libraries.name_clash(self.path, entry["path"], [each["path"] for each in self.manifest["files"]]):
             raise UnavailableError(f"{self.path} cannot be loaded: {clash}", "Build it again, with this archmatrix.")
         return libraries.open_library(self.path / entry["path"], entry["sha256"], backend, self._runtime_folders)
@@ -70,18 +73,13 @@ class Artifact:
             if entry["role"] == "library":
                 self.library(entry["path"])
 
-    @functools.cached_property
+    @property
     def module(self) -> ModuleType:
         """Return the Python extension module."""
         if not (entry := self.manifest.get("module")):
             remedy = "Name it under torch.module in the matrix. Operators are under torch.ops."
             raise UsageError(f"{self.path} holds no Python module", remedy)
-        opened = self.library(entry["path"])._name
-        loader = importlib.machinery.ExtensionFileLoader(entry["name"], opened)
-        spec = importlib.machinery.ModuleSpec(entry["name"], loader, origin=opened)
-        module = loader.create_module(spec)
-        loader.exec_module(module)
-        return module
+        return _imported(entry["name"], self.library(entry["path"])._name)
 
     @property
     def cdll(self) -> ctypes.CDLL:
@@ -90,6 +88,14 @@ class Artifact:
             remedy = f"Pick one with .library(name): {', '.join(paths)}." if paths else "Its files are under .path."
             raise UsageError(f"{self.path} holds {len(paths)} shared libraries, not one", remedy)
         return self.library(paths[0])
+
+
+@functools.cache
+def _imported(name: str, path: str) -> ModuleType:
+    loader = importlib.machinery.ExtensionFileLoader(name, path)
+    module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, loader, origin=path))
+    loader.exec_module(module)
+    return module
 
 
 def _spellings(path: str) -> list[str]:

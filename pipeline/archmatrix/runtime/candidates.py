@@ -35,6 +35,8 @@ class _Step(_Query, total=False):
     path: str
     target: str
     folders: list[str]
+    fetched: bool
+    device_files: str
     faults: list[_Fault]
 
 
@@ -46,6 +48,7 @@ class _Pip(TypedDict, total=False):
     packages: dict[str, str]
     toolkits: str
     note: str
+    program: str
 
 
 class _Runtime(_Toolchain, total=False):
@@ -54,6 +57,7 @@ class _Runtime(_Toolchain, total=False):
     least_driver: dict[str, str]
     compilers: list[str]
     pip: _Pip
+    exclusive: list[str]
 
 
 class _Loader(TypedDict, total=False):

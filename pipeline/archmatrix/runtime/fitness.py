@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from ..model import versions
+from ..model import manylinux, versions
 from ..model.errors import Error
 from ..model.spec import Backend
 from ..model.targets.cpu import Cpu
 from . import compilers, libraries, torch_builds
+from . import manifest as manifests
 from .manifest import Manifest, is_native
 from .probe import cpu, queries
 from .probe.detect import detect
@@ -28,12 +32,15 @@ class Fit(NamedTuple):
     """The one of its targets that would run."""
 
 
-def look(backend: Backend) -> Findings:
+def look(
+    backend: Backend, *, seconds: float | None = None, cwd: Path | None = None, env: Mapping[str, str] | None = None
+) -> Findings:
     """Detect the devices: by asking the driver in this process where the backend can, and its tools otherwise."""
-    direct = detect(backend, steps=backend.runtime.detect) if backend.runtime.detect else Findings()
+    ask = functools.partial(detect, backend, seconds=seconds, cwd=cwd, env=env)
+    direct = ask(steps=backend.runtime.detect) if backend.runtime.detect else Findings()
     if direct.devices or direct.is_final:
         return direct
-    found = detect(backend, trust_the_kernel=True)
+    found = ask(trust_the_kernel=True)
     # A device that a tool lists is of no use while the driver won't start in this process.
     broken = found.broken or bool(direct.problems and found.devices)
     return found._replace(problems=(*direct.problems, *found.problems), broken=broken)
@@ -61,18 +68,45 @@ def judge(backend: Backend, manifest: Manifest, found: Findings, target: str | N
         raise Refused(f"its code, for {', '.join(targets)}, does not run on {listed(devices)}")
     rank, device = max(served, key=lambda pair: pair[0])
     code = next(code for code in targets if scheme.rank(code, device.exact) == rank)
-    fault = _compiler_fault(backend, manifest)
-    if not fault and not target:
-        portable = needs_portable(backend, manifest, device.exact)
-        fault = version_fault(backend, manifest, found, portable=portable) or _library_fault(backend, manifest)
-    if fault:
+    if target:
+        fault = _compiler_fault(backend, manifest)
+    else:
+        fault = device_fault(backend, manifest, found, device) or library_fault(backend, manifest)
+    if fault := runtime_clash(backend, manifest) or fault:
         raise Refused(fault)
     # `sm_100` names a chip, which gets its best code. `sm_100f` names the code itself.
     names_more_than_a_chip = bool(target) and code != scheme.chip(code)
     named = names_more_than_a_chip and code == device.exact
     version = manifest["toolchain"]["version"] or ""
     newest = versions.key(version) if versions.is_version(version) else ()
-    return Fit((named, len(served), rank, len(manifest["kernels"]), _is_for_this_very_torch(manifest), newest), code)
+    suits_the_process = (_is_for_this_very_torch(manifest), all(map(libraries.is_loaded, vendor_needs(manifest))))
+    return Fit((named, len(served), rank, len(manifest["kernels"]), suits_the_process, newest), code)
+
+
+def device_fault(backend: Backend, manifest: Manifest, found: Findings, device: Device) -> str | None:
+    """Return why the artifact cannot run here, on a device that its code suits. Tests and `load` both go by this."""
+    portable = needs_portable(backend, manifest, device.exact)
+    return (
+        host_fault(backend, manifest)
+        or _compiler_fault(backend, manifest)
+        or version_fault(backend, manifest, found, portable=portable)
+    )
+
+
+def runtime_clash(backend: Backend, manifest: Manifest) -> str | None:
+    """Say so if the artifact needs a runtime that a process may have only once, and this one has another version."""
+    for name in needed_to_load(manifest):
+        stem = name.partition(".so")[0]
+        if stem in backend.runtime.exclusive and not libraries.is_loaded(name) and (other := libraries.mapped(stem)):
+            major = re.search(r"\.so\.(\d+)", other[0])
+            advice = f". {_other_toolkit(backend, major[1])}" if major and backend.runtime.name else ""
+            return f"it needs {name}, and this process already has {other[0]}; two of them cannot work together{advice}"
+    return None
+
+
+def _other_toolkit(backend: Backend, major: str) -> str:
+    line = f'toolkits: {{{backend.name}{major}: "{major}"}}'
+    return f"A build for {backend.runtime.name} {major} takes `{line}` under backends.{backend.name}"
 
 
 def python_fault(manifest: Manifest) -> str | None:
@@ -125,6 +159,11 @@ def needed_to_load(manifest: Manifest) -> list[str]:
     return [name for name in manifest["needs"] if name not in manifest["program_needs"]]
 
 
+def vendor_needs(manifest: Manifest) -> list[str]:
+    """Return the libraries that opening the artifact takes, less those that every Linux machine has."""
+    return [name for name in needed_to_load(manifest) if name not in manylinux.LIBRARIES]
+
+
 def _compiler_fault(backend: Backend, manifest: Manifest) -> str | None:
     if known := backend.runtime.compilers:
         made_by = manifest["toolchain"]
@@ -135,12 +174,20 @@ def _compiler_fault(backend: Backend, manifest: Manifest) -> str | None:
     return None
 
 
-def _library_fault(backend: Backend, manifest: Manifest) -> str | None:
+def library_fault(backend: Backend, manifest: Manifest) -> str | None:
     folders = libraries.runtime_folders(backend, needed_to_load(manifest))
-    if absent := [name for name, folder in folders.items() if not folder]:
-        how = backend.runtime.how_to_install(absent, manifest["toolchain"]["version"])
-        return f"it needs {', '.join(absent)}: {how}, or add its folder to LD_LIBRARY_PATH"
-    return None
+    absent = [name for name, folder in folders.items() if not folder]
+    return f"it needs {', '.join(absent)}: {how_to_get(backend, manifest, absent)}" if absent else None
+
+
+def how_to_get(backend: Backend, manifest: Manifest, absent: Sequence[str]) -> str:
+    """Return what to do about libraries that the artifact needs, and that are nowhere on this machine."""
+    runtime, toolkit = backend.runtime, manifest["toolchain"]["version"]
+    advice = f"{runtime.how_to_install(absent, toolkit)}, or add its folder to LD_LIBRARY_PATH"
+    here = _installed_runtime(backend, manifest) if runtime.name else None
+    if here and toolkit and versions.is_version(here) and not versions.meets(toolkit, f"=={versions.major(here)}"):
+        advice += f". {runtime.name} {here} is no substitute. {_other_toolkit(backend, str(versions.major(here)))}"
+    return advice
 
 
 def driver_fault(backend: Backend, found: Findings) -> str | None:
@@ -158,7 +205,7 @@ def version_fault(backend: Backend, manifest: Manifest, found: Findings, *, port
     """
     if fault := driver_fault(backend, found):
         return fault
-    toolkit = manifest["toolchain"]["version"]
+    toolkit = manifests.toolkit(manifest)
     if not toolkit or not versions.is_version(toolkit):
         return None
     least = versions.lookup(backend.runtime.least_driver, toolkit)
@@ -174,6 +221,7 @@ def version_fault(backend: Backend, manifest: Manifest, found: Findings, *, port
 
 
 def _installed_runtime(backend: Backend, manifest: Manifest) -> str | None:
-    if not backend.runtime.version or all(map(libraries.is_loaded, needed_to_load(manifest))):
-        return None  # the process brought its own, as PyTorch does
+    own = (libraries.is_loaded(name) or libraries.from_pip(backend, name) for name in vendor_needs(manifest))
+    if not backend.runtime.version or all(own):
+        return None  # the process brings its own, as with PyTorch or AMD's wheels
     return next(iter(queries.ask(backend.runtime.version, {}, Machine(os.environ))[0]), None)

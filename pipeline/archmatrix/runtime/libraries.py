@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import glob
 import mmap
 import os
 import re
@@ -11,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..model import manylinux, versions
+from ..model import versions
 from ..model.errors import DamagedError, Error, UnavailableError
 from ..model.spec import Backend
 from ..system import cache, files
@@ -55,7 +56,7 @@ def version_fault(backend: Backend, needed: Mapping[str, str]) -> str | None:
             return f"it needs glibc {glibc}, and this machine has {found or 'another C library'}"
     if wanted := [f"{family}_{needed[family]}" for family in ("GLIBCXX", "CXXABI") if family in needed]:
         # One that is loaded decides. It is read as a file: opening it would rule out a runtime's newer one.
-        loaded = [path for path in _mapped() if re.search(r"/libstdc\+\+\.so[\d.]*$", path)]
+        loaded = mapped("libstdc++")
         beside_runtime = (f"{folder}/{_CXX_LIBRARY}" for folder in _vendor_folders(backend) if backend.accelerator)
         paths = loaded[:1] or [*_on_system(_CXX_LIBRARY), *filter(os.path.exists, beside_runtime)]
         contents = (Path(path).read_bytes() for path in paths)
@@ -72,8 +73,8 @@ def _vendor_folders(backend: Backend) -> list[str]:
 
 def pip_folders(sites: Sequence[str]) -> list[str]:
     """Return the folders in which pip has put torch's libraries and the vendors', under these site-packages."""
-    found = [folder for site in sites for pattern in _IN_SITE_PACKAGES for folder in sorted(Path(site).glob(pattern))]
-    return list(map(str, found))
+    patterns = (os.path.join(glob.escape(site), inner) for site in sites for inner in _IN_SITE_PACKAGES)
+    return [folder for pattern in patterns for folder in sorted(glob.glob(pattern))]
 
 
 def _file_in(folder: str, name: str) -> str | None:
@@ -91,21 +92,31 @@ def runtime_folders(backend: Backend, needs: Sequence[str], first: Sequence[str]
     missing = [name for name in needs if not system_has(name)]
     if not missing:
         return {}
-    folders = [*first, *pip_folders(sys.path), f"{sys.prefix}/lib", *_vendor_folders(backend)]
+    folders = [*first, *pip_folders(_sites(backend)), f"{sys.prefix}/lib", *_vendor_folders(backend)]
     return {name: next((folder for folder in folders if _file_in(folder, name)), None) for name in missing}
 
 
-def load_from_pip(needs: Sequence[str]) -> None:
-    """Open pip's copy of each vendor library that is not loaded yet, before the loader can take the system's.
+def _sites(backend: Backend) -> list[str]:
+    """Return this Python's site-packages, then those of an environment on PATH that has the vendor's wheels."""
+    program = backend.runtime.pip.get("program")
+    folders = os.environ.get("PATH", "").split(os.pathsep) if program else []
+    prefixes = (Path(folder).parent for folder in folders if os.path.isfile(f"{folder}/{program}"))
+    return [*sys.path, *(str(site) for prefix in prefixes for site in prefix.glob("lib/python*/site-packages"))]
+
+
+def from_pip(backend: Backend, name: str) -> str | None:
+    """Return the file that pip has installed for a soname, if any."""
+    return next(filter(None, (_file_in(folder, name) for folder in pip_folders(_sites(backend)))), None)
+
+
+def load_from_pip(backend: Backend, needs: Sequence[str]) -> None:
+    """Open pip's copy of each of these libraries that is not loaded yet, before the loader can take the system's.
 
     That copy is the one that torch and other packages will ask for.
     """
-    wanted = [name for name in needs if name not in manylinux.LIBRARIES and not is_loaded(name)]
-    folders = pip_folders(sys.path) if wanted else []
-    for name in wanted:
-        if path := next(filter(None, (_file_in(folder, name) for folder in folders)), None):
-            with suppress(OSError):  # what it lacks in turn is looked for when the artifact is opened
-                ctypes.CDLL(path)
+    for path in filter(None, (from_pip(backend, name) for name in needs if not is_loaded(name))):
+        with suppress(OSError):  # what it lacks in turn is looked for when the artifact is opened
+            ctypes.CDLL(path)
 
 
 def name_clash(folder: Path, library: str, held: Sequence[str]) -> str | None:
@@ -117,17 +128,18 @@ def name_clash(folder: Path, library: str, held: Sequence[str]) -> str | None:
     if any(UNIQUE_MARK.search(name) for name in names):
         return None
     for name in filter(is_loaded, names):
-        mapped = [path for path in _mapped() if os.path.basename(path).partition(".so")[0] == name.partition(".so")[0]]
-        is_own = any(files.within(path, os.path.realpath(folder)) for path in mapped)
-        if mapped and not is_own and name.partition(".so")[0] != os.path.basename(library).partition(".so")[0]:
-            asks_for_it = f"\0{name}\0".encode() in (folder / library).read_bytes()
-            return f"it would get {mapped[0]}, which is already loaded, for its own {name}" if asks_for_it else None
+        paths = mapped(name.partition(".so")[0])
+        is_foreign = paths and not any(files.within(path, os.path.realpath(folder)) for path in paths)
+        is_itself = name.partition(".so")[0] == os.path.basename(library).partition(".so")[0]
+        if is_foreign and not is_itself and f"\0{name}\0".encode() in (folder / library).read_bytes():
+            return f"it would get {paths[0]}, which is already loaded, for its own {name}"
     return None
 
 
-def _mapped() -> list[str]:
-    """Return the files that this process has in memory."""
-    return list(dict.fromkeys(re.findall(r" (/.*)$", files.read_text("/proc/self/maps", 16 << 20), re.M)))
+def mapped(stem: str) -> list[str]:
+    """Return the files of this process's libraries with a name such as libfoo, whatever their versions."""
+    maps = files.read_text("/proc/self/maps", 16 << 20)
+    return [line[line.index("/") :] for line in maps.splitlines() if f"/{stem}.so" in line]
 
 
 def open_library(path: Path, sha256: str, backend: Backend, folders: Sequence[str] = ()) -> ctypes.CDLL:

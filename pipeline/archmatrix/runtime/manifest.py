@@ -41,13 +41,31 @@ class FileEntry(TypedDict):
     role: str
 
 
-class FunctionEntry(TypedDict):
+class _Function(TypedDict):
     name: str
     target: str
     kernel: str | None
     registers: int | None
     spills: int | None
     shared_bytes: int | None
+
+
+class FunctionEntry(_Function, total=False):
+    specialisation: str
+
+
+class MisfitEntry(TypedDict):
+    kernel: str
+    target: str
+    specialisation: str
+    reason: str
+
+
+class TritonEntry(TypedDict):
+    version: str
+    kernels: list[str]
+    misfits: list[MisfitEntry]
+    unreached: list[str]
 
 
 class InexactEntry(TypedDict):
@@ -113,6 +131,7 @@ class Manifest(_Manifest, total=False):
     torch: TorchEntry
     module: ModuleEntry
     python_abi: str
+    triton: TritonEntry
 
 
 def read_json(path: Path) -> Any:
@@ -137,6 +156,11 @@ def write(folder: Path, manifest: Manifest) -> None:
 def is_native(manifest: Manifest) -> bool:
     """Return whether the artifact's host code, if it has any, is for this machine."""
     return manifest.get("machine", os.uname().machine) == os.uname().machine
+
+
+def toolkit(manifest: Manifest) -> str | None:
+    """Return the version of the vendor's toolkit that built the artifact. One of only Triton kernels has none."""
+    return None if manifest["toolchain"]["name"] == "triton" else manifest["toolchain"]["version"]
 
 
 def checked(data: Any, path: Path) -> Manifest:

@@ -15,9 +15,12 @@ from archmatrix.model.errors import MachineError
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import fitness
 from archmatrix.runtime.manifest import Manifest
-from archmatrix.runtime.probe.detect import detect
+from archmatrix.runtime.probe import visibility
 from archmatrix.runtime.probe.findings import Findings, json_in
 from archmatrix.system import process
+from archmatrix.testing import devices
+
+_BY_BUS = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
 
 class Location(NamedTuple):
@@ -26,6 +29,7 @@ class Location(NamedTuple):
     about: str
     launcher: tuple[str, ...] = ()
     env: Mapping[str, str] = EMPTY
+    devices: int = 1
 
 
 def is_set(variable: str) -> bool:
@@ -38,7 +42,9 @@ def find(
     backend = build.backend.specialised(build.targets)
     if launcher := tuple(placeholders.fill_all(build.settings.launcher, values)):
         return _through(launcher, matrix, build, env)
-    found = detect(backend, seconds=matrix.data.get("probe_timeout"), cwd=matrix.root, env=env)
+    # In the order of the bus, the driver's numbers are those that the test is given below.
+    in_order = env if visibility.set_in(backend.visibility, env) else {**env, **_BY_BUS}
+    found = devices.look(backend, matrix.data.get("probe_timeout"), matrix.root, in_order)
     fitting = [i for i, device in enumerate(found.devices) if backend.scheme.best_rank(build.targets, device.exact)]
     if fitting and not found.broken:
         return _on_device(build, manifest, found, fitting, env)
@@ -68,16 +74,14 @@ def _on_device(
     `fitting` holds the indices of the devices that run the build's code.
     """
     backend, device = build.backend, found.devices[fitting[0]]
-    portable = fitness.needs_portable(backend, manifest, device.exact)
-    if backend.accelerator and (fault := fitness.cpu_fault(backend, manifest)):
-        raise MachineError(f"{build.id} cannot be tested here: {fault}", "Build its host code for a lower level.")
-    if fault := fitness.version_fault(backend, manifest, found, portable=portable):
-        remedy = "Update the driver, or build with an older toolkit."
-        raise MachineError(f"{build.id} cannot be tested here: {fault}", remedy)
-    place = Location("emulated" if build.settings.emulated else "hardware", f"on {device.name}")
-    if backend.visibility and len(fitting) < len(found.devices) and not env.keys() & set(backend.visibility):
+    if fault := fitness.device_fault(backend, manifest, found, device):
+        raise MachineError(
+            f"{build.id} cannot be tested here: {fault}", "Update this machine, or build for an older one."
+        )
+    place = Location("emulated" if build.settings.emulated else "hardware", f"on {device.name}", devices=len(fitting))
+    if backend.visibility and len(fitting) < len(found.devices) and not visibility.set_in(backend.visibility, env):
         # Tests take the first device, which on a mixed machine may not be one that this code runs on.
-        visible = {backend.visibility[0]: ",".join(map(str, fitting)), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+        visible = {backend.visibility[0]: ",".join(map(str, fitting)), **_BY_BUS}
         return place._replace(env=visible)
     return place
 

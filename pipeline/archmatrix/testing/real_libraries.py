@@ -35,10 +35,3 @@ def fetch(matrix: Matrix, build: Build, manifest: Manifest) -> list[str]:
         return []
     folders = Chooser(matrix, needs).fetch_parts(parts.of_real_libraries(build.backend.toolchain, recipe, wanted))
     return [str(folder / "lib") for folder in folders]
-
-
-def how_to_get(build: Build, manifest: Manifest, missing: list[str]) -> str:
-    """Return what to do about shared libraries that are nowhere on this machine."""
-    version = manifest["toolchain"]["version"] or ""
-    what = build.backend.runtime.requirement(version) or f"the {build.backend.name} libraries of toolkit {version}"
-    return f"this machine lacks {', '.join(missing)}. Install {what}, or add their folder to LD_LIBRARY_PATH."

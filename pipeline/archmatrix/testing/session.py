@@ -16,7 +16,7 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.model import placeholders
 from archmatrix.model.errors import BuildError, MachineError, UsageError
 from archmatrix.plan.builds import Build
-from archmatrix.runtime import libraries
+from archmatrix.runtime import fitness, libraries
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import console, files
@@ -75,7 +75,8 @@ def _library_folders(matrix: Matrix, build: Build, manifest: Manifest, place: Lo
     found = libraries.runtime_folders(build.backend, manifest["needs"], [*own, *fetched])
     # Only a warning, as the tests may bring them, with PyTorch or through a launcher.
     if on_device and (missing := [name for name, folder in found.items() if not folder]):
-        console.notice(f"warning: {build.id}: {real_libraries.how_to_get(build, manifest, missing)}")
+        advice = fitness.how_to_get(build.backend, manifest, missing)
+        console.notice(f"warning: {build.id}: this machine lacks {', '.join(missing)}: {advice}.")
     return list(dict.fromkeys([*fetched, *filter(None, found.values())]))
 
 
@@ -121,7 +122,7 @@ def _test(workspace: Workspace, build: Build, pytest_arguments: Sequence[str], a
     if folders:
         env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [env.get("LD_LIBRARY_PATH"), *folders]))
     suites = Suites(matrix.root, folder, scratch, env, values["python"], place.launcher, manifests.is_native(manifest))
-    cases = suites.ctest(tree) if settings.test.get("ctest", True) else []
+    cases = suites.ctest(tree, place.devices) if settings.test.get("ctest", True) else []
     if paths := placeholders.fill_all(settings.test.get("pytest", ()), values):
         cases += suites.pytest(pytest_words(matrix.root, paths, pytest_arguments), _preloaded(manifest))
     elif pytest_arguments:

@@ -75,10 +75,11 @@ class Suites:
             cases.append(Case(suite, suite, "failed", message=f"{suite} {ending}"))
         return cases
 
-    def ctest(self, tree: Path) -> list[Case]:
+    def ctest(self, tree: Path, devices: int) -> list[Case]:
         if not ctest_listing.prepare(self.artifact, self.root, self.python, tree, self.scratch, self._launched):
             return []
         command = [build_tools.cmake("ctest"), "--output-on-failure", "--output-junit", str(self.scratch / "ctest.xml")]
+        command += ctest_listing.resource_options(self.artifact, self.scratch, devices)
         env = dict(self.env)
         if (
             self.artifact / ctest_listing.FROM_TREE

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,18 @@ from archmatrix.plan.builds import Build
 from archmatrix.runtime.libraries import FETCHED_MARKER
 from archmatrix.runtime.probe.findings import Machine
 from archmatrix.system import cache, console, files
-from archmatrix.toolchain import compiler_cache, glibc, host, libraries, lockfile, parts, recipes, store, toolkit
+from archmatrix.toolchain import (
+    compiler_cache,
+    glibc,
+    host,
+    libraries,
+    lockfile,
+    parts,
+    recipes,
+    store,
+    toolkit,
+    triton,
+)
 from archmatrix.toolchain.compiler_cache import CompilerCache
 from archmatrix.toolchain.facts import Facts, content_hash, examine, rejection
 from archmatrix.toolchain.libraries import FoundLibrary
@@ -25,6 +37,7 @@ from archmatrix.toolchain.recipes import Needs
 from archmatrix.toolchain.search import Candidate, Search
 from archmatrix.toolchain.torch import release
 from archmatrix.toolchain.torch.release import Release
+from archmatrix.toolchain.triton import Triton
 
 MODES = ("auto", "system", "managed")
 _BREAKS_CMAKE = '";\\\n'
@@ -43,6 +56,12 @@ class Toolchain(NamedTuple):
     watched: list[str]
     """Paths at which a change could lead to another choice."""
     glibc_flags: glibc.Flags
+
+    @classmethod
+    def of_triton(cls, found: Triton) -> Toolchain:
+        """Return what stands for the toolchain in a build that has only Triton kernels."""
+        recipe, no_host = Recipe(found.version) if found.fetched else None, host.Host(None, None, [])
+        return cls("triton", sys.executable, found.version, found.folder, recipe, no_host, {}, [], [], glibc.Flags())
 
     @property
     def origin(self) -> str:
@@ -260,17 +279,30 @@ class Chooser:
         )
 
 
+def _solver(matrix: Matrix) -> tuple[Callable[[Part], list[Package]], bool]:
+    """Return what gives the packages of a wheel to fetch, and whether that is the lock file."""
+
+    def refuse(part: Part) -> list[Package]:
+        message = f"{part.name} is not installed as this build needs it, and ARCHMATRIX_TOOLCHAIN is 'system'"
+        raise MachineError(message, "Install it, or unset that variable.")
+
+    if mode() == "system":
+        return refuse, False
+    lock = lockfile.read(matrix)
+    return (lock.required, True) if lock else (store.solved, False)
+
+
 def torch_for(matrix: Matrix, build: Build) -> Release | None:
     """Return the torch that a build compiles against, if any."""
+    if not matrix.uses_torch(build.backend):
+        return None
+    solve, is_locked = _solver(matrix)
+    return release.for_build(matrix, build, solve, is_locked=is_locked)
 
-    def not_fetched(part: Part) -> list[Package]:
-        message = f"{build.id} needs {part.name}, which is not installed, and ARCHMATRIX_TOOLCHAIN is 'system'"
-        raise MachineError(message, f"Install that torch for {build.backend.name}, or unset the variable.")
 
-    if not matrix.uses_torch(build.backend) or mode() == "system":
-        return release.for_build(matrix, build, not_fetched)
-    lock = lockfile.read(matrix)
-    return release.for_build(matrix, build, lock.required if lock else store.solved, is_locked=bool(lock))
+def triton_for(matrix: Matrix, backend: Backend) -> Triton:
+    solve, is_locked = _solver(matrix)
+    return triton.for_backend(matrix, backend, solve, is_locked=is_locked)
 
 
 def with_torch(matrix: Matrix, build: Build, needs: Needs) -> Needs:

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
 from archmatrix.model.spec import Recipe
+from archmatrix.plan import selection
 from archmatrix.plan.builds import Build, all_builds, for_floor
 from archmatrix.system import files
-from archmatrix.toolchain import compiler_cache, store
+from archmatrix.toolchain import compiler_cache, store, triton
 from archmatrix.toolchain.parts import Package, Part
 from archmatrix.toolchain.recipes import Needs
 from archmatrix.toolchain.torch import release
@@ -92,7 +93,7 @@ def _package(fields: dict[str, object]) -> Package:
 def needed_parts(matrix: Matrix, lock: Lock | None) -> list[Part]:
     """Return the parts for every build, test and floor of the matrix. A recipe that is locked and still fits stays."""
     chosen: list[tuple[Needs, Recipe | None]] = []
-    for build in all_builds(matrix):
+    for build in _native_builds(matrix):
         if not build.settings.variables.get(f"CMAKE_{build.backend.language}_COMPILER"):
             needs = _with_torch(matrix, build, Needs.of_build(matrix, build), lock)
             chosen.append((needs, recipe_for(needs, lock)))
@@ -102,16 +103,24 @@ def needed_parts(matrix: Matrix, lock: Lock | None) -> list[Part]:
         if recipe
         for part in (*needs.parts_to_build(recipe), *needs.parts_to_run(recipe))
     ]
+    with_triton = (build.backend for build in all_builds(matrix) if "triton" in selection.drivers(matrix, build))
+    parts += [part for backend in with_triton for part in triton.parts_to_lock(matrix, backend)]
     parts += [gcc[0] for needs, _ in chosen if (gcc := needs.host_gcc())]
     for backend in matrix.backends.values():
+        if "triton" in matrix.floors_to_prove(backend):
+            parts += triton.parts_to_lock(matrix.for_floor(backend, "triton"), backend)
         if (targets := matrix.targets[backend.name]) and backend.floors.get("toolkit"):
             needs = _with_torch(matrix, for_floor(matrix, backend, targets[0]), Needs.of_floor(backend), lock)
             parts += needs.parts_to_build(oldest) if (oldest := needs.oldest_recipe()) else []
-    return list({part.key: part for part in (*_wheels(matrix), *parts)}.values())
+    return list({part.key: part for part in (*_torches(matrix), *parts)}.values())
 
 
-def _wheels(matrix: Matrix) -> list[Part]:
-    parts = filter(None, (release.part_to_lock(matrix, build) for build in all_builds(matrix)))
+def _native_builds(matrix: Matrix) -> list[Build]:
+    return [build for build in all_builds(matrix) if selection.needs_toolchain(matrix, build)]
+
+
+def _torches(matrix: Matrix) -> list[Part]:
+    parts = filter(None, (release.part_to_lock(matrix, build) for build in _native_builds(matrix)))
     return list({part.key: part for part in parts}.values())
 
 
@@ -132,8 +141,8 @@ def update(matrix: Matrix, old: Lock | None, *, upgrade: bool) -> Lock:
     """Return a lock that fits the matrix. Unless `upgrade` is set, what is locked or fetched stays as it is."""
     shown, kept = files.shown(matrix.lock_file), None if upgrade else old
     # Each torch settles which toolkit its builds need, so those come first.
-    wheels = _entries(_wheels(matrix), kept, upgrade=upgrade)
-    so_far = Lock(shown, [*wheels, *(kept.entries if kept else [])])
+    torches = _entries(_torches(matrix), kept, upgrade=upgrade)
+    so_far = Lock(shown, [*torches, *(kept.entries if kept else [])])
     parts = [*needed_parts(matrix, so_far), *([compiler_cache.PART] if _shares_compiles(matrix) else [])]
     entries = _entries(parts, so_far, upgrade=upgrade)
     entries += [entry for entry in (old.entries if old else []) if entry.host != os.uname().machine]
@@ -141,7 +150,7 @@ def update(matrix: Matrix, old: Lock | None, *, upgrade: bool) -> Lock:
 
 
 def _shares_compiles(matrix: Matrix) -> bool:
-    return any(compiler_cache.is_worth_fetching(matrix, build) for build in all_builds(matrix))
+    return any(compiler_cache.is_worth_fetching(matrix, build) for build in _native_builds(matrix))
 
 
 def _entries(parts: list[Part], kept: Lock | None, *, upgrade: bool) -> list[Entry]:

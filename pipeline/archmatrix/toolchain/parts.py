@@ -6,11 +6,16 @@ A `Part` is what a recipe asks for. Solving it gives `Package`s, which are exact
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from packaging.tags import sys_tags
+from packaging.utils import parse_wheel_filename
+
 from archmatrix.model import versions
 from archmatrix.model.data import EMPTY, Data
+from archmatrix.model.errors import MachineError
 from archmatrix.model.spec import Library, LibrarySource, Recipe, ToolchainSpec, Words
 from archmatrix.system import files
 
@@ -61,12 +66,25 @@ class Part(NamedTuple):
         ]
         return wheels + [Package("debian", deb["file"], deb["sha256"], deb.get("bytes", 0)) for deb in self.debian]
 
+    def for_this_python(self, wheels: list[Package]) -> list[Package]:
+        """Return the one of the part's wheels that the running Python can import."""
+        usable = set(sys_tags())
+        if found := [wheel for wheel in wheels if usable & parse_wheel_filename(wheel.file)[3]][:1]:
+            return found
+        remedy = "Name another version. If there is a matrix.lock, write it with the oldest Python that you use."
+        raise MachineError(f"{self.name} has no wheel for Python {sys.version.split()[0]}", remedy)
+
     @property
     def key(self) -> str:
         """Return a hash of which packages are asked for. What is done with them afterwards is not part of it."""
         pinned = [package.sha256 for package in self.pinned_packages()]
         wheel = [self.wheel, self.machine] if self.wheel else []
         return files.digest(self.channel, self.conda, self.beside, pinned, *wheel)[:16]
+
+
+def requirement(name: str, version: str) -> str:
+    """Return the requirement for a release, or where it has two numbers, for its latest patch."""
+    return f"{name}=={version}{'.*' if version.count('.') == 1 else ''}"
 
 
 def label(spec: ToolchainSpec, recipe: Recipe) -> str:

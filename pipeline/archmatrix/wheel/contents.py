@@ -50,6 +50,8 @@ def copy(folder: Path, manifest: Manifest, destination: Path) -> None:
     # These serve builds and reports, and reading them would slow every start.
     slim.update({"functions": [], "sources": [], "absent": [], "globs": {}, "compiler_warnings": []})
     slim["files"] = copies
+    if triton := slim.pop("triton", None):  # Triton compiles those on the user's machine
+        slim["kernels"] = [name for name in manifest["kernels"] if name not in triton["kernels"]]
     slim["needs"] = [name for name in manifest["needs"] if name not in manifest["program_needs"]]
     slim["program_needs"] = []
     manifests.write(destination, slim)

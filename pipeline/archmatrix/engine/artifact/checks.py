@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from archmatrix.audit import judge, read
 from archmatrix.audit.code import Function
-from archmatrix.engine.artifact import cpu_level, device_code, linking, torch_link
+from archmatrix.engine.artifact import cpu_level, device_code, linking, torch_link, triton_code
 from archmatrix.engine.artifact.attribution import Attribution, Share
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.portable import glibc_floor
@@ -25,13 +25,23 @@ _NO_FUNCTION = (
 def audit_build(job: Job, kernels: list[Unit], compiled: Compiled, contents: Contents) -> AuditResult:
     """Read back the objects and the binaries that will be shipped. Raises BuildError for a fault."""
     job.show("auditing")
+    result = AuditResult(enforced=job.audit_mode != "none")
+    native = [unit for unit in kernels if not unit.triton]
+    if native or job.own_project or compiled.commands:
+        _check_native(job, native, compiled, contents, result)
+    triton_code.check(job, kernels, compiled, contents, result)
+    if not result.enforced:
+        result.unverified = ["the matrix says `audit: none`"]
+    return result
+
+
+def _check_native(job: Job, kernels: list[Unit], compiled: Compiled, contents: Contents, result: AuditResult) -> None:
     commands = [command for command in compiled.commands if command.output.is_file()]
     with_device_code = commands if job.backend.device_code else []
     objects = {command.output: read.read(command.output, files.shown(command.source)) for command in with_device_code}
     by_file = {name: read.read(contents.folder / name, name) for name in contents.binaries}
     shipped = [binary for found in by_file.values() for binary in found]
 
-    result = AuditResult(enforced=job.audit_mode != "none")
     device_code.check(job, kernels, [binary for found in objects.values() for binary in found], shipped, result)
     embedding = (name for name in by_file if contents.role(name) not in ("test", "device"))
     result.code_forms = device_code.forms_of(job, (binary for name in embedding for binary in by_file[name]))
@@ -41,9 +51,6 @@ def audit_build(job: Job, kernels: list[Unit], compiled: Compiled, contents: Con
     if job.torch:
         torch_link.check(job, job.torch, compiled, contents, result)
     _check_kernels(job, kernels, Attribution(commands, objects, shipped), result)
-    if not result.enforced:
-        result.unverified = ["the matrix says `audit: none`"]
-    return result
 
 
 def _check_kernels(job: Job, kernels: list[Unit], attribution: Attribution, result: AuditResult) -> None:

@@ -26,7 +26,7 @@ class Contents(NamedTuple):
 
     @property
     def binaries(self) -> list[str]:
-        return [entry["path"] for entry in self.files if entry["role"] not in ("data", "link")]
+        return [entry["path"] for entry in self.files if entry["role"] not in ("data", "link", "triton")]
 
     def role(self, name: str) -> str | None:
         return next((entry["role"] for entry in self.files if entry["path"] == name), None)

@@ -69,6 +69,13 @@ def describe(job: Job, selection: Selection, compiled: Compiled, contents: Conte
         manifest["machine"] = job.backend.host_machine(build.targets)
     if audit.host_level:
         manifest["host_level"] = audit.host_level
+    if job.triton:
+        manifest["triton"] = {
+            "version": job.triton.version,
+            "kernels": [unit.name for unit in selection.kernels if unit.triton],
+            "misfits": compiled.misfits,
+            "unreached": compiled.unreached,
+        }
     if audit.torch:
         manifest["torch"] = audit.torch
     if audit.module:

@@ -24,7 +24,7 @@ def check(job: Job, kernels: list[Unit], objects: list[Binary], shipped: list[Bi
     backend, targets, mode = job.backend, job.build.targets, job.audit_mode
     asked = list(dict.fromkeys([targets, *(unit.targets for unit in kernels if unit.targets)]))
     # A project may make one code object for each of many chips, and load the right one itself.
-    standalone = [binary for binary in shipped if not binary.machine and binary.pieces]
+    standalone = [binary for binary in shipped if not binary.machine and binary.pieces and not binary.unread]
     embedded = [binary for binary in shipped if binary.machine]
 
     # Objects come first: they name the source at fault, and a device link may pass over a wrong one in silence.

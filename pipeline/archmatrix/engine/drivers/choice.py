@@ -9,26 +9,25 @@ from archmatrix.engine.drivers import command
 from archmatrix.engine.drivers.cmake import dependencies
 from archmatrix.engine.drivers.cmake import driver as cmake
 from archmatrix.engine.drivers.protocol import Driver
+from archmatrix.engine.drivers.triton import driver as triton
 from archmatrix.engine.job import Job
 from archmatrix.matrix.objects import Matrix
-from archmatrix.matrix.sources import has_own_project
-from archmatrix.model.spec import Backend
-from archmatrix.plan.selection import Selection
+from archmatrix.plan.builds import Build
+from archmatrix.plan.selection import Selection, drivers
 
-DRIVERS: dict[str, Driver] = {"cmake": cmake, "command": command}
+DRIVERS: dict[str, Driver] = {"cmake": cmake, "command": command, "triton": triton}
 
 
-def drivers_for(matrix: Matrix, backend: Backend) -> list[Driver]:
-    """Return the drivers that the backend's kernels and its own CMake project need."""
-    own = ["cmake"] if has_own_project(matrix, backend) else []
-    names = [*own, *(unit.driver(backend) for unit in matrix.units(backend))]
-    return [DRIVERS[name] for name in dict.fromkeys(names)]
+def drivers_for(matrix: Matrix, build: Build) -> list[Driver]:
+    return [DRIVERS[name] for name in drivers(matrix, build)]
 
 
 def compile_all(job: Job, selection: Selection, staging: Path) -> Compiled:
     """Install the dependencies, then compile every selected unit into `staging`."""
-    prefixes, compiled = dependencies.install_all(job)
-    for driver in drivers_for(job.matrix, job.backend):
-        units = [unit for unit in selection.units if DRIVERS[unit.driver(job.backend)] is driver]
-        compiled.add(driver.compile_units(job, selection._replace(units=units), prefixes, staging))
+    prefixes, compiled = dependencies.install_all(job) if job.is_native else ([], Compiled())
+    for name in drivers(job.matrix, job.build):
+        units = [unit for unit in selection.units if unit.driver(job.backend) == name]
+        left_out = [entry for entry in selection.left_out if entry[0].driver(job.backend) == name]
+        if units or (name == "cmake" and job.own_project):
+            compiled.add(DRIVERS[name].compile_units(job, Selection(units, left_out), prefixes, staging))
     return compiled

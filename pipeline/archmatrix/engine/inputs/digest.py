@@ -30,8 +30,11 @@ def of_settings(matrix: Matrix, build: Build) -> str:
     """Return a hash of all that the matrix says about how this build compiles."""
     backend, settings = build.backend, build.settings._asdict()
     declared = [matrix.section("backends").get(name, EMPTY) for name in backend.lineage]
-    units = [
-        (unit, [os.path.relpath(path, matrix.root) for path in project_files.unit_files(matrix, backend, unit)])
+    units = [  # the first release's units lacked the last field, `triton`
+        (
+            unit if unit.triton else unit[:-1],
+            [os.path.relpath(path, matrix.root) for path in project_files.unit_files(matrix, backend, unit)],
+        )
         for unit in matrix.units(backend)
     ]
     return files.digest(
@@ -45,6 +48,7 @@ def of_settings(matrix: Matrix, build: Build) -> str:
         sources.has_own_project(matrix, backend),
         *([build.torch, pick(matrix.section("torch"), ("stable_abi", "module"))] if matrix.uses_torch(backend) else []),
         *([{"glibc": backend.floors["glibc"]}] if "glibc" in backend.floors else []),
+        *([matrix.section("triton"), backend.triton] if any(unit.triton for unit in matrix.units(backend)) else []),
         *(["wheel"] if "wheel" in matrix.data else []),
     )
 

@@ -82,7 +82,11 @@ def checkout(matrix: Matrix, backend: Backend) -> Path:
     source = matrix.source(backend)
     named = [matrix.root, source, *cmake_folders(matrix, backend)]
     for unit in matrix.units(backend):
-        named += [(source / path).resolve() for path in (*unit.sources, *unit.include_dirs) if path.startswith("..")]
+        named += [
+            (source / path).resolve()
+            for path in (*unit.sources, *unit.include_dirs, unit.triton)
+            if path.startswith("..")
+        ]
     common = Path(os.path.commonpath(named))
     return next((folder for folder in (common, *common.parents) if (folder / ".git").exists()), common)
 

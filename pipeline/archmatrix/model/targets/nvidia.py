@@ -14,6 +14,12 @@ _SPELLING = re.compile(r"(sm_?|compute_?)?(?:(\d{1,2})\.(\d)|(\d{2,3}))([af]?)(\
 # The names that TORCH_CUDA_ARCH_LIST accepts, as PyTorch expands them.
 _GENERATIONS = {
     "kepler": "3.5+PTX",
+    "kepler+tesla": "3.7",
+    "maxwell+tegra": "5.3",
+    "volta+tegra": "7.2",
+    "ampere+tegra": "8.7",
+    "blackwell+tegra": "11.0",
+    "rubin": "10.7+PTX",
     "maxwell": "5.0 5.2+PTX",
     "pascal": "6.0 6.1+PTX",
     "volta": "7.0+PTX",
@@ -23,6 +29,14 @@ _GENERATIONS = {
     "hopper": "9.0+PTX",
     "blackwell": "10.0 10.3 12.0 12.1+PTX",
 }
+# These depend on the toolkit, and are given as for CUDA 13.0. Case tells PyTorch's two from CMake's.
+_SETS = {
+    **dict.fromkeys(("All", "Common"), "8.0 8.6 8.9 9.0 9.0a 10.0 10.0a 11.0a 12.0 12.0a"),
+    "all": "75 80 86 87 88 89 90 100 103 110 120 121+PTX",
+    "all-major": "75 80 90 100 110 120+PTX",
+}
+_TEGRA = {53, 62, 72, 87, 101, 110}
+"""Each shares machine code with no other chip, though its number is within a family."""
 
 
 class _Arch(NamedTuple):
@@ -39,6 +53,14 @@ def _parse(text: str) -> _Arch:
     prefix, major, minor, number, suffix, form = found.groups("")
     ptx_only = prefix.startswith("compute") or form == "-virtual"
     return _Arch(int(number or major + minor), suffix, not ptx_only, ptx_only or form == "+ptx")
+
+
+def _spelt_out(word: str) -> str:
+    """Return the targets that a name such as `Ampere+PTX` or `all-major` stands for. Any other word stays as it is."""
+    name = re.sub(r"(?i)\+ptx$", "", word)
+    if not (targets := _SETS.get(name) or _SETS.get(name.lower()) or _GENERATIONS.get(name.lower())):
+        return word
+    return targets if name == word else f"{targets.removesuffix('+PTX')}+PTX"
 
 
 class Nvidia(Scheme):
@@ -61,7 +83,7 @@ class Nvidia(Scheme):
         if not device:
             return None
         arch, chip = _parse(code), _parse(device).number
-        same_family = arch.number // 10 == chip // 10
+        same_family = arch.number == chip or (arch.number // 10 == chip // 10 and not {arch.number, chip} & _TEGRA)
         if arch.number > chip or (arch.suffix == "a" and arch.number != chip) or (arch.suffix and not same_family):
             return None
         native = arch.machine_code and same_family
@@ -91,9 +113,7 @@ class Nvidia(Scheme):
         return self.rank(form, target) is not None and not (narrower and found.suffix == "a" and found.number != 90)
 
     def split(self, text: str) -> list[str]:
-        return super().split(
-            re.sub(r"[A-Za-z]{3,}(?!\w)", lambda word: _GENERATIONS.get(word[0].lower(), word[0]), text)
-        )
+        return super().split(" ".join(map(_spelt_out, re.split(r"[\s;,]+", text))))
 
     def placeholders(self, targets: Sequence[str]) -> dict[str, str]:
         archs = [_parse(target) for target in targets]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 
@@ -26,13 +27,36 @@ def parse_node(text: str, xnack: bool = False) -> Device | None:
 
 
 def read_kfd(step: DetectStep, machine: Machine, text: str) -> Findings:
-    nodes = sorted(Path(step.path).glob("[0-9]*"), key=lambda node: (len(node.name), node.name))
+    listed = Path(step.path).glob("[0-9]*") if os.path.isdir(step.path) else ()
+    nodes = sorted(listed, key=lambda node: (len(node.name), node.name))
     # A scheduler makes the nodes of other jobs' GPUs unreadable; the runtime passes over those too.
     texts = [files.read_text(node / "properties") for node in nodes]
-    devices = tuple(filter(None, (parse_node(text, machine.env.get("HSA_XNACK") == "1") for text in texts)))
-    hidden = f"{texts.count('')} KFD node(s) in {step.path} are unreadable. Ask for a GPU, or join the 'render' group."
+    gpus = [(gpu, text) for text in texts if (gpu := parse_node(text, machine.env.get("HSA_XNACK") == "1"))]
+    # Anyone may read the topology. The runtime passes over a GPU whose device files it can't open.
+    folder = step.device_files or ("/dev" if step.path.startswith("/sys/") else "")
+    closed = [folder and _closed_file(folder, text) for _, text in gpus]
+    devices = tuple(gpu for (gpu, _), file in zip(gpus, closed, strict=True) if not file)
     driver = files.read_text("/sys/module/amdgpu/version").strip() or None
+    if gpus and not devices:
+        problem = (
+            f"{closed[0]} cannot be opened. Join the 'render' group; in a container, pass in /dev/kfd and /dev/dri."
+        )
+        return Findings((), (problem,), driver, broken=True, is_final=True)
+    hidden = f"{texts.count('')} KFD node(s) in {step.path} are unreadable. Ask for a GPU, or join the 'render' group."
     return Findings(devices, (hidden,) if "" in texts and not devices else (), driver, is_final=bool(nodes))
+
+
+def _closed_file(folder: str, properties: str) -> str | None:
+    """Return the first of a GPU's device files that this process may not use."""
+    # Opening /dev/kfd would register the process with the driver.
+    if not os.access(kfd := f"{folder}/kfd", os.R_OK | os.W_OK, effective_ids=True):
+        return kfd
+    for minor in re.findall(r"^drm_render_minor ([1-9]\d*)$", properties, re.M):
+        try:
+            os.close(os.open(path := f"{folder}/dri/renderD{minor}", os.O_RDWR))
+        except OSError:
+            return path
+    return None
 
 
 def parse_rocminfo(text: str) -> Findings:

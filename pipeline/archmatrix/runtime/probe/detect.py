@@ -13,10 +13,9 @@ from pathlib import Path
 from ...model import placeholders
 from ...model.errors import UsageError
 from ...model.spec import Backend, DetectStep
-from ...system import files, threads
-from . import amd, ascend, cpu, intel, neuron, nvidia
+from ...system import cache, files, threads
+from . import amd, ascend, cpu, intel, neuron, nvidia, visibility
 from .findings import Device, Findings, Machine, timeout
-from .visibility import visible
 
 _HEAD_START = 0.05
 """The share of the time-out that a step has to itself before the next one starts."""
@@ -103,10 +102,11 @@ def _consult(backend: Backend, step: DetectStep, machine: Machine) -> Findings:
         path = os.path.join(machine.cwd or "", step.path)
         return read(step._replace(path=path), machine, files.read_text(path) if step.match else "")
     tool, *arguments = placeholders.fill_all(step.run, {"python": sys.executable})
-    if not (program := machine.find(tool, step.folders)):
+    fetched = sorted(cache.toolchains().glob(f"*/bin/{tool}"), reverse=True) if step.fetched else []
+    if not (program := machine.find(tool, [*step.folders, *(str(path.parent) for path in fetched)])):
         return Findings()
     # Some tools apply these variables and some don't. Hide them from all, and apply them once ourselves.
-    ours = {*backend.visibility, backend.target_override}
+    ours = {*backend.visibility, *visibility.set_in(backend.visibility, machine.env), backend.target_override}
     result = machine._replace(env={k: v for k, v in machine.env.items() if k not in ours}).run([program, *arguments])
     found = read(step._replace(run=(program, *arguments)), machine, result.output)
     fault = next((fault for fault in step.faults if re.search(fault["match"], result.output, re.M)), None)
@@ -122,10 +122,11 @@ def _consult(backend: Backend, step: DetectStep, machine: Machine) -> Findings:
 
 
 def _filter(backend: Backend, found: Findings, machine: Machine) -> Findings:
-    for variable in backend.visibility:
-        if (value := machine.env.get(variable)) is None or not found.devices:
-            continue
-        devices = visible(found.devices, value)
+    for variable in visibility.set_in(backend.visibility, machine.env):
+        if not found.devices:
+            break
+        value = machine.env[variable]
+        devices = visibility.visible(found.devices, value)
         problems = [] if devices else [f"{variable}='{value}' hides every device. Unset it to use them."]
         if backend.runtime.detect and nvidia.order_matters(found.devices, devices, value, machine.env):
             asked = threads.Task(lambda: _try(backend, backend.runtime.detect[0], machine))

@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from .findings import Device
+
+_OBEYED_INSTEAD = {"HIP_VISIBLE_DEVICES": "CUDA_VISIBLE_DEVICES"}
+
+
+def set_in(variables: Sequence[str], env: Mapping[str, str]) -> list[str]:
+    """Return those of a backend's variables that are set, or for one that is not, the one that is obeyed instead."""
+    names = (name if name in env else _OBEYED_INSTEAD.get(name, name) for name in variables)
+    return [name for name in dict.fromkeys(names) if name in env]
 
 
 def visible(devices: Sequence[Device], value: str) -> tuple[Device, ...]:

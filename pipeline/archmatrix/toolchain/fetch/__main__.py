@@ -25,7 +25,10 @@ def install(part: Part, packages: list[Package], root: Path, scratch: Path) -> N
         wheels.install(wheel, root, scratch)
     for package in (package for package in packages if package.source == "index"):
         downloaded = index.download(part, package, scratch, lambda done: _report("progress", bytes=done))
-        torch_files.take(downloaded, root, scratch)
+        if part.take == "torch":
+            torch_files.take(downloaded, root, scratch)
+        else:
+            wheels.unpack(downloaded, root)
     if part.debian:
         debian.install(part.debian, root)
     for name in part.stubs:

@@ -27,3 +27,10 @@ def install(wheel: Data, root: Path, scratch: Path) -> None:
         else:
             shutil.copy(unpacked / inner, root / place)
     files.remove(unpacked)
+
+
+def unpack(wheel: Path, root: Path) -> None:
+    """Install a downloaded wheel into `root`, without its dependencies."""
+    result = uv.run(["pip", "install", "--no-deps", "--no-cache", "--target", root, "--python", sys.executable, wheel])
+    if result.code != 0:
+        raise RuntimeError(result.output or result.describe())

@@ -16,6 +16,7 @@ from archmatrix.model.spec import TorchSpec
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import torch_builds
 from archmatrix.runtime.torch_builds import Torch
+from archmatrix.toolchain import parts
 from archmatrix.toolchain.parts import Package, Part
 from archmatrix.toolchain.recipes import Needs
 
@@ -78,7 +79,7 @@ class Release(NamedTuple):
 def _part(version: str, build: Build) -> Part:
     machine = build.backend.host_machine(build.targets)
     name = f"torch {version}" + ("" if machine == os.uname().machine else f" for {machine}")
-    requirement = f"torch=={version}{'.*' if version.count('.') == 1 else ''}"
+    requirement = parts.requirement("torch", version)
     return Part(
         name, "only its headers and lists of its symbols are kept", wheel=requirement, machine=machine, take="torch"
     )

@@ -74,7 +74,7 @@ def initial_cache(variables: Mapping[str, str]) -> str:
 
 def compose(job: Job, project: Project) -> Configuration:
     settings, recipe = project.settings, job.toolchain.recipe
-    preset = presets.read(project.source, settings.preset, project.tree)
+    preset = presets.read(project.source, settings.preset)
     variables = _variables(job, project, preset)
     ours = {name: text for name, text in job.backend.toolchain.env.items() if _applies(project, text)}
     env = {**preset.env, **placeholders.fill_map({**ours, **settings.env}, job.values)}

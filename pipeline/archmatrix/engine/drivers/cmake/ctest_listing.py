@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,10 @@ LISTING = "share/archmatrix/ctest.json"
 FROM_TREE = "share/archmatrix/tree"
 
 _SECRET_NAME = re.compile(r"(TOKEN|SECRETS?|PASSW[A-Z]*|CREDENTIALS?|AUTH|(^|_)KEY)($|_)", re.I)
+_RESOURCES = "share/archmatrix/ctest-resources.json"
+_FOR_SOME_BUILD_TYPES = re.compile(
+    r"""CTEST_CONFIGURATION_TYPE MATCHES .*\n\s*add_test\((?:\[(=*)\[(.*?)\]\1\]|"?([^\s"]+))"""
+)
 _NAMING_FILES = ("ENVIRONMENT", "ENVIRONMENT_MODIFICATION", "REQUIRED_FILES")
 _BUILD_SYSTEM = re.compile(
     r"\..*|CMakeFiles|Testing|_deps|__pycache__|archmatrix|CMakeCache\.txt|compile_commands\.json|.*\.ninja"
@@ -89,16 +94,27 @@ def capture(tree: Tree, staging: Path, copied: Mapping[Path, str]) -> None:
         tests.append({"name": test["name"], "command": command, "properties": properties})
     if tests:
         files.write(staging / LISTING, files.to_json(tests, indent=1))
+        top_file = files.read_text(tree.path / "CTestTestfile.cmake")
+        for named in re.findall(r'^set\(CTEST_RESOURCE_SPEC_FILE "(.+)"\)', top_file, re.M):
+            files.write(staging / _RESOURCES, files.read_text(tree.path / named))
 
 
 def _listed(tree: Tree) -> list[dict[str, Any]]:
     if not (tree.path / "CTestTestfile.cmake").exists():
         return []
-    result = process.run([build_tools.cmake("ctest"), "--show-only=json-v1"], cwd=tree.path, env=tree.env)
+    build_type = ["--build-config", tree.model.build_type] if tree.model.build_type else []
+    result = process.run([build_tools.cmake("ctest"), "--show-only=json-v1", *build_type], cwd=tree.path, env=tree.env)
     if result.code != 0:
         remedy = f"Run `ctest -N` in {files.shown(tree.path)} to see more."
         raise BuildError(f"listing the project's tests failed: ctest {result.describe()}", remedy)
-    return list(json.loads(result.stdout)["tests"])
+    tests = list(json.loads(result.stdout)["tests"])
+    # CTest says nothing of a test that is for other build types. As a disabled one, it is reported as skipped.
+    texts = (files.read_text(path, 64 << 20) for path in tree.path.rglob("CTestTestfile.cmake"))
+    limited = {found[2] or found[3] for text in texts for found in _FOR_SOME_BUILD_TYPES.finditer(text)}
+    disabled = [{"name": "DISABLED", "value": True}]
+    return tests + [
+        {"name": name, "properties": disabled} for name in sorted(limited - {each["name"] for each in tests})
+    ]
 
 
 def _portable_places(tree: Tree, copied: Mapping[Path, str]) -> dict[str, str]:
@@ -150,9 +166,31 @@ def prepare(
         name, command = bracket(test["name"]), launched(_with_secrets(_rewritten(test["command"], places)))
         lines.append(f"add_test({name} {' '.join(map(bracket, command))})")
         properties = {key: _with_secrets(_rewritten(value, places)) for key, value in test["properties"].items()}
-        properties.pop("RESOURCE_GROUPS", None)  # they need a file that describes this machine
+        if groups := properties.get("RESOURCE_GROUPS"):
+            needs = ([f"{each['.type']}:{each['slots']}" for each in group["requirements"]] for group in groups)
+            properties["RESOURCE_GROUPS"] = list(map(",".join, needs))
         if files.within(folder := properties.get("WORKING_DIRECTORY", ""), scratch):
             os.makedirs(folder, exist_ok=True)
         lines += [f"set_tests_properties({name} PROPERTIES {key} {_property(properties[key])})" for key in properties]
     files.write(scratch / "CTestTestfile.cmake", "\n".join(lines) + "\n")
     return True
+
+
+def resource_options(artifact: Path, scratch: Path, devices: int) -> list[str]:
+    """Return the options with which ctest hands resources to the tests that have RESOURCE_GROUPS.
+
+    Unless the project describes the machine itself, each kind of resource has one id for each device. Tests run one
+    at a time, so each id has room for all that any test asks.
+    """
+    tests = [test["properties"] for test in json.loads((artifact / LISTING).read_bytes())]
+    if (artifact / _RESOURCES).exists():
+        return ["--resource-spec-file", str(artifact / _RESOURCES)]
+    slots = Counter[str]()
+    for test in tests:
+        needs = (each for group in test.get("RESOURCE_GROUPS", ()) for each in group["requirements"])
+        slots |= sum((Counter({each[".type"]: each["slots"]}) for each in needs), Counter())
+    if not slots or any("GENERATED_RESOURCE_SPEC_FILE" in test for test in tests):
+        return []
+    local = {kind: [{"id": str(index), "slots": count} for index in range(devices)] for kind, count in slots.items()}
+    files.write(scratch / "resources.json", files.to_json({"version": {"major": 1, "minor": 0}, "local": [local]}))
+    return ["--resource-spec-file", str(scratch / "resources.json")]

@@ -49,6 +49,7 @@ class Model:
         replies = self._read(max(path.name for path in self._reply.glob("index-*.json")))["reply"]
         codemodel, listing = (self._read(replies[name]["jsonFile"]) for name in ("codemodel-v2", "cmakeFiles-v1"))
         source, configuration = codemodel["paths"]["source"], codemodel["configurations"][0]
+        self.build_type: str = configuration["name"]
         own = (
             entry["path"] for entry in listing["inputs"] if not entry.get("isCMake") and not entry.get("isGenerated")
         )

@@ -1,6 +1,6 @@
-"""A configure preset's variables and environment.
+"""A configure preset's variables and environment, as CMake resolves them.
 
-We read presets ourselves because the matrix appends to some of their values, which `cmake --preset` would not show.
+We don't configure with `--preset`, since the matrix appends to some of its values and overrides others.
 """
 
 from __future__ import annotations
@@ -8,15 +8,21 @@ from __future__ import annotations
 import json
 import os
 import re
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from string import Template
+from typing import NamedTuple
 
 from archmatrix.model.data import EMPTY
 from archmatrix.model.errors import UsageError, nearest
+from archmatrix.system import files, process
+from archmatrix.toolchain import build_tools
 
-_MACRO = re.compile(r"\$(|env|penv)\{([^}]+)\}")
-_DEEPEST = 32
+_NAMES = ("CMakePresets.json", "CMakeUserPresets.json")
+_HEIR = "archmatrix-heir"
+_START = r'  [^\s:="]+(?::\w+)?="'
+_ENTRY = re.compile(rf'^  ([^\s:="]+)(?::\w+)?="(.*?)"$(?=\n{_START}|\s*\Z)', re.M | re.S)
 
 
 class Preset(NamedTuple):
@@ -25,79 +31,48 @@ class Preset(NamedTuple):
     files: tuple[str, ...] = ()
 
 
-def read(source: Path, name: str, tree: Path) -> Preset:
+def read(source: Path, name: str) -> Preset:
     if not name:
         return Preset()
-    presets: dict[str, dict[str, Any]] = {}
-    files: list[Path] = [source / "CMakePresets.json", source / "CMakeUserPresets.json"]
-    try:
-        for file in filter(Path.is_file, files):  # grows as includes are found
-            document = json.loads(file.read_bytes())
-            presets |= {
-                preset["name"]: preset | {"fileDir": str(file.parent)}
-                for preset in document.get("configurePresets", [])
-            }
-            included = (
-                _expand(text, _macros(source, name, str(file.parent), tree), {}) for text in document.get("include", [])
-            )
-            files += [path for text in included if (path := (file.parent / text).resolve()) not in files]
-        if name not in presets:
-            raise UsageError(f"{source} has no configure preset '{name}'", nearest(name, presets))
-        variables, env = _inherited(presets, name, 0)
-        macros = _macros(source, name, presets[name]["fileDir"], tree)
-        variables, expanded = (
-            {key: _expand(text, macros, env) for key, text in part.items()} for part in (variables, env)
-        )
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise UsageError(
-            f"the presets in {source} cannot be read: {error!r}", "Check them with `cmake --list-presets`."
-        ) from None
-    if "CMAKE_TOOLCHAIN_FILE" in variables:
+    result = _show(source, name)
+    if result.code != 0 and re.search(r"use (hidden|disabled)", result.output):
+        result = _show_through_heir(source, name)
+    if result.code != 0:
+        if re.search(r"No such (configure )?preset", result.output):
+            listed = re.findall(r'^  "(.+?)"', result.output, re.M)
+            raise UsageError(f"{source} has no configure preset '{name}'", nearest(name, listed))
+        said = " ".join(result.output.split()).removeprefix("CMake Error: ")
+        raise UsageError(f"the presets in {source} cannot be read: {said}", "Check them with `cmake --list-presets`.")
+    listing, _, environment = result.stdout.partition("Preset environment variables:")
+    variables = dict(_ENTRY.findall(listing))
+    variables.pop("CMAKE_INSTALL_PREFIX", None)  # the artifact is the prefix
+    if variables.get("CMAKE_TOOLCHAIN_FILE"):
         variables["CMAKE_TOOLCHAIN_FILE"] = str(source / variables["CMAKE_TOOLCHAIN_FILE"])
-    return Preset(variables, expanded, tuple(map(str, files)))
+    return Preset(variables, dict(_ENTRY.findall(environment)), _files(source))
 
 
-def _inherited(presets: dict[str, dict[str, Any]], name: str, depth: int) -> tuple[dict[str, str], dict[str, str]]:
-    if depth > _DEEPEST:
-        raise ValueError(f"'{name}' inherits from itself")
-    preset = presets[name]
-    parents = preset.get("inherits", [])
-    variables: dict[str, Any] = {}
-    env: dict[str, Any] = {}
-    for parent in reversed([parents] if isinstance(parents, str) else parents):  # the first parent wins
-        more_variables, more_env = _inherited(presets, parent, depth + 1)
-        variables, env = variables | more_variables, env | more_env
-    for key, entry in preset.get("cacheVariables", {}).items():
-        value = entry["value"] if isinstance(entry, dict) else entry
-        variables[key] = str(value).upper() if isinstance(value, bool) else value
-    if "toolchainFile" in preset:
-        variables["CMAKE_TOOLCHAIN_FILE"] = preset["toolchainFile"]
-    env |= preset.get("environment", {})
-    if depth:
-        return variables, env  # a null must still be able to cancel what a later parent sets
-    return {k: v for k, v in variables.items() if v is not None}, {k: v for k, v in env.items() if v is not None}
+def _show(source: Path, name: str) -> process.Result:
+    """Have CMake print the preset, and configure nothing."""
+    return process.run([build_tools.cmake(), "-S", source, f"--preset={name}", "-N", "--log-level=VERBOSE"], cwd=source)
 
 
-def _macros(source: Path, name: str, file_dir: str, tree: Path) -> dict[str, str]:
-    return {
-        "sourceDir": str(source),
-        "sourceParentDir": str(source.parent),
-        "sourceDirName": source.name,
-        "presetName": name,
-        "generator": "Ninja",
-        "hostSystemName": "Linux",
-        "fileDir": file_dir,
-        "binaryDir": str(tree),
-        "dollar": "$",
-        "pathListSep": ":",
-    }
+def _show_through_heir(source: Path, name: str) -> process.Result:
+    """Print a preset that is hidden or has a false condition, which CMake resolves only as another's parent."""
+    with tempfile.TemporaryDirectory() as scratch:
+        stand_in = Path(os.path.realpath(scratch), source.name)
+        included = [str(source / each) for each in _NAMES if (source / each).is_file()]
+        heir = {"name": _HEIR, "inherits": name, "condition": True}
+        files.write(stand_in / _NAMES[0], json.dumps({"version": 4, "include": included, "configurePresets": [heir]}))
+        result = _show(stand_in, _HEIR)
+    return result._replace(stdout=result.stdout.replace(str(stand_in.parent), str(source.parent)).replace(_HEIR, name))
 
 
-def _expand(text: str, macros: Mapping[str, str], env: Mapping[str, str]) -> str:
-    def replace(found: re.Match[str]) -> str:
-        kind, name = found.groups()
-        if kind == "env" and name in env:
-            return _expand(env[name], macros, {key: value for key, value in env.items() if key != name})
-        return os.environ.get(name, "") if kind else macros[name]
-
-    return _MACRO.sub(replace, text)
+def _files(source: Path) -> tuple[str, ...]:
+    """Return the files that the presets are read from, since a change to one configures again."""
+    found = [source / name for name in _NAMES]
+    for file in filter(Path.is_file, found):  # grows as includes are found
+        values = {**os.environ, "sourceDir": source, "sourceParentDir": source.parent, "fileDir": file.parent}
+        for text in json.loads(file.read_bytes()).get("include", ()):
+            path = (file.parent / Template(text.replace("$penv{", "${")).safe_substitute(values)).resolve()
+            found += [] if path in found else [path]
+    return tuple(map(str, found))

@@ -1,0 +1,33 @@
+"""Finds the devices for a test just as `load` would in the test's own process.
+
+Where that means asking the driver, a child process with the test's environment runs this module.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from archmatrix.model.data import frozen
+from archmatrix.model.spec import Backend
+from archmatrix.runtime import fitness
+from archmatrix.runtime.probe.findings import Device, Findings, json_in
+from archmatrix.system import files, process
+
+
+def look(backend: Backend, seconds: float | None, cwd: Path, env: Mapping[str, str]) -> Findings:
+    if not backend.runtime.detect:
+        return fitness.look(backend, seconds=seconds, cwd=cwd, env=env)
+    request = files.to_json([backend.name, backend.for_loading(), seconds])
+    result = process.run([sys.executable, "-m", __name__, request], env=env, cwd=cwd)
+    if not (answer := json_in(result.stdout)):
+        return Findings(problems=(f"the process that asks the driver {result.describe()}",), broken=True)
+    devices, problems, *others = answer
+    return Findings(tuple(Device(*fields) for fields in devices), tuple(problems), *others)
+
+
+if __name__ == "__main__":
+    name, definition, time_limit = json.loads(sys.argv[1])
+    print(json.dumps(fitness.look(Backend.parse(name, frozen(definition)), seconds=time_limit, cwd=Path.cwd())))
