@@ -57,7 +57,7 @@ def test_a_misspelt_name_gets_the_nearest(read):
 
 
 def test_a_circle_is_an_error(read):
-    with pytest.raises(UsageError, match="(?i)cyclic"):
+    with pytest.raises(UsageError, match=r"(?i)cyclic"):
         read({"name": "main", "inherits": "main"})
 
 
