@@ -83,16 +83,47 @@ def audit(scratch: Path) -> Iterator[Row]:
     yield f"The audit, in a cold build of the example's {len(outcomes)} targets", share
 
 
+def start_seconds(folder: Path, statement: str) -> float:
+    """Return how long a statement takes as the first of a new Python."""
+    script = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
+    return float(run(folder, sys.executable, "-c", script))
+
+
 def loading(scratch: Path) -> Iterator[Row]:
     folder = project(scratch / "loading")
     run(folder, sys.executable, "-m", "archmatrix", "build", "all")
     for case, statement in (
-        ("`load` among four CPU builds", "archmatrix.load('artifacts')"),
-        ("The same with `.cdll`, which opens the library", "archmatrix.load('artifacts').cdll"),
+        ("`load` among four CPU builds, with `.cdll`", "archmatrix.load('artifacts').cdll"),
         ("A hit of `jit` for the detected CPU, with `.cdll`", "archmatrix.jit('demo', 'k.cpp').cdll"),
     ):
-        script = f"import time; t = time.perf_counter(); import archmatrix; {statement}; print(time.perf_counter() - t)"
-        yield case, f"{median(float(run(folder, sys.executable, '-c', script)) for _ in range(9)) * 1000:.0f} ms"
+        yield (
+            case,
+            f"{median(start_seconds(folder, f'import archmatrix; {statement}') for _ in range(21)) * 1000:.0f} ms",
+        )
+
+
+def unpacked_wheel(folder: Path, source: str, builds: str) -> Path:
+    project(folder, source)
+    (folder / "matrix.yaml").write_text(f"{MATRIX}wheel: {{package: demo, source: python, builds: [{builds}]}}\n")
+    (folder / "python/demo").mkdir(parents=True)
+    (folder / "python/demo/__init__.py").touch()
+    (folder / "python/pyproject.toml").write_text('[project]\nname = "demo"\nversion = "1"\n')
+    run(folder, sys.executable, "-m", "archmatrix", "wheel")
+    shutil.unpack_archive(next((folder / "dist").glob("*.whl")), folder / "site", "zip")
+    return folder / "site"
+
+
+def wheels(scratch: Path) -> Iterator[Row]:
+    statement = "from demo._kernels import load; load().cdll"
+    four = unpacked_wheel(scratch / "four", SOURCE, "'*'")
+    seconds = median(start_seconds(four, statement) for _ in range(21))
+    yield "Importing a wheel's loader, and opening the best of four CPU builds", f"{seconds * 1000:.0f} ms"
+    small = unpacked_wheel(scratch / "small", SOURCE, "x86-64")
+    large = unpacked_wheel(scratch / "big", f"{SOURCE}char table[500 << 20] = {{1}};\n", "x86-64")
+    time.sleep(2)  # the hash of a file that was only just written is not kept
+    first = start_seconds(large, statement)
+    ratio = median(start_seconds(large, statement) / start_seconds(small, statement) for _ in range(21))
+    yield "The same with a library of 500 MB", f"{first:.1f} s at first, then {ratio:.2f}x a small one"
 
 
 def large_checkout(scratch: Path) -> Iterator[Row]:
@@ -121,7 +152,7 @@ def main() -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     print("| Case | Cost |\n|---|--:|")
     with tempfile.TemporaryDirectory() as name:
-        for measure in (audit, loading, large_checkout, changed_since):
+        for measure in (audit, loading, wheels, large_checkout, changed_since):
             for case, cost in measure(Path(name)):
                 print(f"| {case} | {cost} |", flush=True)
 

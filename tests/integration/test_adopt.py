@@ -50,9 +50,9 @@ def test_the_matrix_overrides_a_preset_which_keeps_the_rest(project):
 @pytest.mark.parametrize(
     ("presets", "message"),
     [
-        ('{"configurePresets": [{"name": "devel"}]}', "Did you mean 'devel'?"),
-        ('{"configurePresets": [{"name": "dev", "inherits": "dev"}]}', "inherits from itself"),
-        ('{"configurePresets": [{"name": "dev", "inherits": "gone"}]}', "gone"),
+        ('{"version": 3, "configurePresets": [{"name": "devel"}]}', "Did you mean 'devel'?"),
+        ('{"version": 3, "configurePresets": [{"name": "dev", "inherits": "dev"}]}', "Cyclic preset inheritance"),
+        ('{"version": 3, "configurePresets": [{"name": "dev", "inherits": "gone"}]}', 'preset: "dev"'),
         ("{", "cannot be read"),
     ],
 )

@@ -8,13 +8,14 @@ import time
 
 import pytest
 
+from archmatrix.runtime import integrity
 from archmatrix.runtime import manifest as manifests
 from building import answer, is_alive, library, simple, start, wait_for
 from support import finished
 
 
 def assert_whole(folder):
-    manifests.verify_files(folder, manifests.read(folder)["files"])
+    integrity.verify_files(folder, manifests.read(folder)["files"])
 
 
 def stalling(project, pattern):

@@ -51,7 +51,7 @@ def test_ctest_runs_in_another_checkout_from_the_artifact_alone(adopted, tmp_pat
     assert "1 passed and 0 skipped; run on hardware" in other.nox("-s", f"test-{CPU}", ARCHMATRIX_NO_BUILD=1).text
     assert not (other.root / "build" / CPU).exists()
     loaded = finished(["ldd", other.root / "artifacts" / CPU / "bin/selfcheck"]).stdout
-    assert "libbounds.so" in loaded
+    assert f"{other.root}/artifacts/{CPU}/bin/../lib/libbounds-" in loaded
     assert str(adopted.root) not in loaded
 
     other.edit("third_party/bounds/bounds.cpp", "BOUNDS_LIMIT", "7")

@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 from support import REPO, Project
 
 KERNELS = ["token_bitmask", "rms_norm", "gemm"]
+SOFTMAX_TESTS = 6  # of a Triton kernel, which only a GPU can run
 LIBRARY = "lib/libexample_kernels.so"
 
 
@@ -41,13 +42,14 @@ def bare_nox(example):
 def assert_suite_passed(done, times=1):
     summaries = re.findall(r"(\d+) passed(.*) in [\d.]+s", done.text)
     assert len(summaries) == times, done.text
-    assert all(int(count) > 100 and "skipped" not in rest for count, rest in summaries), done.text
+    skipped = f", {SOFTMAX_TESTS} skipped"
+    assert all(int(count) > 100 and rest.startswith(skipped) for count, rest in summaries), done.text
 
 
 def assert_holds_every_kernel(project, target):
     manifest = project.manifest(target)
     assert (manifest["targets"], manifest["audit"], manifest["excluded"]) == ([target], "verified", [])
-    assert sorted(manifest["kernels"]) == sorted(KERNELS)
+    assert sorted(manifest["kernels"]) == sorted([*KERNELS, "softmax"])
     found = project.json("inspect", f"artifacts/{target}/{LIBRARY}")
     assert found["targets"] == [target]
     for kernel in KERNELS:

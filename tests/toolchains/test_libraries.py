@@ -1,6 +1,7 @@
 """Vendor libraries under `libraries`, with the vendors' real headers."""
 
 import os
+import re
 
 import pytest
 
@@ -130,7 +131,7 @@ def test_a_test_never_sees_a_stub_and_is_told_how_to_get_the_library(project):
     project.program("amdgpu-arch", "echo gfx942")
     said = project.archmatrix("test", "gfx942", expect=1).text
     assert "librocblas.so.5: cannot open shared object file" in said
-    assert "librocblas.so.5. Install ROCm 7.2 or a later 7.x" in said
+    assert re.search(r'this machine lacks .*librocblas.so.5.*: run `pip install .*"rocm\[libraries\]==7', said)
 
 
 def test_an_unknown_library_is_reported_with_its_place(project):

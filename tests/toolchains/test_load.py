@@ -139,7 +139,8 @@ def test_real_manifests_follow_the_schema(built):
 @pytest.mark.parametrize(
     ("targets", "gpu", "expected"),
     [
-        ("sm_80 sm_86 sm_89 sm_90", 87, "sm_86"),
+        ("sm_80 sm_86 sm_89 sm_90", 88, "sm_86"),
+        ("sm_80 sm_86 sm_89 sm_90", 87, "x86-64-v2"),  # Jetson Orin runs no other chip's machine code
         ("sm_80 compute_86", 86, "sm_80"),
         ("sm_80+PTX sm_89", 90, "sm_80+PTX"),
         ("sm_90 sm_90a", 90, "sm_90a"),
@@ -202,7 +203,7 @@ def test_nvidia_smi_answers_where_the_driver_s_library_does_not(machine):
     machine.add("sm_90", name="cu130", toolkit="13.0.88")
     machine.project.program("nvidia-smi", 'echo "NVIDIA H100, 9.0, $DRIVER"')
     assert "cuInit gives error 803" in machine.load(DRIVER="580.65.06", INIT=803)["error"]
-    assert not machine.load(DRIVER="580.65.06")["started"]  # the driver says that there is no GPU
+    assert not machine.load(ARCHMATRIX_BACKEND="cuda")["started"]  # the driver says that there is no GPU
     del machine.project.env["LD_LIBRARY_PATH"]
     assert machine.load(DRIVER="580.65.06")["id"] == "cu130"
     assert "needs driver 580.65.06; found 550.54.14" in machine.load(DRIVER="550.54.14")["error"]

@@ -27,7 +27,8 @@ def variables(project, cmake, backend="cpu"):
 
 def test_the_matrix_is_above_the_preset_and_the_preset_cannot_change_the_compiler(project):
     given = {"CMAKE_BUILD_TYPE": "Debug", "CMAKE_CXX_COMPILER": "other", "BOTH": "preset"}
-    project.write("src/CMakePresets.json", json.dumps({"configurePresets": [{"name": "p", "cacheVariables": given}]}))
+    presets = {"version": 3, "configurePresets": [{"name": "p", "cacheVariables": given}]}
+    project.write("src/CMakePresets.json", json.dumps(presets))
     found = variables(project, '{preset: p, variables: {BOTH: "for {target}"}}')
     assert [found[name] for name in given] == ["Debug", "/kit/bin/cc", "for x86-64-v2"]
 

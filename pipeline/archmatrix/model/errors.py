@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -95,6 +94,8 @@ def raise_if_disk_full(output: str) -> None:
 
 def nearest(word: str, choices: Iterable[str]) -> str:
     """Return a remedy for a misspelt name."""
+    import difflib  # here, to keep `load` quick
+
     known = list(choices)
     close = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.5)
     if close:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import DamagedError, UsageError
@@ -19,17 +19,20 @@ from archmatrix.runtime.manifest import FunctionEntry
 # Runners and compiler caches make times noisy, so only a rise that passes both counts.
 _SLOWER_FACTOR, _SLOWER_SECONDS = 1.5, 30
 
-
-_LATER_FIELDS: dict[str, dict[str, object]] = {
-    "builds": {"warnings": [], "compiler_warnings": [], "inexact_code": [], "triton": None},
+_LATER_FIELDS: dict[str, Any] = {
+    "builds": {"warnings": [], "compiler_warnings": [], "inexact_code": [], "triton": None, "test": {"complete": True}},
     "floors": {"of": "toolkit"},
 }
 """What the first release's reports lack."""
 
 
-class _Sections(TypedDict):
-    builds: list[dict[str, Any]]
-    floors: list[dict[str, Any]]
+def _with_defaults(value: Any, defaults: Any) -> Any:
+    """Return JSON with the missing keys added. The defaults for a list apply to each of its items."""
+    if isinstance(value, list):
+        return [_with_defaults(item, defaults) for item in value]
+    if isinstance(value, dict) and isinstance(defaults, dict):
+        return defaults | {key: _with_defaults(item, defaults.get(key)) for key, item in value.items()}
+    return value
 
 
 def read(matrix: Matrix, folder: Path) -> Report:
@@ -37,9 +40,7 @@ def read(matrix: Matrix, folder: Path) -> Report:
         if any(results := collect.read([folder])):
             return merge.merge(matrix, results, check=False)
         raise UsageError(f"{folder} holds no report.json and no records", "Name the folder of an earlier report.")
-    data = manifests.read_json(path)
-    for section, fields in _LATER_FIELDS.items() if fits(data, _Sections) else ():
-        data[section] = [fields | entry for entry in data[section]]
+    data = _with_defaults(manifests.read_json(path), _LATER_FIELDS)
     if not fits(data, Report) or data["format"] != FORMAT or not _states_are_known(data):
         raise DamagedError(f"{path} is damaged, or not a report of format {FORMAT}", "Give the records that made it.")
     report: Report = merge.clean(data)

@@ -68,6 +68,8 @@ def judge(backend: Backend, manifest: Manifest, found: Findings, target: str | N
         raise Refused(f"its code, for {', '.join(targets)}, does not run on {listed(devices)}")
     rank, device = max(served, key=lambda pair: pair[0])
     code = next(code for code in targets if scheme.rank(code, device.exact) == rank)
+    if "torch" in manifest:
+        import torch  # noqa: F401  # the vendor's libraries that it loads are the ones that count
     if target:
         fault = _compiler_fault(backend, manifest)
     else:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import shutil
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -74,6 +73,8 @@ def load_state(path: Path) -> dict[str, Any]:
 def remove(path: Path) -> None:
     """Delete a file or a folder. A link is removed, never followed."""
     if path.is_dir() and not path.is_symlink():
+        import shutil  # here, to keep `load` quick
+
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)

@@ -55,7 +55,7 @@ class Toolchain(NamedTuple):
     programs: list[str]
     watched: list[str]
     """Paths at which a change could lead to another choice."""
-    glibc_flags: glibc.Flags
+    glibc_flags: glibc.Flags = glibc.Flags()
 
     @classmethod
     def of_triton(cls, found: Triton) -> Toolchain:

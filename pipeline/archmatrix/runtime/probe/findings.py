@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 import os
-import shutil
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -72,6 +71,8 @@ class Machine(NamedTuple):
 
         An unexecutable file counts as found: that is a fault to report, and absence is not.
         """
+        import shutil  # here, to keep `load` quick
+
         if "/" in program:
             path = os.path.join(self.cwd or "", program)
             return path if os.path.isfile(path) else None

@@ -57,7 +57,11 @@ def prepare(release: Release, compiler: str) -> Sdk:
         raise MachineError(f"the torch in {source} has no headers", "Install it from a wheel.")
     names = [name for name in (*_IN_EVERY_FLAVOUR, *spec.link) if not (release.stable_abi and name == "torch_python")]
     watched = [str(source / "version.py"), *(str(source / "lib" / f"lib{name}.so") for name in names)]
-    key = files.digest(_FORMAT, signatures.take(watched), bool(release.stable_abi), release.stands_in and spec.stand_in)
+    # The folder's name is in every compile command, so it must be the same on the next CI runner for ccache to hit.
+    # Only stubs and translations of an installed torch can go out of date under one name.
+    can_go_stale = not release.part and (release.stable_abi or release.stands_in)
+    origin = signatures.take(watched) if can_go_stale else watched
+    key = files.digest(_FORMAT, origin, bool(release.stable_abi), release.stands_in and spec.stand_in)
     root = cache.toolkits() / f"torch-{release.torch.version}-{key[:12]}"
     # The compiler's own script is the one place where every release gives its standard.
     standards = re.findall(r"-std=c\+\+(\d\d)", files.read_text(source / "utils/cpp_extension.py"))

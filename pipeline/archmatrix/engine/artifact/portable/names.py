@@ -26,7 +26,8 @@ def make_unique(job: Job, staging: Path, bundled: Collection[Path]) -> None:
     if not held:
         return
     # A library's behaviour depends on all that it needs, so one hash covers them all.
-    mark = files.digest(job.matrix.name, job.build.id, [patch.fingerprint(path) for path in libraries])[:8]
+    owner = (job.matrix.name, job.matrix.section("wheel").get("package"), job.build.id)
+    mark = files.digest(owner, [patch.fingerprint(path) for path in libraries])[:8]
     renamed = {path.name: f"-{mark}.so".join(path.name.partition(".so")[::2]) for path in held}
     for path in held:
         path.with_name(renamed[path.name]).symlink_to(path.name)

@@ -51,7 +51,7 @@ def run(job: Job, name: str, file: str, function: str, chip: str) -> Result:
 
     files.remove(scratch)
     files.write(scratch / "request.json", files.to_json(request))
-    env = {name: value for name, value in os.environ.items() if name not in _DROPPED} | own
+    env = {name: value for name, value in (os.environ | own).items() if name not in _DROPPED}
     with job.slots(job.weight()):
         job.run(f"compiling {name} for {chip}", [sys.executable, "-m", _CHILD, scratch], env, job.matrix.root)
     files.remove(scratch / "cache")

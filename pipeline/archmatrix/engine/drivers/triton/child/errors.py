@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -43,6 +44,12 @@ def _place(error: BaseException, launched: Any, functions: Sequence[Any]) -> tup
                 if function.src == cause.src:
                     file, line = definition_of(function)
                     return file, line + cause.node.lineno - 1
+    # Triton finds a missing `tl.name` while it hashes the kernel, where its errors have no line.
+    if isinstance(error, AttributeError):
+        for function in (launched, *functions):
+            if use := re.search(rf"\.{error.name}\b", function.src):
+                file, line = definition_of(function)
+                return file, line + function.src.count("\n", 0, use.start())
     return definition_of(launched)
 
 
