@@ -10,6 +10,7 @@ import pytest
 import torch
 from numpy.lib.stride_tricks import as_strided
 
+from packing import installed, wheel_of
 from support import REPO, Project
 
 KERNELS = ["token_bitmask", "rms_norm", "gemm"]
@@ -102,6 +103,17 @@ def test_the_gpu_sources_are_right_on_simulated_waves_of_32_and_64(tmp_path):
     done = project.nox("-f", "native/tests/simulator/noxfile.py", "-s", "test-wave32", "test-wave64")
     assert_suite_passed(done, times=2)
     assert "emulated" in done.text
+
+
+def test_its_wheel_runs_with_neither_archmatrix_nor_a_compiler(tmp_path):
+    project = copy_of_example(tmp_path / "project")
+    project.edit("matrix.yaml", "source: native/python}", "source: native/python, builds: [sm_90, gfx942, x86-64-*]}")
+    assert "108 passed and 6 skipped, on its build x86-64-v" in project.nox("-s", "test-wheel").text
+    script = """if True:
+        import numpy as np, example_kernels as kernels
+        print(kernels.gemm(np.ones((1, 3), "f"), np.ones((3, 1), "f")), kernels._kernels.load("sm_90").target)
+    """
+    assert installed(tmp_path / "empty", wheel_of(project))(script).stdout == "[[3.]] sm_90\n"
 
 
 @pytest.fixture(scope="module")

@@ -61,6 +61,9 @@ def test_the_example_builds_for_every_vendor_and_is_tested_under_its_own_torch(e
     on_gpu = "torch._C._dispatch_has_kernel_for_dispatch_key('gated::silu_mul', 'CUDA')"
     assert "True" in example.run(cuda_python(example), "-c", USE.format(target="sm_90", expression=on_gpu)).stdout
 
+    example.edit("matrix.yaml", "{package: gated}", "{package: gated, builds: [sm_90-torch2.14, x86-64-v2-torch2.14]}")
+    assert "14 passed and 0 skipped, on its build x86-64-v2-torch2.14" in example.archmatrix("test-wheel").text
+
     # One build with the stable ABI serves both torches.
     stable = Project(example.root.with_name("stable"))
     one_file(stable, "{stable_abi: '2.10'}", STABLE)

@@ -67,7 +67,8 @@ def _list(backends: dict[str, Backend]) -> None:
             if is_compiler and not folders:
                 rows.append([name, part.name, "available", "", ""])
             unclaimed -= set(folders)
-    rows += [["", "no recipe names it", *_state(folder)] for folder in sorted(unclaimed)]
+    # Torch, Triton and others that belong to no backend. A folder's name ends in a hash.
+    rows += [["", folder.name.rpartition("-")[0], *_state(folder)] for folder in sorted(unclaimed)]
     console.say(console.table(["backend", "toolchain", "state", "size", "folder"], rows))
     console.say(f"Folders are in {cache.toolchains()}")
 
