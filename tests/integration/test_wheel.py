@@ -1,6 +1,7 @@
 """`nox -s wheel`, with real build backends, pip and auditwheel."""
 
 import os
+import re
 import shutil
 import time
 import zipfile
@@ -40,6 +41,14 @@ def test_a_wheel_runs_its_best_build_without_archmatrix(project, tmp_path, backe
     assert run("import demo; print(demo.answer(), demo.load().target)").stdout == "42 x86-64-v2\n"
     assert run("import demo; print(demo.load('x86-64').target)").stdout == "x86-64\n"
     run("import archmatrix", expect=1)
+
+
+def test_a_wheel_loads_when_it_is_installed_as_links(project, tmp_path):
+    simple(project, top=package(project))
+    project.archmatrix("wheel")
+    project.python("-m", "uv", "pip", "install", "--link-mode=symlink", "--target=site", wheel_of(project))
+    assert (project.root / "site/demo/__init__.py").is_symlink()
+    assert project.python("-c", "import demo; print(demo.answer())", PYTHONPATH="site").stdout == "42\n"
 
 
 def test_the_same_inputs_give_the_same_bytes(project, tmp_path):
@@ -209,3 +218,16 @@ def test_a_large_library_is_hashed_once_and_is_still_refused_when_it_changes(pro
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     with pytest.raises(archmatrix.Error, match="does not have the sha256 hash"):
         archmatrix.load(project.root / "artifacts")
+
+
+def test_a_flat_setuptools_project_goes_from_init_to_a_wheel(project):
+    project.write("k.cpp", 'extern "C" int answer() { return 42; }')
+    project.write("demo/__init__.py", "")
+    pyproject = project.write("pyproject.toml", '[project]\nname = "demo"\nversion = "1"\n')
+    project.archmatrix("init")
+    project.edit("matrix.yaml", "# wheel:", "wheel:")
+    project.archmatrix("build", "all")
+    advice = re.search(r"Add `(.+)` under (\[.+\])", project.archmatrix("wheel", expect=1).text)
+    pyproject.write_text(f"{pyproject.read_text()}{advice[2]}\n{advice[1]}\n")
+    project.archmatrix("wheel")
+    assert "demo/_kernels/__init__.py" in names(wheel_of(project))

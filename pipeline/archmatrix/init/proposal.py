@@ -78,6 +78,7 @@ def propose(root: Path) -> Proposal:
         f"  name: {name_from(root.name)}",
         *body,
         *_test_lines([*(path for path in paths if not _NOT_OURS.search(path)), *starter]),
+        *_wheel_lines(own),
     ]
     return Proposal({"matrix.yaml": "\n".join(lines) + "\n", "noxfile.py": NOXFILE, **starter}, notes)
 
@@ -184,6 +185,14 @@ def _test_lines(paths: list[str]) -> Iterator[str]:
     tests = sorted({path.partition("/")[0] for path in paths if re.search(r"(^|/)test_\w+\.py$", path)})
     yield "\n# CTest tests are found unaided. pytest gets the built library as the fixture `artifact`."
     yield f"test: {{pytest: {_flow(tests)}}}" if tests else "# test: {pytest: [tests]}"
+
+
+def _wheel_lines(paths: list[str]) -> Iterator[str]:
+    """Offer a wheel of the project's Python package. It is a comment, as the key makes builds bundle libraries."""
+    packages = (re.fullmatch(r"(?:src/|python/)?(\w+)/__init__\.py", path) for path in sorted(paths))
+    if {"pyproject.toml", "setup.py"} & set(paths) and (package := next(filter(None, packages), None)):
+        yield "\n# With this line, `nox -s wheel` packs the package and every build into one wheel."
+        yield f"# wheel: {{package: {package[1]}}}"
 
 
 def _scalar(word: str) -> str:

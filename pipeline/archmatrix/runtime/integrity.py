@@ -17,10 +17,11 @@ _SECOND = 10**9
 
 def verify_files(folder: Path, entries: list[FileEntry]) -> None:
     """Raise unless every listed file is inside the folder and has its hash."""
-    top = os.path.realpath(folder)
+    # uv's symlink mode, Nix and Bazel install each file as a link, the manifest among them.
+    tops = (os.path.realpath(folder), os.path.dirname(os.path.realpath(folder / NAME)))
     for entry in entries:
         name = entry["path"]
-        if os.path.isabs(name) or not files.within(path := os.path.realpath(folder / name), top):
+        if os.path.isabs(name) or not files.within(path := os.path.realpath(folder / name), *tops):
             raise DamagedError(f"{folder / NAME} lists {name!r}, which is outside the artifact's folder", REMEDY)
         if not os.path.isfile(path):
             raise DamagedError(f"{folder / name} is missing", REMEDY)

@@ -74,6 +74,9 @@ def _build_package(matrix: Matrix, scratch: Path) -> Path:
     result = uv.run(command, env=_environment() | {"DIST_EXTRA_CONFIG": str(config)})
     if result.code != 0:
         remedy = "It must build without the kernels: archmatrix adds those."
+        if "Multiple top-level packages" in result.output:
+            line = f'packages.find.include = ["{matrix.section("wheel")["package"]}*"]'
+            remedy = f"setuptools takes artifacts/ for a package. Add `{line}` under [tool.setuptools]."
         raise BuildError(f"building the Python package failed:\n{diagnostics.excerpt(result.output)}", remedy)
     return next((scratch / "plain").glob("*.whl"))
 
