@@ -58,13 +58,19 @@ class Extension:
             shutil.rmtree(self.scratch / "ccache", ignore_errors=True)
         return timed(lambda: run([*NOX, "-s", "build-all"], root, CCACHE_DIR=str(self.scratch / "ccache")))
 
-    def theirs(self, *targets: str) -> float:
+    def theirs(self, *targets: str, cached: bool = False) -> float:
         root = self.checkout("baseline", "")
         (root / "theirs").mkdir()
         env = {"CUDA_HOME": self.toolkit, "TORCH_CUDA_ARCH_LIST": ";".join(targets), "MAX_JOBS": str(CORES)}
         env["CPATH"] = f"{self.toolkit}/targets/{os.uname().machine}-linux/include"
         env["LIBRARY_PATH"] = f"{self.toolkit}/lib"
+        # Torch uses ccache where it is installed.
+        env |= {"CCACHE_DIR": str(self.scratch / "theirs")} if cached else {"TORCH_NO_COMPILER_WRAPPER": "1"}
         return timed(lambda: run([self.python, "-c", BASELINE], root, **env))
+
+    def theirs_with_ccache(self) -> float:
+        shutil.rmtree(self.scratch / "theirs", ignore_errors=True)
+        return sum(self.theirs(target, cached=True) for target in TARGETS.values())
 
 
 def main() -> None:
@@ -75,18 +81,20 @@ def main() -> None:
     listed = ", ".join(TARGETS)
     with tempfile.TemporaryDirectory() as scratch:
         extension = Extension(args.python, Path(scratch))
-        fat, their_fat, each, their_each, warm = in_turn(
+        fat, their_fat, each, their_each, their_cached, warm = in_turn(
             args.rounds,
             lambda: extension.ours("fat", f"{{name: fat, archs: [{listed}]}}"),
             lambda: extension.theirs(*TARGETS.values()),
             lambda: extension.ours("each", listed),
             lambda: sum(map(extension.theirs, TARGETS.values())),
+            extension.theirs_with_ccache,
             lambda: extension.ours("fresh", listed, warm=True),
         )
     print("| Case | archmatrix | cpp_extension | Result | Range |\n|---|--:|--:|--:|--:|")
     for row in (
         compare("one fat build for four targets", fat, their_fat),
         compare("four builds of one target each", each, their_each),
+        compare("the same, where torch too has an empty ccache", each, their_cached),
         compare("those four in a fresh checkout, with warm caches", warm, their_each),
     ):
         print(f"| {' | '.join(row)} |")
