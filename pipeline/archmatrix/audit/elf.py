@@ -87,6 +87,12 @@ def opened(path: Path | str) -> Iterator[Elf | None]:
         yield Elf(span) if span.starts_with(MAGIC) else None
 
 
+def needs_of(path: Path | str) -> list[str]:
+    """Return the libraries that a file asks the loader for. One that is not ELF asks for none."""
+    with opened(path) as binary:
+        return binary.needs() if binary else []
+
+
 def each_in(path: Path | str) -> Iterator[Elf]:
     """Yield the file as ELF, or each ELF member of an archive, or nothing."""
     with open(path, "rb") as file:

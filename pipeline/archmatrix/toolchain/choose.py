@@ -61,7 +61,7 @@ class Toolchain(NamedTuple):
     def of_triton(cls, found: Triton) -> Toolchain:
         """Return what stands for the toolchain in a build that has only Triton kernels."""
         recipe, no_host = Recipe(found.version) if found.fetched else None, host.Host(None, None, [])
-        return cls("triton", sys.executable, found.version, found.folder, recipe, no_host, {}, [], [], glibc.Flags())
+        return cls("triton", sys.executable, found.version, found.folder, recipe, no_host, {}, [], [])
 
     @property
     def origin(self) -> str:

@@ -20,21 +20,14 @@ def shipped(manifest: Manifest) -> list[FileEntry]:
     return [entry for entry in manifest["files"] if entry["role"] in roles and not entry["path"].startswith(_FOR_TESTS)]
 
 
-def _names_asked_for(folder: Path, entries: list[FileEntry]) -> set[str]:
-    names: set[str] = set()
-    for entry in entries:
-        with elf.opened(folder / entry["path"]) as binary:
-            names.update(binary.needs() if binary else ())
-    return names
-
-
 def copy(folder: Path, manifest: Manifest, destination: Path) -> None:
     """Copy the files, with a manifest of just those.
 
     A wheel can't hold links, so a library that is asked for through one takes the link's name.
     """
     entries = shipped(manifest)
-    asked_for, links = _names_asked_for(folder, entries), dict[Path, list[str]]()
+    asked_for = {name for entry in entries for name in elf.needs_of(folder / entry["path"])}
+    links: dict[Path, list[str]] = {}
     for link in manifest["files"]:
         if link["role"] == "link" and os.path.basename(link["path"]) in asked_for:
             links.setdefault((folder / link["path"]).resolve(), []).append(link["path"])

@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from archmatrix.audit import judge, read
-from archmatrix.audit.code import Function
 from archmatrix.engine.artifact import cpu_level, device_code, linking, torch_link, triton_code
 from archmatrix.engine.artifact.attribution import Attribution, Share
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.portable import glibc_floor
-from archmatrix.engine.artifact.result import AuditResult, fail
+from archmatrix.engine.artifact.result import AuditResult, fail, function_entry
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.job import Job
 from archmatrix.matrix.objects import Unit
-from archmatrix.runtime.manifest import FunctionEntry
 from archmatrix.system import files
 
 _NO_FUNCTION = (
@@ -63,9 +61,9 @@ def _check_kernels(job: Job, kernels: list[Unit], attribution: Attribution, resu
         if unknown and job.backend.accelerator:
             result.unchecked_budgets.append(f"kernel {unit.name}: its code does not show {', '.join(unknown)}")
         excesses += [fault for each in share.functions for fault in judge.over_budget(unit.name, each, unit.budget)]
-        result.functions += [_entry(function, unit.name) for function in share.functions]
+        result.functions += [function_entry(function, unit.name) for function in share.functions]
     fail(excesses, "Lighten the kernel, or raise its budget in the matrix.")
-    result.functions += [_entry(function, None) for function in attribution.unclaimed()]
+    result.functions += [function_entry(function, None) for function in attribution.unclaimed()]
     unlisted = [unit for unit in kernels if unit.budget and not unit.sources]
     result.unchecked_budgets += [f"kernel {unit.name}: it lists no sources" for unit in unlisted]
 
@@ -80,14 +78,3 @@ def _missing_code(job: Job, unit: Unit, share: Share, result: AuditResult) -> It
         yield f"kernel {unit.name} yields no device function for {', '.join(lacking)}"
     elif job.backend.device_code and lacking:
         result.unverified.append(f"kernel {unit.name}: its device functions cannot be listed")
-
-
-def _entry(function: Function, kernel: str | None) -> FunctionEntry:
-    return {
-        "name": function.name,
-        "target": function.target,
-        "registers": function.registers,
-        "spills": function.spills,
-        "shared_bytes": function.shared_bytes,
-        "kernel": kernel,
-    }

@@ -82,9 +82,7 @@ class _Libraries:
         if name not in self._closures:
             closure = self._closures[name] = _Closure([str(self._contents.folder / name)], [])
             for path in closure.paths:  # grows as libraries are found
-                with elf.opened(path) as binary:
-                    needs = binary.needs() if binary else []
-                for needed in needs:
+                for needed in elf.needs_of(path):
                     found = self._finder.find(needed)
                     if not found:
                         closure.not_found.append(needed)

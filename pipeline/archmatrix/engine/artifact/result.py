@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from archmatrix.audit.code import Function
 from archmatrix.model.errors import BuildError
 from archmatrix.runtime.manifest import FunctionEntry, InexactEntry, ModuleEntry, TorchEntry
 
@@ -47,3 +48,15 @@ def some(names: Iterable[str]) -> str:
     unique = list(dict.fromkeys(names))
     others = len(unique) - _MOST_NAMES
     return ", ".join(unique[:_MOST_NAMES]) + (f" and {others} more" if others > 0 else "")
+
+
+def function_entry(function: Function, kernel: str | None) -> FunctionEntry:
+    """Return a device function as the manifest lists it."""
+    return {
+        "name": function.name,
+        "target": function.target,
+        "registers": function.registers,
+        "spills": function.spills,
+        "shared_bytes": function.shared_bytes,
+        "kernel": kernel,
+    }

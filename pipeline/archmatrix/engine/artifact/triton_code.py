@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from archmatrix.audit import judge, read
 from archmatrix.engine.artifact.collect import Contents
-from archmatrix.engine.artifact.result import AuditResult, fail
+from archmatrix.engine.artifact.result import AuditResult, fail, function_entry
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.job import Job
 from archmatrix.matrix.objects import Unit
-from archmatrix.runtime.manifest import FunctionEntry
 
 
 def check(job: Job, kernels: list[Unit], compiled: Compiled, contents: Contents, result: AuditResult) -> None:
@@ -25,17 +24,7 @@ def check(job: Job, kernels: list[Unit], compiled: Compiled, contents: Contents,
             spills = found.spills if each.spills is None else each.spills
             function = found._replace(shared_bytes=each.shared_bytes, spills=spills)
             excesses += judge.over_budget(each.kernel, function._replace(name=each.about), budgets[each.kernel])
-            result.functions.append(
-                FunctionEntry(
-                    name=function.name,
-                    target=function.target,
-                    kernel=each.kernel,
-                    registers=function.registers,
-                    spills=function.spills,
-                    shared_bytes=function.shared_bytes,
-                    specialisation=each.about,
-                )
-            )
+            result.functions.append({**function_entry(function, each.kernel), "specialisation": each.about})
     result.fail(wrong, "This Triton does not know that chip. Name a later one under triton.version.")
     fail(excesses, "Lighten the kernel, or raise its budget in the matrix.")
     for chip in dict.fromkeys(each.chip for each in compiled.specialisations):

@@ -127,7 +127,7 @@ def _filter(backend: Backend, found: Findings, machine: Machine) -> Findings:
             break
         value = machine.env[variable]
         devices = visibility.visible(found.devices, value)
-        problems = [] if devices else [f"{variable}='{value}' hides every device. Unset it to use them."]
+        problems = [] if devices else [visibility.hides_all(variable, value)]
         if backend.runtime.detect and nvidia.order_matters(found.devices, devices, value, machine.env):
             asked = threads.Task(lambda: _try(backend, backend.runtime.detect[0], machine))
             if asked.wait(machine.seconds_left) and asked.result().devices:

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from ...model import versions
 from ...model.spec import DetectStep
 from ...system import files
+from . import visibility
 from .findings import Device, Findings, Machine
 
 _UNKNOWN = r"N/A|\[[\w/ ]+\]"
@@ -60,7 +61,7 @@ def read_driver(step: DetectStep, machine: Machine, text: str) -> Findings:
         if status != _NO_DEVICE:
             return Findings(problems=(problem,), broken=status != _STUB, is_final=status != _STUB)
         value = machine.env.get("CUDA_VISIBLE_DEVICES")
-        hidden = [] if value is None else [f"CUDA_VISIBLE_DEVICES='{value}' hides every device. Unset it to use them."]
+        hidden = [] if value is None else [visibility.hides_all("CUDA_VISIBLE_DEVICES", value)]
         return Findings(problems=tuple(hidden), is_final=True)
 
     def number(function: str, *arguments: int) -> int:

@@ -15,6 +15,11 @@ def set_in(variables: Sequence[str], env: Mapping[str, str]) -> list[str]:
     return [name for name in dict.fromkeys(names) if name in env]
 
 
+def hides_all(variable: str, value: str) -> str:
+    """Return the problem to report when a variable leaves no device."""
+    return f"{variable}='{value}' hides every device. Unset it to use them."
+
+
 def visible(devices: Sequence[Device], value: str) -> tuple[Device, ...]:
     """Return the devices that a visibility variable leaves.
 

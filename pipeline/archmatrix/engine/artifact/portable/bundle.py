@@ -44,9 +44,7 @@ def add(job: Job, staging: Path, compiled: Compiled) -> list[Path]:
         path for path in patch.libraries_in(staging) if compiled.roles.get(str(path.relative_to(staging))) != "test"
     ]
     for user in users:  # grows as libraries are copied
-        with elf.opened(user) as binary:
-            needs = binary.needs() if binary else []
-        for name in needs:
+        for name in elf.needs_of(user):
             if name in held or name in manylinux.LIBRARIES:
                 continue
             found = finder.find(name)

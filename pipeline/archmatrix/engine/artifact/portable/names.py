@@ -17,11 +17,8 @@ from archmatrix.system import files
 
 def make_unique(job: Job, staging: Path, bundled: Collection[Path]) -> None:
     """Rename the requests. A library that was `bundled` also stops answering to its usual name."""
-    libraries, needs = patch.libraries_in(staging), dict[Path, list[str]]()
-    for path in patch.binaries_in(staging):
-        with elf.opened(path) as binary:
-            needs[path] = binary.needs() if binary else []
-    wanted = {name for library in libraries for name in needs[library]}
+    libraries = patch.libraries_in(staging)
+    wanted = {name for library in libraries for name in elf.needs_of(library)}
     held = [path for path in sorted(staging.rglob("*")) if path.name in wanted and path.resolve() in libraries]
     if not held:
         return
@@ -31,7 +28,8 @@ def make_unique(job: Job, staging: Path, bundled: Collection[Path]) -> None:
     renamed = {path.name: f"-{mark}.so".join(path.name.partition(".so")[::2]) for path in held}
     for path in held:
         path.with_name(renamed[path.name]).symlink_to(path.name)
-    for path, names in needs.items():
+    for path in patch.binaries_in(staging):
+        names = elf.needs_of(path)
         changes = [word for name in names if name in renamed for word in ("--replace-needed", name, renamed[name])]
         changes += ["--set-soname", renamed[path.name]] if path in bundled else []
         if changes:
