@@ -73,7 +73,7 @@ class _Repository:
 
     def _leads_to(self, path: str) -> list[str]:
         if path not in self._named:
-            text = files.read_text(path, 64 << 20) if os.path.isfile(path) else ""
+            text = files.read_text(path) if os.path.isfile(path) else ""
             self._named[path] = [os.path.realpath(path), *([] if "\0" in text[:1000] else self.named_in(text))]
             if (_LEAVES_FOLDER if path.endswith(_CMAKE) else _COMPUTED_INCLUDE).search(text) and not path.endswith(
                 _PROSE

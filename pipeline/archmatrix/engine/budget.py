@@ -29,7 +29,7 @@ class Budget(NamedTuple):
 
 def _groups(top: Path, controller: str) -> Iterator[Path]:
     """Yield our control group and those above it, in version 2 and version 1 of the hierarchy."""
-    for line in files.read_text("/proc/self/cgroup").splitlines() or ["0::/"]:
+    for line in files.peek("/proc/self/cgroup").splitlines() or ["0::/"]:
         _, names, path = line.split(":", 2)
         if not names or controller in names.split(","):
             own = Path(path.lstrip("/"))
@@ -38,11 +38,11 @@ def _groups(top: Path, controller: str) -> Iterator[Path]:
 
 
 def _numbers(group: Path, *names: str) -> list[int]:
-    return [int(word) for name in names for word in files.read_text(group / name).split() if word.isdecimal()]
+    return [int(word) for name in names for word in files.peek(group / name).split() if word.isdecimal()]
 
 
 def free_memory(top: Path = CGROUPS) -> int:
-    available = re.search(r"MemAvailable:\s+(\d+)", files.read_text("/proc/meminfo"))
+    available = re.search(r"MemAvailable:\s+(\d+)", files.peek("/proc/meminfo"))
     limits = [int(available[1]) << 10 if available else 1 << 62]
     for group in _groups(top, "memory"):
         found = _numbers(group, "memory.max", "memory.current") or _numbers(
@@ -50,7 +50,7 @@ def free_memory(top: Path = CGROUPS) -> int:
         )
         if len(found) == 2:
             # The usage counts cached files, which the kernel gives up on demand.
-            cached = re.findall(r"^(?:in)?active_file (\d+)", files.read_text(group / "memory.stat"), re.M)
+            cached = re.findall(r"^(?:in)?active_file (\d+)", files.peek(group / "memory.stat"), re.M)
             limits.append(found[0] - max(found[1] - sum(map(int, cached)), 0))
     return min(limits)
 

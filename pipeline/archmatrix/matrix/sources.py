@@ -92,7 +92,7 @@ def _check_launcher(place: KeyPath, folder: Path, launcher: str) -> Iterator[Pro
     name, _, function = launcher.rpartition(":")
     if not os.path.isfile(folder / name):
         yield Problem(place, f"there is no file '{name}'", _hint(folder, name))
-    elif not re.search(rf"\b{function}\b|import \*", text := files.read_text(folder / name, 16 << 20)):
+    elif not re.search(rf"\b{function}\b|import \*", text := files.read_text(folder / name)):
         yield Problem(
             place, f"{name} has no function '{function}'", nearest(function, re.findall(r"(?m)^def (\w+)", text))
         )

@@ -38,7 +38,10 @@ def _sha256(path: str) -> str:
     if status.st_size < _LARGE:
         return files.sha256(path)
     stamp = [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-    note = cache.root() / "hashes" / files.digest(path)[:32]
+    try:
+        note = cache.root() / "hashes" / files.digest(path)[:32]
+    except OSError:
+        return files.sha256(path)
     if (known := files.load_state(note)).get("stamp") == stamp:
         return str(known["sha256"])
     sha256 = files.sha256(path)

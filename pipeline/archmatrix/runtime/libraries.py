@@ -38,7 +38,7 @@ def is_loaded(name: str) -> bool:
 def _on_system(name: str) -> list[str]:
     """Return the files of that name where the system's loader looks."""
     folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), "/lib64", "/usr/lib64", "/lib", "/usr/lib"]
-    cached = (text for text in files.read_text("/etc/ld.so.cache", 16 << 20).split("\0") if text.endswith(f"/{name}"))
+    cached = (text for text in files.peek("/etc/ld.so.cache", 16 << 20).split("\0") if text.endswith(f"/{name}"))
     return [path for path in (*(f"{folder}/{name}" for folder in folders if folder), *cached) if os.path.exists(path)]
 
 
@@ -67,8 +67,7 @@ def version_fault(backend: Backend, needed: Mapping[str, str]) -> str | None:
 
 def _vendor_folders(backend: Backend) -> list[str]:
     installed = filter(None, map(Machine(os.environ).expand, backend.runtime.library_dirs))
-    fetched = (str(marker.parent / "lib") for marker in cache.toolchains().glob(f"*/{FETCHED_MARKER}"))
-    return [*installed, *sorted(fetched, reverse=True)]
+    return [*installed, *(str(marker.parent / "lib") for marker in cache.fetched(FETCHED_MARKER))]
 
 
 def pip_folders(sites: Sequence[str]) -> list[str]:
@@ -138,7 +137,7 @@ def name_clash(folder: Path, library: str, held: Sequence[str]) -> str | None:
 
 def mapped(stem: str) -> list[str]:
     """Return the files of this process's libraries with a name such as libfoo, whatever their versions."""
-    maps = files.read_text("/proc/self/maps", 16 << 20)
+    maps = files.peek("/proc/self/maps", 16 << 20)
     return [line[line.index("/") :] for line in maps.splitlines() if f"/{stem}.so" in line]
 
 

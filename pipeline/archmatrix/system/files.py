@@ -47,8 +47,16 @@ def write(path: Path, text: str) -> None:
         partial.unlink(missing_ok=True)
 
 
-def read_text(path: str | Path, limit: int = 1 << 20) -> str:
-    """Return the start of a small file; empty where it is absent or unreadable."""
+def read_text(path: str | Path) -> str:
+    """Return a file's whole text, or nothing where there is no such file. One that can't be read raises OSError."""
+    try:
+        return Path(path).read_text(encoding="utf-8-sig", errors="replace")
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return ""
+
+
+def peek(path: str | Path, limit: int = 1 << 20) -> str:
+    """Return the start of a file that describes the machine, as in /proc and /sys. Empty where it can't be read."""
     try:
         with open(path, "rb") as file:
             return file.read(limit).decode("utf-8-sig", errors="replace")

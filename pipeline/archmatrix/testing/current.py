@@ -9,12 +9,12 @@ from archmatrix.engine import attempts
 from archmatrix.engine.inputs import digest
 from archmatrix.engine.inputs.record import SEARCH_VARIABLES
 from archmatrix.engine.workspace import Workspace
+from archmatrix.model import switches
 from archmatrix.model.errors import BuildError, DamagedError
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import integrity
 from archmatrix.runtime import manifest as manifests
 from archmatrix.system import files
-from archmatrix.testing import location
 
 Rebuild = Callable[[list[Build]], object]
 
@@ -22,7 +22,7 @@ Rebuild = Callable[[list[Build]], object]
 def ensure(workspace: Workspace, builds: Sequence[Build], rebuild: Rebuild) -> None:
     """Build those that are missing or stale. Under ARCHMATRIX_NO_BUILD, raise for them."""
     faults = {build.id: fault for build in builds if (fault := _artifact_fault(workspace, build))}
-    if not location.is_set("ARCHMATRIX_NO_BUILD"):
+    if not switches.is_on("ARCHMATRIX_NO_BUILD"):
         if pending := [build for build in builds if build.id in faults or _needs_building_here(workspace, build)]:
             rebuild(pending)
     elif faults:

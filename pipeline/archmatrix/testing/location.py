@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model import placeholders
+from archmatrix.model import placeholders, switches
 from archmatrix.model.data import EMPTY, Data
 from archmatrix.model.errors import MachineError
 from archmatrix.plan.builds import Build
@@ -32,10 +32,6 @@ class Location(NamedTuple):
     devices: int = 1
 
 
-def is_set(variable: str) -> bool:
-    return os.environ.get(variable, "").lower() not in ("", "0", "false", "no")
-
-
 def find(
     matrix: Matrix, build: Build, manifest: Manifest, values: Mapping[str, str], env: Mapping[str, str]
 ) -> Location:
@@ -52,7 +48,7 @@ def find(
     if others := ", ".join(dict.fromkeys(device.exact or device.name for device in found.devices)):
         reason += f" (found {others})"
     reason = "; ".join([reason, *found.problems])
-    if backend.emulator and not is_set("ARCHMATRIX_REQUIRE_DEVICE"):
+    if backend.emulator and not switches.is_on("ARCHMATRIX_REQUIRE_DEVICE"):
         return _on_emulator(backend.emulator, values, reason)
     return nowhere(reason)
 
@@ -97,7 +93,7 @@ def _on_emulator(emulator: Data, values: Mapping[str, str], why_no_device: str) 
 
 
 def nowhere(reason: str) -> Location:
-    if is_set("ARCHMATRIX_REQUIRE_DEVICE"):
+    if switches.is_on("ARCHMATRIX_REQUIRE_DEVICE"):
         raise MachineError(
             f"ARCHMATRIX_REQUIRE_DEVICE is set, and {reason}", "Run this session on a machine with the device."
         )

@@ -8,6 +8,7 @@ import time
 from typing import NamedTuple
 
 from archmatrix.matrix.objects import Matrix
+from archmatrix.model import switches
 from archmatrix.model.errors import MachineError
 from archmatrix.plan.builds import Build
 from archmatrix.system import cache, console
@@ -24,7 +25,10 @@ class CompilerCache(NamedTuple):
 
 
 def _choice(configured: str) -> str:
-    return os.environ.get("ARCHMATRIX_COMPILER_CACHE") or configured
+    choice = os.environ.get("ARCHMATRIX_COMPILER_CACHE", "").strip() or configured
+    if choice.lower() in switches.OFF:
+        return "none"
+    return "auto" if choice.lower() in switches.ON else choice
 
 
 def is_worth_fetching(matrix: Matrix, build: Build) -> bool:

@@ -29,9 +29,9 @@ class Facts(NamedTuple):
 
 def _handed_to(compiler: str) -> list[str] | None:
     """Return the programs that a wrapper script hands over to, or None for a binary."""
-    if files.read_text(compiler, 2) != "#!":
+    if files.peek(compiler, 2) != "#!":
         return None
-    paths = re.findall(r"(?<![\w}])/[\w./+-]+", files.read_text(compiler, 1 << 16).partition("\n")[2])
+    paths = re.findall(r"(?<![\w}])/[\w./+-]+", files.peek(compiler, 1 << 16).partition("\n")[2])
     return [path for path in dict.fromkeys(paths) if os.path.isfile(path) and os.access(path, os.X_OK)]
 
 

@@ -28,7 +28,7 @@ def _is_readable(binaries: Iterable[Binary]) -> bool:
 
 
 def _with_spills(functions: Iterable[Function], commands: Sequence[Command]) -> list[Function]:
-    reports = (files.read_text(command.spill_report, 1 << 28) for command in commands if command.spill_report)
+    reports = (files.read_text(command.spill_report) for command in commands if command.spill_report)
     spills = nvidia.parse_spills("".join(reports))
     return [found._replace(spills=spills.get((found.name, found.target), found.spills)) for found in functions]
 

@@ -30,13 +30,13 @@ def read_kfd(step: DetectStep, machine: Machine, text: str) -> Findings:
     listed = Path(step.path).glob("[0-9]*") if os.path.isdir(step.path) else ()
     nodes = sorted(listed, key=lambda node: (len(node.name), node.name))
     # A scheduler makes the nodes of other jobs' GPUs unreadable; the runtime passes over those too.
-    texts = [files.read_text(node / "properties") for node in nodes]
+    texts = [files.peek(node / "properties") for node in nodes]
     gpus = [(gpu, text) for text in texts if (gpu := parse_node(text, machine.env.get("HSA_XNACK") == "1"))]
     # Anyone may read the topology. The runtime passes over a GPU whose device files it can't open.
     folder = step.device_files or ("/dev" if step.path.startswith("/sys/") else "")
     closed = [folder and _closed_file(folder, text) for _, text in gpus]
     devices = tuple(gpu for (gpu, _), file in zip(gpus, closed, strict=True) if not file)
-    driver = files.read_text("/sys/module/amdgpu/version").strip() or None
+    driver = files.peek("/sys/module/amdgpu/version").strip() or None
     if gpus and not devices:
         problem = (
             f"{closed[0]} cannot be opened. Join the 'render' group; in a container, pass in /dev/kfd and /dev/dri."

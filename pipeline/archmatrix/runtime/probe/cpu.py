@@ -44,7 +44,7 @@ def _from_glibc() -> str | None:
 
 def _from_cpuinfo() -> str:
     """Return the level that the kernel's list of features gives, for a glibc older than 2.33."""
-    listed = re.search(r"^flags\s*: *(.+)", files.read_text("/proc/cpuinfo", 1 << 16), re.M)
+    listed = re.search(r"^flags\s*: *(.+)", files.peek("/proc/cpuinfo", 1 << 16), re.M)
     features = set(listed[1].split() if listed else ())
     reached = "x86-64"
     for name, needs in _KERNEL_NAMES.items():
@@ -61,5 +61,5 @@ def level() -> str:
 
 
 def read(step: DetectStep, machine: Machine, text: str) -> Findings:
-    model = re.search(r"^model name\s*: *(.+)", files.read_text("/proc/cpuinfo", 4096), re.M)
+    model = re.search(r"^model name\s*: *(.+)", files.peek("/proc/cpuinfo", 4096), re.M)
     return Findings((Device(model[1] if model else os.uname().machine, level()),))

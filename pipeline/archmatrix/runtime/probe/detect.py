@@ -100,9 +100,9 @@ def _consult(backend: Backend, step: DetectStep, machine: Machine) -> Findings:
     read = STRATEGIES[step.strategy]
     if not step.run:
         path = os.path.join(machine.cwd or "", step.path)
-        return read(step._replace(path=path), machine, files.read_text(path) if step.match else "")
+        return read(step._replace(path=path), machine, files.peek(path) if step.match else "")
     tool, *arguments = placeholders.fill_all(step.run, {"python": sys.executable})
-    fetched = sorted(cache.toolchains().glob(f"*/bin/{tool}"), reverse=True) if step.fetched else []
+    fetched = cache.fetched(f"bin/{tool}") if step.fetched else []
     if not (program := machine.find(tool, [*step.folders, *(str(path.parent) for path in fetched)])):
         return Findings()
     # Some tools apply these variables and some don't. Hide them from all, and apply them once ourselves.

@@ -37,9 +37,9 @@ def parse(text: str, family_of: Callable[[int], str] = lambda index: "", visible
 
 def read(step: DetectStep, machine: Machine, text: str) -> Findings:
     def family_of(index: int) -> str:
-        return files.read_text(f"{step.path}/neuron{index}/info/architecture/instance_type")
+        return files.peek(f"{step.path}/neuron{index}/info/architecture/instance_type")
 
     found = parse(text, family_of, cores := machine.env.get(_VISIBLE, ""))
     if not found.devices and parse(text).devices:
         return Findings(problems=(f"{_VISIBLE}='{cores}' hides every device. Unset it to use them.",))
-    return found._replace(driver=files.read_text("/sys/module/neuron/version").strip() or None)
+    return found._replace(driver=files.peek("/sys/module/neuron/version").strip() or None)

@@ -76,5 +76,5 @@ def read_driver(step: DetectStep, machine: Machine, text: str) -> Findings:
         major, minor = (number("cuDeviceGetAttribute", part, handle) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR))
         devices.append(Device(name.value.decode(errors="replace"), f"sm_{major}{minor}"))
     release = number("cuDriverGetVersion")
-    driver = files.read_text("/sys/module/nvidia/version").strip() or None
+    driver = files.peek("/sys/module/nvidia/version").strip() or None
     return Findings(tuple(devices), driver=driver, runtime=f"{release // 1000}.{release % 1000 // 10}")

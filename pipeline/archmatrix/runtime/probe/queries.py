@@ -31,7 +31,7 @@ def ask(queries: Sequence[Query], values: Mapping[str, str], machine: Machine) -
             text, fault = result.output if result.code == 0 else "", result.describe()
         else:
             path = path_of(query, values, machine)
-            text, fault = files.read_text(path or ""), f"has no readable {path or query.file}"
+            text, fault = files.peek(path or ""), f"has no readable {path or query.file}"
         found = re.finditer(query.match, text, re.M)
         if answers := [".".join(filter(None, match.groupdict().values())) or match[0] for match in found]:
             return answers, ""

@@ -7,7 +7,6 @@ only the CMake versions on which this is tested, and ARCHMATRIX_REUSE_COMPILER_I
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,6 +16,7 @@ from typing import NamedTuple
 from archmatrix.engine.drivers.cmake.configuration import Configuration, Project
 from archmatrix.engine.inputs import project_files, record
 from archmatrix.engine.job import Job
+from archmatrix.model import switches
 from archmatrix.system import cache, files, signatures
 from archmatrix.system.locks import locked
 from archmatrix.system.suffixes import SOURCE_SUFFIXES
@@ -42,7 +42,7 @@ class Shortcut(NamedTuple):
 
 
 def is_enabled() -> bool:
-    return os.environ.get("ARCHMATRIX_REUSE_COMPILER_ID", "").lower() not in ("0", "false", "no", "off")
+    return switches.is_on("ARCHMATRIX_REUSE_COMPILER_ID", default=True)
 
 
 def key(job: Job, project: Project, configuration: Configuration) -> str:
