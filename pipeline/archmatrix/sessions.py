@@ -17,7 +17,7 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import Error
 from archmatrix.plan.builds import how_to_add
 from archmatrix.plan.sessions import Session, all_sessions
-from archmatrix.system import process
+from archmatrix.system import console, process, secrets
 
 
 def register(path: str | os.PathLike[str] = "matrix.yaml", *, prefix: str = "") -> None:
@@ -29,7 +29,7 @@ def register(path: str | os.PathLike[str] = "matrix.yaml", *, prefix: str = "") 
     try:
         matrix = loader.load(path)
     except Error as error:
-        print(error, file=sys.stderr)
+        console.notice(str(error))
         raise SystemExit(error.exit_code) from None  # Nox would print a traceback for anything else
     sessions = {prefix + planned.name: planned for planned in all_sessions(matrix)}
     _explain_missing_targets(matrix, prefix, sessions)
@@ -89,8 +89,8 @@ def _run(matrix: Matrix, planned: Session, session: nox.Session, whole_run: list
     except Error as error:
         headline, _, rest = str(error).partition("\n")
         if rest:
-            print(error, file=sys.stderr)
-        session.error(headline.rstrip(":"))
+            console.notice(str(error))
+        session.error(secrets.redacted(headline).rstrip(":"))
     if skipped:
         session.skip(skipped)
 

@@ -14,7 +14,7 @@ from archmatrix.ci.setup import Setup
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
-from archmatrix.system import console, files
+from archmatrix.system import console, files, secrets
 
 _PLANNING = ("backend", "kind", "tag", "max_jobs")
 _RUNNING = (
@@ -80,6 +80,16 @@ def _spelt(args: argparse.Namespace, *names: str) -> tuple[str, ...]:
     return tuple(words)
 
 
+def _refuse_secrets(args: argparse.Namespace) -> None:
+    for option in _spelt(args, *_RUNNING):
+        if secrets.redacted(option) != option:
+            raise UsageError(
+                f"{option} holds a credential, and the jobs' definition is for all to read",
+                "Leave it out. Keep it among the CI service's secrets, and have the runner give it to git or pip, "
+                "as through ~/.netrc or PIP_INDEX_URL.",
+            )
+
+
 def _setup(args: argparse.Namespace, matrix: Matrix) -> Setup:
     top, noxfile, python = setup.repository(matrix), setup.noxfile(matrix), args.python or "3.12"
     if not noxfile.is_file():
@@ -113,6 +123,7 @@ def _text(args: argparse.Namespace, matrix: Matrix) -> str:
             raise UsageError(f"--{name} does not apply to {args.service}", "Leave it out.")
     if not re.fullmatch(r"(\w[\w.-]*)?", args.prefix, re.A):
         raise UsageError(f"--prefix is '{args.prefix}'", "Use letters, digits and . _ -")
+    _refuse_secrets(args)
     sessions = jobs.choose(matrix, jobs.Filters(args.backend, args.kind, args.tag))
     if args.changed_since and not args.workflow:
         sessions = changes.keep_affected(matrix, sessions, args.changed_since)

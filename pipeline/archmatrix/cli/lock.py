@@ -1,13 +1,12 @@
 from __future__ import annotations
 
 import argparse
-from contextlib import suppress
 
 from archmatrix.cli import shared
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
 from archmatrix.system import console, files
-from archmatrix.toolchain import lockfile
+from archmatrix.toolchain import lockfile, locking
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,10 +20,8 @@ def run(args: argparse.Namespace) -> None:
     if args.check:
         _check(matrix)
         return
-    old = None
-    with suppress(*([UsageError] if args.upgrade else [])):  # an upgrade also replaces a lock that can't be read
-        old = lockfile.read(matrix)
-    lock = lockfile.update(matrix, old, upgrade=args.upgrade)
+    old = lockfile.read_to_upgrade(matrix) if args.upgrade else lockfile.read(matrix)
+    lock = locking.update(matrix, old, upgrade=args.upgrade)
     files.write(matrix.lock_file, lockfile.render(lock))
     rows = [
         [entry.name, entry.host, str(len(entry.packages)), f"{sum(row.bytes for row in entry.packages) / 1e6:.1f} MB"]
@@ -37,5 +34,8 @@ def run(args: argparse.Namespace) -> None:
 def _check(matrix: Matrix) -> None:
     if not (lock := lockfile.read(matrix)):
         raise UsageError(f"there is no {files.shown(matrix.lock_file)}", "Run `archmatrix lock`.")
-    lock.require(lockfile.needed_parts(matrix, lock))
+    lock.require(locking.needed_parts(matrix, lock))
+    if empty := [entry for entry in lock.entries if not entry.packages]:
+        message = f"{lock.file} lists no package for {empty[0].name} ({empty[0].host})"
+        raise UsageError(message, "Run `archmatrix lock` on that kind of machine.")
     console.say(f"{lock.file} fits the matrix")

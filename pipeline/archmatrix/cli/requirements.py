@@ -32,8 +32,8 @@ def run(args: argparse.Namespace) -> None:
     backend = detected.one_backend(matrix, args.backend)
     wanted = python_requirements.of(matrix, backend, args.extras)
     if args.json:
-        console.say(
+        console.result(
             files.to_json({"requirements": wanted, "extras": python_requirements.extras_of(matrix, backend)}, indent=2)
         )
     elif wanted:
-        console.say("\n".join(wanted))
+        console.result("\n".join(wanted))

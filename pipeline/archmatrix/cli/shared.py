@@ -17,6 +17,7 @@ from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
 from archmatrix.plan import builds
 from archmatrix.plan.builds import Build
+from archmatrix.system import secrets
 
 
 def _define(text: str) -> tuple[str, str]:
@@ -56,6 +57,7 @@ def build_arguments(parser: argparse.ArgumentParser) -> None:
 def options(args: argparse.Namespace) -> Options:
     given = {name: getattr(args, name) for name in Options._fields if hasattr(args, name)}
     toolchain = os.path.abspath(args.toolchain) if os.path.exists(args.toolchain) else args.toolchain
+    secrets.learn(dict(args.defines))
     build_dir = args.build_dir and args.build_dir.absolute()
     return Options(**given)._replace(defines=dict(args.defines), toolchain=toolchain, build_dir=build_dir)
 

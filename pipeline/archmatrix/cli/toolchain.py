@@ -13,7 +13,7 @@ from archmatrix.model.spec import Backend
 from archmatrix.plan import builds
 from archmatrix.runtime.libraries import FETCHED_MARKER
 from archmatrix.system import cache, console
-from archmatrix.toolchain import lockfile, parts, recipes, store, toolkit
+from archmatrix.toolchain import locking, parts, recipes, store, toolkit
 from archmatrix.toolchain.choose import Chooser, with_torch
 from archmatrix.toolchain.parts import Part
 from archmatrix.toolchain.recipes import Needs
@@ -90,7 +90,7 @@ def _install(matrix: Matrix, backends: dict[str, Backend], name: str, wanted: st
     if not usable:
         chooser.refusals += [] if chooser.spec.recipes else ["this backend has no recipes"]
         raise chooser.failure()
-    best = lockfile.recipe_for(needs, chooser.lock)
+    best = locking.recipe_for(needs, chooser.lock)
     toolchain = chooser.fetch(best if best in usable else usable[0])
     console.say(f"{toolchain} is in {toolchain.root}")
 

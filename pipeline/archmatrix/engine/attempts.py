@@ -1,7 +1,5 @@
 """A record of each attempt to build or test, beside its log. Reports are made from these."""
 
-import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,13 +12,13 @@ from archmatrix.plan.builds import Build
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest, ToolchainVersion
 from archmatrix.system import files
+from archmatrix.system.secrets import redacted
 
 FORMAT = 1
 
 FLOOR_AREAS = {"toolkit": "_floor", "triton": "_tritonfloor"}
 """Where the builds that prove each kind of floor are kept apart."""
 _KEPT = 20
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|(^|_)KEY($|_)", re.I)
 
 
 class CaseEntry(TypedDict):
@@ -72,14 +70,6 @@ def build_kind(area: str) -> str:
     return f"{area.lstrip('_')}build"
 
 
-def redacted(text: str) -> str:
-    """Return the text without secrets. Compilers and tests echo their environment at times, and records travel."""
-    for name, value in os.environ.items():
-        if len(value) >= 6 and _SECRET_NAME.search(name):
-            text = text.replace(value, "***")
-    return re.sub(r"://[^/\s@]+@", "://***@", text)
-
-
 class Attempt:
     """One try at a build or test.
 
@@ -127,7 +117,7 @@ class Attempt:
 
 def last_build_failed(layout: Layout, build: Build) -> bool:
     latest: Path | None = max((layout.records / slug(f"build-{build.id}")).glob("*.json"), default=None)
-    return bool(latest and '"status": "failed"' in files.read_text(latest, 4096))
+    return bool(latest and '"status": "failed"' in files.read_text(latest))
 
 
 def manifests_built(layout: Layout, build: Build) -> list[Manifest]:

@@ -61,7 +61,7 @@ def _indented(lines: list[str]) -> str:
 
 def show_on_github(title: str, log: Path, root: Path) -> None:
     """Print the log as a folded group, and each error as an annotation."""
-    if not console.on_github() or not (text := files.read_text(log, 8 << 20)):
+    if not console.on_github() or not (text := files.read_text(log)):
         return
     with console.folded(f"Log of {title}"):
         console.say(text.replace("\n::", "\n: :").rstrip())

@@ -23,7 +23,7 @@ from archmatrix.model.errors import BuildError, Error, MachineError, raise_if_di
 from archmatrix.model.spec import Backend
 from archmatrix.plan import selection
 from archmatrix.plan.builds import Build
-from archmatrix.system import console, files, process
+from archmatrix.system import console, files, process, secrets
 from archmatrix.system.slots import Slots
 from archmatrix.system.suffixes import HEADER_SUFFIXES
 from archmatrix.toolchain import build_tools, choose
@@ -178,7 +178,7 @@ class Job:
 
     def note(self, text: str) -> None:
         with open(self.log, "a", encoding="utf-8", errors="replace") as log:
-            log.write(f"{text}\n")
+            log.write(f"{secrets.redacted(text)}\n")
         if self.options.verbose:
             console.say(f"{self.build.id}: {text}")
 

@@ -21,7 +21,7 @@ from archmatrix.model.errors import Error
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
-from archmatrix.system import cache, console, files
+from archmatrix.system import cache, console, files, secrets
 from archmatrix.system.locks import locked
 
 if TYPE_CHECKING:
@@ -78,7 +78,9 @@ class Workspace:
         """Return the build with the command line's settings, or under --no-configure those of its last configure."""
         if self.options.no_configure:
             build = build.with_layer(TreeState.load(self.tree(build)).overrides)
-        return build.with_layer(self.options.layer)
+        build = build.with_layer(self.options.layer)
+        secrets.learn({**build.settings.env, **build.settings.variables})
+        return build
 
     def lock(self, build: Build) -> AbstractContextManager[None]:
         waiting = f"{build.id}: waiting for another run that is building or testing it"

@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any, cast
 
-from archmatrix.engine.attempts import FLOOR_AREAS, CaseEntry, Record, build_kind, floor_name, redacted
+from archmatrix.engine.attempts import FLOOR_AREAS, CaseEntry, Record, build_kind, floor_name
 from archmatrix.engine.inputs import digest
 from archmatrix.matrix import sources
 from archmatrix.matrix.objects import Matrix
@@ -20,6 +20,7 @@ from archmatrix.report.collect import Results
 from archmatrix.report.document import FORMAT, BuildEntry, Case, Cell, FloorEntry, Report, TestVerdict, Verdict
 from archmatrix.report.states import STATES, WHOLE_PROJECT
 from archmatrix.runtime.manifest import ExcludedEntry, Manifest, ToolchainVersion
+from archmatrix.system.secrets import redacted
 
 _UNPRINTABLE = re.compile("\x1b\\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _LONGEST_TEXT = 8000

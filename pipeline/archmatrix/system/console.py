@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from . import secrets
+
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
@@ -18,18 +20,25 @@ _rows: dict[str, TaskID] = {}
 _quarters: dict[str, int] = {}
 
 
-def say(text: str = "") -> None:
+def say(text: str = "", end: str = "\n") -> None:
+    """Print to stdout, without secrets."""
+    text = secrets.redacted(text)
     with _lock:
         if _live:
-            _live.console.print(text, markup=False, highlight=False, soft_wrap=True)
+            _live.console.print(text, end=end, markup=False, highlight=False, soft_wrap=True)
         else:
-            print(text, flush=True)
+            print(text, end=end, flush=True)
+
+
+def result(text: str) -> None:
+    """Print, just as it is, what the matrix says for another program to read."""
+    print(text, flush=True)
 
 
 def notice(text: str) -> None:
     """Print to stderr what is not the command's result, so that `--json` and requirement lists stay clean."""
     with _lock:
-        print(text, file=sys.stderr, flush=True)
+        print(secrets.redacted(text), file=sys.stderr, flush=True)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -43,6 +52,7 @@ def on_github() -> bool:
 
 
 def _escaped(text: str, also: str = "") -> str:
+    text = secrets.redacted(text)
     for character in "%\r\n" + also:
         text = text.replace(character, f"%{ord(character):02X}")
     return text

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import select
 import selectors
 import signal
 import subprocess
@@ -15,6 +16,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import reaper
+
+_SILENCE = 0.3
 
 _running: set[int] = set()
 _watchdog: subprocess.Popen[bytes] | None = None
@@ -48,21 +51,27 @@ def run(
     timeout: float | None = None,
     on_line: Callable[[str], None] | None = None,
     attached: bool = False,
+    echo: Callable[[str], None] | None = None,
     limit: int = 1 << 30,
 ) -> Result:
-    """Run to the end, or until `timeout` seconds or `limit` bytes. An attached child uses our own streams."""
+    """Run to the end, or until `timeout` seconds or `limit` bytes.
+
+    An attached child uses our own streams. With `echo`, it reads our input, and its output is handed over and not kept.
+    """
     if _stopping.is_set():
         raise KeyboardInterrupt
-    pipe, stdin = (None, None) if attached else (subprocess.PIPE, subprocess.DEVNULL)
+    pipe = None if attached else subprocess.PIPE
+    stdin = None if attached or echo else subprocess.DEVNULL
+    stderr = subprocess.STDOUT if echo else pipe
     try:
         child = subprocess.Popen(
-            command, env=env, cwd=cwd, stdin=stdin, stdout=pipe, stderr=pipe, start_new_session=True
+            command, env=env, cwd=cwd, stdin=stdin, stdout=pipe, stderr=stderr, start_new_session=True
         )
     except (OSError, ValueError) as error:
         return Result(None, failure=f"could not be started ({getattr(error, 'strerror', error)})")
     _track(child.pid, running=True)
     try:
-        result = _collect(child, timeout, on_line, limit)
+        result = _relay(child, echo) if echo else _collect(child, timeout, on_line, limit)
     finally:
         if child.poll() is None:
             reaper.end_sessions({child.pid}, grace=0.1)
@@ -111,6 +120,24 @@ def _collect(
     except subprocess.TimeoutExpired:
         return too_slow
     return Result(code, _text(stdout), _text(output))
+
+
+def _relay(child: subprocess.Popen[bytes], echo: Callable[[str], None]) -> Result:
+    """Hand over a child's output as whole lines, and an unfinished line, such as a prompt, once it falls silent."""
+    assert child.stdout
+    pending = bytearray()
+    finished = False
+    while not finished and not _stopping.is_set():
+        has_exited = child.poll() is not None  # a daemon that it started may hold the pipe open
+        is_ready = bool(select.select([child.stdout], [], [], _SILENCE)[0])
+        chunk = os.read(child.stdout.fileno(), 1 << 16) if is_ready else b""
+        finished = not chunk and (is_ready or has_exited)
+        pending += chunk
+        end = pending.rfind(b"\n") + 1 if chunk else len(pending)
+        if end:
+            echo(_text(pending[:end]))
+            del pending[:end]
+    return Result(child.poll() if _stopping.is_set() else child.wait())
 
 
 def _text(data: bytearray) -> str:

@@ -1,14 +1,16 @@
-"""Runs uv, which finds and installs Python packages for us."""
+"""Runs uv, which finds and installs Python packages for us, with the index and the certificates that pip would use."""
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from uv import find_uv_bin
 
-from . import process
+from . import pip_settings, process
+from .pip_settings import PipSettings
 
 
 def run(
@@ -16,10 +18,52 @@ def run(
     *,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
-    on_line: Callable[[str], None] | None = None,
+    main_index_first: bool = False,
 ) -> process.Result:
-    """Run uv with pip's index, where the user has set one for pip alone. `env` is set on top of ours."""
-    mirror = {"UV_DEFAULT_INDEX": index} if (index := os.environ.get("PIP_INDEX_URL")) else {}
-    return process.run(
-        [find_uv_bin(), *arguments], env={**mirror, **os.environ, **(env or {})}, cwd=cwd, on_line=on_line
-    )
+    """Run uv. Its own variables win over pip's settings, and `env` is set on top of all.
+
+    `main_index_first` turns to pip's other sources only if the main index fails. They often hold a torch for the CPU
+    alone, which would win as the later version.
+    """
+    pip = pip_settings.read()
+
+    def attempt(sources: dict[str, str], *options: str) -> process.Result:
+        variables = {**_connection(pip), **sources, **os.environ, **_certificates(pip), **(env or {})}
+        return process.run([find_uv_bin(), *arguments, *options], env=variables, cwd=cwd)
+
+    other_sources = _other_sources(pip)
+    if pip.no_index:
+        return attempt(other_sources, "--no-index")
+    if main_index_first and other_sources:
+        result = attempt({})
+        if result.code == 0:
+            return result
+    return attempt(other_sources)
+
+
+def _connection(pip: PipSettings) -> dict[str, str]:
+    variables = {
+        "UV_DEFAULT_INDEX": pip.index_url,
+        "UV_INSECURE_HOST": " ".join(pip.trusted_hosts),
+        "UV_HTTP_TIMEOUT": str(math.ceil(pip.timeout)) if pip.timeout else "",
+        "UV_KEYRING_PROVIDER": "" if pip.keyring_provider == "disabled" else "subprocess",
+        "HTTP_PROXY": pip.proxy,
+        "HTTPS_PROXY": pip.proxy,
+    }
+    return {name: value for name, value in variables.items() if value}
+
+
+def _certificates(pip: PipSettings) -> dict[str, str]:
+    variables = {"SSL_CERT_FILE": pip.cert, "SSL_CLIENT_CERT": pip.client_cert}
+    return {name: value for name, value in variables.items() if value}
+
+
+def _other_sources(pip: PipSettings) -> dict[str, str]:
+    variables = {}
+    if pip.extra_index_urls:
+        variables["UV_EXTRA_INDEX_URL"] = " ".join(pip.extra_index_urls)
+        variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # as pip chooses among indexes
+    # pip passes over a folder that is not there, and uv would fail.
+    if links := [place for place in pip.find_links if "://" in place or os.path.exists(place)]:
+        variables["UV_FIND_LINKS"] = ",".join(place if "://" in place else os.path.abspath(place) for place in links)
+    return variables

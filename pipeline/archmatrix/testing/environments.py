@@ -23,11 +23,11 @@ def site_packages(environment: Path) -> Path:
     return next(environment.glob("lib/python*/site-packages"))
 
 
-def create(environment: Path, requirements: list[str], what: str) -> None:
+def create(environment: Path, requirements: list[str], what: str, *, main_index_first: bool = False) -> None:
     """Make a new environment of this Python, and install into it."""
     making = ["venv", "--clear", f"--python={sys.executable}", str(environment)]
     for arguments in (making, ["pip", "install", f"--python={environment}/bin/python", *requirements]):
-        if (result := uv.run(arguments)).code != 0:
+        if (result := uv.run(arguments, main_index_first=main_index_first)).code != 0:
             said = " ".join(result.output.partition("error:")[2].split()) or result.describe()
             raise MachineError(f"uv could not install {what}: {said[:600]}")
 
@@ -58,7 +58,7 @@ def for_artifact(build: Build, manifest: Manifest) -> Path | None:
         if not (home / FETCHED_MARKER).exists():
             console.notice(f"{build.id}: {fault}. Installing that torch, which may take several GB, into {home}")
             try:
-                create(home, requirements, torch_builds.wanted(entry))
+                create(home, requirements, torch_builds.wanted(entry), main_index_first=True)
             except MachineError as error:
                 files.remove(home)
                 raise MachineError(f"{fault}; {error}") from None

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import shlex
+import shutil
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,9 +13,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
-from archmatrix.engine.attempts import CaseEntry, redacted
+from archmatrix.engine.attempts import CaseEntry
 from archmatrix.engine.drivers.cmake import ctest_listing
-from archmatrix.system import console, files, process
+from archmatrix.system import console, files, process, secrets
 from archmatrix.toolchain import build_tools
 
 _NO_TESTS_COLLECTED = 5
@@ -57,7 +59,11 @@ class Suites:
     def _run(self, suite: str, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> process.Result:
         with console.folded(suite):
             console.say(f"$ {shlex.join(command)}")
-            return process.run(command, env=env, cwd=cwd, attached=True)
+            if sys.stdout.isatty() and not secrets.variables():
+                return process.run(command, env=env, cwd=cwd, attached=True)
+            if sys.stdout.isatty():
+                env = {"PY_COLORS": "1", "COLUMNS": str(shutil.get_terminal_size().columns), **env}
+            return process.run(command, env=env, cwd=cwd, echo=lambda text: console.say(text, end=""))
 
     def _reported(self, suite: str, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> list[Case]:
         """Run a suite and return the cases in its JUnit report.
@@ -100,7 +106,7 @@ class Suites:
         started, name = time.monotonic(), shlex.join([os.path.basename(words[0]), *words[1:]])
         result = self._run(name, self._launched(words), self.env, self.root)
         hint = ". Give each argument as an item of a list" if result.code is None and " " in words[0] else ""
-        case = Case(redacted(name), "run", "passed", time.monotonic() - started)
+        case = Case(secrets.redacted(name), "run", "passed", time.monotonic() - started)
         return case if result.code == 0 else case._replace(outcome="failed", message=f"it {result.describe()}{hint}")
 
 
@@ -115,9 +121,9 @@ def _read_junit(path: Path, suite: str) -> list[Case]:
         outcome: Outcome = "passed" if ending is None else "failed"
         if element.get("status") == "disabled" or (ending is not None and ending.tag == "skipped"):
             outcome = "skipped"
-        message = "" if ending is None else redacted(ending.get("message", ""))[:1000]
+        message = "" if ending is None else secrets.redacted(ending.get("message", ""))[:1000]
         kernels = [entry.get("value") for entry in element.iter("property") if entry.get("name") == "kernel"]
-        name = redacted("::".join(dict.fromkeys(filter(None, (element.get("classname"), element.get("name"))))))
+        name = secrets.redacted("::".join(dict.fromkeys(filter(None, (element.get("classname"), element.get("name"))))))
         cases += [
             Case(name, suite, outcome, float(element.get("time") or 0), message, kernel) for kernel in kernels or [None]
         ]

@@ -23,6 +23,7 @@ from archmatrix.toolchain import (
     host,
     libraries,
     lockfile,
+    locking,
     parts,
     recipes,
     store,
@@ -129,7 +130,7 @@ class Chooser:
     def _in_order_of_preference(self) -> list[Recipe]:
         usable = self.recipes()
         if self.lock:
-            return [recipe for recipe in usable if recipe == lockfile.recipe_for(self.needs, self.lock)]
+            return [recipe for recipe in usable if recipe == locking.recipe_for(self.needs, self.lock)]
 
         def preference(recipe: Recipe) -> tuple[int, bool]:
             return self.needs.unmet_kernel_floors(recipe), not store.find(parts.of_compiler(self.spec, recipe))

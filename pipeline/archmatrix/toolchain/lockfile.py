@@ -1,28 +1,54 @@
 """matrix.lock: the exact packages of every toolchain and library that a matrix needs."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from archmatrix.matrix.objects import Matrix
+from archmatrix.model.data import pick
 from archmatrix.model.errors import UsageError
-from archmatrix.model.spec import Recipe
-from archmatrix.plan import selection
-from archmatrix.plan.builds import Build, all_builds, for_floor
+from archmatrix.model.shapes import fits
 from archmatrix.system import files
-from archmatrix.toolchain import compiler_cache, store, triton
 from archmatrix.toolchain.parts import Package, Part
-from archmatrix.toolchain.recipes import Needs
-from archmatrix.toolchain.torch import release
 
 FORMAT = 1
 
-_CONDA_FILE = re.compile(r"[\w-]+/[\w.+!-]+-[\w.+!]+-[\w.+]+\.(conda|tar\.bz2)", re.A)
+_LARGEST = 16 << 20
+_FILE_NAMES = {
+    "conda": r"[\w-]+/[\w.+!-]+-[\w.+!]+-[\w.+]+\.(conda|tar\.bz2)",
+    "index": r"\w+-\d[\w.+!]*(-\d\w*)?(-[\w.]+){3}\.whl",
+    "pypi": ".+",
+    "debian": ".+",
+}
 _SHA256 = re.compile(r"[0-9a-f]{64}")
+_CONFLICT = re.compile(
+    r"^<{7}[^\n]*\n(?P<ours>.*?)(?:^\|{7}.*?)?^={7}\n(?P<theirs>.*?)^>{7}[^\n]*\n?", re.MULTILINE | re.DOTALL
+)
+
+
+class _Versioned(TypedDict):
+    format: int
+
+
+class _Hashed(TypedDict):
+    source: str
+    file: str
+    sha256: str
+
+
+class _StoredPackage(_Hashed, total=False):
+    bytes: int
+    license: str
+    toolkit: str
+
+
+class _StoredPart(TypedDict):
+    name: str
+    host: str
+    key: str
+    packages: list[_StoredPackage]
 
 
 class Entry(NamedTuple):
@@ -42,7 +68,7 @@ class Lock(NamedTuple):
         for entry in self.entries:
             pinned = [package[:3] for package in entry.packages if package.is_pinned]
             same_part = entry.key == part.key and pinned == [package[:3] for package in part.pinned_packages()]
-            if same_part and entry.host == os.uname().machine:
+            if same_part and entry.host == os.uname().machine and _is_complete(part, entry.packages):
                 return entry.packages
         return None
 
@@ -60,106 +86,78 @@ class Lock(NamedTuple):
             raise UsageError(message, "Run `archmatrix lock`, or set ARCHMATRIX_TOOLCHAIN=system to do without it.")
 
 
+def _is_complete(part: Part, packages: list[Package]) -> bool:
+    """Return whether a part's entry has each package that the part names."""
+    from_conda = {os.path.basename(each.file).rsplit("-", 2)[0] for each in packages if each.source == "conda"}
+    named = {re.split(r"[^\w.+-]", spec.rpartition("::")[2])[0].lower() for spec in part.conda}
+    return named <= from_conda and (not part.wheel or any(each.source == "index" for each in packages))
+
+
 def read(matrix: Matrix) -> Lock | None:
     """Return the matrix's lock, or None where it has none."""
     if not matrix.lock_file.exists():
         return None
-    shown = files.shown(matrix.lock_file)
-    try:
-        data = json.loads(matrix.lock_file.read_bytes())
-        if data["format"] > FORMAT:
-            message = f"{shown} has format {data['format']}, and this archmatrix reads up to format {FORMAT}"
-            raise UsageError(message, "Upgrade archmatrix.")
-        entries = [
-            Entry(entry["name"], entry["host"], entry["key"], list(map(_package, entry["packages"])))
-            for entry in data["parts"]
-        ]
-    except (ValueError, LookupError, TypeError) as error:
-        cause = "it holds a merge conflict" if "\n=======" in files.read_text(matrix.lock_file) else repr(error)
+    shown, text = files.shown(matrix.lock_file), _text(matrix)
+    if _CONFLICT.search(text):
+        raise UsageError(f"{shown} cannot be read: it holds a merge conflict", "Run `archmatrix lock --upgrade`.")
+    return _parse(shown, text)
+
+
+def read_to_upgrade(matrix: Matrix) -> Lock | None:
+    """Return the lock. Of one with a merge conflict, return the other machines' sections, which must have none."""
+    shown, text = files.shown(matrix.lock_file), _text(matrix)
+    if not _CONFLICT.search(text):
+        return read(matrix)
+    here = os.uname().machine
+    sides = [_parse(shown, _CONFLICT.sub(rf"\g<{side}>", text)).entries for side in ("ours", "theirs")]
+    ours, theirs = ([entry for entry in entries if entry.host != here] for entries in sides)
+    added = [entry for entry in theirs if entry not in ours]
+    if hosts := sorted({entry.host for entry in added} & {entry.host for entry in ours if entry not in theirs}):
         raise UsageError(
-            f"{shown} cannot be read: {cause}", "Run `archmatrix lock --upgrade` to write it anew."
-        ) from None
+            f"{shown} has a merge conflict in the section for {' and '.join(hosts)}, which {here} cannot solve",
+            f"Take one side, as with `git checkout --ours {shown}`, and run `archmatrix lock` on each kind of machine.",
+        )
+    return Lock(shown, [*ours, *added])
+
+
+def _text(matrix: Matrix) -> str:
+    if matrix.lock_file.is_file() and matrix.lock_file.stat().st_size > _LARGEST:
+        raise _damaged(files.shown(matrix.lock_file), f"it is larger than {_LARGEST >> 20} MB")
+    return files.read_text(matrix.lock_file)
+
+
+def _damaged(shown: str, cause: str) -> UsageError:
+    remedy = "Restore it from version control, or delete it and run `archmatrix lock` on each kind of machine."
+    return UsageError(f"{shown} cannot be read: {cause}", remedy)
+
+
+def _parse(shown: str, text: str) -> Lock:
+    try:
+        data = json.loads(text)
+    except ValueError as error:
+        raise _damaged(shown, f"it is not JSON: {error}") from None
+    except RecursionError:
+        raise _damaged(shown, "it is nested too deeply") from None
+    if not fits(data, _Versioned) or data["format"] < 1:
+        raise _damaged(shown, "it has no format number")
+    if data["format"] > FORMAT:
+        message = f"{shown} has format {data['format']}, and this archmatrix reads up to format {FORMAT}"
+        raise UsageError(message, "Upgrade archmatrix.")
+    if not fits(data.get("parts"), list[_StoredPart]):
+        raise _damaged(shown, "its list of parts is not well formed")
+    entries = []
+    for stored in data["parts"]:
+        packages = [Package(**pick(fields, Package._fields)) for fields in stored["packages"]]
+        for package in packages:
+            if not _is_well_formed(package):
+                raise _damaged(shown, f"the entry for {package.file} is not well formed")
+        entries.append(Entry(stored["name"], stored["host"], stored["key"], packages))
     return Lock(shown, entries)
 
 
-def _package(fields: dict[str, object]) -> Package:
-    package = Package(**fields)  # type: ignore[arg-type]  # checked below
-    bad_file = package.source == "conda" and not _CONDA_FILE.fullmatch(package.file)
-    if bad_file or not _SHA256.fullmatch(package.sha256) or not isinstance(package.bytes, int):
-        raise ValueError(f"the entry for {package.file} is not well formed")
-    return package
-
-
-def needed_parts(matrix: Matrix, lock: Lock | None) -> list[Part]:
-    """Return the parts for every build, test and floor of the matrix. A recipe that is locked and still fits stays."""
-    chosen: list[tuple[Needs, Recipe | None]] = []
-    for build in _native_builds(matrix):
-        if not build.settings.variables.get(f"CMAKE_{build.backend.language}_COMPILER"):
-            needs = _with_torch(matrix, build, Needs.of_build(matrix, build), lock)
-            chosen.append((needs, recipe_for(needs, lock)))
-    parts = [
-        part
-        for needs, recipe in chosen
-        if recipe
-        for part in (*needs.parts_to_build(recipe), *needs.parts_to_run(recipe))
-    ]
-    with_triton = (build.backend for build in all_builds(matrix) if "triton" in selection.drivers(matrix, build))
-    parts += [part for backend in with_triton for part in triton.parts_to_lock(matrix, backend)]
-    parts += [gcc[0] for needs, _ in chosen if (gcc := needs.host_gcc())]
-    for backend in matrix.backends.values():
-        if "triton" in matrix.floors_to_prove(backend):
-            parts += triton.parts_to_lock(matrix.for_floor(backend, "triton"), backend)
-        if (targets := matrix.targets[backend.name]) and backend.floors.get("toolkit"):
-            needs = _with_torch(matrix, for_floor(matrix, backend, targets[0]), Needs.of_floor(backend), lock)
-            parts += needs.parts_to_build(oldest) if (oldest := needs.oldest_recipe()) else []
-    return list({part.key: part for part in (*_torches(matrix), *parts)}.values())
-
-
-def _native_builds(matrix: Matrix) -> list[Build]:
-    return [build for build in all_builds(matrix) if selection.needs_toolchain(matrix, build)]
-
-
-def _torches(matrix: Matrix) -> list[Part]:
-    parts = filter(None, (release.part_to_lock(matrix, build) for build in _native_builds(matrix)))
-    return list({part.key: part for part in parts}.values())
-
-
-def _with_torch(matrix: Matrix, build: Build, needs: Needs, lock: Lock | None) -> Needs:
-    torch = release.for_build(matrix, build, lock.required if lock else store.solved, is_locked=bool(lock))
-    return torch.constrain(needs) if torch else needs
-
-
-def recipe_for(needs: Needs, lock: Lock | None) -> Recipe | None:
-    """Return the best recipe. Among equally good ones, one whose compiler is locked comes first."""
-    ranked = needs.ranked_recipes()
-    best = [recipe for recipe in ranked if needs.unmet_kernel_floors(recipe) == needs.unmet_kernel_floors(ranked[0])]
-    locked = [recipe for recipe in best if lock and not lock.lacking(needs.parts_to_build(recipe)[:1])]
-    return next(iter(locked or best), None)
-
-
-def update(matrix: Matrix, old: Lock | None, *, upgrade: bool) -> Lock:
-    """Return a lock that fits the matrix. Unless `upgrade` is set, what is locked or fetched stays as it is."""
-    shown, kept = files.shown(matrix.lock_file), None if upgrade else old
-    # Each torch settles which toolkit its builds need, so those come first.
-    torches = _entries(_torches(matrix), kept, upgrade=upgrade)
-    so_far = Lock(shown, [*torches, *(kept.entries if kept else [])])
-    parts = [*needed_parts(matrix, so_far), *([compiler_cache.PART] if _shares_compiles(matrix) else [])]
-    entries = _entries(parts, so_far, upgrade=upgrade)
-    entries += [entry for entry in (old.entries if old else []) if entry.host != os.uname().machine]
-    return Lock(shown, sorted(entries))
-
-
-def _shares_compiles(matrix: Matrix) -> bool:
-    return any(compiler_cache.is_worth_fetching(matrix, build) for build in _native_builds(matrix))
-
-
-def _entries(parts: list[Part], kept: Lock | None, *, upgrade: bool) -> list[Entry]:
-    known = {part.key: kept.packages(part) if kept else None for part in parts}
-    if not upgrade:
-        known |= {part.key: store.remembered(part) for part in parts if known[part.key] is None and store.find(part)}
-    unsolved = [part for part in parts if known[part.key] is None]
-    known |= {part.key: packages for part, packages in zip(unsolved, store.solve(unsolved), strict=True)}
-    return [Entry(part.name, os.uname().machine, part.key, known[part.key] or []) for part in parts]
+def _is_well_formed(package: Package) -> bool:
+    pattern = _FILE_NAMES.get(package.source)
+    return bool(pattern and re.fullmatch(pattern, package.file, re.A) and _SHA256.fullmatch(package.sha256))
 
 
 def render(lock: Lock) -> str:

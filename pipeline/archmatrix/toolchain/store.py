@@ -11,14 +11,14 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from archmatrix.model.errors import MachineError, raise_if_disk_full
 from archmatrix.runtime.libraries import FETCHED_MARKER
-from archmatrix.system import cache, console, files, process
+from archmatrix.system import cache, console, files, process, secrets
 from archmatrix.system.locks import locked
 from archmatrix.toolchain.parts import Package, Part
 
@@ -97,10 +97,12 @@ def solve(parts: Sequence[Part]) -> list[list[Package]]:
     if not any(part.conda or part.wheel for part in parts):
         return [part.pinned_packages() for part in parts]
     solved: list[list[Package]] = []
+
+    def on_solved(event: dict[str, Any]) -> None:
+        solved.append([Package(*row) for row in event["packages"]])
+
     with tempfile.TemporaryDirectory() as scratch:
-        _run(
-            "solve", parts, {}, Path(scratch), lambda event: solved.append([Package(*row) for row in event["packages"]])
-        )
+        _run("solve", parts, {}, Path(scratch), {"solved": on_solved})
     return solved
 
 
@@ -116,11 +118,14 @@ def _download(part: Part, packages: Sequence[Package], must_have: str) -> Path:
     def on_progress(event: dict[str, Any]) -> None:
         console.progress(part.name, _megabytes(event["bytes"]), event["bytes"], size, logged=True)
 
+    downloads = cache.root() / "downloads" / root.name  # it outlives a failure, for the next run to go on from
     # Conda packages have their folder's path written into them, so they can't be unpacked elsewhere and moved.
     _delete(root)
     try:
-        _run("install", [part], {"packages": packages, "folder": root}, root / ".download", on_progress)
-        files.remove(root / ".download")
+        details: dict[str, object] = {"packages": packages, "folder": root, "downloads": downloads}
+        _run("install", [part], details, root / ".unpacking", {"progress": on_progress})
+        files.remove(root / ".unpacking")
+        files.remove(downloads)
         if not (root / must_have).exists():
             raise MachineError(f"the recipe for {part.name} gives no {root / must_have}", "Correct its 'compiler'.")
         listed = [f"{package.file} {package.sha256}" for package in packages]
@@ -142,16 +147,20 @@ def _run(
     parts: Sequence[Part],
     details: dict[str, object],
     scratch: Path,
-    on_event: Callable[[dict[str, Any]], None],
+    handlers: Mapping[str, Callable[[dict[str, Any]], None]],
 ) -> None:
     """Run the fetching program. As a process, it can be stopped at once, and rattler's threads never meet our exit."""
     said: list[str] = []
 
     def on_line(line: str) -> None:
-        if line.startswith('{"event"'):
-            on_event(json.loads(line))
-        else:
+        if not line.startswith('{"event"'):
             said.append(line)
+            return
+        event = json.loads(line)
+        if event["event"] == "notice":
+            console.notice(f"note: {event['text']}")
+        elif event["event"] in handlers:
+            handlers[event["event"]](event)
 
     request = scratch / "request.json"
     files.write(request, files.to_json({"parts": [part._asdict() for part in parts], **details}))
@@ -159,11 +168,11 @@ def _run(
     result = process.run(command, on_line=on_line, cwd=scratch)
     if result.code != 0:
         raise_if_disk_full(result.output)
-        detail = re.sub(r"://[^/\s@]+@", "://", "\n  ".join(said[-12:]) or result.describe())
+        detail = secrets.redacted("\n  ".join(said[-12:]) or result.describe())
         mirror = "ARCHMATRIX_DEBIAN_MIRROR" if ".deb " in detail else "ARCHMATRIX_CONDA_CHANNEL"
         remedy = f"Check the network and run again, or install a toolchain. {mirror} names a mirror."
         if any(part.wheel for part in parts):
-            remedy = "Check the version and the network, or install that package. UV_DEFAULT_INDEX names a mirror."
+            remedy = "Check the version and the network, or install that package. PIP_INDEX_URL names a mirror."
         raise MachineError(f"fetching {', '.join(part.name for part in parts)} failed:\n  {detail}", remedy)
 
 

@@ -8,13 +8,13 @@ from archmatrix.engine import diagnostics
 from archmatrix.engine.artifact import needs
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.result import AuditResult
-from archmatrix.engine.attempts import redacted
 from archmatrix.engine.compiled import Command, Compiled
 from archmatrix.engine.inputs import digest, project_files
 from archmatrix.engine.job import Job
 from archmatrix.plan.selection import Selection
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest, ToolchainEntry
+from archmatrix.system.secrets import redacted
 
 _IMPRECISE = (
     *("--use_fast_math", "-use_fast_math", "-ftz=true", "-prec-div=false", "-prec-sqrt=false"),
@@ -45,9 +45,9 @@ def describe(job: Job, selection: Selection, compiled: Compiled, contents: Conte
         "toolchain": _toolchain(job),
         "source_digest": digest.of_sources(matrix, build, sources),
         "audit": "unverified" if audit.unverified else "verified",
-        "unverified": audit.unverified,
+        "unverified": list(map(redacted, audit.unverified)),
         "unchecked_budgets": audit.unchecked_budgets,
-        "warnings": audit.warnings,
+        "warnings": list(map(redacted, audit.warnings)),
         "compiler_warnings": diagnostics.warnings_in(printed),
         "inexact_code": audit.inexact_code,
         "code_forms": audit.code_forms,

@@ -7,8 +7,9 @@ import os
 import sys
 from pathlib import Path
 
-from archmatrix.system import files, process
+from archmatrix.system import files, process, secrets
 from archmatrix.toolchain.fetch import conda, debian, index, stubs, torch_files, wheels
+from archmatrix.toolchain.fetch.download import Downloader
 from archmatrix.toolchain.parts import Package, Part
 
 
@@ -17,20 +18,32 @@ def _report(event: str, **details: object) -> None:
     sys.stdout.flush()
 
 
-def install(part: Part, packages: list[Package], root: Path, scratch: Path) -> None:
+def _downloader(folder: Path) -> Downloader:
+    reported = 0
+
+    def on_progress(done: int) -> None:
+        nonlocal reported
+        if done > reported + 1e6:
+            reported = done
+            _report("progress", bytes=done)
+
+    return Downloader(folder, on_progress, lambda text: _report("notice", text=text))
+
+
+def install(part: Part, packages: list[Package], root: Path, scratch: Path, downloader: Downloader) -> None:
     """Fill the folder `root`. Each package is checked against its hash before it is unpacked."""
     from_conda = [package for package in packages if package.source == "conda"]
-    conda.install(part, from_conda, root, scratch, lambda done: _report("progress", bytes=done))
+    conda.install(part, from_conda, root, scratch, downloader)
     for wheel in part.pypi:
-        wheels.install(wheel, root, scratch)
+        wheels.take(index.download_pinned(wheel, scratch, downloader), wheel, root, scratch)
     for package in (package for package in packages if package.source == "index"):
-        downloaded = index.download(part, package, scratch, lambda done: _report("progress", bytes=done))
+        downloaded = index.download(package, scratch, downloader)
         if part.take == "torch":
             torch_files.take(downloaded, root, scratch)
         else:
             wheels.unpack(downloaded, root)
     if part.debian:
-        debian.install(part.debian, root)
+        debian.install(part.debian, root, downloader)
     for name in part.stubs:
         stubs.generate(root, name, part.symbols, scratch)
     for name, text in part.files.items():
@@ -47,10 +60,11 @@ def main(action: str, request_file: Path) -> None:
     parts = [Part(**fields) for fields in request["parts"]]
     if action == "solve":
         for part, solved in zip(parts, conda.solve(parts, scratch), strict=True):
-            from_index = index.solve(part, scratch) if part.wheel else []
+            from_index = index.solve(part, scratch, _downloader(scratch)) if part.wheel else []
             _report("solved", packages=[*solved, *from_index, *part.pinned_packages()])
     else:
-        install(parts[0], [Package(*fields) for fields in request["packages"]], Path(request["folder"]), scratch)
+        packages = [Package(*fields) for fields in request["packages"]]
+        install(parts[0], packages, Path(request["folder"]), scratch, _downloader(Path(request["downloads"])))
 
 
 if __name__ == "__main__":
@@ -59,6 +73,6 @@ if __name__ == "__main__":
         with process.supervised():
             main(sys.argv[1], Path(sys.argv[2]))
     except Exception as error:
-        print(error, flush=True)
+        print(secrets.redacted(str(error)), flush=True)
         status = 1
     os._exit(status)  # rattler's threads can crash an orderly shutdown

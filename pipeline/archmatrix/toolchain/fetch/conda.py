@@ -1,18 +1,23 @@
-"""Solves and installs conda packages, with rattler."""
+"""Solves and unpacks conda packages, with rattler."""
 
 from __future__ import annotations
 
 import asyncio
+import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import rattler
 from rattler.exceptions import SolverError
 
+from archmatrix.system import pip_settings, threads
+from archmatrix.toolchain.fetch import download
+from archmatrix.toolchain.fetch.download import Downloader
 from archmatrix.toolchain.parts import Package, Part
 
 _PORTABLE_GLIBC = rattler.Version("2.28")
+_AT_ONCE = 4
 
 
 def _channel(part: Part) -> rattler.Channel:
@@ -21,7 +26,14 @@ def _channel(part: Part) -> rattler.Channel:
 
 def solve(parts: Sequence[Part], scratch: Path) -> list[list[Package]]:
     """Return the conda packages of each part."""
-    gateway = rattler.Gateway(cache_dir=scratch / "index")
+    pip = pip_settings.read()
+    if pip.cert:
+        os.environ["SSL_CERT_FILE"] = pip.cert  # rattler takes these only from the environment
+    if pip.proxy:
+        os.environ["HTTP_PROXY"] = os.environ["HTTPS_PROXY"] = pip.proxy
+    # This time-out is for a whole request, and a channel's index can have 50 MB.
+    client = rattler.Client.default_client(max_retries=1, timeout=math.ceil(4 * download.timeout()))
+    gateway = rattler.Gateway(cache_dir=scratch / "index", client=client)
     return [asyncio.run(_solve(part, gateway)) if part.conda else [] for part in parts]
 
 
@@ -52,38 +64,23 @@ async def _solve(part: Part, gateway: rattler.Gateway) -> list[Package]:
     return sorted(packages)
 
 
-class _Progress(rattler.InstallerReporter):
-    def __init__(self, on_progress: Callable[[int], None]) -> None:
-        self.on_progress = on_progress
-        self.received: dict[int, int] = {}
-        self.reported = 0
-
-    def on_download_start(self, cache_entry: int) -> int:
-        self.received[index := len(self.received)] = 0
-        return index
-
-    def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
-        self.received[download_idx] = progress
-        if (done := sum(list(self.received.values()))) > self.reported + 1e6:
-            self.reported = done
-            self.on_progress(done)
-
-
-def _record(package: Package, channel: rattler.Channel) -> rattler.RepoDataRecord:
+def _record(package: Package, path: Path) -> rattler.RepoDataRecord:
     subdir, _, file_name = package.file.partition("/")
     name, version, build = file_name.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
     record = rattler.PackageRecord(
         name, version, rattler.BuildString(build), 0, subdir, sha256=bytes.fromhex(package.sha256)
     )
-    return rattler.RepoDataRecord(record, file_name, f"{channel.base_url}{package.file}", channel.base_url)
+    return rattler.RepoDataRecord(record, file_name, path.as_uri(), path.parent.as_uri())
 
 
-def install(
-    part: Part, packages: Sequence[Package], root: Path, scratch: Path, on_progress: Callable[[int], None]
-) -> None:
-    """Install exactly these packages, without reading the channel's index. rattler checks their hashes."""
+def install(part: Part, packages: Sequence[Package], root: Path, scratch: Path, downloader: Downloader) -> None:
+    """Install exactly these packages, without reading the channel's index."""
+
+    def fetch(package: Package) -> rattler.RepoDataRecord:
+        url = f"{_channel(part).base_url}{package.file}"
+        return _record(package, downloader.get(url, os.path.basename(package.file), package.sha256))
+
     if packages:
-        records = [_record(package, _channel(part)) for package in packages]
-        progress = _Progress(on_progress)  # type: ignore[abstract]  # rattler's other callbacks do nothing by default
+        records = threads.each(fetch, packages, _AT_ONCE)
         cache = scratch / "packages"
-        asyncio.run(rattler.install(records, root, cache_dir=cache, execute_link_scripts=False, reporter=progress))
+        asyncio.run(rattler.install(records, root, cache_dir=cache, execute_link_scripts=False, show_progress=False))

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import hashlib
 import io
 import os
 import platform
 import tarfile
-import urllib.request
 from collections.abc import Mapping, Sequence
-from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 
 from archmatrix.model.data import Data
 from archmatrix.system import files, process
 from archmatrix.system.archives import archive_members
+from archmatrix.toolchain.fetch.download import Downloader, DownloadError
 
 _SNAPSHOT = "https://snapshot.debian.org"
-_TIMEOUT = 60
 
 
-def install(packages: Sequence[Data], root: Path) -> None:
+def install(packages: Sequence[Data], root: Path, downloader: Downloader) -> None:
     mirrors = _mirrors()
     for package in packages:
-        _unpack(_download(package, mirrors), package.get("take", {"usr": "."}), root)
+        _unpack(_download(package, mirrors, downloader), package.get("take", {"usr": "."}), root)
     _expose_multiarch(root)
 
 
@@ -46,7 +43,7 @@ def _mirrors() -> list[str]:
     return list(dict.fromkeys(mirrors))
 
 
-def _download(package: Data, mirrors: Sequence[str]) -> bytes:
+def _download(package: Data, mirrors: Sequence[str], downloader: Downloader) -> bytes:
     """Return the package from the first place that has the right bytes. Mirrors drop a version once it is replaced."""
     urls = [f"{mirror.rstrip('/')}/{package['file']}" for mirror in mirrors]
     if "sha1" in package:
@@ -55,14 +52,9 @@ def _download(package: Data, mirrors: Sequence[str]) -> bytes:
     faults = []
     for url in urls:
         try:
-            with urllib.request.urlopen(url, timeout=_TIMEOUT) as response:
-                data: bytes = response.read()
-        except (OSError, ValueError, HTTPException) as error:
-            faults.append(f"{url}: {error}")
-            continue
-        if hashlib.sha256(data).hexdigest() == package["sha256"]:
-            return data
-        faults.append(f"{url}: it does not have the sha256 hash that the recipe gives")
+            return downloader.get(url, os.path.basename(package["file"]), package["sha256"]).read_bytes()
+        except DownloadError as error:
+            faults.append(str(error))
     reasons = faults or ["this machine has no Debian mirror, and the recipe gives no sha1 for the snapshot archive"]
     raise RuntimeError("\n".join([f"{os.path.basename(package['file'])} could not be downloaded:", *reasons]))
 

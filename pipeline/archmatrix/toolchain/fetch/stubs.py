@@ -17,7 +17,7 @@ def generate(root: Path, name: str, symbols: str, scratch: Path) -> None:
     stub = root / name
     stem, _, version = stub.name.partition(".so.")
     call = re.compile(rf"\b({symbols})\s*\(")
-    headers = (files.read_text(path, 64 << 20) for path in (root / "include").rglob("*.h"))
+    headers = (files.read_text(path) for path in (root / "include").rglob("*.h"))
     functions = sorted({found[1] for text in headers for found in call.finditer(text)})
     source = scratch / "stub.c"
     files.write(source, "".join(f"void {function}(void) {{ __builtin_trap(); }}\n" for function in functions))

@@ -15,13 +15,13 @@ from typing import Any
 from archmatrix.engine.drivers.cmake.configuration import bracket
 from archmatrix.engine.drivers.cmake.tree import Tree
 from archmatrix.model.errors import BuildError, MachineError
-from archmatrix.system import files, process
+from archmatrix.system import files, process, secrets
 from archmatrix.toolchain import build_tools
 
 LISTING = "share/archmatrix/ctest.json"
 FROM_TREE = "share/archmatrix/tree"
 
-_SECRET_NAME = re.compile(r"(TOKEN|SECRETS?|PASSW[A-Z]*|CREDENTIALS?|AUTH|(^|_)KEY)($|_)", re.I)
+_PLACEHOLDER = re.compile(r"<secret:([\w./+-]+)>")
 _RESOURCES = "share/archmatrix/ctest-resources.json"
 _FOR_SOME_BUILD_TYPES = re.compile(
     r"""CTEST_CONFIGURATION_TYPE MATCHES .*\n\s*add_test\((?:\[(=*)\[(.*?)\]\1\]|"?([^\s"]+))"""
@@ -46,21 +46,44 @@ def _without_secrets(value: Any) -> Any:
     """Replace each secret with the name of its variable, so that it can be put back where the test runs."""
     if isinstance(value, list):
         return list(map(_without_secrets, value))
-    for name, secret in os.environ.items() if isinstance(value, str) else ():
-        if len(secret) >= 6 and not secret.isdecimal() and _SECRET_NAME.search(name):
-            value = value.replace(secret, f"<secret:{name}>")
-    return value
+    if not isinstance(value, str):
+        return value
+    for name, secret in sorted(secrets.variables().items(), key=lambda entry: -len(entry[1])):
+        value = value.replace(secret, f"<secret:{name}>")
+    return secrets.without_known(value)
 
 
 def _with_secrets(value: Any) -> Any:
     def secret(found: re.Match[str]) -> str:
-        if found[1] not in os.environ:
-            raise MachineError(f"a CTest test was built with the secret in ${found[1]}", "Set that variable here too.")
-        return os.environ[found[1]]
+        if (text := secrets.value_of(found[1])) is None:
+            message = f"a CTest test was built with the secret in ${found[1]}"
+            raise MachineError(message, "Set that variable here too, or give it with -D.")
+        return text
 
     if isinstance(value, list):
         return list(map(_with_secrets, value))
-    return re.sub(r"<secret:(\w+)>", secret, value) if isinstance(value, str) else value
+    return _PLACEHOLDER.sub(secret, value) if isinstance(value, str) else value
+
+
+def _rewrite_text(path: Path, change: Callable[[str], str]) -> None:
+    """Change the text of a file, unless it is a binary."""
+    data = path.read_bytes()
+    if b"\0" not in data and (changed := os.fsencode(change(os.fsdecode(data)))) != data:
+        path.chmod(path.stat().st_mode | 0o200)
+        path.write_bytes(changed)
+
+
+def _carried_files(artifact: Path, scratch: Path) -> Path:
+    """Return the folder of the files that came from the tree, or a copy of it with their secrets put back."""
+    carried = artifact / FROM_TREE
+    own = [path for path in carried.rglob("*") if path.is_file() and not path.is_symlink()]
+    holders = [path for path in own if b"<secret:" in path.read_bytes()]
+    if not holders:
+        return carried
+    copy = Path(shutil.copytree(carried, scratch / "carried"))
+    for path in holders:
+        _rewrite_text(copy / path.relative_to(carried), _with_secrets)
+    return copy
 
 
 def _places(root: Path) -> dict[str, str]:
@@ -91,7 +114,7 @@ def capture(tree: Tree, staging: Path, copied: Mapping[Path, str]) -> None:
             properties["WORKING_DIRECTORY"] = f"<tree>/{os.path.relpath(folder, tree.path)}"
         properties = {name: _without_secrets(value) for name, value in properties.items()}
         command = _without_secrets(_rewritten(command, places))
-        tests.append({"name": test["name"], "command": command, "properties": properties})
+        tests.append({"name": secrets.without_known(test["name"]), "command": command, "properties": properties})
     if tests:
         files.write(staging / LISTING, files.to_json(tests, indent=1))
         top_file = files.read_text(tree.path / "CTestTestfile.cmake")
@@ -109,7 +132,7 @@ def _listed(tree: Tree) -> list[dict[str, Any]]:
         raise BuildError(f"listing the project's tests failed: ctest {result.describe()}", remedy)
     tests = list(json.loads(result.stdout)["tests"])
     # CTest says nothing of a test that is for other build types. As a disabled one, it is reported as skipped.
-    texts = (files.read_text(path, 64 << 20) for path in tree.path.rglob("CTestTestfile.cmake"))
+    texts = (files.read_text(path) for path in tree.path.rglob("CTestTestfile.cmake"))
     limited = {found[2] or found[3] for text in texts for found in _FOR_SOME_BUILD_TYPES.finditer(text)}
     disabled = [{"name": "DISABLED", "value": True}]
     return tests + [
@@ -138,6 +161,7 @@ def _carry(named: Path, tree: Tree, staging: Path, copied: Mapping[Path, str]) -
             kept.symlink_to(os.path.relpath(staging / binary, kept.parent))
         else:
             shutil.copy(path, kept)
+            _rewrite_text(kept, _without_secrets)
 
 
 def _project_files(top: Path) -> Iterator[Path]:
@@ -159,6 +183,7 @@ def prepare(
     places = _places(root) | {
         "<python>": python,
         "<artifact>": str(artifact),
+        f"<artifact>/{FROM_TREE}": str(_carried_files(artifact, scratch)),
         "<tree>": str(tree if tree.is_dir() else scratch),
     }
     lines = []
