@@ -5,7 +5,8 @@ Names are imported on first use, so that a library which only calls `load` never
 
 from __future__ import annotations
 
-TYPE_CHECKING = False  # the compiler launcher imports this package, and `typing` would slow each compile
+from typing import TYPE_CHECKING
+
 if TYPE_CHECKING:
     from archmatrix.just_in_time.call import jit
     from archmatrix.model.errors import Error, FallbackWarning, ReproducibilityError, ReproducibilityWarning

@@ -15,7 +15,7 @@ from urllib.parse import unquote, urlsplit
 
 from uv import find_uv_bin
 
-from archmatrix.engine import layout
+from archmatrix.engine import again, layout
 from archmatrix.engine.drivers.cmake import configuration, dependencies
 from archmatrix.engine.drivers.cmake.configuration import Project
 from archmatrix.engine.job import Job
@@ -105,7 +105,8 @@ def _project(job: Job, name: str, home: Path) -> Project:
         (home / plain).symlink_to(os.path.relpath(artifact.resolve(), home))
         artifact = home / plain
     settings = job.settings._replace(preset="", variables={**job.settings.variables, **data.get("variables", {})})
-    prefixes = [artifact, *dependencies.install_all(job)[0]]
+    installed, _ = again.until_settled(lambda: dependencies.install_all(job))
+    prefixes = [artifact, *installed]
     return Project(name, (job.matrix.root / data["source"]).resolve(), home / "tree", settings, home, prefixes)
 
 

@@ -132,17 +132,43 @@ def test_a_package_that_differs_from_the_lock_is_refused(project, channel):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('"parts": [\n', '"parts": [\n<<<<<<< ours\n=======\n', "it holds a merge conflict"),
         ("noarch/acme", "../../acme", "is not well formed"),
         ('"format": 1', '"format": 2', "Upgrade archmatrix"),
+        ('"parts": [', '"parts": ' + "[" * 100_000, "nested too deeply"),
+        ("\n]}", "", "it is not JSON"),
+        ('"parts": [\n', '"parts": [\n=======\n', "it holds a merge conflict"),
     ],
+    ids=["a path", "newer", "deep", "cut", "half merged"],
 )
-def test_a_damaged_lock_is_explained_and_can_be_written_anew(project, channel, old, new, words):
+def test_a_damaged_lock_is_explained_and_left_as_it_is(project, channel, old, new, words):
     project.archmatrix("lock")
     project.edit("matrix.lock", old, new)
-    assert words in project.archmatrix("build", "t0", expect=2).text
+    damaged = (project.root / "matrix.lock").read_text()
+    for command in (["build", "t0"], ["lock"], ["lock", "--upgrade"]):
+        assert words in project.archmatrix(*command, expect=2).text
+    assert (project.root / "matrix.lock").read_text() == damaged
+
+
+def test_upgrading_a_lock_with_a_merge_conflict_keeps_the_other_hosts_packages(project, channel):
+    project.archmatrix("lock")
+    project.edit("matrix.lock", '"host": "', '"host": "other-')
+    project.archmatrix("lock")
+    project.edit("matrix.lock", '"parts": [\n', '"parts": [\n<<<<<<< ours\n=======\n>>>>>>> theirs\n')
+    assert "it holds a merge conflict" in project.archmatrix("build", "t0", expect=2).text
     project.archmatrix("lock", "--upgrade")
     project.archmatrix("lock", "--check")
+    assert len(locked_files(project)) == 6
+
+
+@pytest.mark.parametrize("host", ["this", "another"])
+def test_a_part_without_packages_fails_the_check(project, channel, host):
+    project.archmatrix("lock")
+    lock = json.loads((project.root / "matrix.lock").read_text())
+    if host == "another":
+        lock["parts"].insert(0, lock["parts"][0] | {"host": "other"})
+    lock["parts"][0]["packages"] = []
+    project.write("matrix.lock", json.dumps(lock))
+    assert "Run `archmatrix lock`" in project.archmatrix("lock", "--check", expect=2).text
 
 
 def test_a_lock_saved_on_windows_is_read(project, channel):

@@ -168,6 +168,26 @@ def test_it_is_stale_after_a_change_to_anything_that_it_read(project):
     assert len({*seen, built(), built(WIDER=2)}) == 4
 
 
+@pytest.mark.parametrize(
+    ("looking", "name"),
+    [
+        ("os.path.exists('tuned/a.json')", "tuned/a.json"),
+        ("__import__('pathlib').Path('tuned/a.json').is_file()", "tuned/a.json"),
+        ("__import__('glob').glob('tuned/*.json')", "tuned/a.json"),
+        ("__import__('importlib.util').util.find_spec('tuned.table')", "tuned/table.py"),
+    ],
+)
+def test_it_is_stale_when_something_appears_that_it_looked_for(project, looking, name):
+    triton_project(project, f"scale[(1,)](torch.empty(8), BLOCK=256 if {looking} else 8)")
+    project.write("tuned/__init__.py", "")
+    project.archmatrix("build", "sm_86")
+    assert "up to date" in project.archmatrix("build", "sm_86").text
+    project.write(name, "")
+    assert "is stale" in project.archmatrix("test", "sm_86", expect=1, ARCHMATRIX_NO_BUILD=1).text
+    project.archmatrix("build", "sm_86")
+    assert specialisations(project, "sm_86") == ["scale(float32, BLOCK=256)"]
+
+
 def test_one_build_holds_both_kinds_and_a_wheel_only_the_native(project):
     backends = "cuda: {targets: [sm_86]}, cpu: {targets: [x86-64]}"
     body = "open('build/runs', 'a').write('x'); scale[(1,)](torch.empty(8), BLOCK=8)"

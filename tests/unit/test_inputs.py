@@ -1,12 +1,14 @@
-"""The two answers to "is it current?": the local record of inputs, and the portable digest of the sources."""
+"""The local record of inputs, and the hashes of a resolved build."""
 
 import os
 import shutil
 
 import pytest
 
-from archmatrix.engine.inputs import digest, record
+from archmatrix.engine.inputs import verdict
 from archmatrix.engine.inputs.record import InputRecord
+from archmatrix.engine.inputs.resolved import resolve
+from archmatrix.engine.options import Options
 from archmatrix.matrix.loader import load
 from archmatrix.plan import builds
 from archmatrix.system import signatures
@@ -21,56 +23,61 @@ def source(project):
 @pytest.fixture
 def inputs(project, source):
     return InputRecord(
-        settings="settings",
-        files=signatures.take([source, project.root / "absent.h"]),
+        resolved={"settings": "these", "python": None},
+        inputs=signatures.take([source, project.root / "absent.h", signatures.variable("CXXFLAGS")]),
         hashes={str(source): signatures.content(source)},
-        env=record.environment(["CXXFLAGS"]),
+        result=signatures.content(source),
         compiler="g++",
-        always_runs=False,
     )
 
 
 def test_a_file_that_was_only_saved_again_changes_nothing(inputs, source):
     source.write_text("one")
     os.utime(source, (1, 1))
-    assert inputs.why_stale("settings") is None
+    assert inputs.first_change() is None
 
 
 def test_an_edited_file_is_named(inputs, source):
     source.write_text("another")
-    assert inputs.why_stale().endswith("k.cpp changed")
+    assert inputs.first_change().endswith("k.cpp changed")
 
 
 def test_a_file_that_was_looked_for_and_has_appeared_is_named(project, inputs):
     project.write("absent.h", "")
-    assert inputs.why_stale().endswith("absent.h has appeared")
+    assert inputs.first_change().endswith("absent.h has appeared")
 
 
-def test_a_changed_variable_is_named_unless_it_is_ignored(inputs, monkeypatch):
+def test_a_changed_variable_is_named(inputs, monkeypatch):
     monkeypatch.setenv("CXXFLAGS", "-DNEW")
-    assert inputs.why_stale() == "the environment variable CXXFLAGS changed"
-    assert inputs.why_stale(ignoring=["CXXFLAGS"]) is None
+    assert inputs.first_change() == "the environment variable CXXFLAGS changed"
 
 
-def test_other_settings_are_stale(inputs):
-    assert "settings" in inputs.why_stale("other settings")
+@pytest.mark.parametrize(
+    ("name", "wanted", "is_stale"),
+    [
+        ("settings", "these", False),
+        ("settings", "others", True),
+        ("settings", None, False),
+        ("python", "any", False),
+        ("a later field", "any", True),
+    ],
+)
+def test_a_part_counts_unless_either_side_has_no_view_of_it(inputs, name, wanted, is_stale):
+    assert verdict.why_stale([verdict.Part(name, wanted, "it differs")], inputs) == ("it differs" if is_stale else None)
 
 
-def test_a_step_that_always_runs_is_never_current(inputs):
-    assert "always runs" in inputs._replace(always_runs=True).why_stale()
-
-
-def test_a_saved_record_comes_back_and_a_damaged_one_does_not(inputs, tmp_path):
+def test_a_saved_record_comes_back_unless_it_is_damaged_or_of_another_result(inputs, source, tmp_path):
     path = tmp_path / "record"
     inputs.save(path)
-    assert InputRecord.load(path) == inputs
+    assert InputRecord.load(path, source) == inputs
+    assert InputRecord.load(path, path) is None
     path.write_bytes(path.read_bytes().replace(b"g++", b"c++"))
-    assert InputRecord.load(path) is None
+    assert InputRecord.load(path, source) is None
 
 
 def digest_of(root):
     matrix = load(root / "matrix.yaml")
-    return digest.of_sources(matrix, builds.find(matrix, "x86-64-v2"), ["src/k.cpp"])
+    return resolve(matrix, builds.find(matrix, "x86-64-v2"), Options()).portable_parts()
 
 
 def test_the_digest_is_the_same_in_another_checkout(project, tmp_path):
@@ -81,7 +88,7 @@ def test_the_digest_is_the_same_in_another_checkout(project, tmp_path):
 @pytest.mark.parametrize(
     ("name", "old", "new", "counts"),
     [
-        ("src/k.cpp", "42", "43", True),
+        ("matrix.yaml", "[x86-64-v2], ", "[x86-64-v2], floors: {driver: '570'}", True),
         ("matrix.yaml", "-DA", "-DB", True),
         ("matrix.yaml", "[tests]", "[checks]", False),
         ("matrix.yaml", "[x86-64-v2]", "[x86-64-v2, x86-64-v3]", False),

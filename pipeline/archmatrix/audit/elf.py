@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -91,6 +92,19 @@ def needs_of(path: Path | str) -> list[str]:
     """Return the libraries that a file asks the loader for. One that is not ELF asks for none."""
     with opened(path) as binary:
         return binary.needs() if binary else []
+
+
+def search_path_of(path: Path | str) -> list[str]:
+    """Return the entries of a binary's search path, as they are written."""
+    with opened(path) as binary:
+        texts = [os.fsdecode(text) for _, text in binary.search_paths()] if binary else []
+    return [entry.replace("${ORIGIN}", "$ORIGIN") for text in texts for entry in text.split(":") if entry]
+
+
+def own_search_folders(path: Path) -> list[Path]:
+    """Return the folders of a binary's search path that move with it."""
+    relative = [entry for entry in search_path_of(path) if entry.startswith("$ORIGIN")]
+    return [Path(os.path.normpath(entry.replace("$ORIGIN", str(path.parent), 1))) for entry in relative]
 
 
 def each_in(path: Path | str) -> Iterator[Elf]:

@@ -24,6 +24,10 @@ visibility: [CUDA_VISIBLE_DEVICES]
 target_variables: [TORCH_CUDA_ARCH_LIST, CUDAARCHS]
 
 toolchain:
+  never_bundle: ["libcuda.*", "libcudart*", "libcublas*", "libcusparse*", "libcusolver*", "libcurand*", "libcufft*",
+                 "libcufile*", "libcupti*", "libcudnn*", "libcudss*", "libcutensor*", "libnccl*", "libnpp*", "libnvrtc*",
+                 "libnvJitLink*", "libnvfatbin*", "libnvjpeg*", "libnvblas*", "libnvToolsExt*", "libnvshmem*",
+                 "libnvinfer*", "libnvcomp*", "libnvidia-*", "libnvcuvid*"]
   compiler: nvcc
   dialect: nvcc
   search: [$CUDACXX, PATH, $CUDA_HOME, $CUDA_PATH, /usr/local/cuda, /usr/local/cuda-*]

@@ -6,6 +6,7 @@ detect:
     faults: [{match: '^(\[\s*\]|null) *$'}]
 
 toolchain:
+  never_bundle: ["libnrt.*", "libnccom*"]
   compiler: neuronx-cc
   version: {run: ["{compiler}", --version], match: 'Compiler version (?P<version>\d[\w.+]*)'}
 

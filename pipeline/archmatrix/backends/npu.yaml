@@ -9,6 +9,7 @@ detect:
 visibility: [ASCEND_RT_VISIBLE_DEVICES]
 
 toolchain:
+  never_bundle: ["libascendcl*", "libascend_hal*", "libhccl*", "libopapi*", "libnnopbase*"]
   compiler: bisheng
   search: [$ASCEND_HOME_PATH, $ASCEND_TOOLKIT_HOME, /usr/local/Ascend/ascend-toolkit/latest, PATH]
   within: [compiler/ccec_compiler/bin/bisheng, tools/ccec_compiler/bin/bisheng, bin/bisheng]

@@ -46,6 +46,11 @@ target_override: HSA_OVERRIDE_GFX_VERSION
 target_variables: [PYTORCH_ROCM_ARCH, GPU_TARGETS, AMDGPU_TARGETS]
 
 toolchain:
+  never_bundle: ["libamdhip64*", "libamd_comgr*", "libamd_smi*", "libhsa-runtime64*", "libhsakmt*", "libhiprtc*",
+                 "libhipblas*", "libhipsparse*", "libhipsolver*", "libhiprand*", "libhipfft*", "libhiptensor*",
+                 "librocblas*", "librocsparse*", "librocsolver*", "librocrand*", "librocfft*", "librocm_smi*",
+                 "librocm-core*", "librocprofiler*", "libroctracer*", "libroctx*", "librocshmem*", "librccl*",
+                 "libMIOpen*", "libmigraphx*"]
   name: hip-clang
   compiler: amdclang++  # CMake refuses hipcc
   dialect: hip

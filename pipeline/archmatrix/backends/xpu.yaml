@@ -19,6 +19,7 @@ detect:
     faults: [{match: '"device_list"'}]
 
 toolchain:
+  never_bundle: ["libsycl*", "libur_*", "libpi_*", "libze_*", "libmkl_sycl*", "libccl.*"]
   compiler: icpx
   dialect: sycl
   search: [PATH, $CMPLR_ROOT, /opt/intel/oneapi/compiler/latest]

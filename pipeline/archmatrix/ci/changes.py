@@ -15,7 +15,7 @@ from archmatrix.model import placeholders
 from archmatrix.plan.builds import Build, all_builds
 from archmatrix.plan.selection import select
 from archmatrix.plan.sessions import Session
-from archmatrix.system import console, files, process
+from archmatrix.system import console, files, includes, process
 from archmatrix.system.suffixes import HEADER_SUFFIXES, SOURCE_SUFFIXES
 
 _CODE = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".tpp", ".ipp", ".def", ".in")
@@ -23,7 +23,6 @@ _CMAKE = ("/CMakeLists.txt", ".cmake")
 _PROSE = (".md", ".rst", ".adoc", "/LICENSE")
 _PICTURES = (".png", ".jpg", ".svg")
 _NAME = re.compile(r"[\w.+-]+")
-_COMPUTED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*(?:include|embed)[ \t]+[A-Za-z_]|\.incbin", re.M)
 _LEAVES_FOLDER = re.compile(
     r"(?i)\.\./|/\.\.|[\s(\"]\.\.[\s)\"]|get_filename_component|cmake_path|execute_process|add_custom_|\$ENV"
 )
@@ -54,6 +53,13 @@ def _changed(matrix: Matrix, ref: str) -> tuple[Path, list[str]]:
     return top, [path for path in paths if "/__pycache__/" not in path]
 
 
+def _computes_names(path: str, text: str) -> bool:
+    """Return whether a file may read others whose names don't stand in it."""
+    if path.endswith(_CMAKE):
+        return bool(_LEAVES_FOLDER.search(text))
+    return any(not reference.name for reference in includes.scan(text))
+
+
 class _Repository:
     """Which files name which others. Going by name needs no preprocessor, and holds for any language."""
 
@@ -75,9 +81,7 @@ class _Repository:
         if path not in self._named:
             text = files.read_text(path) if os.path.isfile(path) else ""
             self._named[path] = [os.path.realpath(path), *([] if "\0" in text[:1000] else self.named_in(text))]
-            if (_LEAVES_FOLDER if path.endswith(_CMAKE) else _COMPUTED_INCLUDE).search(text) and not path.endswith(
-                _PROSE
-            ):
+            if not path.endswith(_PROSE) and _computes_names(path, text):
                 self.computes_names.add(path)
         return self._named[path]
 

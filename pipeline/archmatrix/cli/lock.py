@@ -34,8 +34,11 @@ def run(args: argparse.Namespace) -> None:
 def _check(matrix: Matrix) -> None:
     if not (lock := lockfile.read(matrix)):
         raise UsageError(f"there is no {files.shown(matrix.lock_file)}", "Run `archmatrix lock`.")
-    lock.require(locking.needed_parts(matrix, lock))
-    if empty := [entry for entry in lock.entries if not entry.packages]:
+    needed = locking.needed_parts(matrix, lock)
+    lock.require(needed)
+    # A recipe may consist of `files` alone.
+    without_packages = {part.name for part in needed if not lock.required(part)}
+    if empty := [entry for entry in lock.entries if not entry.packages and entry.name not in without_packages]:
         message = f"{lock.file} lists no package for {empty[0].name} ({empty[0].host})"
         raise UsageError(message, "Run `archmatrix lock` on that kind of machine.")
     console.say(f"{lock.file} fits the matrix")

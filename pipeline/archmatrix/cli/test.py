@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import argparse
-import functools
 import itertools
 import re
 
@@ -41,9 +40,7 @@ def run(args: argparse.Namespace) -> str | None:
     workspace.expect(builds := shared.named_builds(matrix, args.ids))
     for build in builds:
         try:
-            results[build.id] = session.test(
-                workspace, build, args.pytest, functools.partial(shared.build_and_report, workspace)
-            )
+            results[build.id] = session.test(workspace, build, args.pytest, shared.build_and_report)
         except Error as error:
             errors[build.id] = error
     for name, record in results.items():

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import argparse
-import functools
 
 from archmatrix.cli import shared
 from archmatrix.engine.workspace import Workspace
@@ -16,8 +15,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def packed(args: argparse.Namespace) -> tuple[Workspace, list[pack.Wheel]]:
     if args.configure_only:
         raise UsageError("--configure-only leaves nothing to pack", "Give it to a build session.")
-    workspace = Workspace(shared.matrix_of(args), shared.options(args))
-    wheels = pack.pack_all(workspace, functools.partial(shared.build_and_report, workspace))
+    asked = Workspace(shared.matrix_of(args), shared.options(args))
+    workspace, wheels = pack.pack_all(asked, shared.build_and_report)
     for wheel in wheels:
         summary.show(wheel)
     return workspace, wheels

@@ -54,15 +54,15 @@ class Compiled:
     messages: list[str] = field(default_factory=list)
     """What each compile and link printed."""
     inputs: dict[str, str] = field(default_factory=dict)
-    """Every file that was read, with its signature from that time."""
+    """Every file and variable that was read or looked for, with its signature from that time."""
     generated: set[str] = field(default_factory=set)
     """The inputs that the project itself wrote among its sources."""
-    variables: set[str] = field(default_factory=set)
-    """The environment variables that the project reads."""
     always_runs: bool = False
     """Whether the project has a step that must run every time."""
     roles: dict[str, str] = field(default_factory=dict)
     """For files of the artifact, roles that their form can't show."""
+    installed: set[str] = field(default_factory=set)
+    """The files of the artifact that the project's own rules install."""
     kernel_files: set[str] = field(default_factory=set)
     """Files of the artifact that are a kernel's code, whatever their format."""
     specialisations: list[Specialisation] = field(default_factory=list)
@@ -76,9 +76,9 @@ class Compiled:
         self.messages += other.messages
         self.inputs = other.inputs | self.inputs  # where both read a file, the earlier state is the one to compare
         self.generated |= other.generated
-        self.variables |= other.variables
         self.always_runs |= other.always_runs
         self.roles |= other.roles
+        self.installed |= other.installed
         self.kernel_files |= other.kernel_files
         self.specialisations += other.specialisations
         self.misfits += other.misfits

@@ -6,12 +6,13 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from archmatrix import backends
 from archmatrix.engine import advice, diagnostics
+from archmatrix.engine.again import TreeHistory
 from archmatrix.engine.budget import Budget
 from archmatrix.engine.inputs import project_files
 from archmatrix.engine.layout import Layout
@@ -75,6 +76,7 @@ class Job:
     log: Path
     torch: Sdk | None
     triton: Triton | None
+    histories: dict[Path, TreeHistory] = field(default_factory=dict)
 
     @classmethod
     def start(cls, workspace: Workspace, build: Build, log: Path) -> Job:

@@ -54,18 +54,20 @@ class TreeState:
     cache: str = ""
     generated: str = ""
     """Those four are hashes: of our variables, the project's CMake files, CMakeCache.txt, and what it wrote."""
-    variables: list[str] = field(default_factory=list)
-    """The environment variables that the project reads."""
     configure_inputs: list[str] = field(default_factory=list)
     """What the project reads while configuring, apart from its CMake files."""
     configured_files: list[str] = field(default_factory=list)
     """The files that configuring has put into the tree, which no step would make again."""
     compiles: bool = False
+    is_in_doubt: bool = False
+    """Whether something that configuring read changed while it ran."""
     overrides: Data = field(default_factory=dict)
     """The command line's settings, for --no-configure."""
     started: int = 0
     read: dict[str, str] = field(default_factory=dict)
     """When the last compile started, and the signatures of the files that the tree's outputs were made from."""
+    named: dict[str, list[str]] = field(default_factory=dict)
+    """What the custom commands named when they last ran, by their outputs."""
 
     @classmethod
     def load(cls, tree: Path) -> TreeState:

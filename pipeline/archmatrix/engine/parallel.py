@@ -13,11 +13,14 @@ from archmatrix.system import threads
 def build_all(workspace: Workspace, builds: Sequence[Build]) -> list[Outcome]:
     """Bring each build up to date, and return their outcomes in the same order."""
     workspace.expect(builds)
+    workspace.note_dropped_builds()
     builds = [workspace.adjusted(build) for build in builds]
     seen: dict[str, str] = {}  # builds share most of their inputs
     with sources.listing_once():
-        outcomes = {build.id: outcome for build in builds if (outcome := workspace.if_up_to_date(build, seen))}
-    if pending := [build for build in builds if build.id not in outcomes]:
+        pending = [build for build in builds if workspace.why_build(build, needs_tree=True, seen=seen)]
+    pending_ids = {build.id for build in pending}
+    outcomes = {build.id: workspace.up_to_date(build) for build in builds if build.id not in pending_ids}
+    if pending:
         from archmatrix.engine.build import build_one  # with the binary readers, which a no-op does without
 
         backends = {build.backend.name: build.backend for build in pending}

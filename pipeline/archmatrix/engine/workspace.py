@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -11,17 +10,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from archmatrix.engine import budget, python_packages
-from archmatrix.engine.inputs import digest, project_files
+from archmatrix.engine import attempts, budget, dropped, python_packages
+from archmatrix.engine.inputs import verdict
+from archmatrix.engine.inputs.provenance import Provenance
 from archmatrix.engine.inputs.record import InputRecord
+from archmatrix.engine.inputs.resolved import ResolvedBuild, resolve
 from archmatrix.engine.layout import MARKER, Layout, TreeState, slug
 from archmatrix.engine.options import Options
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model.errors import Error
-from archmatrix.plan.builds import Build
+from archmatrix.model.errors import DamagedError, Error
+from archmatrix.plan.builds import Build, all_builds
+from archmatrix.runtime import integrity
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
-from archmatrix.system import cache, console, files, secrets
+from archmatrix.system import console, secrets
 from archmatrix.system.locks import locked
 
 if TYPE_CHECKING:
@@ -90,23 +92,48 @@ class Workspace:
         return self.layout.private("inputs", build.id)
 
     def input_record(self, build: Build) -> InputRecord | None:
-        return InputRecord.load(self.record_file(build))
+        """Return this machine's record of the build's artifact.
 
-    def settings_hash(self, build: Build) -> str:
-        """Return a hash of all that decides the build and is not a file's contents or an environment variable."""
-        matrix, options = self.matrix, self.options
-        loaders = [backend.for_loading() for backend in matrix.backends.values()]
-        folders = project_files.cmake_folders(matrix, build.backend)
-        names = [project_files.globbable(matrix, folder) for folder in folders]
-        places = (matrix.file, sys.prefix, options.toolchain, options.build_dir)
-        extras = (self.extra_variables, self.toolchain and self.toolchain.compiler)
-        return files.digest(cache.own_version(), places, digest.of_settings(matrix, build), loaders, names, extras)
+        One whose compiler is gone does not count: that is no reason to distrust what it built.
+        """
+        record = InputRecord.load(self.record_file(build), self.layout.artifacts / build.id / manifests.NAME)
+        return record if record and os.path.exists(record.compiler) else None
 
-    def if_up_to_date(self, build: Build, seen: dict[str, str] | None = None) -> Outcome | None:
-        """Return the outcome of a build that has nothing to do, or None. Starts no process."""
-        if self.options.clean or self.options.configure_only:
-            return None
+    def resolved(self, build: Build) -> ResolvedBuild:
+        return resolve(self.matrix, build, self.options, compiler=self.toolchain.compiler if self.toolchain else "")
+
+    def why_stale(self, build: Build, record: InputRecord | None, seen: dict[str, str] | None = None) -> str | None:
+        """Return why the build's artifact is not the wanted one: by its record, or without one by its manifest."""
+        if record:
+            return verdict.why_stale(self.resolved(build).parts(), record, seen)
+        folder = self.layout.artifacts / build.id
+        try:
+            manifest = manifests.read(folder)
+            integrity.verify_files(folder, manifest["files"])
+        except DamagedError as error:
+            return str(error).partition("\n")[0]
+        return verdict.why_stale(self.resolved(build).portable_parts(), Provenance(self.matrix, build, manifest))
+
+    def why_build(self, build: Build, *, needs_tree: bool, seen: dict[str, str] | None = None) -> str | None:
+        """Return why the build has to run, or None. Without `needs_tree`, an artifact from another machine will do."""
+        if self.options.clean:
+            return "--clean was given"
+        if self.options.configure_only:
+            return "--configure-only was given"
         record = self.input_record(build)
-        if not record or record.why_stale(self.settings_hash(build), seen=seen):
-            return None
+        if reason := self.why_stale(build, record, seen):
+            return reason
+        if record:
+            return "the project has a step that always runs" if record.always_runs else None
+        if needs_tree or attempts.last_build_failed(self.layout, build):
+            return "no finished build of it is on record here"
+        return None
+
+    def up_to_date(self, build: Build) -> Outcome:
         return Outcome(build, "up to date", manifest=manifests.read(self.layout.artifacts / build.id))
+
+    def note_dropped_builds(self) -> None:
+        """Tell `load` which artifacts are of builds that the matrix listed, and no longer does."""
+        if not self.area:
+            listed = {build.id for build in all_builds(self.matrix)}
+            dropped.note(self.layout.artifacts, self.matrix.file.name, listed)

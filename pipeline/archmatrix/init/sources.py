@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from archmatrix.model.spec import Backend
+from archmatrix.system import includes as scanner
 from archmatrix.system.suffixes import SOURCE_SUFFIXES
 
 Sources = dict[str, list[str]]
@@ -17,13 +18,13 @@ Sources = dict[str, list[str]]
 _GPU_BACKENDS = ("cuda", "rocm")
 _GENERIC_STEMS = ("cpu", "gpu", "cuda", "hip", "sycl", "kernel")
 PROGRAM = re.compile(r"\bint\s+main\s*\(")
-_BINDING = re.compile(r"#\s*include\s*[<\"](Python\.h|pybind11/|nanobind/)")
-_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(if\w*|elif|else|endif|include)\b[ \t]*(.*)", re.M)
+_BINDINGS = ("Python.h", "pybind11/", "nanobind/")
+_CONDITION = re.compile(r"^[ \t]*#[ \t]*(if\w*|endif)\b[ \t]*(.*)", re.M)
+_LACKING_IN_HIP = ("mma.h", "cuda/", "cuda_pipeline", "cutlass/", "cute/", "cooperative_groups/")
 _ABOUT_THE_VENDOR = re.compile(r"HIP|CUDA|ROCM|AMD|NVIDIA|NVCC")
 _INCLUDE_GUARD = re.compile(r"\w+_(H|HH|HPP|CUH)_*\s*")
 _NOT_PORTABLE = {
     "inline PTX": r"\basm\b\s*(volatile|__volatile__)?\s*\(|\b__asm__\b",
-    "a header that HIP lacks": r"include\s*[<\"](mma\.h|cuda/|cuda_pipeline|cutlass/|cute/|cooperative_groups/)",
     "warp masks, which have 64 bits on AMD": r"\b__(shfl\w*|ballot|any|all|match_\w+|reduce_\w+)_sync\b|\b__syncwarp\b",
 }
 
@@ -45,17 +46,24 @@ def includes(text: str, *, always: bool = False) -> list[str]:
 
     With `always`, those behind an `#if` for the GPU's vendor are left out too.
     """
-    headers = []
-    counted: list[bool] = []
-    for directive, rest in _DIRECTIVE.findall(text):
-        if directive.startswith("if"):
+    optional: list[range] = []
+    open_conditions: list[tuple[int, bool]] = []
+    for condition in _CONDITION.finditer(text):
+        directive, rest = condition.groups()
+        if directive != "endif":
             is_guard = directive == "ifndef" and _INCLUDE_GUARD.fullmatch(rest)
-            counted.append(bool(is_guard or (not always and _ABOUT_THE_VENDOR.search(rest))))
-        elif directive == "endif":
-            counted = counted[:-1]
-        elif directive == "include" and all(counted) and (name := re.match(r'[<"]([^>"]+)', rest)):
-            headers.append(name[1])
-    return headers
+            counts = is_guard or (not always and _ABOUT_THE_VENDOR.search(rest))
+            open_conditions.append((condition.start(), bool(counts)))
+        elif open_conditions:
+            start, is_counted = open_conditions.pop()
+            if not is_counted:
+                optional.append(range(start, condition.end()))
+    included = [each for each in scanner.scan(text) if each.kind == "include" and each.name]
+    return [each.name for each in included if not any(each.position in span for span in optional)]
+
+
+def _includes_any(text: str, starts: tuple[str, ...]) -> bool:
+    return any(name.startswith(starts) for name in scanner.headers(text))
 
 
 def is_hip_only(text: str) -> bool:
@@ -74,6 +82,8 @@ def libraries_for(backend: Backend, names: Iterable[str], texts: Iterable[str]) 
 
 def obstacle_to_hipify(text: str) -> str | None:
     """Return what CUDA code uses that no translator can give to HIP, if anything."""
+    if _includes_any(text, _LACKING_IN_HIP):
+        return "a header that HIP lacks"
     return next((why for why, pattern in _NOT_PORTABLE.items() if re.search(pattern, text)), None)
 
 
@@ -119,8 +129,8 @@ class LooseSources:
 
     def _add(self, path: str) -> None:
         text = "\n".join(self._with_headers(path))
-        if PROGRAM.search(self._texts[path]) or _BINDING.search(text):
-            what = "needs Python's headers" if _BINDING.search(text) else "is a program, not a kernel"
+        if PROGRAM.search(self._texts[path]) or _includes_any(text, _BINDINGS):
+            what = "needs Python's headers" if _includes_any(text, _BINDINGS) else "is a program, not a kernel"
             self.notes.append(f"{path} is left out: it {what}")
             return
         vendors = _vendors(path, text)
@@ -156,7 +166,7 @@ def _translated(header: str) -> str:
 
 def _vendors(path: str, text: str) -> list[str]:
     hip = path.endswith(".hip") or re.search(r"__HIP|hip/hip_runtime", text)
-    cuda = path.endswith(".cu") or re.search(r"#\s*include\s*[<\"]cuda", text)
+    cuda = path.endswith(".cu") or _includes_any(text, ("cuda",))
     if is_hip_only(text):
         return ["rocm"]
     if gpus := [backend for backend, found in (("cuda", cuda), ("rocm", hip)) if found]:

@@ -10,10 +10,10 @@ from archmatrix.init import sources
 from archmatrix.init.sources import BackendPlan, Sources
 from archmatrix.model.spec import Backend
 from archmatrix.runtime import torch_builds
+from archmatrix.system import includes
 from archmatrix.system.suffixes import SOURCE_SUFFIXES
 
 _WITHOUT_TORCH = "2.14"
-_TORCH_HEADER = re.compile(r"#\s*include\s*[<\"]((?:torch|ATen|c10)/[^>\"]*)")
 _STABLE = ("torch/csrc/stable/", "torch/headeronly/", "torch/csrc/inductor/aoti_torch/c/")
 _TARGET_VERSION = re.compile(r"TORCH_TARGET_VERSION\W+0x(\w\w)(\w\w)")
 _MODULE = re.compile(r"\bPyInit_(\w+)|\bPYBIND11_MODULE\s*\(\s*(\w+)")
@@ -21,14 +21,18 @@ _NAMED_IN_SETUP = re.compile(r"""(?i)extension\(\s*(?:name\s*=\s*)?f?["'](?:[^"'
 _GPU_HEADER = re.compile(r"(?:ATen/|c10/)?(?:cuda|hip)")
 
 
+def _torch_headers(text: str) -> list[str]:
+    return [name for name in includes.headers(text) if name.startswith(("torch/", "ATen/", "c10/"))]
+
+
 def is_one(texts: Mapping[str, str]) -> bool:
-    return any(map(_TORCH_HEADER.search, texts.values()))
+    return any(map(_torch_headers, texts.values()))
 
 
 def torch_lines(texts: Mapping[str, str], build_script: str) -> list[str]:
     """Return the matrix's `torch:` key. `build_script` is the text of setup.py, if there is one."""
     everything = "\n".join(texts.values())
-    headers = _TORCH_HEADER.findall(everything)
+    headers = _torch_headers(everything)
     if headers and all(header.startswith(_STABLE) for header in headers):
         target = _TARGET_VERSION.search(build_script + everything)
         oldest = f"{int(target[1], 16)}.{int(target[2], 16)}" if target else "2.10"

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import shutil
 from pathlib import Path
 
-from archmatrix.engine.inputs.record import InputRecord, environment
+from archmatrix.engine.inputs.record import InputRecord
 from archmatrix.engine.options import Options
 from archmatrix.engine.parallel import build_all
 from archmatrix.engine.workspace import Workspace
@@ -58,7 +59,7 @@ def _build(request: Request, destination: request_matrix.Destination, download: 
     variables = [name for backend in destination.consulted for name in backend.target_variables]
     variables += [] if request.target else ["ARCHMATRIX_BACKEND"]
     inputs = _lasting_inputs(request, built, [workspace.layout.build, workspace.layout.artifacts])
-    inputs.env.update(environment(variables))
+    inputs.inputs.update(signatures.of_variables(variables))
     manifest = outcome.manifest.copy()
     manifest["sources"] = sorted(inputs.hashes)
     manifest["source_digest"] = files.digest(manifest["source_digest"], inputs.hashes)
@@ -78,7 +79,7 @@ def _lasting_inputs(request: Request, built: InputRecord, outputs: list[Path]) -
     The tree may be deleted, and the build tools upgraded, with no harm.
     """
     ignored: list[str | Path] = [*outputs, files.PACKAGE, build_tools.cmake()]
-    kept = {path: sign for path, sign in built.files.items() if not files.within(path, *ignored)}
+    kept = {path: sign for path, sign in built.inputs.items() if not files.within(path, *ignored)}
     own: list[str | Path] = [*(os.path.dirname(path) for path in request.paths), *request.include_dirs, request.folder]
     # With its hash, a file can be touched or installed anew. One that changed since the build must get none.
     hashes = {
@@ -88,7 +89,7 @@ def _lasting_inputs(request: Request, built: InputRecord, outputs: list[Path]) -
         and (content := signatures.content(path))
         and signatures.signature(path) == kept[path]
     }
-    return built._replace(files=kept, hashes=hashes)
+    return dataclasses.replace(built, inputs=kept, hashes=hashes)
 
 
 def _set_aside(built: Path, manifest: Manifest, folder: Path) -> Path:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from archmatrix.engine.inputs import verdict
 from archmatrix.engine.inputs.record import InputRecord
 from archmatrix.model.data import Data, frozen
 from archmatrix.model.errors import DamagedError
@@ -15,12 +17,12 @@ from archmatrix.runtime import integrity
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.artifact import Artifact
 from archmatrix.runtime.probe.detect import detect
-from archmatrix.system import cache, files
+from archmatrix.system import cache, files, signatures
 
 Words = tuple[str, ...]
 
 _ENTRY, _INPUTS = "entry", "inputs"
-_FORMAT = 3  # raise it when an entry changes its form, or a request its meaning
+_FORMAT = 4  # raise it when an entry changes its form, or a request its meaning
 
 
 def _devices(name: str, definition: Mapping[str, Any]) -> list[object]:
@@ -68,13 +70,16 @@ class Entry(NamedTuple):
 
 def find(folder: Path) -> Artifact | None:
     """Return the latest result for the request whose folder this is, unless it is stale or damaged."""
-    saved, record = files.load_state(folder / _ENTRY), InputRecord.load(folder / _INPUTS)
-    if not saved or not record or record.why_stale(saved.pop("inputs")):
+    if not (saved := files.load_state(folder / _ENTRY)):
         return None
     entry = Entry(**saved)
+    result = folder / entry.result
+    record = InputRecord.load(folder / _INPUTS, result / manifests.NAME)
+    # No setting is left to compare: they all come from the request, whose hash names the folder.
+    if not record or verdict.why_stale([], record):
+        return None
     if any(_devices(name, definition) != devices for name, definition, devices in entry.detected):
         return None
-    result = folder / entry.result
     try:
         manifest = manifests.read(result)
         integrity.verify_files(result, manifest["files"])
@@ -90,6 +95,5 @@ def save(
     definitions = {backend.name: backend.for_loading() for backend in consulted}
     detected = [(name, definition, _devices(name, definition)) for name, definition in definitions.items()]
     entry = Entry(str(result.relative_to(folder)), detected, runtime_folders)
-    # Both files name the result, so that after a kill between the two writes neither is believed.
-    record._replace(settings=result.name).save(folder / _INPUTS)
-    files.save_state(folder / _ENTRY, entry._asdict() | {"inputs": result.name})
+    dataclasses.replace(record, result=signatures.content(result / manifests.NAME)).save(folder / _INPUTS)
+    files.save_state(folder / _ENTRY, entry._asdict())

@@ -9,7 +9,7 @@ from types import MappingProxyType
 
 from archmatrix.matrix.objects import SETTINGS, Matrix, Profile, Target
 from archmatrix.matrix.problems import KeyPath, Problem, first
-from archmatrix.model.data import EMPTY, Data, merge, pick
+from archmatrix.model.data import EMPTY, Data, merge, pick, without
 from archmatrix.model.errors import nearest
 from archmatrix.model.spec import Backend
 from archmatrix.model.targets import SCHEMES
@@ -60,7 +60,7 @@ def _definition(
         if not (resolved := _definition(parent, declared, builtin, (*children, name), problems)):
             return None
         base, lineage = resolved
-        return _inherit(_without(base, _NOT_INHERITED), own), (name, *lineage)
+        return _inherit(without(base, _NOT_INHERITED), own), (name, *lineage)
     if name in builtin:
         return _inherit(builtin[name], own), (name,)
     if not {"language", "command", "detect"} & own.keys():
@@ -73,14 +73,10 @@ def _definition(
     return own, (name,)
 
 
-def _without(data: Data, names: tuple[str, ...]) -> Data:
-    return {name: value for name, value in data.items() if name not in names}
-
-
 def _inherit(base: Data, own: Data) -> Data:
     inherited = dict(base)
     if "compiler" in own.get("toolchain", EMPTY):
-        inherited["toolchain"] = _without(base.get("toolchain", EMPTY), _TIED_TO_A_COMPILER)
+        inherited["toolchain"] = without(base.get("toolchain", EMPTY), _TIED_TO_A_COMPILER)
     if "language" in own:
         inherited.pop("command", None)
     return merge(inherited, own)

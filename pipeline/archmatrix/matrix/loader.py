@@ -61,6 +61,11 @@ def load(path: str | os.PathLike[str], *, check_files: bool = False) -> Matrix:
     return matrix
 
 
+def reload(matrix: Matrix) -> Matrix:
+    """Return the matrix as its file has it now. Its warnings are not given again."""
+    return _load(matrix.file, check_files=False)
+
+
 def find() -> Path | None:
     """Return the matrix of the working folder, or of the nearest folder above it within the repository."""
     for folder in (Path.cwd(), *Path.cwd().parents):

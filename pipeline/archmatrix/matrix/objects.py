@@ -152,6 +152,11 @@ class Matrix(NamedTuple):
         return self.root / "build", self.root / "artifacts"
 
     @property
+    def dist(self) -> Path:
+        """Return the folder that wheels are written to."""
+        return self.root / "dist"
+
+    @property
     def name(self) -> str:
         return str(self.section("project").get("name", "kernels"))
 

@@ -35,3 +35,7 @@ def merge(*layers: Data) -> Data:
 
 def pick(data: Data, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: data[name] for name in names if name in data}
+
+
+def without(data: Data, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name, value in data.items() if name not in names}

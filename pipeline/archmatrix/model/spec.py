@@ -112,6 +112,7 @@ class ToolchainSpec(NamedTuple):
     host_gcc: Mapping[str, str] = EMPTY
     host_compiler: str = "system"
     forbidden_in_paths: str = ""
+    never_bundle: Words = ()
     recipes: tuple[Recipe, ...] = ()
     libraries: Mapping[str, Library] = EMPTY
     torch: TorchSpec = TorchSpec()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix, Settings, Target, Variant
@@ -89,6 +89,26 @@ def in_wheel(matrix: Matrix) -> list[Build]:
         return by_glob or not set(names).isdisjoint(patterns or ())
 
     return list(filter(is_named, all_builds(matrix)))
+
+
+def is_listed(matrix: Matrix, build: Build) -> bool:
+    """Return whether the matrix gives the build a session, as it doesn't for one that only the command line named."""
+    targets = matrix.targets[build.backend.name]
+    variant = Variant(build.toolkit, build.torch, build.profile)
+    return any(target.name == build.name for target in targets) and variant in matrix.variants_of(build.backend)
+
+
+def bundles_libraries(matrix: Matrix, build: Build) -> bool:
+    """Return whether the build is one to ship, whose artifact must hold the libraries that other machines may lack."""
+    if build.profile:
+        return not {build.id, *build.aliases}.isdisjoint(matrix.section("wheel").get("builds", ()))
+    return "wheel" in matrix.data or "glibc" in build.backend.floors
+
+
+def loaders(matrix: Matrix, build: Build) -> dict[str, dict[str, Any]]:
+    """Return the rules for loading that a build's manifest carries: those of every backend that has a target."""
+    in_use = [name for name in matrix.backends if matrix.targets[name] or name == build.backend.name]
+    return {name: dict(matrix.backends[name].for_loading()) for name in in_use}
 
 
 def for_target(matrix: Matrix, backend: Backend, arch: str, variant: Variant = _PLAIN) -> Build:

@@ -9,7 +9,10 @@ from contextlib import suppress
 from typing import Any, cast
 
 from archmatrix.engine.attempts import FLOOR_AREAS, CaseEntry, Record, build_kind, floor_name
-from archmatrix.engine.inputs import digest
+from archmatrix.engine.inputs.provenance import CANNOT_BE_JUDGED, Provenance
+from archmatrix.engine.inputs.resolved import resolve
+from archmatrix.engine.inputs.verdict import why_stale
+from archmatrix.engine.options import Options
 from archmatrix.matrix import sources
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import Error
@@ -44,6 +47,11 @@ def _verdict(status: str, message: str = "", record: Record | None = None) -> Ve
     return {"status": status, "message": message, "seconds": record["seconds"] if record else None}
 
 
+def _why_stale(matrix: Matrix, build: Build, manifest: Manifest) -> str | None:
+    wanted = resolve(matrix, build, Options())
+    return why_stale(wanted.portable_parts(), Provenance(matrix, build, manifest))
+
+
 def _judge_build(
     matrix: Matrix, build: Build | None, name: str, results: Results, check: bool
 ) -> tuple[Verdict, Manifest | None]:
@@ -54,15 +62,18 @@ def _judge_build(
     found = [record["manifest"]] if record else [*results.artifacts.get(name, ()), *tested]
     if not found:
         return _verdict("missing", "no job reported this build"), None
-    if current := next(
-        (manifest for manifest in found if not check or (build and digest.matches(matrix, build, manifest))), None
-    ):
-        return _verdict("built", "", record), current
+    if not check:
+        return _verdict("built", "", record), found[0]
     if not build:
         return _verdict("stale", "the matrix no longer has this build"), None
+    reasons = [_why_stale(matrix, build, manifest) for manifest in found]
+    if None in reasons:
+        return _verdict("built", "", record), found[reasons.index(None)]
+    if reasons[0] == CANNOT_BE_JUDGED:  # what it holds is still known, and is shown
+        return _verdict("stale", CANNOT_BE_JUDGED, record), found[0]
     if record and record.get("overrides"):
         return _verdict("stale", "it was built with settings from the command line, not the matrix's alone"), None
-    return _verdict("stale", "the sources or the matrix have changed since it was built"), None
+    return _verdict("stale", reasons[0] or ""), None
 
 
 def _test_record(name: str, manifest: Manifest | None, results: Results) -> Record | None:
@@ -181,7 +192,8 @@ def _unlisted(matrix: Matrix, name: str, backend: str) -> Build | None:
 def _entry(matrix: Matrix, name: str, backend: str, listed: Build | None, results: Results, check: bool) -> BuildEntry:
     build = listed or _unlisted(matrix, name, backend)
     built, manifest = _judge_build(matrix, build, name, results, check)
-    test = _judge_test(build, name, manifest, results)
+    current = manifest if built["status"] == "built" else None
+    test = _judge_test(build, name, current, results)
     return {
         "id": name,
         "backend": backend,
@@ -198,7 +210,7 @@ def _entry(matrix: Matrix, name: str, backend: str, listed: Build | None, result
         "compiler_warnings": manifest["compiler_warnings"] if manifest else [],
         "inexact_code": manifest["inexact_code"] if manifest else [],
         "triton": manifest.get("triton") if manifest else None,
-        "kernels": _cells(matrix, build, manifest, built, test),
+        "kernels": _cells(matrix, build, current, built, test),
         "functions": manifest["functions"] if manifest else [],
     }
 
@@ -239,12 +251,10 @@ def _since_floor(matrix: Matrix, of: str, record: Record, results: Results) -> s
     for name in record.get("covered", ()) if record["status"] != "failed" else ():
         built = results.latest.get((build_kind(FLOOR_AREAS[of]), name))
         manifest = built.get("manifest") if built else None
-        if (
-            manifest
-            and name in targets
-            and not digest.matches(matrix, builds.for_floor(matrix, backend, targets[name]), manifest)
-        ):
-            return "the sources or the matrix have changed since it was last tried"
+        if manifest and name in targets:
+            reason = _why_stale(matrix, builds.for_floor(matrix, backend, targets[name]), manifest)
+            if reason:
+                return f"its proof is of another build of {name}: {reason}"
     return None
 
 

@@ -10,9 +10,13 @@ from ..model.errors import DamagedError, UnavailableError
 from ..model.shapes import fits
 from ..model.spec import Backend
 from ..model.targets import SCHEMES
+from ..system import files
 from . import manifest as manifests
 from .manifest import Manifest
 from .probe.detect import STRATEGIES
+
+DROPPED = ".dropped"
+"""In a checkout's artifacts folder, the digest of each artifact whose build has been taken out of the matrix."""
 
 
 class _Query(TypedDict, total=False):
@@ -96,6 +100,12 @@ def read(top: Path) -> tuple[list[Candidate], dict[str, str]]:
         except DamagedError as error:
             unreadable[folder.name] = error.one_line()
     return candidates, unreadable
+
+
+def dropped_among(top: Path, candidates: list[Candidate]) -> list[str]:
+    """Return the names of the artifacts that the matrix has dropped. One that was built again since is not."""
+    marks = files.load_state(top / DROPPED)
+    return [each.folder.name for each in candidates if marks.get(each.folder.name) == each.manifest["source_digest"]]
 
 
 def backends_of(folder: Path, manifest: Manifest) -> dict[str, Backend]:

@@ -13,7 +13,7 @@ from ..system import threads
 from . import fallback, fitness, integrity
 from . import manifest as manifests
 from .artifact import Artifact
-from .candidates import Candidate, read
+from .candidates import Candidate, dropped_among, read
 from .probe.findings import Findings
 
 _warned: set[str] = set()
@@ -43,13 +43,15 @@ def load(artifacts_dir: str | os.PathLike[str], target: str | None = None, *, pr
 @explaining_os_errors()
 def choose(top: Path, target: str | None = None, profile: str | None = None) -> Choice:
     candidates, unreadable = read(top)
+    dropped = dropped_among(top, candidates)
+    candidates = [candidate for candidate in candidates if candidate.folder.name not in dropped]
     forced = None if target else os.environ.get("ARCHMATRIX_BACKEND")
     backends = {name: backend for candidate in candidates for name, backend in candidate.backends.items()}
     backends |= {candidate.backend.name: candidate.backend for candidate in candidates}
     probed = [] if target else [backend for backend in backends.values() if (forced or backend.name) == backend.name]
     findings = dict(zip((backend.name for backend in probed), threads.each(fitness.look, probed), strict=True))
 
-    fitting, refused = [], dict(unreadable)
+    fitting, refused = [], unreadable | dict.fromkeys(dropped, "the matrix no longer lists it")
     for candidate, wanted in _considered(candidates, target, profile, forced, refused):
         backend = candidate.backend
         try:

@@ -35,10 +35,14 @@ class ExcludedEntry(_Excluded, total=False):
     targets: list[str]
 
 
-class FileEntry(TypedDict):
+class _File(TypedDict):
     path: str
     sha256: str
     role: str
+
+
+class FileEntry(_File, total=False):
+    installed: bool
 
 
 class _Function(TypedDict):
@@ -95,6 +99,8 @@ class _Defaulted(TypedDict):
     sources: list[str]
     absent: list[str]
     globs: dict[str, str]
+    variables: dict[str, str]
+    resolved: dict[str, str | None]
     needs: list[str]
     program_needs: list[str]
     symbol_versions: dict[str, str]
@@ -126,6 +132,8 @@ class _Manifest(_Defaulted):
 
 
 class Manifest(_Manifest, total=False):
+    digest_version: int
+    listed_in: str
     machine: str
     host_level: str
     torch: TorchEntry

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 import functools
+import hashlib
 import html
 import json
 import os
@@ -20,6 +21,7 @@ _SHORTEST = 6
 """A shorter value, such as 1 or off, would match ordinary words."""
 _SHORTEST_PIECE = 12
 _SHORTEST_PIECE_AT_A_CUT = 4
+_ROUNDS = 100_000
 _ELLIPSIS = re.compile(r"\.\.\.|…")
 
 _PASSWORD_WORD = re.compile(r"\w*(PASSWORD|PASSWD|PASSPHRASE|SECRET|CREDENTIAL)S?")
@@ -74,6 +76,14 @@ def is_secret(name: str, value: str) -> bool:
 def holds_one(name: str, value: str) -> bool:
     """Return whether a variable is a secret, or a URL with one in it."""
     return is_secret(name, value) or any(_credentials(value))
+
+
+@functools.cache
+def fit_to_hash(name: str, value: str) -> str:
+    """Return a value for a hash that will be published. A secret is stretched, so that guessing it is slow."""
+    if not holds_one(name, value):
+        return value
+    return hashlib.pbkdf2_hmac("sha256", os.fsencode(value), os.fsencode(name), _ROUNDS).hex()
 
 
 def variables() -> dict[str, str]:

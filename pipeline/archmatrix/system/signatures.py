@@ -1,9 +1,15 @@
-"""Cheap signs of whether a file has changed, which need no reading of its contents."""
+"""Cheap signs of whether an input has changed, which need no reading of its contents.
+
+An input is named by a string. Most are paths. The functions `listing`, `existence`, `entries`, `variable` and `program`
+name the other kinds, so that one table can hold all that a step depends on.
+"""
 
 from __future__ import annotations
 
+import fnmatch
 import glob
 import os
+import shutil
 import stat
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -12,46 +18,86 @@ from pathlib import Path
 from . import files
 from .suffixes import HEADER_SUFFIXES
 
-_LISTING = "glob:"
+_LISTING, _ENTRIES, _VARIABLE, _PROGRAM = "glob:", "entries:", "env:", "program:"
 
 
 def listing(pattern: str) -> str:
-    """Return a name that stands for the files that a glob matches, wherever a path can stand."""
+    """Return the input that stands for the names that a glob matches."""
     return _LISTING + pattern
 
 
 def existence(path: str) -> str:
-    """Return a name that stands for whether a path exists, whatever it holds."""
+    """Return the input that stands for whether a path exists, whatever it holds."""
     return listing(glob.escape(path))
 
 
+def entries(folder: str) -> str:
+    """Return the input that changes when a folder gains or loses any entry."""
+    return _ENTRIES + folder
+
+
+def variable(name: str) -> str:
+    """Return the input that stands for an environment variable, or with a `*` for all those of such a name."""
+    return _VARIABLE + name
+
+
+def program(name: str) -> str:
+    """Return the input that stands for the program that PATH gives for a name."""
+    return _PROGRAM + name
+
+
 def pattern_of(name: str) -> str | None:
-    """Return the glob that a name stands for, or None for an ordinary path."""
+    """Return the glob that an input stands for, if it is one."""
     return name.removeprefix(_LISTING) if name.startswith(_LISTING) else None
 
 
-def signature(path: str | Path) -> str:
-    """Return text that changes when a file does, even if its date is put back. It is empty for an absent file.
+def variable_of(name: str) -> str | None:
+    """Return the environment variable that an input stands for, if it is one."""
+    return name.removeprefix(_VARIABLE) if name.startswith(_VARIABLE) else None
 
-    A folder's signature changes when a header comes or goes.
-    """
-    if pattern := pattern_of(str(path)):
-        matches = (match for match in glob.glob(pattern) if "/__pycache__" not in match)
-        return files.digest(sorted(matches))
+
+def signature(name: str | Path) -> str:
+    """Return text that changes when an input does, even if a file's date is put back. An absent file's is empty."""
+    name = str(name)
+    if name.startswith("/"):
+        return _of_path(name)
+    if pattern := pattern_of(name):
+        return files.digest(sorted(match for match in glob.glob(pattern) if "/__pycache__" not in match))
+    if pattern := variable_of(name):
+        names = fnmatch.filter(os.environ, pattern) if "*" in pattern else [pattern]
+        return files.digest({each: os.environ.get(each) for each in names})  # a hash, as it may hold a token
+    if name.startswith(_PROGRAM):
+        found = shutil.which(name.removeprefix(_PROGRAM))
+        return _of_path(found) if found else ""
+    if name.startswith(_ENTRIES):
+        return _of_path(name.removeprefix(_ENTRIES), by_headers=False)
+    return _of_path(name)
+
+
+def _of_path(path: str, *, by_headers: bool = True) -> str:
+    """Return a path's signature. With `by_headers`, a folder's changes only when a header comes or goes."""
     try:
         status = os.stat(path)
-        if stat.S_ISDIR(status.st_mode):
+        if by_headers and stat.S_ISDIR(status.st_mode):
             return "/".join(["", *sorted(name for name in os.listdir(path) if name.endswith(HEADER_SUFFIXES))])
     except OSError:
         return ""
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-def how_changed(path: str, before: str) -> str:
-    """Say what has happened to a path whose signature is no longer `before`."""
-    if pattern := pattern_of(path):
+def how_changed(name: str, before: str) -> str:
+    """Say what has happened to an input whose signature is no longer `before`."""
+    if pattern := pattern_of(name):
         return f"what matches {files.shown(pattern)} changed"
-    return f"{files.shown(path)} {'has appeared' if not before else 'changed' if os.path.exists(path) else 'is gone'}"
+    if pattern := variable_of(name):
+        return f"the environment variable {pattern} changed"
+    if name.startswith(_PROGRAM):
+        return f"PATH gives another {name.removeprefix(_PROGRAM)}"
+    if name.startswith(_ENTRIES):
+        return f"a file has come or gone in {files.shown(name.removeprefix(_ENTRIES))}"
+    if not before:
+        return f"{files.shown(name)} has appeared"
+    return f"{files.shown(name)} {'changed' if os.path.exists(name) else 'is gone'}"
 
 
 class Clock:
@@ -87,24 +133,34 @@ class Clock:
         return max(moments)
 
 
-def take(paths: Iterable[str | Path]) -> dict[str, str]:
-    """Return the signature of each path."""
-    return {str(path): signature(path) for path in paths}
+def take(names: Iterable[str | Path]) -> dict[str, str]:
+    """Return the signature of each input."""
+    return {str(name): signature(name) for name in names}
+
+
+def of_variables(names: Iterable[str]) -> dict[str, str]:
+    """Return the signatures of these environment variables."""
+    return take(map(variable, names))
 
 
 def first_changed(
     before: Mapping[str, str], hashes: Mapping[str, str] | None = None, seen: dict[str, str] | None = None
 ) -> str | None:
-    """Return the first path whose signature is not as `before`, if any.
+    """Return the first input whose signature is not as `before`, if any.
 
     A file in `hashes` counts as unchanged while it has that hash. `seen` keeps signatures from one call to the next.
     """
     seen = {} if seen is None else seen
-    for path, old in before.items():
-        if (now := seen.get(path)) is None:
-            now = seen[path] = signature(path)
-        if now != old and not (hashes and path in hashes and content(path) == hashes[path]):
-            return path
+    for name, old in before.items():
+        if name not in seen:
+            seen[name] = signature(name)
+        if seen[name] == old:
+            continue
+        if hashes and name in hashes and content(name) == hashes[name]:
+            continue
+        if name.startswith(_PROGRAM) and not seen[name]:
+            continue  # what a program made is no worse for its leaving PATH
+        return name
     return None
 
 

@@ -1,56 +1,60 @@
-"""Sees that the artifacts which a test or a wheel is about to use are of the present sources."""
+"""Sees that the artifacts which a test or a wheel is about to use are the wanted builds, and stay so meanwhile."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
-from archmatrix.engine import attempts
-from archmatrix.engine.inputs import digest
-from archmatrix.engine.inputs.record import SEARCH_VARIABLES
+from archmatrix.engine.again import GoAgain
 from archmatrix.engine.workspace import Workspace
 from archmatrix.model import switches
-from archmatrix.model.errors import BuildError, DamagedError
+from archmatrix.model.errors import BuildError
 from archmatrix.plan.builds import Build
-from archmatrix.runtime import integrity
 from archmatrix.runtime import manifest as manifests
 from archmatrix.system import files
 
-Rebuild = Callable[[list[Build]], object]
+Rebuild = Callable[[Workspace, list[Build]], object]
+
+_NO_BUILD = "ARCHMATRIX_NO_BUILD"
 
 
 def ensure(workspace: Workspace, builds: Sequence[Build], rebuild: Rebuild) -> None:
-    """Build those that are missing or stale. Under ARCHMATRIX_NO_BUILD, raise for them."""
-    faults = {build.id: fault for build in builds if (fault := _artifact_fault(workspace, build))}
-    if not switches.is_on("ARCHMATRIX_NO_BUILD"):
-        if pending := [build for build in builds if build.id in faults or _needs_building_here(workspace, build)]:
-            rebuild(pending)
-    elif faults:
-        remedy = f"Run {', '.join(f'build-{name}' for name in faults)} on these sources, and bring its artifact here."
-        raise BuildError(f"{'; '.join(faults.values())}, and ARCHMATRIX_NO_BUILD is set", remedy)
+    """Build those that are missing or stale, unless ARCHMATRIX_NO_BUILD is set."""
+    workspace.note_dropped_builds()
+    if switches.is_on(_NO_BUILD):
+        return
+    pending = []
+    for build in builds:
+        needs_tree = bool(build.settings.test.get("coverage"))  # its counters land there
+        if workspace.why_build(workspace.adjusted(build), needs_tree=needs_tree):
+            pending.append(build)
+    if pending:
+        rebuild(workspace, pending)
 
 
-def _artifact_fault(workspace: Workspace, build: Build) -> str | None:
-    """Return why the artifact cannot be trusted, as far as any machine with the sources can tell."""
+@contextmanager
+def held(workspace: Workspace, builds: Sequence[Build]) -> Iterator[None]:
+    """Keep other runs from changing the artifacts, once all are seen to be of the sources as they are now.
+
+    Raises GoAgain for one that is not, or under ARCHMATRIX_NO_BUILD an error.
+    """
+    with ExitStack() as locks:
+        for build in sorted(builds, key=lambda build: build.id):  # in one order, so that two runs can't deadlock
+            locks.enter_context(workspace.lock(build))
+        faults = {build.id: fault for build in builds if (fault := _fault(workspace, build))}
+        listing = "; ".join(faults.values())
+        if faults and switches.is_on(_NO_BUILD):
+            sessions = ", ".join(f"build-{name}" for name in faults)
+            remedy = f"Run {sessions} on these sources, and bring its artifact here."
+            raise BuildError(f"{listing}, and {_NO_BUILD} is set", remedy)
+        if faults:
+            raise GoAgain(listing)
+        yield
+
+
+def _fault(workspace: Workspace, build: Build) -> str | None:
     folder = workspace.layout.artifacts / build.id
     if not (folder / manifests.NAME).exists():
         return f"{files.shown(folder)} is missing"
-    try:
-        manifest = manifests.read(folder)
-        integrity.verify_files(folder, manifest["files"])
-    except DamagedError as error:
-        return str(error).partition("\n")[0]
-    if not digest.matches(workspace.matrix, workspace.adjusted(build), manifest):
-        return f"{files.shown(folder)} is stale: it does not match the present sources and settings"
-    return None
-
-
-def _needs_building_here(workspace: Workspace, build: Build) -> bool:
-    """Return whether this machine knows of a reason that the sources don't show, such as other CXXFLAGS."""
-    options, record = workspace.options, workspace.input_record(build)
-    if options.clean or options.toolchain or options.build_dir or attempts.last_build_failed(workspace.layout, build):
-        return True
-    if not record:
-        return bool(build.settings.test.get("coverage"))  # its counters land in the build tree
-    # Losing the compiler is no reason to distrust what it built.
-    return os.path.exists(record.compiler) and bool(record.why_stale(ignoring=SEARCH_VARIABLES))
+    reason = workspace.why_stale(workspace.adjusted(build), record=None)
+    return f"{files.shown(folder)} is stale: {reason}" if reason else None

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from archmatrix.engine import again
 from archmatrix.engine.attempts import Attempt, Record
 from archmatrix.engine.job import placeholder_values
 from archmatrix.engine.workspace import Workspace
@@ -36,10 +37,14 @@ def test(workspace: Workspace, build: Build, pytest_arguments: Sequence[str], re
     """Test a build, and return the record of a pass or of a test that could not run here. Raises for a failure."""
     kind = "narrowed-test" if _is_narrowed(workspace.matrix, build, pytest_arguments) else "test"
     attempt = Attempt(workspace.layout, kind, build.id, build.backend.name)
-    with attempt.recording_failure():
+
+    def build_and_test() -> Record:
         current.ensure(workspace, [build], rebuild)
-        with workspace.lock(build):
+        with current.held(workspace, [build]):
             return _test(workspace, workspace.adjusted(build), pytest_arguments, attempt)
+
+    with attempt.recording_failure():
+        return again.until_settled(build_and_test)
 
 
 def _is_narrowed(matrix: Matrix, build: Build, pytest_arguments: Sequence[str]) -> bool:

@@ -11,7 +11,7 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.model import switches
 from archmatrix.model.errors import MachineError
 from archmatrix.plan.builds import Build
-from archmatrix.system import cache, console
+from archmatrix.system import cache, console, process
 from archmatrix.toolchain import store
 from archmatrix.toolchain.parts import Package, Part
 
@@ -64,3 +64,10 @@ def fetched(configured: str, packages: list[Package] | None, *, may_fetch: bool)
             console.notice(f"note: building without a compiler cache, as {str(error).splitlines()[0].rstrip(':')}")
     own_folder = {} if "CCACHE_DIR" in os.environ else {"CCACHE_DIR": str(cache.root() / "ccache")}
     return CompilerCache(str(folder / _PROGRAM), own_folder) if folder else None
+
+
+def users_prefix(found: CompilerCache | None) -> str:
+    """Return the program, such as distcc, that the user has told ccache to compile through."""
+    if not found or os.path.basename(found.program) != "ccache":
+        return os.environ.get("CCACHE_PREFIX", "")
+    return process.run([found.program, "--get-config", "prefix_command"], env=os.environ | found.env).stdout.strip()

@@ -23,6 +23,7 @@ _FILE_NAMES = {
     "debian": ".+",
 }
 _SHA256 = re.compile(r"[0-9a-f]{64}")
+_MARKER = re.compile(r"^(<{7}|={7}|>{7})", re.MULTILINE)
 _CONFLICT = re.compile(
     r"^<{7}[^\n]*\n(?P<ours>.*?)(?:^\|{7}.*?)?^={7}\n(?P<theirs>.*?)^>{7}[^\n]*\n?", re.MULTILINE | re.DOTALL
 )
@@ -132,6 +133,8 @@ def _damaged(shown: str, cause: str) -> UsageError:
 
 
 def _parse(shown: str, text: str) -> Lock:
+    if _MARKER.search(text):
+        raise _damaged(shown, "it holds a merge conflict that is half resolved")
     try:
         data = json.loads(text)
     except ValueError as error:

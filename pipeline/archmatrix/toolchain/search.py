@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from archmatrix.model.spec import ToolchainSpec
 from archmatrix.runtime.probe.findings import Machine
+from archmatrix.system import signatures
 
 _CACHES = ("ccache", "sccache")
 
@@ -40,6 +41,8 @@ class Search:
         """
         folders = [folder for folder in self.machine.env.get("PATH", os.defpath).split(os.pathsep) if folder]
         for name in names:
+            if "/" not in name:
+                self.tried.append(signatures.program(name))  # for a later run with another PATH
             for folder in [str(self.machine.cwd or "")] if "/" in name else folders:
                 path = os.path.abspath(os.path.join(folder, os.path.expanduser(name)))
                 if self._exists(path) and ("/" in name or os.path.basename(os.path.realpath(path)) not in _CACHES):
@@ -76,7 +79,7 @@ class Search:
                     yield from self.at(spec, place)
             else:
                 pattern = os.path.join(glob.escape(str(self.machine.cwd or "")), os.path.expanduser(entry))
-                self.tried.append(pattern)
+                self.tried.append(signatures.listing(pattern) if glob.has_magic(pattern) else pattern)
                 for place in sorted(glob.glob(pattern), key=lambda path: (len(path), path), reverse=True):
                     yield from self.at(spec, place)
 

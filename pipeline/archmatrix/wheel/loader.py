@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import ast
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from archmatrix.model.errors import UsageError
 from archmatrix.system import files
 
 NAME = "_kernels"
+OLDEST_PYTHON = (3, 10)
 _FRONT = files.PACKAGE / f"{NAME}.py"
+_OFFERED = ("Artifact", "Error", "FallbackWarning", "check_tf32", "load", "torch_op")
 _MODULE = '''\
 """Stands for the extension module of the build that suits this machine."""
 
@@ -39,11 +43,16 @@ def sources() -> list[Path]:
     return found
 
 
+def refuse_clash(package: Path) -> None:
+    """Raise if the package has code of its own under the loader's name."""
+    _refuse_own_code(package, NAME, offered=_OFFERED)
+
+
 def add(package: Path) -> Path:
     """Write the loader, in place of any that the checkout has for development. Returns the folder for artifacts."""
     home = package / NAME
-    for path in (home, home.with_suffix(".py"), home.with_suffix(".pyi")):
-        files.remove(path)
+    for path in (home / "__init__.py", package / f"{NAME}.py"):
+        path.unlink(missing_ok=True)
     for source in sources():
         copy = home / ("__init__.py" if source == _FRONT else source.relative_to(files.PACKAGE))
         copy.parent.mkdir(parents=True, exist_ok=True)
@@ -54,4 +63,37 @@ def add(package: Path) -> Path:
 
 def add_module(package: Path, name: str) -> None:
     """Make `from <package> import <name>` give the extension module, as it did when setup.py built that."""
+    if own := next(package.glob(f"{name}.*so"), None):
+        remedy = "Take it out of setup.py's ext_modules: the wheel gets it from the matrix's builds."
+        raise UsageError(f"the package's own backend builds {own.name} too", remedy)
+    _refuse_own_code(package, name, offered=())
+    (package / name / "__init__.py").unlink(missing_ok=True)
     files.write(package / f"{name}.py", _MODULE)
+
+
+def _refuse_own_code(package: Path, name: str, offered: Collection[str]) -> None:
+    """Raise unless all that the package has under a name is a stand-in for development, or type stubs."""
+    stand_ins = (package / f"{name}.py", package / name / "__init__.py")
+    for path in (package / f"{name}.py", *package.glob(f"{name}.*so"), *sorted((package / name).rglob("*"))):
+        if not path.is_file() or path.suffix == ".pyi":
+            continue
+        lost = _lost_with(path, package, name, offered) if path in stand_ins else "it"
+        if lost:
+            shown = path.relative_to(package.parent)
+            raise UsageError(
+                f"the package has its own {shown}, and the wheel's {name} would replace {lost}",
+                f"Move that code to another module. The checkout's {name}.py may only call archmatrix.load.",
+            )
+
+
+def _lost_with(path: Path, package: Path, name: str, offered: Collection[str]) -> str | None:
+    """Return what users would lose if this module were replaced by one that has only the `offered` names."""
+    text = files.read_text(path)
+    if not re.search(rf"(?m)^\s*(from|import)\b.*\b(archmatrix|{NAME})\b", text):
+        return "it"
+    defined = re.findall(r"(?m)^(?:def|class) ([A-Za-z]\w*)", text)
+    others = "\n".join(files.read_text(each) for each in package.rglob("*.py") if each != path)
+    for constant in re.findall(r"(?m)^(\w+) *(?::[^=\n]*)?=", text):
+        if re.search(rf"\b{name}(\.| import (\([^)]*|.*)\b){constant}\b", others):
+            defined.append(constant)
+    return next((f"its {each}" for each in defined if each not in offered), None)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+import shutil
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from archmatrix.engine.inputs import project_files
 from archmatrix.engine.job import placeholder_values
 from archmatrix.engine.workspace import Workspace
 from archmatrix.model import placeholders
@@ -15,6 +18,7 @@ from archmatrix.runtime import manifest as manifests
 from archmatrix.system import console, files, process
 from archmatrix.testing import environments, location, session
 from archmatrix.testing.suites import Suites
+from archmatrix.wheel import isolation
 from archmatrix.wheel.pack import Wheel
 
 _NOTHING_FITS = 3
@@ -26,12 +30,6 @@ try:
 except ImportError as error:
     print(error, file=sys.stderr)
     sys.exit({_NOTHING_FITS} if type(error).__name__ == "UnavailableError" else 1)
-"""
-# Imported before pytest can put the checkout on the path, the installed package is the one that the tests get.
-_START_PYTEST = """\
-import os, sys, {package}._kernels, pytest
-sys.path.append(os.path.dirname(__file__))
-sys.exit(pytest.main(["-p", "archmatrix_fixture", *sys.argv[1:]]))
 """
 
 
@@ -70,11 +68,26 @@ def _test_with(workspace: Workspace, wheel: Wheel, more: list[str], pytest_argum
     fixture = files.read_text(files.PACKAGE / "pytest_plugin.py").replace(
         "from archmatrix.", f"from {package}._kernels."
     )
-    files.write(scratch / "archmatrix_fixture.py", fixture)
-    files.write(scratch / "start_pytest.py", _START_PYTEST.format(package=package))
-    start = ("-I", str(scratch / "start_pytest.py"))
+    files.write(environments.site_packages(scratch / "environment") / "archmatrix_fixture.py", fixture)
+    start = ("-I", "-m", "pytest", "-p", "archmatrix_fixture")
     suites = Suites(matrix.root, folder, scratch, env, python, (), native=True, start_pytest=start)
     paths = placeholders.fill_all(build.settings.test.get("pytest", ()), values)
+    _isolate(workspace, wheel, scratch / "environment", paths)
     cases = suites.pytest(session.pytest_words(matrix.root, paths, pytest_arguments), ()) if paths else []
     console.say(f"{name}: {session.tally(build, cases)}, on its build {build.id}")
     return True
+
+
+def _isolate(workspace: Workspace, wheel: Wheel, environment: Path, test_paths: Sequence[str]) -> None:
+    """Let nothing in the environment import from the checkout, apart from the tests' own code."""
+    matrix, site = workspace.matrix, environments.site_packages(environment)
+    source = (matrix.root / matrix.section("wheel").get("source", ".")).resolve()
+    checkouts = [project_files.checkout(matrix, backend) for backend in matrix.backends.values()]
+    checkout = os.path.commonpath([source, *checkouts])
+    places = [(matrix.root / word.partition("::")[0]).resolve() for word in test_paths]
+    tests = [str(place if place.is_dir() else place.parent) for place in places if place.exists()]
+    with zipfile.ZipFile(wheel.path) as archive:
+        packages = sorted({str(site / name.partition("/")[0]) for name in archive.namelist()})
+    shutil.copyfile(isolation.__file__, site / "archmatrix_isolation.py")
+    call = f"archmatrix_isolation.install({checkout!a}, {tests!a}, {packages!a})"
+    files.write(site / "archmatrix_isolation.pth", f"import archmatrix_isolation; {call}\n")

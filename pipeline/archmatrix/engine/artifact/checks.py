@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from archmatrix.audit import judge, read
-from archmatrix.engine.artifact import cpu_level, device_code, linking, torch_link, triton_code
+from archmatrix.engine.artifact import cpu_level, device_code, linking, python_link, torch_link, triton_code
 from archmatrix.engine.artifact.attribution import Attribution, Share
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.portable import glibc_floor
@@ -46,8 +46,9 @@ def _check_native(job: Job, kernels: list[Unit], compiled: Compiled, contents: C
     cpu_level.check(job, compiled, contents, result)
     linking.check(job, compiled, contents, result)
     glibc_floor.check(job, contents)
+    result.python_abi = python_link.abi_needed(compiled, contents)
     if job.torch:
-        torch_link.check(job, job.torch, compiled, contents, result)
+        torch_link.check(job, job.torch, contents, result)
     _check_kernels(job, kernels, Attribution(commands, objects, shipped), result)
 
 

@@ -114,5 +114,8 @@ def finish(job: Job, staging: Path, compiled: Compiled) -> Contents:
             role = "device"
         elif read.is_binary(path) and (found := _prepare_binary(path, links.get(name))) != "data":
             role = found
-        entries.append({"path": name, "sha256": files.sha256(path), "role": compiled.roles.get(name, role)})
+        entry: FileEntry = {"path": name, "sha256": files.sha256(path), "role": compiled.roles.get(name, role)}
+        if entry["role"] in ("executable", "static") and name in compiled.installed:
+            entry["installed"] = True
+        entries.append(entry)
     return Contents(staging, entries)

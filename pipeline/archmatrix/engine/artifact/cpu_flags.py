@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from archmatrix.audit import cpu_features
 from archmatrix.engine.artifact.result import some
 from archmatrix.engine.compiled import Command
-from archmatrix.engine.inputs.record import COMPILER_VARIABLES
+from archmatrix.engine.inputs import environment
 from archmatrix.engine.job import Job
 from archmatrix.system import cache, files, process
 
@@ -73,7 +73,7 @@ class CpuFlags:
     def origin(self, flag: str) -> str:
         """Return the environment variables, or else the lines of the matrix and the CMake files, that hold a flag."""
         written = re.compile(rf"(?<![\w-]){re.escape(flag)}(?![\w.-])")
-        if variables := [f"${name}" for name in COMPILER_VARIABLES if written.search(os.environ.get(name, ""))]:
+        if variables := [f"${name}" for name in environment.OF_COMPILERS if written.search(os.environ.get(name, ""))]:
             return some(variables)
         if any(written.search(value) for value in self._job.options.defines.values()):
             return "a -D option"

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import os
-
 from archmatrix.engine import diagnostics
 from archmatrix.engine.artifact import needs
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.result import AuditResult
 from archmatrix.engine.compiled import Command, Compiled
-from archmatrix.engine.inputs import digest, project_files
+from archmatrix.engine.inputs import provenance
+from archmatrix.engine.inputs.resolved import ResolvedBuild
 from archmatrix.engine.job import Job
+from archmatrix.plan import builds
 from archmatrix.plan.selection import Selection
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest, ToolchainEntry
@@ -23,16 +23,10 @@ _IMPRECISE = (
 )
 
 
-def describe(job: Job, selection: Selection, compiled: Compiled, contents: Contents, audit: AuditResult) -> Manifest:
+def describe(
+    job: Job, resolved: ResolvedBuild, selection: Selection, compiled: Compiled, contents: Contents, audit: AuditResult
+) -> Manifest:
     matrix, build = job.matrix, job.build
-    # A vendor's toolkit may lie inside the checkout. A compiler that is the project's own script is a source.
-    foreign = [str(job.tree), *([job.toolchain.root] if job.backend.device_code else [])]
-    own = {path: signature for path, signature in compiled.inputs.items() if path not in compiled.generated}
-    sources = project_files.portable(
-        matrix, job.backend, (path for path in own if own[path] and os.path.isfile(path)), foreign
-    )
-    absent = project_files.portable(matrix, job.backend, (path for path in own if not own[path]), foreign)
-    in_use = [name for name in matrix.backends if matrix.targets[name] or name == build.backend.name]
     needed = needs.find(contents)
     printed = (redacted(text).replace(f"{matrix.root}/", "") for text in compiled.messages)
     manifest: Manifest = {
@@ -43,7 +37,7 @@ def describe(job: Job, selection: Selection, compiled: Compiled, contents: Conte
         "targets": list(build.targets),
         "profile": build.profile,
         "toolchain": _toolchain(job),
-        "source_digest": digest.of_sources(matrix, build, sources),
+        "source_digest": "",
         "audit": "unverified" if audit.unverified else "verified",
         "unverified": list(map(redacted, audit.unverified)),
         "unchecked_budgets": audit.unchecked_budgets,
@@ -60,11 +54,15 @@ def describe(job: Job, selection: Selection, compiled: Compiled, contents: Conte
         "symbol_versions": needed.symbol_versions,
         "libraries": list(build.backend.libraries),
         "functions": audit.functions,
-        "sources": sources,
-        "absent": absent,
-        "globs": digest.of_globs(matrix, build, compiled, foreign),
-        "loaders": {name: dict(matrix.backends[name].for_loading()) for name in in_use},
+        "sources": [],
+        "absent": [],
+        "globs": {},
+        "variables": {},
+        "resolved": {},
+        "loaders": builds.loaders(matrix, build),
     }
+    if builds.is_listed(matrix, build):
+        manifest["listed_in"] = matrix.file.name
     if any(entry["role"] in ("library", "executable", "static") for entry in contents.files):
         manifest["machine"] = job.backend.host_machine(build.targets)
     if audit.host_level:
@@ -82,6 +80,9 @@ def describe(job: Job, selection: Selection, compiled: Compiled, contents: Conte
         manifest["module"] = audit.module
     if audit.python_abi:
         manifest["python_abi"] = audit.python_abi
+    # A vendor's toolkit may lie inside the checkout. A compiler that is the project's own script is a source.
+    foreign = [str(job.tree), *([job.toolchain.root] if job.backend.device_code else [])]
+    provenance.note(manifest, matrix, build, resolved, compiled, foreign)
     return manifest
 
 

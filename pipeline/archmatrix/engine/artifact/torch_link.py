@@ -1,4 +1,4 @@
-"""What ties an artifact to a torch and to a Python, read from its binaries."""
+"""What ties an artifact to a torch, read from its binaries."""
 
 from __future__ import annotations
 
@@ -8,15 +8,12 @@ from collections.abc import Iterator
 from archmatrix.audit import symbols
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.result import AuditResult, fail
-from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.job import Job
-from archmatrix.runtime import torch_builds
 from archmatrix.runtime.manifest import ModuleEntry, TorchEntry
 from archmatrix.toolchain.torch.sdk import Sdk
 
 _TORCHS = re.compile(r"\b(?:at|c10|c10d|caffe2|torch)::|^(?:aoti_|torch_)|\bTHP")
 _ABOUT_THE_GPU = re.compile(r"(?i)cuda|hip|rocm|miopen|nccl")
-_LIMITED_API = re.compile(r"-DPy_LIMITED_API=0x0?3([0-9a-fA-F]{2})")
 
 
 def may_be_exported(sdk: Sdk, symbol: str) -> bool:
@@ -44,21 +41,16 @@ def is_torchs(symbol: str) -> bool:
     return bool(_TORCHS.search(re.split(r"[(<]", symbol)[0]))
 
 
-def check(job: Job, sdk: Sdk, compiled: Compiled, contents: Contents, result: AuditResult) -> None:
-    """Fail where the module that the matrix names is missing, and note what the artifact needs of torch and Python."""
+def check(job: Job, sdk: Sdk, contents: Contents, result: AuditResult) -> None:
+    """Fail where the module that the matrix names is missing, and note what the artifact needs of torch."""
     release, named = sdk.release, job.matrix.section("torch").get("module")
-    name, calls_python, uses_bindings = job.matrix.extension_name, False, False
+    name = job.matrix.extension_name
     for path, binary in contents.linked():
-        if contents.role(path) == "library":
-            calls_python |= any(re.match("_?Py", symbol) for symbol in symbols.unresolved(binary))
-            uses_bindings |= "libtorch_python.so" in binary.needs()
-            if symbols.defined(binary, [f"PyInit_{name}"]):
-                result.module = ModuleEntry(name=name, path=path)
+        if contents.role(path) == "library" and symbols.defined(binary, [f"PyInit_{name}"]):
+            result.module = ModuleEntry(name=name, path=path)
     if named and not result.module:
         remedy = "Name the module as its PYBIND11_MODULE or PyInit_ function does, or remove the key."
         fail([f"torch.module is {named}, and no library defines PyInit_{named}"], remedy)
-    if calls_python or uses_bindings:
-        result.python_abi = (not uses_bindings and _limited_api(compiled)) or torch_builds.python_abi()
     if release.stands_in:
         result.unverified.append(
             f"its calls into torch's {release.spec.flavour} libraries are unchecked: no such torch is installed, so it "
@@ -73,10 +65,3 @@ def check(job: Job, sdk: Sdk, compiled: Compiled, contents: Contents, result: Au
         cxx11_abi=release.torch.cxx11_abi,
         symbols="unchecked" if release.stands_in else "checked",
     )
-
-
-def _limited_api(compiled: Compiled) -> str | None:
-    """Return a tag such as cp39-abi3 where every source was compiled for Python's limited API."""
-    found = [_LIMITED_API.search(" ".join(command.arguments)) for command in compiled.commands]
-    minors = [int(each[1], 16) for each in found if each]
-    return f"cp3{max(minors)}-abi3" if minors and len(minors) == len(found) else None

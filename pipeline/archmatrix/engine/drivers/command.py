@@ -10,6 +10,7 @@ from archmatrix.engine import layout
 from archmatrix.engine.compiled import Command, Compiled
 from archmatrix.engine.drivers.cmake.launcher import flags
 from archmatrix.engine.inputs import project_files
+from archmatrix.engine.inputs.named import Follower
 from archmatrix.engine.job import Job
 from archmatrix.engine.workspace import Workspace
 from archmatrix.matrix.objects import Unit
@@ -64,18 +65,18 @@ def _plan(job: Job, units: list[Unit]) -> list[tuple[Unit, Command]]:
 def _inputs_of(job: Job, planned: list[tuple[Unit, Command]]) -> set[str]:
     """Return the files that the commands may have read.
 
-    These compilers don't say, so anything that looks like a header nearby counts, and any script.
+    These compilers don't say, so anything that looks like a header nearby counts, and all that they name.
     """
     source = job.matrix.source(job.backend)
     folders = {Path(command.source).parent for _, command in planned}
     included = {(source / name).resolve() for unit, _ in planned for name in unit.include_dirs}
     endings = tuple({Path(command.source).suffix or ".h" for _, command in planned} | set(HEADER_SUFFIXES) | {".glsl"})
     nearby = (path for folder in folders | included for path in project_files.walk(job.matrix, folder))
-    named = (os.path.normpath(job.matrix.root / word) for _, command in planned for word in command.arguments)
     found = {path for path in nearby if path.endswith(endings)}
     patterns = [f"*{ending}" for ending in endings]
     found.update(each for folder in folders | included for each in project_files.listings(job.matrix, folder, patterns))
-    return found | {path for path in named if os.path.isfile(path) and not files.within(path, job.tree)}
+    follower = Follower(job.matrix, job.checkout, job.tree)
+    return found.union(*(follower.of_command(command.arguments, str(job.matrix.root)) for _, command in planned))
 
 
 def _run(job: Job, planned: list[tuple[Unit, Command]], staging: Path) -> list[str]:

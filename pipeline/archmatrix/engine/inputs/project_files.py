@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from archmatrix.engine.layout import MARKER
@@ -19,15 +19,21 @@ from archmatrix.system.suffixes import SOURCE_SUFFIXES
 _NOT_SOURCES = {"CMakeCache.txt", "pyvenv.cfg", "conda-meta", MARKER}
 
 
+def holds_sources(matrix: Matrix, folder: str) -> bool:
+    """Return whether a folder is a part of the project, unlike hidden ones, results, build trees and environments."""
+    name = os.path.basename(folder)
+    if name.startswith(".") or name.endswith(".egg-info") or name in ("__pycache__", "node_modules"):
+        return False
+    if folder in map(str, (*matrix.outputs, matrix.dist)):
+        return False
+    return not any(os.path.lexists(f"{folder}/{marker}") for marker in _NOT_SOURCES)
+
+
 def _folders(matrix: Matrix, top: Path) -> Iterator[tuple[str, list[str]]]:
-    ours = {str(folder) for folder in (*matrix.outputs, cache.root())}
+    user_cache = str(cache.root())
     for folder, subfolders, names in os.walk(top):
-        if folder != str(top) and (folder in ours or _NOT_SOURCES & {*names, *subfolders}):
-            subfolders.clear()
-            continue
-        subfolders[:] = sorted(
-            name for name in subfolders if name[0] != "." and name not in ("__pycache__", "node_modules")
-        )
+        paths = [f"{folder}/{name}" for name in sorted(subfolders)]
+        subfolders[:] = [os.path.basename(path) for path in paths if path != user_cache and holds_sources(matrix, path)]
         yield folder, sorted(names)
 
 
@@ -36,10 +42,13 @@ def walk(matrix: Matrix, top: Path) -> Iterator[str]:
     return (f"{folder}/{name}" for folder, names in _folders(matrix, top) for name in names)
 
 
-def listings(matrix: Matrix, top: Path, patterns: Iterable[str]) -> list[str]:
+def listings(matrix: Matrix, top: Path, patterns: Sequence[str]) -> list[str]:
     """Return the inputs that change when a file with such a name comes or goes, anywhere under a folder."""
     folders = [glob.escape(folder) for folder, _ in _folders(matrix, top)]
-    return [signatures.listing(f"{folder}/{name}") for name in (*patterns, "*/") for folder in folders]
+    # Each folder's own listing is quick to check here. The one with `**` is for the manifest.
+    globs = [f"{folder}/{name}" for name in (*patterns, "*/") for folder in folders]
+    globs += [f"{glob.escape(str(top))}/**/{name}" for name in patterns]
+    return list(map(signatures.listing, globs))
 
 
 def whole(matrix: Matrix, path: str) -> list[str]:

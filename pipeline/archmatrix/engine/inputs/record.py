@@ -1,70 +1,39 @@
-"""The local record of what a build was made from: its files, its compilers and its environment.
-
-It means nothing on another machine. `digest.py` has the part that travels.
-"""
+"""The local record of what a result was made from. It means nothing on another machine, where the manifest must do."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable
+import dataclasses
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from archmatrix.system import files, signatures
 
-COMPILER_VARIABLES = (
-    *("CFLAGS", "CXXFLAGS", "CUDAFLAGS", "HIPFLAGS", "LDFLAGS", "NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"),
-    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "SOURCE_DATE_EPOCH", "CMAKE_TOOLCHAIN_FILE"),
-)
-CMAKE_VARIABLES = (
-    "CMAKE_PREFIX_PATH",
-    "PKG_CONFIG_PATH",
-    *(f"CMAKE_{name}_COMPILER_LAUNCHER" for name in ("C", "CXX", "CUDA", "HIP")),
-)
-SEARCH_VARIABLES = ("PATH", "ARCHMATRIX_TOOLCHAIN", "ARCHMATRIX_CACHE")
-"""These only say where to look for a compiler. An artifact that is built is no worse for a change to them."""
 
-
-class InputRecord(NamedTuple):
-    settings: str
-    """A hash of the matrix's settings and the command line's."""
-    files: dict[str, str]
-    """The signature of each file that was read or made, and of each that was looked for."""
-    hashes: dict[str, str]
+@dataclass(frozen=True, kw_only=True)
+class InputRecord:
+    resolved: dict[str, str | None]
+    inputs: dict[str, str]
+    """The signature of each file that was read, made or looked for, and of each variable that was read."""
+    hashes: dict[str, str] = field(default_factory=dict)
     """For the project's own files, their contents, so that one which was only touched changes nothing."""
-    env: dict[str, str]
+    result: str
+    """The hash of the file that describes the result, such as its manifest."""
     compiler: str
-    always_runs: bool
+    always_runs: bool = False
     """Whether the project has a step with undeclared inputs, which must run every time."""
 
-    def why_stale(
-        self, settings: str | None = None, *, ignoring: Iterable[str] = (), seen: dict[str, str] | None = None
-    ) -> str | None:
-        """Return why building again could give another result, or None where it could not.
-
-        `settings` is compared where it is given. `ignoring` names environment variables to pass over.
-        """
-        if self.always_runs:
-            return "the project has a step that always runs"
-        if settings not in (None, self.settings):
-            return "its settings or its list of sources changed"
-        for name, value in environment(self.env.keys() - ignoring).items():
-            if value != self.env[name]:
-                return f"the environment variable {name} changed"
-        if path := signatures.first_changed(self.files, self.hashes, seen):
-            return signatures.how_changed(path, self.files[path])
-        return None
+    def first_change(self, seen: dict[str, str] | None = None) -> str | None:
+        """Say which input has changed, if any."""
+        name = signatures.first_changed(self.inputs, self.hashes, seen)
+        return signatures.how_changed(name, self.inputs[name]) if name else None
 
     def save(self, path: Path) -> None:
-        files.save_state(path, self._asdict())
+        files.save_state(path, vars(self))
 
     @classmethod
-    def load(cls, path: Path) -> InputRecord | None:
-        """Return the saved record, or None where it is absent, damaged or from another release."""
+    def load(cls, path: Path, result: Path) -> InputRecord | None:
+        """Return the saved record, unless it is absent, damaged, from another release, or of another `result`."""
         saved = files.load_state(path)
-        return cls(**saved) if saved.keys() == set(cls._fields) else None
-
-
-def environment(names: Iterable[str]) -> dict[str, str]:
-    """Return a hash of each variable's value. A project may read a token from one, so the value itself is not kept."""
-    return {name: files.digest(os.environ.get(name)) for name in sorted(set(names))}
+        if saved.keys() != {each.name for each in dataclasses.fields(cls)}:
+            return None
+        return cls(**saved) if saved["result"] == signatures.content(result) else None

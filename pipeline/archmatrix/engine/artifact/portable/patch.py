@@ -41,10 +41,7 @@ def edit(job: Job, path: Path, *options: str) -> None:
     job.run(f"editing {path.name}", [build_tools.program("patchelf"), *options, path], os.environ, path.parent)
 
 
-def let_find(job: Job, path: Path, folder: Path) -> None:
-    """See that a binary's search path has this folder of the artifact."""
-    wanted = f"$ORIGIN/{os.path.relpath(folder, path.parent)}".removesuffix("/.")
-    with elf.opened(path) as binary:
-        present = [entry for _, text in (binary.search_paths() if binary else ()) for entry in text.split(b":")]
-    if wanted.encode() not in present:
-        edit(job, path, "--add-rpath", wanted)
+def let_find(job: Job, path: Path, library: Path) -> None:
+    """See that a binary's search path leads to this library of the artifact."""
+    if not any((folder / library.name).exists() for folder in elf.own_search_folders(path)):
+        edit(job, path, "--add-rpath", f"$ORIGIN/{os.path.relpath(library.parent, path.parent)}".removesuffix("/."))

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from archmatrix.engine.drivers.cmake.configuration import Configuration, Project
-from archmatrix.engine.inputs import project_files, record
+from archmatrix.engine.inputs import environment, project_files
 from archmatrix.engine.job import Job
 from archmatrix.model import switches
 from archmatrix.system import cache, files, signatures
@@ -59,7 +59,7 @@ def key(job: Job, project: Project, configuration: Configuration) -> str:
     env = {**configuration.env, **job.backend.toolchain.env, **project.settings.env}  # without the target filled in
     choices = (project.languages or project.settings.variables, env, contents)
     tools = signatures.take([build_tools.cmake(), *job.toolchain.programs])
-    machine = (tools, record.environment(record.COMPILER_VARIABLES))
+    machine = (tools, signatures.of_variables(environment.OF_COMPILERS))
     return files.digest(variables, choices, machine, job.toolchain.version, project.knows_target)
 
 

@@ -15,7 +15,8 @@ from archmatrix.engine.job import Job
 from archmatrix.matrix.objects import Settings
 from archmatrix.model import placeholders
 from archmatrix.model.data import EMPTY
-from archmatrix.toolchain import build_tools
+from archmatrix.system import cache
+from archmatrix.toolchain import build_tools, compiler_cache
 from archmatrix.toolchain.torch import cmake_package
 
 MODULES = Path(__file__).resolve().with_name("modules")
@@ -183,9 +184,11 @@ def for_launcher(job: Job, project: Project, config: Configuration, compilers: s
             "CCACHE_BASEDIR": str(job.checkout),
             "CCACHE_COMPILERCHECK": f"string:{compilers}",
             "SCCACHE_BASEDIRS": str(job.checkout),
-            "SCCACHE_C_CUSTOM_CACHE_BUSTER": compilers,
             **(job.compiler_cache.env if job.compiler_cache else {}),
         },
+        "ccache_prefix": compiler_cache.users_prefix(job.compiler_cache),
+        "compilers": compilers,
+        "doubts": str(cache.root() / "doubted-objects"),
         "threads": threads,
         "slots": job.slots_folder,
         "jobs": job.budget.jobs,

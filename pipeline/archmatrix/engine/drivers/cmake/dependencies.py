@@ -10,7 +10,7 @@ import shutil
 from pathlib import Path
 
 from archmatrix.engine.compiled import Compiled
-from archmatrix.engine.drivers.cmake import graph, rounds
+from archmatrix.engine.drivers.cmake import rounds
 from archmatrix.engine.drivers.cmake.configuration import Project
 from archmatrix.engine.inputs import project_files
 from archmatrix.engine.job import Job
@@ -39,14 +39,11 @@ def install_all(job: Job) -> tuple[list[Path], Compiled]:
         waiting = f"{job.build.id}: waiting for another build of the dependency {name}"
         with (
             locked(home / "lock", functools.partial(console.notice, waiting)),
-            rounds.built(job, project) as (tree, generated),
+            rounds.built(job, project) as (tree, compiled),
         ):
             _mirror(tree.install(), prefix)
-            result.add(Compiled(inputs=tree.inputs | signatures.take(prefix.rglob("*"))))
-            result.messages += tree.messages()
-            result.generated.update(generated)
-            result.variables.update(tree.state.variables)
-            result.always_runs |= not graph.ninja_has_no_work(tree.path)
+            compiled.inputs |= signatures.take(prefix.rglob("*"))
+            result.add(compiled)
         prefixes.append(prefix)
         shared += [] if per_target else [prefix]
     return prefixes, result

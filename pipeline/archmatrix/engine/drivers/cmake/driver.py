@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from archmatrix.engine.compiled import Compiled
-from archmatrix.engine.drivers.cmake import graph, hipify, kernel_list, outputs, rounds
+from archmatrix.engine.drivers.cmake import hipify, kernel_list, outputs, rounds
 from archmatrix.engine.drivers.cmake.configuration import MODULES, Project
 from archmatrix.engine.drivers.cmake.tree import Tree
 from archmatrix.engine.job import Job, left_out_error
@@ -36,24 +36,17 @@ def compile_units(job: Job, selection: Selection, prefixes: list[Path], staging:
     translation = _translate(job, selection)
     project = _project(job, selection, prefixes)._replace(generated=translation.texts)
     check = functools.partial(_check_left_out, job, selection) if job.own_project else None
-    with rounds.built(job, project, check) as (tree, generated):
+    with rounds.built(job, project, check) as (tree, compiled):
         if not job.options.no_configure:
             tree.state.overrides = job.options.layer
             tree.save()
         if job.options.configure_only:
             return Compiled()
         originals = {kernel_list.as_compiled(job, path): path for path in translation.inputs}
-        links, roles = outputs.copy_to(staging, tree, prefixes)
-        return Compiled(
-            commands=[each._replace(source=originals.get(each.source, each.source)) for each in tree.commands],
-            inputs=tree.inputs | translation.inputs,
-            generated=generated,
-            variables=set(tree.state.variables),
-            links=links,
-            messages=tree.messages(),
-            roles=roles,
-            always_runs=job.own_project and not graph.ninja_has_no_work(tree.path),
-        )
+        compiled.commands = [each._replace(source=originals.get(each.source, each.source)) for each in tree.commands]
+        compiled.inputs |= translation.inputs
+        outputs.copy_to(staging, tree, prefixes, compiled)
+        return compiled
 
 
 def _translate(job: Job, selection: Selection) -> hipify.Translation:

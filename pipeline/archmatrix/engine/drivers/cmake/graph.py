@@ -19,6 +19,9 @@ from archmatrix.toolchain import build_tools
 
 _API = ".cmake/api/v1"
 _BINARY_KINDS = ("SHARED_LIBRARY", "MODULE_LIBRARY", "STATIC_LIBRARY", "EXECUTABLE")
+_CUSTOM_COMMAND = re.compile(r"^build ((?:\$.|[^ :$])+).*: CUSTOM_COMMAND\b.*\n  COMMAND = (.*)", re.M)
+_NINJA_ESCAPE = re.compile(r"\$([$ :])")
+_CLOCK_TICK = 10_000_000
 
 
 class Product(NamedTuple):
@@ -33,7 +36,7 @@ class Product(NamedTuple):
 
 
 def request_replies(tree: Path) -> None:
-    for name in ("codemodel-v2", "cmakeFiles-v1"):
+    for name in ("codemodel-v2", "cmakeFiles-v1", "toolchains-v1"):
         files.write(tree / _API / "query" / name, "")
 
 
@@ -56,6 +59,10 @@ class Model:
         self.scripts = [
             path for path in dict.fromkeys(_absolute(source, name) for name in own) if not files.within(path, tree)
         ]
+        self.find_modules = [
+            entry["path"] for entry in listing["inputs"] if entry.get("isCMake") and "/Modules/Find" in entry["path"]
+        ]
+        self._read_toolchains(self._read(replies["toolchains-v1"]["jsonFile"])["toolchains"])
         targets = [self._read(target["jsonFile"]) for target in configuration["targets"]]
         self.products = [
             Product(tree / target["artifacts"][0]["path"], target["type"], "install" in target)
@@ -74,6 +81,16 @@ class Model:
             path for rule in installers if rule["type"] in ("file", "directory", "fileSet") for path in rule["paths"]
         )
         self.installed = [_absolute(source, path if isinstance(path, str) else path["from"]) for path in copied]
+
+    def _read_toolchains(self, toolchains: list[Any]) -> None:
+        """Note where the compilers look unasked. GCC does not mention a folder that is yet to be made."""
+        self.implicit_include_dirs: dict[str, list[str]] = {}
+        self.implicit_link_dirs = ["/usr/local/lib"]
+        for toolchain in toolchains:
+            implicit = toolchain["compiler"].get("implicit", {})
+            folders = [*implicit.get("includeDirectories", ()), "/usr/local/include"]
+            self.implicit_include_dirs[toolchain["language"]] = list(map(os.path.normpath, folders))
+            self.implicit_link_dirs += implicit.get("linkDirectories", ())
 
     def _read(self, name: str) -> Any:
         return json.loads((self._reply / name).read_bytes())
@@ -108,12 +125,15 @@ def users_of(tree: Path, names: list[str]) -> set[str]:
 
 def forget(tree: Path, outputs: set[str]) -> None:
     """Take outputs out of Ninja's log. It then makes them again whatever their dates, until it has once succeeded."""
+    if outputs and (rows := _log_rows(tree)):
+        kept = (row for row in rows if len(row) != 5 or _absolute(tree, row[3]) not in outputs)
+        files.write(tree / ".ninja_log", "".join("\t".join(row) for row in kept))
+
+
+def _log_rows(tree: Path) -> list[list[str]]:
     log = tree / ".ninja_log"
-    if outputs and log.exists():
-        rows = (line.split("\t") for line in os.fsdecode(log.read_bytes()).splitlines(keepends=True))
-        files.write(
-            log, "".join("\t".join(row) for row in rows if len(row) != 5 or _absolute(tree, row[3]) not in outputs)
-        )
+    lines = os.fsdecode(log.read_bytes()).splitlines(keepends=True) if log.exists() else []
+    return [line.split("\t") for line in lines]
 
 
 def files_generated(tree: Path) -> set[str]:
@@ -132,6 +152,30 @@ def direct_inputs(tree: Path, outputs: list[Path]) -> dict[Path, list[str]]:
         inputs = re.findall(r"^    (?:\| )?([^|\n].*)", listing, re.M)
         found[names[name]] = [_absolute(tree, each) for each in inputs]
     return found
+
+
+def command_lines(tree: Path) -> dict[str, str]:
+    """Return the shell line of each step that a build runs, by the step's first output."""
+    listing = _ninja_tool(tree, "-t", "compdb")
+    if not listing:  # build.ninja is damaged, as the build will go on to say
+        return {}
+    lines = {entry["output"]: entry["command"] for entry in json.loads(listing)}
+    # That leaves out a custom command that declares no input.
+    for output, line in _CUSTOM_COMMAND.findall(os.fsdecode((tree / "build.ninja").read_bytes())):
+        lines[_NINJA_ESCAPE.sub(r"\1", output)] = _NINJA_ESCAPE.sub(r"\1", line)
+    run = set(_ninja_tool(tree, "-t", "commands", "all").splitlines())
+    return {_absolute(tree, output): line for output, line in lines.items() if line and line in run}
+
+
+def run_times(tree: Path) -> dict[str, tuple[int, int]]:
+    """Return, by output, two moments of the file clock between which its step last ran."""
+    times = {}
+    for row in _log_rows(tree):
+        if len(row) == 5:
+            # The log has how long the step took, and one moment within that.
+            moment, took = int(row[2]), (int(row[1]) - int(row[0])) * 1_000_000 + _CLOCK_TICK
+            times[_absolute(tree, row[3])] = moment - took, moment + took
+    return times
 
 
 def ninja_has_no_work(tree: Path) -> bool:

@@ -18,14 +18,12 @@ from typing import NamedTuple
 from archmatrix.engine.job import Job
 from archmatrix.engine.layout import Layout
 from archmatrix.model.errors import MachineError
-from archmatrix.system import files, signatures, threads
+from archmatrix.system import files, includes, signatures, threads
 from archmatrix.toolchain.torch import translate as torch_translate
 
 FOLDER = "archmatrix/hipified"
 """Within the build tree."""
 
-# Not only #include: a macro may hold the name.
-_DIRECTIVE = re.compile(r'^[ \t]*#[ \t]*(?:include|define[ \t]+\w+)[ \t]*([<"])([^">\n]+)[">]', re.M)
 _START = "// The original starts here.\n"
 
 
@@ -52,10 +50,12 @@ def translate(job: Job, sources: Iterable[tuple[Sequence[str], Sequence[str]]]) 
         for path in pending:  # grows as includes are found
             if path not in originals:
                 inputs[path] = signatures.signature(path)
-                originals[path] = Path(path).read_text(encoding="utf-8-sig", errors="surrogateescape")
-            for bracket, name in _DIRECTIVE.findall(originals[path]):
-                folders = [os.path.dirname(path), *include_dirs] if bracket == '"' else include_dirs
-                if (header := _find(name, folders, inputs)) and header not in pending:
+                originals[path] = includes.read(path)
+            for reference in includes.scan(originals[path]):
+                if reference.kind not in ("include", "macro") or not reference.name:  # a macro may hold the name
+                    continue
+                folders = [os.path.dirname(path), *include_dirs] if reference.is_quoted else include_dirs
+                if (header := _find(reference.name, folders, inputs)) and header not in pending:
                     pending.append(header)
 
     def translated(path: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from archmatrix.audit import read
 from archmatrix.engine import diagnostics
-from archmatrix.engine.compiled import Link, LinkKind
+from archmatrix.engine.compiled import Compiled, Link, LinkKind
 from archmatrix.engine.drivers.cmake import ctest_listing, graph, stale_steps, vendor_libraries
 from archmatrix.engine.drivers.cmake.graph import Product
 from archmatrix.engine.drivers.cmake.tree import Tree
@@ -34,11 +34,8 @@ def _copy_with_links(path: Path, folder: Path) -> None:
             (folder / link.name).symlink_to(real.name)
 
 
-def copy_to(staging: Path, tree: Tree, prefixes: Sequence[Path]) -> tuple[list[Link], dict[str, str]]:
-    """Copy what the project installs, and the other binaries that it built.
-
-    Returns what each binary was made of, and the roles that a file's form can't show.
-    """
+def copy_to(staging: Path, tree: Tree, prefixes: Sequence[Path], compiled: Compiled) -> None:
+    """Copy what the project installs, and the other binaries that it built. What they are goes into `compiled`."""
     products = [product for product in tree.model.products if product.path.exists()]
     code_objects = _code_objects(tree)
     if not products and not code_objects:
@@ -46,12 +43,11 @@ def copy_to(staging: Path, tree: Tree, prefixes: Sequence[Path]) -> tuple[list[L
         warnings = diagnostics.cmake_warnings(output)
         message = "the project built no library and no executable" + (f". CMake said:\n{warnings}" if warnings else "")
         raise BuildError(message, f"Check the variables that turn its targets on.\n  {tree.job.remedy(output)}")
-    installed = tree.install()
-    if installed.is_dir():
-        shutil.copytree(installed, staging, symlinks=True, dirs_exist_ok=True)
+    _copy_installed(tree, staging)
+    compiled.installed = {str(path.relative_to(staging)) for path in staging.rglob("*")}
     by_name = {path.name: path for path in staging.rglob("*") if path.is_file()}
     installs_binaries = any(product.installed and product.path.resolve().name in by_name for product in products)
-    roles: dict[str, str] = {}
+    roles = compiled.roles
     copied: dict[Path, str] = {}
     for product in products:
         real = product.path.resolve()
@@ -79,7 +75,20 @@ def copy_to(staging: Path, tree: Tree, prefixes: Sequence[Path]) -> tuple[list[L
         _copy_with_links(path, home)
     ctest_listing.capture(tree, staging, copied)
     vendor_libraries.remove_stubs(tree.job, staging)
-    return _links(tree, products, copied), roles
+    compiled.links = _links(tree, products, copied)
+
+
+def _copy_installed(tree: Tree, staging: Path) -> None:
+    """Copy the install prefix. What is installed outside it goes under `elsewhere`, less the leading folders."""
+    prefix = tree.install()
+    if prefix.is_dir():
+        shutil.copytree(prefix, staging, symlinks=True, dirs_exist_ok=True)
+    others = [path for path in tree.install_root.rglob("*") if not path.is_dir() and not files.within(path, prefix)]
+    top = os.path.commonpath([path.parent for path in others]) if others else ""
+    for path in others:
+        place = staging / "elsewhere" / path.relative_to(top)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, place, follow_symlinks=False)
 
 
 def _code_objects(tree: Tree) -> list[Path]:
@@ -92,7 +101,8 @@ def _links(tree: Tree, products: list[Product], copied: dict[Path, str]) -> list
     outputs = [product.output for product in products]
     direct, links = graph.direct_inputs(tree.path, outputs), []
     for product, output in zip(products, outputs, strict=True):
-        arguments, _, read_by_linker, _ = stale_steps.record_of(tree.path, output) or ([], b"", [], [])
+        step = stale_steps.record_of(tree.path, output)
+        arguments, read_by_linker = (step.command, step.read) if step else ([], [])
         inputs = [path for path in dict.fromkeys([*direct.get(output, ()), *read_by_linker]) if os.path.isfile(path)]
         links.append(Link(str(output), _KINDS[product.kind], copied.get(product.path), inputs, arguments))
     return links

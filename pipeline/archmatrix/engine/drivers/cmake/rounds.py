@@ -1,27 +1,30 @@
-"""Builds a tree, and builds it again if a source changed meanwhile.
+"""Builds a tree once, and raises GoAgain if a source changed meanwhile.
 
-Sources change under a build in two ways. A user saves a file, and we go round again. Or the project writes into its own
-source folder, perhaps the target's name: once that is seen, its builds take turns for good.
+Sources change under a build in two ways. A user saves a file, and the build goes round again. Or the project writes
+into its own source folder, perhaps the target's name: once that is seen, its builds take turns for good.
 """
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
+from archmatrix.engine.again import GoAgain
+from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.drivers.cmake import graph
 from archmatrix.engine.drivers.cmake.configuration import Project
 from archmatrix.engine.drivers.cmake.tree import Tree
 from archmatrix.engine.inputs import project_files
 from archmatrix.engine.job import Job, StepFailed
 from archmatrix.engine.layout import Layout
-from archmatrix.model.errors import BuildError
 from archmatrix.system import console, files, signatures
 from archmatrix.system.locks import locked
 from archmatrix.system.suffixes import HEADER_SUFFIXES, SOURCE_SUFFIXES
 
-_MOST_ROUNDS = 6
+_RESTLESS = 3
+"""After changing in this many rounds, something outside the checkout is no longer waited for."""
 _CODE = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES)
 _DAMAGED_TREE = re.compile(
     r"^ninja: (error|fatal)|FAILED: .*build\.ninja|file (format not recognized|truncated|too short)|malformed archive",
@@ -65,67 +68,119 @@ class _Source:
 
 
 @contextmanager
-def built(job: Job, project: Project, check: Callable[[Tree], None] | None = None) -> Iterator[tuple[Tree, set[str]]]:
-    """Build the tree, then yield it and the files that the project generates among its sources.
+def built(job: Job, project: Project, check: Callable[[Tree], None] | None = None) -> Iterator[tuple[Tree, Compiled]]:
+    """Build the tree, then yield it and what went into it.
 
-    They stay as they are within the block. `check` sees the tree between configuring and compiling.
+    The files that the project generates among its sources stay as they are within the block. `check` sees the tree
+    between configuring and compiling.
     """
     source, tree = _Source(job, project), Tree(job, project)
     waiting = f"{job.build.id}: waiting for another build of {files.shown(project.source)}"
-    earlier: dict[str, tuple[str, str]] = {}
-    for round_number in range(_MOST_ROUNDS):
-        alone = bool(source.written())
-        with locked(source.lock, lambda: console.notice(waiting), shared=not alone):
-            try:
-                _configure(tree, source, force=round_number > 0 and not job.options.no_configure)
-                if source.written() and not alone:
-                    continue
-                if check:
-                    check(tree)
-                changed = {} if job.options.configure_only else tree.compile()
-            except StepFailed as failure:
-                if source.written() and not alone:
-                    continue
-                if tree.is_new or not _DAMAGED_TREE.search(failure.output):
-                    raise
-                job.note("The tree is damaged; starting again from an empty one.")
-                tree.reset()
-                continue
-            now = {path: (signature, signatures.content(path)) for path, signature in changed.items()}
-            rewritten = {
-                path
-                for path in now.keys() & earlier.keys()
-                if now[path] != earlier[path] and now[path][1] == earlier[path][1]
-            }
-            source.add(rewritten | (now.keys() & graph.files_generated(tree.path) if now else set()))
-            # A file dated in the future seems changed each time, but then its signature stays the same.
-            moving = {path for path in now if now[path] != earlier.get(path)} - source.written(certain=True)
-            earlier = now
-            if not moving and alone == bool(source.written()):
-                yield tree, source.written(certain=True)
-                return
-    raise BuildError("the sources kept changing during the build", "Run it again once they hold still.")
+    alone = bool(source.written())
+
+    def go_again_to_take_turns() -> None:
+        if source.written() and not alone:
+            tree.history.must_configure = True
+            raise GoAgain("the project writes into its sources")
+
+    with locked(source.lock, lambda: console.notice(waiting), shared=not alone):
+        try:
+            _go_again_if_moving(tree, source, _configure(tree, source))
+            go_again_to_take_turns()
+            if check:
+                check(tree)
+            changed = set() if job.options.configure_only else tree.compile()
+        except StepFailed as failure:
+            go_again_to_take_turns()
+            if tree.history.is_new or not _DAMAGED_TREE.search(failure.output):
+                raise
+            job.note("The tree is damaged; starting again from an empty one.")
+            tree.reset()
+            raise GoAgain("the build tree was damaged") from None
+        if changed:
+            source.add(changed & graph.files_generated(tree.path))
+            _note_by_products(tree, source, changed)
+        _go_again_if_moving(tree, source, changed)
+        go_again_to_take_turns()
+        yield tree, _what_went_in(tree, source, changed)
 
 
-def _configure(tree: Tree, source: _Source, force: bool) -> None:
+def _what_went_in(tree: Tree, source: _Source, changed: set[str]) -> Compiled:
+    if tree.job.options.configure_only:
+        return Compiled()
+    has_work = not tree.project.is_supplied and not graph.ninja_has_no_work(tree.path)
+    generated = source.written(certain=True)
+    is_unsettled = any(_is_restless(tree, name) for name in changed - generated)
+    return Compiled(
+        inputs=tree.inputs, generated=generated, messages=tree.messages(), always_runs=has_work or is_unsettled
+    )
+
+
+def _is_restless(tree: Tree, name: str) -> bool:
+    return len(tree.history.changes.get(name, ())) >= _RESTLESS and not files.within(name, tree.job.checkout)
+
+
+def _go_again_if_moving(tree: Tree, source: _Source, changed: set[str]) -> None:
+    """Raise GoAgain for inputs that changed under a step, unless it is the project that writes them."""
+    moving, rewritten = set(), set()
+    for name in changed:
+        signature, content = signatures.signature(name), signatures.content(name)
+        earlier = tree.history.changes.setdefault(name, [])
+        if earlier and earlier[-1] == (signature, content):
+            continue  # a file dated in the future seems changed each time
+        if content and earlier and earlier[-1][1] == content:
+            rewritten.add(name)
+        earlier.append((signature, content))
+        if not _is_restless(tree, name):
+            moving.add(name)
+    source.add(rewritten)
+    if moving := moving - source.written(certain=True):
+        tree.history.must_configure = True
+        raise GoAgain(f"{files.shown(min(moving))} changed")
+
+
+def _note_by_products(tree: Tree, source: _Source, changed: set[str]) -> None:
+    """Note the files that a custom command names because it writes them.
+
+    Such a file appears while that very command runs, or changes then in a second round too.
+    """
+    times, clock = graph.run_times(tree.path), signatures.Clock()
+    for output in times.keys() & tree.state.named.keys():
+        start, end = times[output]
+        for path in changed.intersection(tree.state.named[output]):
+            if os.path.isfile(path) and start <= clock.last_change(path) <= end:
+                if not tree.named_before.get(path) or path in tree.history.changed_under_a_command:
+                    source.add({path})
+                tree.history.changed_under_a_command.add(path)
+
+
+def _configure(tree: Tree, source: _Source) -> set[str]:
+    """Configure the tree if need be, and return the inputs that were saved meanwhile."""
+
     def generated() -> str:
         return files.digest({path: signatures.content(path) for path in source.written()})
 
-    if force or not tree.is_configured() or tree.state.generated != generated():
-        before = source.snapshot()
-        traced = tree.configure()
-        changed = _changed(before, after := source.snapshot()) - source.written(certain=True)
-        by_cmake = {path for path in changed if files.within(path, *traced.written)}
-        source.add(by_cmake)
-        if others := changed - by_cmake:
-            tree.configure()  # the user may have saved them, and this takes in the edit
-            if traced.runs_programs:
-                # One that changes in two configures is a program's work. One that only appeared may be the user's,
-                # so it stays among the sources; builds take turns in case it is not.
-                likely = {path for path in others if path.endswith(_CODE) or path in traced.read}
-                source.add(likely & (_changed(after, source.snapshot()) | source.written()), likely - before.keys())
-        tree.state.generated = generated()
-        tree.save()
+    is_forced = tree.history.must_configure and not tree.job.options.no_configure
+    tree.history.must_configure = False
+    if not is_forced and tree.is_configured() and tree.state.generated == generated():
+        return set()
+    before = source.snapshot()
+    traced, saved = tree.configure()
+    after = source.snapshot()
+    changed = _changed(before, after) - source.written(certain=True)
+    by_cmake = {path for path in changed if files.within(path, *traced.written)}
+    source.add(by_cmake)
+    if others := changed - by_cmake:
+        _, saved = tree.configure()  # the user may have saved them, and this takes in the edit
+        if traced.runs_programs:
+            # One that changes in two configures is a program's work. One that only appeared may be the user's,
+            # so it stays among the sources; builds take turns in case it is not.
+            likely = {path for path in others if path.endswith(_CODE) or path in traced.read}
+            source.add(likely & (_changed(after, source.snapshot()) | source.written()), likely - before.keys())
+    tree.state.generated = generated()
+    tree.state.is_in_doubt = bool(saved - source.written(certain=True))
+    tree.save()
+    return saved
 
 
 def _changed(before: dict[str, str], after: dict[str, str]) -> set[str]:

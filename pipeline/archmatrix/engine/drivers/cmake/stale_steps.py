@@ -5,9 +5,10 @@ A step's output stands while every file that it read is unchanged, and nothing h
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from archmatrix.audit import elf
@@ -31,7 +32,15 @@ def record_of(tree: Path, output: Path) -> steps.Step | None:
 class Reads:
     """What the steps of a tree read and looked for when they last ran."""
 
-    def __init__(self, tree: Path, model: graph.Model, commands: list[Command], checkout: Path) -> None:
+    def __init__(
+        self,
+        tree: Path,
+        model: graph.Model,
+        commands: list[Command],
+        checkout: Path,
+        named: Mapping[str, Iterable[str]],
+    ) -> None:
+        """`named` has the inputs of the steps that no launcher watches, by their outputs."""
         self._tree, self._checkout = tree, checkout
         self._declared = graph.declared_inputs(tree)
         self._generated = graph.files_generated(tree)
@@ -47,9 +56,11 @@ class Reads:
             if not (step := record_of(tree, output)):
                 self._unrecorded.add(str(output))
             else:
-                _, _, found, absent = step
-                (self._found if str(output) in self._compiles else self._read)[str(output)] = found
-                self._absent[str(output)] = absent
+                self._found[str(output)] = step.found
+                self._absent[str(output)] = step.absent
+                self._read.setdefault(str(output), []).extend(step.read)
+        self._named = named
+        self._system_folders = [*model.system_include_dirs, *itertools.chain(*model.implicit_include_dirs.values())]
         self._namesakes = set(self._unseen_lookups(model, checkout))
 
     def _unseen_lookups(self, model: graph.Model, checkout: Path) -> Iterator[str]:
@@ -62,7 +73,7 @@ class Reads:
             yield from (f"{folder}/{name}" for folder in own for name in spellings)
 
     def _all(self) -> set[str]:
-        return {*self._declared, *(path for read in self._read.values() for path in read)}
+        return set(self._declared).union(*self._read.values(), *self._named.values())
 
     def _is_ours(self, path: str) -> bool:
         return files.within(path, self._tree)
@@ -73,21 +84,32 @@ class Reads:
 
     def lookups(self) -> dict[str, str]:
         """Return the signatures of the paths outside the tree of which it only matters whether they exist."""
-        absent = {path for paths in self._absent.values() for path in paths}
+        absent = set().union(*self._absent.values())
         absent.update(filter(None, map(lookups.first_missing, self._namesakes)))
-        unread = {path for paths in self._found.values() for path in paths} - self._headers
-        there = signatures.take(signatures.existence(path) for path in unread if not self._is_ours(path))
-        return there | {path: "" for path in absent if not self._is_ours(path)}
+        absent = {path for path in absent if not self._is_ours(path)}
+        # The system's folders lack thousands of names, and seldom change. For them, one look at the folder will do.
+        of_system = {
+            path
+            for path in absent
+            if files.within(os.path.dirname(path), *self._system_folders) and not files.within(path, self._checkout)
+        }
+        folders = {signatures.entries(os.path.dirname(path)) for path in of_system}
+        unread = set().union(*self._found.values()) - self._headers
+        there = [signatures.existence(path) for path in unread if not self._is_ours(path)]
+        return signatures.take([*folders, *there]) | dict.fromkeys(absent - of_system, "")
 
     def changed_since(self, moment: int) -> set[str]:
         """Return the paths outside the tree that were changed, made or deleted since a moment of the file clock."""
         clock = signatures.Clock()
         changed = {path for path in self._all() | self._namesakes if clock.last_change(path) > moment}
-        changed.update(path for paths in self._absent.values() for path in paths if os.path.exists(path))
-        own = (path for paths in self._read.values() for path in paths if files.within(path, self._checkout))
-        found = (path for paths in self._found.values() for path in paths)
-        changed.update(path for path in {*own, *found} if not os.path.exists(path))
-        return {path for path in changed if not self._is_ours(path)}
+        own = {path for paths in self._read.values() for path in paths if files.within(path, self._checkout)}
+        changed.update(path for path in own if not os.path.exists(path))
+        return {path for path in changed | self._lookups_that_differ() if not self._is_ours(path)}
+
+    def _lookups_that_differ(self) -> set[str]:
+        appeared = filter(os.path.exists, set().union(*self._absent.values()))
+        gone = (path for path in set().union(*self._found.values()) if not os.path.exists(path))
+        return {*appeared, *gone}
 
     def stale_outputs(self, state: TreeState, now: dict[str, str]) -> set[str]:
         """Return the outputs to make again, given the signatures `now`. It holds after a killed run too."""
@@ -100,10 +122,12 @@ class Reads:
         changed.update(path for path in uncertain if clock.last_change(path) > state.started)
 
         stale = self._unrecorded | (changed & self._generated)
-        stale.update(output for output, read in self._read.items() if not changed.isdisjoint(read))
         stale.update(graph.users_of(self._tree, [name for path, name in self._declared.items() if path in changed]))
-        stale.update(output for output, paths in self._absent.items() if any(map(os.path.exists, paths)))
-        stale.update(output for output, paths in self._found.items() if not all(map(os.path.exists, paths)))
+        for table in (self._read, self._named):
+            stale.update(output for output, inputs in table.items() if not changed.isdisjoint(inputs))
+        differing = self._lookups_that_differ()
+        for table in (self._absent, self._found):
+            stale.update(output for output, paths in table.items() if not differing.isdisjoint(paths))
         hiding = (path for path in self._namesakes - self._headers if clock.last_change(path) > state.started)
         return stale | self._compiles if any(hiding) else stale
 

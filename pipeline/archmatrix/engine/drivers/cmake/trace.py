@@ -7,21 +7,38 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from archmatrix.engine.drivers.cmake import graph, searches
 from archmatrix.engine.inputs import project_files
+from archmatrix.engine.inputs.named import Follower
 from archmatrix.engine.job import Job
-from archmatrix.system import files, signatures
+from archmatrix.system import files, includes, signatures
+from archmatrix.system.suffixes import HEADER_SUFFIXES
 
 _FILE = "archmatrix/trace.json"
 OPTIONS = ("--trace-expand", "--trace-format=json-v1", f"--trace-redirect={_FILE}")
 
 _OF_INTEREST = re.compile(
-    r'"frame":1,|"cmd":"(?i:file|configure_file|execute_process|if|elseif|include|aux_source_directory)"'
+    r'"frame":1,|"cmd":"(?i:file|configure_file|execute_process|if|elseif|include|aux_source_directory'
+    r'|find_\w+|check_\w+|pkg_\w+)"'
+)
+_VARIABLE = re.compile(r"ENV\{((?:\w|\$\{[^}]*\})+)\}")
+_PKG_CONFIG_FOLDERS = (
+    "usr/local/lib",
+    "usr/local/share",
+    "usr/lib/{machine}-linux-gnu",
+    "usr/lib64",
+    "usr/lib",
+    "usr/share",
 )
 _READING = re.compile(r"READ|STRINGS|SHA\w+|MD5|TIMESTAMP|SIZE|COPY_FILE")
+_PROCESS_KEYWORD = re.compile(
+    r"COMMAND(_\w+)?|WORKING_DIRECTORY|TIMEOUT|ENCODING|(ECHO_)?(RESULTS?|INPUT|OUTPUT|ERROR)_(VARIABLE|FILE|QUIET|STRIP\w+)"
+)
 _WRITING_FIRST = ("WRITE", "APPEND", "TOUCH", "TOUCH_NOCREATE")
 _WRITING_SECOND = ("COPY_FILE", "RENAME", "CREATE_LINK", "DOWNLOAD")
 
@@ -29,16 +46,16 @@ _WRITING_SECOND = ("COPY_FILE", "RENAME", "CREATE_LINK", "DOWNLOAD")
 @dataclass
 class Trace:
     read: set[str] = field(default_factory=set)
-    """Files of the checkout, and the globs and tests of existence as `signatures` spells them."""
+    """Files, globs, tests of existence and environment variables, as `signatures` names them."""
     written: set[str] = field(default_factory=set)
     """The files that CMake itself was told to write, and the folders that it was told to copy into."""
     runs_programs: bool = False
     """Whether the project starts a program, which may read and write anything."""
 
 
-def take(job: Job, tree: Path) -> Trace:
+def take(job: Job, tree: Path, model: graph.Model) -> Trace:
     """Read the trace of a configure with OPTIONS, and delete it."""
-    reader = _Reader(job, tree)
+    reader = _Reader(job, tree, model)
     folders: dict[int, str] = {}
     with open(tree / _FILE, errors="replace") as lines:
         for call in map(json.loads, filter(_OF_INTEREST.search, lines)):
@@ -46,11 +63,47 @@ def take(job: Job, tree: Path) -> Trace:
             depth = call["global_frame"] - call["frame"]
             if call["frame"] == 1 and call["file"].endswith("/CMakeLists.txt") and not files.within(call["file"], tree):
                 folders[depth] = os.path.dirname(call["file"])
-            words = [word for argument in call["args"] for word in argument.split(";")]
-            if words and depth in folders:
-                reader.note(call["cmd"].lower(), words, folders[depth], in_project=reader.is_own(call["file"]))
+            if any(call["args"]) and depth in folders:
+                reader.note(call, folders[depth])
+    read = reader.trace.read
+    read.update(name for name in searches.inputs(tree) if reader.counts(signatures.pattern_of(name) or name))
+    read.update(map(signatures.variable, _variables(tree, model)))
     (tree / _FILE).unlink()
     return reader.trace
+
+
+def _variables(tree: Path, model: graph.Model) -> set[str]:
+    """Return the environment variables that the project's CMake files read, and the Find modules that it uses."""
+    own = {name for path in model.scripts for name in _VARIABLE.findall(files.read_text(path))}
+    of_modules = {name for path in model.find_modules for name in _VARIABLE.findall(files.read_text(path))}
+    names = {name for name in own | (of_modules - {"PATH"}) if "$" not in name}
+    # The trace shows only the value of $ENV{${name}}. The name is some word that the project gave a variable.
+    if computed := own - names:
+        words = _words_given(tree, model)
+        for name in computed:
+            pattern = re.sub(r"\$\{[^}]*\}", "*", name)
+            if pattern.count("*") == 1:
+                names.update(pattern.replace("*", word) for word in words)
+            names.update([pattern] if pattern.strip("*_") else words)
+    return names
+
+
+def _words_given(tree: Path, model: graph.Model) -> set[str]:
+    """Return the words that the project's own files put into variables, or pass to functions and macros."""
+    words: set[str] = set()
+    commands = {"set", "list", "foreach", "string", "option", "project"}
+    with open(tree / _FILE, errors="replace") as lines:
+        next(lines)  # the trace's version
+        for call in map(json.loads, lines):
+            command, arguments = call["cmd"].lower(), call["args"]
+            if call["file"] not in model.scripts or not arguments:
+                continue
+            if command in ("macro", "function"):
+                commands.add(arguments[0].lower())
+            elif command in commands:
+                given = ";".join(itertools.takewhile(lambda word: word != "CACHE", arguments)).split(";")
+                words.update(word.upper() if arguments[0] == "TOUPPER" else word for word in given)
+    return {word for word in words if word.isidentifier()}
 
 
 def _after(words: list[str], *keywords: str) -> list[str]:
@@ -58,45 +111,95 @@ def _after(words: list[str], *keywords: str) -> list[str]:
 
 
 class _Reader:
-    def __init__(self, job: Job, tree: Path) -> None:
-        self._job, self._tree, self.trace = job, tree, Trace()
-        self._elsewhere = (tree, *job.matrix.outputs, files.PACKAGE, *project_files.environments(job.matrix))
+    def __init__(self, job: Job, tree: Path, model: graph.Model) -> None:
+        self._job, self._tree, self._model, self.trace = job, tree, model, Trace()
+        self._follower = Follower(job.matrix, job.checkout, tree)
+        self.counts = self._follower.counts
+        self._folder = ""
+        self._in_project = False
 
-    def is_own(self, path: str) -> bool:
-        return files.within(path, self._job.checkout) and not files.within(path, *self._elsewhere)
-
-    def note(self, command: str, words: list[str], folder: str, *, in_project: bool) -> None:
-        def own(names: list[str]) -> list[str]:
-            return list(filter(self.is_own, (os.path.normpath(os.path.join(folder, name)) for name in names if name)))
-
-        read, written, mode = self.trace.read, self.trace.written, words[0]
+    def note(self, call: dict[str, Any], folder: str) -> None:
+        """Note what one command reads and writes. `folder` is where its relative paths start."""
+        self._folder, self._in_project = folder, self._follower.is_own(call["file"])
+        command = call["cmd"].lower()
+        words = [word for argument in call["args"] for word in argument.split(";")]
+        read = self.trace.read
         if command in ("if", "elseif"):
-            asked = [name for name in _after(words, "EXISTS", "IS_DIRECTORY", "IS_READABLE") if os.path.isabs(name)]
-            read.update(signatures.existence(path) if os.path.exists(path) else path for path in own(asked))
+            asked = filter(os.path.isabs, _after(words, "EXISTS", "IS_DIRECTORY", "IS_READABLE", "IS_EXECUTABLE"))
+            read.update(signatures.existence(path) if os.path.exists(path) else path for path in self._inputs(asked))
         elif command == "include" and "OPTIONAL" in words:
-            read.update(own(words[:1]))
+            read.update(self._inputs(words[:1]))
         elif command == "aux_source_directory":
-            read.update(signatures.listing(f"{glob.escape(path)}/*.*") for path in own(words[:1]))
+            read.update(signatures.listing(f"{glob.escape(path)}/*.*") for path in self._inputs(words[:1]))
         elif command == "configure_file":
-            outputs = own([name for name in words[1:2] if os.path.isabs(name)])
-            written.update(f"{path}/{os.path.basename(mode)}" if os.path.isdir(path) else path for path in outputs)
+            for path in self._own(filter(os.path.isabs, words[1:2])):
+                self.trace.written.add(f"{path}/{os.path.basename(words[0])}" if os.path.isdir(path) else path)
         elif command == "execute_process":
-            self.trace.runs_programs |= in_project
-            written.update(own([name for name in _after(words, "OUTPUT_FILE", "ERROR_FILE") if os.path.isabs(name)]))
-            started_in = next(iter(_after(words, "WORKING_DIRECTORY")), str(self._tree))
-            read.update(filter(os.path.isfile, own([os.path.join(started_in, word) for word in words])))
-        elif command == "file" and mode in ("GLOB", "GLOB_RECURSE"):
-            patterns = own([word for word in words[2:] if glob.has_magic(word) or "." in word])
-            read.update(each for pattern in patterns for each in self._listings(pattern, mode == "GLOB_RECURSE"))
-        elif command == "file" and mode in ("COPY", "INSTALL"):
-            for path in own(list(itertools.takewhile(lambda word: word != "DESTINATION", words[1:]))):
-                read.update(project_files.whole(self._job.matrix, path))
-                into = own([name for name in _after(words, "DESTINATION") if os.path.isabs(name)])
-                written.update(f"{top}/{os.path.basename(path)}" for top in into)
+            self._note_process(words)
         elif command == "file":
-            read.update(own(words[1:2]) if _READING.fullmatch(mode) else ())
-            written.update(own(words[1:2] if mode in _WRITING_FIRST else words[2:3] if mode in _WRITING_SECOND else []))
-            written.update(own([name for name in _after(words, "OUTPUT") if os.path.isabs(name)]))
+            self._note_file(words)
+        elif command == "find_package":
+            names = [f"{name}_{ending}" for name in (words[0], words[0].upper()) for ending in ("ROOT", "DIR")]
+            read.update(signatures.variable(name) for name in names if name.isidentifier())
+        elif command.startswith("find_"):
+            read.update(signatures.variable(name) for name in _after(words, "ENV") if name != "PATH")
+        elif command.startswith(("check_", "pkg_")) and self._in_project:
+            read.update(map(searches.presence, self._probed(command, words)))
+
+    def _paths(self, names: Iterable[str]) -> list[str]:
+        return [os.path.normpath(os.path.join(self._folder, name)) for name in names if name]
+
+    def _own(self, names: Iterable[str]) -> list[str]:
+        return list(filter(self._follower.is_own, self._paths(names)))
+
+    def _inputs(self, names: Iterable[str]) -> list[str]:
+        """Return those paths that count. Of what CMake's own modules read, only the project's files do."""
+        return list(filter(self.counts, self._paths(names))) if self._in_project else self._own(names)
+
+    def _note_process(self, words: list[str]) -> None:
+        self.trace.runs_programs |= self._in_project
+        self.trace.written.update(self._own(filter(os.path.isabs, _after(words, "OUTPUT_FILE", "ERROR_FILE"))))
+        started_in = next(iter(_after(words, "WORKING_DIRECTORY")), str(self._tree))
+        self.trace.read.update(self._inputs(os.path.join(started_in, name) for name in _after(words, "INPUT_FILE")))
+        for start in (index + 1 for index, word in enumerate(words) if word == "COMMAND"):
+            command = list(itertools.takewhile(lambda word: not _PROCESS_KEYWORD.fullmatch(word), words[start:]))
+            named = self._follower.of_command(command, started_in) if command else set()
+            self.trace.read.update(name for name in named if self._in_project or self._follower.is_own(name))
+
+    def _note_file(self, words: list[str]) -> None:
+        read, written, mode = self.trace.read, self.trace.written, words[0]
+        if mode in ("GLOB", "GLOB_RECURSE"):
+            given = [word for word in words[2:] if word not in _after(words, "RELATIVE")]
+            for pattern in self._inputs(word for word in given if glob.has_magic(word) or "." in word):
+                read.update(self._listings(pattern, mode == "GLOB_RECURSE"))
+        elif mode in ("COPY", "INSTALL"):
+            into = self._own(filter(os.path.isabs, _after(words, "DESTINATION")))
+            for path in self._inputs(itertools.takewhile(lambda word: word != "DESTINATION", words[1:])):
+                read.update(project_files.whole(self._job.matrix, path))
+                written.update(f"{top}/{os.path.basename(path)}" for top in into)
+        else:
+            if _READING.fullmatch(mode):
+                read.update(self._inputs(words[1:2]))
+            if mode in _WRITING_FIRST:
+                written.update(self._inputs(words[1:2]))
+            if mode in _WRITING_SECOND:
+                written.update(self._inputs(words[2:3]))
+            written.update(self._own(filter(os.path.isabs, _after(words, "OUTPUT"))))
+
+    def _probed(self, command: str, words: list[str]) -> Iterator[str]:
+        """Yield the paths that decide a probe such as check_include_file or pkg_check_modules."""
+        if command.startswith("pkg_"):
+            folders = [f"/{each.format(machine=os.uname().machine)}/pkgconfig" for each in _PKG_CONFIG_FOLDERS]
+            folders += filter(os.path.isabs, os.environ.get("PKG_CONFIG_PATH", "").split(":"))
+            names = [re.split("[<>=]", word)[0] + ".pc" for word in words[1:] if not word.isupper()]
+        elif command == "check_library_exists":
+            folders, names = self._model.implicit_link_dirs, [f"lib{words[0]}.so", f"lib{words[0]}.a"]
+        else:
+            folders = list(set().union(*self._model.implicit_include_dirs.values()))
+            is_of_headers = command.startswith("check_include_file")
+            names = words[:-1] if is_of_headers else [word for word in words if word.endswith(HEADER_SUFFIXES)]
+            names += includes.headers(";".join(words))
+        return (os.path.join(folder, name) for folder in folders for name in names if name)
 
     def _listings(self, pattern: str, recursive: bool) -> Iterator[str]:
         if not recursive:

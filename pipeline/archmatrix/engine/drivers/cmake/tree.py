@@ -9,53 +9,66 @@ from __future__ import annotations
 import marshal
 import os
 import re
+import shlex
 import sys
 from pathlib import Path
 
 from archmatrix.engine import layout
+from archmatrix.engine.again import TreeHistory
 from archmatrix.engine.compiled import Command
-from archmatrix.engine.drivers.cmake import compiler_id, configuration, graph, stale_steps, trace
+from archmatrix.engine.drivers.cmake import compiler_id, configuration, graph, searches, stale_steps, trace
 from archmatrix.engine.drivers.cmake.configuration import MODULES, Project
-from archmatrix.engine.inputs import project_files, record
+from archmatrix.engine.drivers.cmake.launcher.caching import GUARD
+from archmatrix.engine.inputs import environment, project_files
+from archmatrix.engine.inputs.named import Follower
 from archmatrix.engine.job import Job, StepFailed
 from archmatrix.engine.layout import TreeState
 from archmatrix.model.errors import BuildError, MachineError, UsageError
 from archmatrix.system import files, signatures
+from archmatrix.system.suffixes import SOURCE_SUFFIXES
 from archmatrix.toolchain import build_tools
 
 _PRIVATE = "archmatrix"
-_REPLACEABLE = re.compile(r"\..*|steps|clock|\d+\.\d+\.\d+.*|CMakeScratch|CMakeCache\.txt|compile_commands\.json")
-_FORMAT = 3
+_LAUNCHER = [os.path.realpath(sys.executable), "-I", "-S", str(MODULES.parent / "launcher" / "__main__.py")]
+_REPLACEABLE = re.compile(
+    r"\..*|steps|launcher|guard|clock|\d+\.\d+\.\d+.*|CMakeScratch|CMakeCache\.txt|compile_commands\.json"
+)
+_FORMAT = 4
 """Raised when the launcher comes to keep something new in a tree, so that older trees are built again."""
 
 
 class Tree:
     def __init__(self, job: Job, project: Project) -> None:
         self.job, self.project, self.path = job, project, project.tree
+        self.install_root = self.path / _PRIVATE / "installed"
         self.config = configuration.compose(job, project)
         self.env = job.environment(self.config.env)
-        self.is_new = False
+        self.history = job.histories.setdefault(self.path, TreeHistory())
         self.inputs: dict[str, str] = {}
         """Every path outside the tree that went into it, with its signature from that time."""
+        self.named_before: dict[str, str] = {}
+        """The signatures of what the custom commands name, from before they ran."""
         self._configure_inputs: dict[str, str] = {}
         self.commands: list[Command] = []
         self.model: graph.Model
         layout.claim(self.path)
         self.state = TreeState.load(self.path)
-        ambient = record.environment(record.COMPILER_VARIABLES)
+        ambient = signatures.of_variables(environment.OF_COMPILERS)
         self._compilers = files.digest(job.toolchain.identity(), ambient)
         config = self.config
         unseen = (config.env, config.flags, config.link_flags, config.remove_flags, list(project.generated))
         places = (self.path, project.source, job.toolchain.programs)
         self._origin = files.digest(_FORMAT, places, self._compilers, unseen)
         whole = all(os.path.lexists(self.path / name) for name in self.state.configured_files)
-        if job.options.clean or self.state.origin != self._origin or not whole:
+        must_clean = job.options.clean and not self.history.is_new
+        if must_clean or self.state.origin != self._origin or not whole:
             self.reset()
 
     def reset(self) -> None:
         self._refuse_if_told_not_to_configure()
         layout.empty(self.path)
-        self.state, self.is_new = TreeState(origin=self._origin), True
+        self.state = TreeState(origin=self._origin)
+        self.history.is_new = True
         self.save()
 
     def save(self) -> None:
@@ -70,13 +83,7 @@ class Tree:
 
     def _variables(self) -> dict[str, str]:
         project = self.project
-        launcher = [
-            os.path.realpath(sys.executable),
-            "-I",
-            "-S",
-            MODULES.parent / "launcher" / "__main__.py",
-            self.path / _PRIVATE / "launcher",
-        ]
+        launcher = [*_LAUNCHER, self.path / _PRIVATE / "launcher"]
         hooks = [self.config.variables.get("CMAKE_PROJECT_TOP_LEVEL_INCLUDES", ""), str(MODULES / "hooks.cmake")]
         return self.config.variables | {
             "CMAKE_INSTALL_PREFIX": str(project.install_prefix),
@@ -88,7 +95,7 @@ class Tree:
         }
 
     def _settings_key(self) -> str:
-        ambient = record.environment(record.CMAKE_VARIABLES)
+        ambient = signatures.of_variables(environment.OF_CMAKE)
         return files.digest(
             self._variables(), self.project.kernel_list, ambient, signatures.signature(build_tools.cmake())
         )
@@ -97,9 +104,10 @@ class Tree:
         """Return a hash of what configuring reads, and note its signatures, to tell later whether it held still."""
         paths = [*self.model.scripts, *self.config.preset_files, *self.state.configure_inputs]
         self._configure_inputs = signatures.take(paths)
-        contents = [signatures.content(path) or signature for path, signature in self._configure_inputs.items()]
+        hashed = [path for path in paths if path in self.model.scripts or files.within(path, self.job.checkout)]
+        contents = self._configure_inputs | {path: signatures.content(path) for path in hashed if os.path.isfile(path)}
         names = [] if self.project.is_supplied else project_files.globbable(self.job.matrix, self.project.source)
-        return files.digest(contents, record.environment(self.state.variables), names)
+        return files.digest(contents, names)
 
     def is_configured(self) -> bool:
         state = self.state
@@ -109,39 +117,35 @@ class Tree:
             self._load()
         except (OSError, ValueError, LookupError, TypeError):
             return False
-        same_scripts = state.scripts == self._scripts_key() or self.job.options.no_configure
-        return same_scripts and bool(self.commands) == state.compiles
+        same_scripts = state.scripts == self._scripts_key() and not state.is_in_doubt
+        return (same_scripts or self.job.options.no_configure) and bool(self.commands) == state.compiles
 
-    def configure(self) -> trace.Trace:
-        """Run CMake, again if a file that it read was saved meanwhile. Returns what the project read and wrote."""
+    def configure(self) -> tuple[trace.Trace, set[str]]:
+        """Run CMake. Returns what the project read and wrote, and those of its inputs that were saved meanwhile."""
         self._refuse_if_told_not_to_configure()
         state, before = self.state, self._files()
         state.settings = state.scripts = ""
         self.save()
-        for _ in range(3):
-            began, earlier = self._now(), state.scripts
-            traced = self._configure_once()
-            state.scripts, clock = self._scripts_key(), signatures.Clock()
-            saved = (path for path in self._configure_inputs.keys() - traced.written if clock.last_change(path) > began)
-            if state.scripts == earlier or not any(saved):
-                break
-        state.configured_files = sorted(self._files() - (before - set(state.configured_files)))
-        state.cache, state.compiles = signatures.content(self.path / "CMakeCache.txt"), bool(self.commands)
-        state.settings = self._settings_key()
-        self.save()
-        return traced
-
-    def _configure_once(self) -> trace.Trace:
+        began = self._now()
         if compiler_id.is_enabled():
             self._run_cmake_with_shortcuts()
         else:
             self._run_cmake(None)
         self._load()
-        traced = trace.Trace() if self.project.is_supplied else trace.take(self.job, self.path)
-        texts = (files.read_text(path) for path in (*self.model.scripts, *self.config.preset_files))
-        self.state.variables = sorted({name for text in texts for name in re.findall(r"(?:ENV|env)\{(\w+)\}", text)})
-        self.state.configure_inputs = sorted(traced.read)
-        return traced
+        traced = trace.Trace() if self.project.is_supplied else trace.take(self.job, self.path, self.model)
+        for path in self.config.preset_files:
+            traced.read.update(map(signatures.variable, re.findall(r"env\{(\w+)\}", files.read_text(path))))
+        state.configure_inputs = sorted(traced.read)
+
+        state.scripts = self._scripts_key()
+        clock = signatures.Clock()
+        saved = {path for path in self._configure_inputs.keys() - traced.written if clock.last_change(path) > began}
+        state.configured_files = sorted(self._files() - (before - set(state.configured_files)))
+        state.cache, state.compiles = signatures.content(self.path / "CMakeCache.txt"), bool(self.commands)
+        state.settings = self._settings_key()
+        state.is_in_doubt = bool(saved)
+        self.save()
+        return traced, saved
 
     def _files(self) -> set[str]:
         """Return the tree's files, less those that CMake and Ninja keep for themselves and can make again."""
@@ -175,14 +179,13 @@ class Tree:
 
     def _run_cmake(self, shortcut: compiler_id.Shortcut | None) -> str:
         """Configure from an empty cache, and return what CMake printed."""
-        stale = ("CMakeCache.txt", "compile_commands.json", ".cmake", "CTestTestfile.cmake")
+        stale = ("CMakeCache.txt", "compile_commands.json", ".cmake", "CTestTestfile.cmake", searches.LOG)
         for path in (*(self.path / name for name in stale), *self.path.glob("CMakeFiles/[0-9]*.[0-9]*.[0-9]")):
             files.remove(path)
         restored = compiler_id.restore(shortcut, self.path) if shortcut else {}
         initial = self.path / _PRIVATE / "cache.cmake"
         files.write(initial, configuration.initial_cache(restored | self._variables()))
         files.write(self.path / _PRIVATE / "kernels.cmake", self.project.kernel_list)
-        self._write_launcher_config()
         self._write_generated()
         graph.request_replies(self.path)
         source = MODULES if self.project.is_supplied else self.project.source
@@ -230,7 +233,11 @@ class Tree:
 
     def _write_launcher_config(self) -> None:
         config = configuration.for_launcher(self.job, self.project, self.config, self._compilers, self._threads())
+        config["include_folders"] = self.model.implicit_include_dirs
+        config["link_folders"] = self.model.implicit_link_dirs
         (self.path / _PRIVATE / "launcher").write_bytes(marshal.dumps(config))
+        files.write(self.path / GUARD, f'#!/bin/sh\nexec {shlex.join(_LAUNCHER)} --guard "$@"\n')
+        (self.path / GUARD).chmod(0o755)
 
     def _threads(self) -> int:
         """Return how many targets of a fat binary a compile may take at once: several where cores would stand idle."""
@@ -241,28 +248,45 @@ class Tree:
 
     # Compiling
 
-    def compile(self) -> dict[str, str]:
-        """Run Ninja, and return the inputs that changed while it ran, each with its signature."""
+    def compile(self) -> set[str]:
+        """Run Ninja, and return the inputs that changed while it ran."""
         self._write_launcher_config()
         self._write_generated()
         self._forget_stale_steps()
+        self.named_before = signatures.take(set().union(*self.state.named.values()))
         command = [build_tools.ninja(), "-j", str(self.job.budget.jobs), *(["-v"] if self.job.options.verbose else [])]
         self.job.run(f"compiling{self.project.label}", command, self.env, self.path)
         self._load()  # Ninja may have run CMake again
-        reads = stale_steps.Reads(self.path, self.model, self.commands, self.job.checkout)
-        self.state.read = reads.signatures()
+
+        self.state.named = self._named_inputs()
+        reads = self._reads(self.state.named)
+        signed = reads.signatures()
+        earlier = self._configure_inputs | self.named_before
+        differing = {name for name, signature in earlier.items() if signatures.signature(name) != signature}
+        self.state.read = signed | {name: earlier[name] for name in differing & signed.keys()}
         self.save()
-        installed = (
-            each
-            for path in self.model.installed
-            if not files.within(path, self.path)
-            for each in project_files.whole(self.job.matrix, path)
+        installed = [path for path in self.model.installed if not files.within(path, self.path)]
+        self.inputs = reads.lookups()
+        self.inputs |= signatures.take(
+            each for path in installed for each in project_files.whole(self.job.matrix, path)
         )
-        read = {path: signature for path, signature in self.state.read.items() if not files.within(path, self.path)}
-        self.inputs = reads.lookups() | signatures.take(installed) | read | self._configure_inputs
-        now = signatures.take(self._configure_inputs)
-        saved = {path: signature for path, signature in now.items() if signature != self._configure_inputs[path]}
-        return signatures.take(reads.changed_since(self.state.started)) | saved
+        self.inputs |= {name: signature for name, signature in signed.items() if not files.within(name, self.path)}
+        self.inputs |= self._configure_inputs
+        return reads.changed_since(self.state.started) | differing
+
+    def _reads(self, named: dict[str, list[str]]) -> stale_steps.Reads:
+        return stale_steps.Reads(self.path, self.model, self.commands, self.job.checkout, named)
+
+    def _named_inputs(self) -> dict[str, list[str]]:
+        """Return what each command names that does not go through the launcher, such as a custom command."""
+        follower = Follower(self.job.matrix, self.job.checkout, self.path)
+        launched = {str(command.output) for command in self.commands if command.source.endswith(SOURCE_SUFFIXES)}
+        generated = graph.files_generated(self.path)
+        named = {}
+        for output, line in graph.command_lines(self.path).items():
+            if output not in launched:
+                named[output] = sorted(follower.of_shell_line(line, str(self.path), skipping=_LAUNCHER[-1]) - generated)
+        return named
 
     def _forget_stale_steps(self) -> None:
         """Have Ninja run again each step whose inputs changed. Only then does the state move on, in case of a kill."""
@@ -270,23 +294,27 @@ class Tree:
         stale_steps.remove_damaged(
             [*(each.output for each in self.commands), *(each.path for each in self.model.products)]
         )
+        named = self._named_inputs()
         if self.state.started:
-            reads = stale_steps.Reads(self.path, self.model, self.commands, self.job.checkout)
+            # A file that a script named, and that is gone, is no longer found by reading the script.
+            reads = self._reads({output: [*named[output], *self.state.named.get(output, ())] for output in named})
             now = reads.signatures()
             graph.forget(self.path, reads.stale_outputs(self.state, now))
             self.state.read = now
-        self.state.started = started
+        else:
+            self.state.read = signatures.take(set().union(*named.values()))
+        self.state.started, self.state.named = started, named
         self.save()
 
     def messages(self) -> list[str]:
         """Return what each compile and link printed, also those that did not have to run this time."""
         outputs = [*(command.output for command in self.commands), *(product.path for product in self.model.products)]
         records = filter(None, (stale_steps.record_of(self.path, output) for output in outputs))
-        return [printed.decode(errors="replace") for _, printed, _, _ in records if printed]
+        return [step.printed.decode(errors="replace") for step in records if step.printed]
 
     def install(self) -> Path:
         """Install into a folder of ours, whatever destinations the project names. Returns the prefix within it."""
-        top = self.path / _PRIVATE / "installed"
+        top = self.install_root
         files.remove(top)
         if self.model.has_install_rules:
             command = [build_tools.cmake(), "--install", str(self.path)]

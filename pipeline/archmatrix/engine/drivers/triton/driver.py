@@ -70,4 +70,4 @@ def _collect(job: Job, unit: Unit, chip: str, result: Result, staging: Path, com
         MisfitEntry(kernel=unit.name, target=chip, specialisation=about, reason=reason)
         for about, reason in result["misfits"].items()
     ]
-    compiled.add(Compiled(inputs=result["read"], variables=set(result["variables"])))
+    compiled.add(Compiled(inputs=runs.inputs_of(result)))

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from archmatrix.audit import elf, nvidia, read
 from archmatrix.engine.drivers.triton.child.protocol import CompiledEntry, Request, Result
-from archmatrix.engine.inputs import record
+from archmatrix.engine.inputs import verdict
 from archmatrix.engine.inputs.record import InputRecord
+from archmatrix.engine.inputs.verdict import Part
 from archmatrix.engine.job import Job
 from archmatrix.model import placeholders
 from archmatrix.model.errors import BuildError
@@ -45,8 +46,9 @@ def run(job: Job, name: str, file: str, function: str, chip: str) -> Result:
     # Older Tritons leave a kernel's global constants out of their cache's key, so no cache is kept.
     own = {"TRITON_CACHE_DIR": str(scratch / "cache"), "TRITON_HIP_LLD_PATH": job.triton.linker, **_NO_DEVICES}
     own = placeholders.fill_map(job.settings.env, job.values) | own
-    settings, earlier = files.digest(request, own, job.triton, sys.prefix), InputRecord.load(scratch / "inputs")
-    if earlier and not job.options.clean and not earlier.why_stale(settings):
+    wanted = [Part("request", files.digest(request, own, job.triton, sys.prefix), "its settings changed")]
+    earlier = InputRecord.load(scratch / "inputs", scratch / "result.json")
+    if earlier and not job.options.clean and not verdict.why_stale(wanted, earlier):
         return _read_result(scratch)
 
     files.remove(scratch)
@@ -61,10 +63,19 @@ def run(job: Job, name: str, file: str, function: str, chip: str) -> Result:
         job.note(error)
         detail = textwrap.indent(error.replace(f"{os.getcwd()}/", ""), "    ")
         raise BuildError(f"kernel {name} fails on {chip}, with {job.triton}:\n{detail}", job.remedy(error))
-    read_and_made = result["read"] | signatures.take(scratch.iterdir())
-    variables = record.environment(result["variables"])
-    InputRecord(settings, read_and_made, {}, variables, sys.executable, always_runs=False).save(scratch / "inputs")
+    InputRecord(
+        resolved=verdict.hashes(wanted),
+        inputs=inputs_of(result) | signatures.take(scratch.iterdir()),
+        result=signatures.content(scratch / "result.json"),
+        compiler=sys.executable,
+    ).save(scratch / "inputs")
     return result
+
+
+def inputs_of(result: Result) -> dict[str, str]:
+    """Return the signatures of all that a run read."""
+    names = [name for name in result["variables"] if name not in _DROPPED]
+    return result["read"] | signatures.of_variables(names)
 
 
 def _read_result(scratch: Path) -> Result:

@@ -1,4 +1,1 @@
-"""The program put before every compile.
-
-It avoids json, re and subprocess, which together would triple its start-up time.
-"""
+"""The program put before every compile and link. It imports little, as it starts once for each."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from fnmatch import fnmatchcase
 
 HipCompiler = tuple[str, str | None, list[str]] | None
 """The HIP compiler, the C++ compiler beside it, and the flags that name the targets. None in other builds."""
@@ -41,7 +42,6 @@ def for_host(dialect: str, flags: list[str]) -> list[str]:
 def without(arguments: list[str], patterns: list[str]) -> list[str]:
     if not patterns:
         return arguments
-    from fnmatch import fnmatchcase  # it brings `re`, which would double the start-up of every compile
 
     def unwanted(*spellings: str) -> bool:
         return any(text == pattern or fnmatchcase(text, pattern) for text in spellings for pattern in patterns)

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import functools
+import hashlib
+import itertools
 import os
+import re
+from collections.abc import Iterable, Sequence
 
 from archmatrix.engine.drivers.cmake.launcher.output import absolute
+from archmatrix.system import includes
+from archmatrix.system.includes import Reference
+from archmatrix.system.suffixes import HEADER_SUFFIXES
 
-Lookups = tuple[list[str], list[str]]
-"""The files that are found, and the paths that were tried first and hold nothing."""
-
-_SYSTEM_HEADERS = "/usr/include"
 _INSTALLED = ("/usr/", "/opt/")
-_CLOSING = {b'"': b'"', b"<": b">"}
+_NAMING_OUTPUTS = ("-o", "-MF", "-MT", "-c")
 
 
 def _values(command: list[str], option: str) -> list[str]:
@@ -25,6 +29,21 @@ def _values(command: list[str], option: str) -> list[str]:
     return [value.removeprefix("=") for value in found]
 
 
+def _search_path(*variables: str) -> list[str]:
+    return [folder for name in variables for folder in os.environ.get(name, "").split(":") if folder]
+
+
+def _unwrapped(command: list[str]) -> list[str]:
+    """Return the options that a command passes on to the tools that it runs, as with -Wa, or has in an @file."""
+    words: list[str] = []
+    for word in command:
+        if word.startswith("@") and os.path.isfile(word[1:]):
+            words += [each.strip("\"'") for each in includes.read(word[1:]).split()]
+        elif wrapped := re.fullmatch(r"(?:-W[apl],|-Xcompiler=)(.*)", word):
+            words += wrapped[1].split(",")
+    return words
+
+
 def first_missing(path: str) -> str | None:
     """Return the path, or the highest of its folders that does not exist either. None where the path exists."""
     missing = None
@@ -33,26 +52,32 @@ def first_missing(path: str) -> str | None:
     return missing
 
 
-def _names_in(path: str) -> tuple[list[tuple[str, bool]], bool]:
-    """Return what a file includes or asks about, each with whether it is quoted, and whether a macro names any.
-
-    Conditions and comments are not heeded, so this finds more than the compiler does.
-    """
-    with open(path, "rb") as file:
-        pieces = file.read().split(b"include")
-    names, computed = [], False
-    for before, piece in zip(pieces, pieces[1:], strict=False):  # noqa: RUF007
-        rest = piece[:500].removeprefix(b"_next").lstrip(b" \t(").partition(b"\n")[0]
-        name, closed, _ = rest[1:].partition(_CLOSING.get(rest[:1], b"\n"))
-        if closed and name and b"\0" not in name:
-            names.append((os.fsdecode(name), rest[:1] == b'"'))
-        elif before.rpartition(b"\n")[2].strip() == b"#":
-            computed = True
-    return names, computed
+def files_named(command: list[str]) -> list[str]:
+    """Return the files that a command's options name, such as a profile, a plug-in or a version script."""
+    found = []
+    for previous, word in itertools.pairwise(command):
+        pieces = [] if previous in _NAMING_OUTPUTS else re.split(r'[=,@"]', word)
+        found += [absolute(piece) for piece in pieces if piece and os.path.isfile(piece)]
+    return list(dict.fromkeys(found))
 
 
-def _listing(folder: str) -> list[str]:
-    return sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+def absent_libraries(command: list[str], implicit_folders: Sequence[str]) -> list[str]:
+    """Return the paths at which a new library could take the place of one that a link names with -l."""
+    command = [*command, *_unwrapped(command)]
+    folders = [*_values(command, "-L"), *_search_path("LIBRARY_PATH"), *implicit_folders]
+    names = []
+    for name in _values(command, "-l"):
+        names += [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
+    tried = (f"{absolute(folder)}/{name}" for name in names for folder in folders)
+    return list(dict.fromkeys(filter(None, map(first_missing, tried))))
+
+
+@functools.cache
+def _listing(folder: str) -> frozenset[str]:
+    try:
+        return frozenset(os.listdir(folder))
+    except OSError:
+        return frozenset()
 
 
 def _files_under(top: str) -> list[str]:
@@ -64,71 +89,128 @@ def _files_under(top: str) -> list[str]:
     return found
 
 
-class _Search:
-    """Follows a compile's includes through the project's own files."""
+class Search:
+    """Follows all that one compile's source names, through the project's headers and the system's.
 
-    def __init__(self, command: list[str], source: str, base: str) -> None:
-        named = [*_values(command, "-I"), *filter(None, os.environ.get("CPATH", "").split(":"))]
-        self._quote_folders = list(map(absolute, _values(command, "-iquote")))
-        self._folders = list(map(absolute, [*named, *_values(command, "-isystem")]))
-        self._tree = f"{os.getcwd()}/"
+    `base` is the checkout, and `implicit_folders` are those that the compiler searches unasked.
+    """
+
+    def __init__(self, command: list[str], source: str, base: str, implicit_folders: Sequence[str]) -> None:
+        options = [*command, *_unwrapped(command)]
+        named = [*_values(options, "-I"), *_search_path("CPATH")]
+        system = [*_values(options, "-isystem"), *_search_path("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")]
+        system += [*implicit_folders, *_values(options, "-idirafter"), *_values(options, "--embed-dir")]
+        self._quote_folders = list(map(absolute, _values(options, "-iquote")))
+        self._folders = list(dict.fromkeys(map(absolute, [*named, *system])))
+        self._base, self._tree = base, os.getcwd()
         outside = (os.path.dirname(absolute(source)), *self._quote_folders, *map(absolute, named))
-        own = (base, os.getcwd(), *(folder for folder in outside if not folder.startswith(_INSTALLED)))
+        own = (base, self._tree, *(folder for folder in outside if not folder.startswith(_INSTALLED)))
         self._own = tuple(f"{folder.rstrip('/')}/" for folder in own)
-        self.found: dict[str, None] = {}
+
         self.absent: dict[str, None] = {}
-        self.has_computed_include = False
-        self._tried: set[str] = set()
+        self.read = dict.fromkeys(files_named(command))
+        """The files whose contents count, and that no depfile lists."""
+        self._found: dict[str, None] = {}
+        self._asked: set[str] = set()
+        self._scanned: set[str] = set()
+        self._tried: set[tuple[str, str, str | None]] = set()
+        self._computed: set[str] = set()
+        """The kinds of reference for which one of the project's files leaves the name to a macro."""
+
+        self._macros = "".join(f"#define {each.replace('=', ' ', 1)}\n" for each in _values(options, "-D"))
+        first = [Reference("include", name, True, 0) for name in (*_values(options, "-include"), source)]
+        self._follow((reference, self._tree) for reference in first)
+        self._guess_computed_names()
 
     @property
-    def own_folders(self) -> list[str]:
+    def found(self) -> list[str]:
+        """Return the files whose going would change the compile, though it may not have read them."""
+        return [path for path in self._found if path.startswith(self._own) or path in self._asked]
+
+    def key(self) -> str:
+        """Return a hash for the compiler cache, which changes when a lookup would, or a file that it can't see."""
+        state = hashlib.sha256()
+        for path in (*self._found, *self._shadowing_files()):
+            movable = path.startswith((f"{self._base}/", f"{self._tree}/"))
+            state.update(os.fsencode(os.path.relpath(path) if movable else path) + b"\n")
+        for path in self.read:
+            with open(path, "rb") as file:
+                state.update(file.read())
+        return state.hexdigest()
+
+    def _follow(self, references: Iterable[tuple[Reference, str]]) -> None:
+        """Look for each reference from the given folder, and then for all that the files which are found name."""
+        pending = list(references)
+        for reference, folder in pending:  # grows as files are read
+            for path in self._look_for(reference, folder):
+                self._found[path] = None
+                if reference.kind == "asked":
+                    self._asked.add(path)
+                    continue
+                if reference.kind in ("embed", "assembler"):
+                    self.read[path] = None
+                is_text = reference.kind == "include" or path.endswith((".s", ".S", ".inc", ".asm"))
+                if is_text and path not in self._scanned:
+                    pending += [(each, os.path.dirname(path)) for each in self._references_in(path)]
+
+    def _references_in(self, path: str) -> list[Reference]:
+        self._scanned.add(path)
+        references = [each for each in includes.scan(includes.read(path)) if each.kind != "macro"]
+        if path.startswith(self._own):
+            self._computed.update(each.kind for each in references if not each.name)
+        return [each for each in references if each.name]
+
+    def _look_for(self, reference: Reference, beside: str) -> list[str]:
+        """Return every file that a reference could mean, and note where there is none. There is #include_next."""
+        start = self._tree if reference.kind == "assembler" else beside
+        groups: dict[str | None, list[str]] = {None: self._folders}
+        if reference.is_quoted:
+            groups = {start: [start], "": self._quote_folders, **groups}
+        found: list[str] = []
+        for group, folders in groups.items():
+            if (reference.kind, reference.name, group) not in self._tried:
+                self._tried.add((reference.kind, reference.name, group))
+                found += filter(None, (self._try(folder, reference.name) for folder in folders))
+        return found
+
+    def _try(self, folder: str, name: str) -> str | None:
+        top = name.partition("/")[0]
+        if top not in ("", ".", "..") and _listing(folder) and top not in _listing(folder):  # the usual case
+            self.absent[f"{folder}/{top}"] = None
+            return None
+        path = absolute(os.path.join(folder, name))
+        if missing := first_missing(path):
+            self.absent[missing] = None
+        return path if os.path.isfile(path) and os.access(path, os.R_OK) else None
+
+    def _guess_computed_names(self) -> None:
+        """Follow what a macro could name: for a header any macro's value, and for data any string that is a file."""
+        if not self._computed:
+            return
+        texts = {path: includes.read(path) for path in sorted(self._scanned) if path.startswith(self._own)}
+        guesses: list[tuple[Reference, str]] = []
+        for path, text in texts.items():
+            text += f"\n{self._macros}"
+            folder = os.path.dirname(path)
+            macros = [each for each in includes.scan(text) if each.kind == "macro"]
+            guesses += [
+                (each._replace(kind="include"), folder) for each in macros if each.name.endswith(HEADER_SUFFIXES)
+            ]
+            for name in includes.strings(text) if self._computed - {"include"} else ():
+                places = (os.path.join(each, name) for each in (folder, self._tree, *self._own_folders()))
+                self.read.update(dict.fromkeys(absolute(place) for place in places if os.path.isfile(place)))
+        self._follow(guesses)
+
+    def _own_folders(self) -> list[str]:
         return [folder for folder in (*self._quote_folders, *self._folders) if f"{folder}/".startswith(self._own)]
 
-    def follow(self, wanted: list[tuple[str, str | None]]) -> None:
-        """Look for each name, beside the given folder if it is quoted, and then for all that those files include."""
-        for name, beside in wanted:  # grows as files are read
-            # Every folder is tried, not only those before the first that has it: there is #include_next.
-            for folder in ([beside, *self._quote_folders] if beside else []) + self._folders:
-                if (path := absolute(os.path.join(folder, name))) in self._tried or not path.startswith(self._own):
-                    continue
-                self._tried.add(path)
-                if missing := first_missing(path):
-                    self.absent[missing] = None
-                elif os.path.isfile(path) and os.access(path, os.R_OK):
-                    self.found[path] = None
-                    names, computed = _names_in(path)
-                    self.has_computed_include |= computed
-                    wanted += [(each, os.path.dirname(path) if quoted else None) for each, quoted in names]
-
-    def could_hide_others(self) -> list[str]:
-        """Return the project's files that an include which we can't see could find: a system header's, or a macro's."""
-        if self.has_computed_include:
-            tops = dict.fromkeys([*self.own_folders, *map(os.path.dirname, self.found)])
-            return [path for top in tops if not f"{top}/".startswith(self._tree) for path in _files_under(top)]
-        others = [folder for folder in self._folders if folder not in self.own_folders]
-        others += [_SYSTEM_HEADERS, *(f"{_SYSTEM_HEADERS}/c++/{name}" for name in _listing(f"{_SYSTEM_HEADERS}/c++"))]
-        taken = {name for folder in others for name in _listing(folder)}
-        shared = (f"{folder}/{name}" for folder in self.own_folders for name in _listing(folder) if name in taken)
-        return [path for top in shared for path in _files_under(top)]
-
-
-def of_compile(command: list[str], source: str, base: str, *, for_cache: bool) -> tuple[Lookups, bytes]:
-    """Return a compile's lookups in the checkout `base`, the build tree, and the folders that are not the system's.
-
-    With `for_cache`, also returns text for the compiler cache's key, which changes when a lookup would.
-    """
-    search = _Search(command, source, base)
-    search.follow([(name, os.getcwd()) for name in (*_values(command, "-include"), source)])
-    paths = [*search.found, *search.could_hide_others()] if for_cache else []
-    movable = (f"{base}/", f"{os.getcwd()}/")
-    key = "\n".join(os.path.relpath(path) if path.startswith(movable) else path for path in paths)
-    return (list(search.found), list(search.absent)), os.fsencode(key)
-
-
-def absent_libraries(command: list[str]) -> list[str]:
-    """Return the paths at which a new library could take the place of one that a link names with -l."""
-    folders = dict.fromkeys(map(absolute, _values(command, "-L")))
-    tried = (
-        f"{folder}/lib{name}.{kind}" for name in _values(command, "-l") for folder in folders for kind in ("so", "a")
-    )
-    return list(dict.fromkeys(filter(None, map(first_missing, tried))))
+    def _shadowing_files(self) -> list[str]:
+        """Return the project's files that an include whose name is left to a macro could find."""
+        own = self._own_folders()
+        if "include" in self._computed:
+            beside = [os.path.dirname(path) for path in self._found if path.startswith(self._own)]
+            tops = [top for top in dict.fromkeys([*own, *beside]) if not f"{top}/".startswith(f"{self._tree}/")]
+        else:  # the system's headers have such includes too, but only for names that the system has
+            taken = {name for folder in self._folders if folder not in own for name in _listing(folder)}
+            tops = [f"{folder}/{name}" for folder in own for name in sorted(_listing(folder) & taken)]
+        return [path for top in tops for path in _files_under(top)]

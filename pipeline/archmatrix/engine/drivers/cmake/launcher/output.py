@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 SPILL_REPORT = ".ptxas"
 
@@ -43,6 +44,19 @@ def take_headers(output: bytes, depfile: str) -> bytes:
     return b"".join(rest)
 
 
+def compiler_inputs(depfile: str) -> list[str]:
+    """Return the files that a compiler's depfile names."""
+    if not os.path.exists(depfile):
+        return []
+    with open(depfile, "rb") as file:
+        words = re.findall(r"(?:\\ |\S)+", os.fsdecode(file.read()))
+    return [absolute(_unescaped(word)) for word in words if word != "\\" and not word.endswith(":")]
+
+
+def _unescaped(name: str) -> str:
+    return name.replace("\\ ", " ").replace("\\#", "#").replace("$$", "$")
+
+
 def linker_inputs(depfile: str) -> list[str]:
     """Return the files that a linker's depfile names, less the temporary ones, which are gone."""
     if not os.path.exists(depfile):
@@ -50,7 +64,7 @@ def linker_inputs(depfile: str) -> list[str]:
     with open(depfile, "rb") as file:
         # Each input has an empty rule on a line of its own. GNU ld writes the name as it is, and lld escapes it.
         names = [os.fsdecode(line[:-1]) for line in file.read().splitlines() if line.endswith(b":")]
-    names += [name.replace("\\ ", " ").replace("\\#", "#").replace("$$", "$") for name in names]
+    names += [_unescaped(name) for name in names]
     return [path for path in dict.fromkeys(map(absolute, names)) if os.path.isfile(path)]
 
 
@@ -64,6 +78,4 @@ def with_absolute_paths(output: bytes) -> bytes:
     """Return the compiler's messages with absolute paths, which editors need, for those relative to the tree."""
     if b"../" not in output:
         return output
-    import re  # only here, as it would double the start-up of every compile
-
     return re.sub(rb"(?<![\w/.])(?:\.\./)+", lambda up: os.path.abspath(up[0]).rstrip(b"/") + b"/", output)

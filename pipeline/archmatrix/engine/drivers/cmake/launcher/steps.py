@@ -4,9 +4,18 @@ from __future__ import annotations
 
 import marshal
 import os
+from typing import NamedTuple
 
-Step = tuple[list[str], bytes, list[str], list[str]]
-"""The command, what it printed, the files that it found, and the paths at which it found nothing."""
+
+class Step(NamedTuple):
+    command: list[str]
+    printed: bytes
+    found: list[str]
+    """The files that its lookups found."""
+    absent: list[str]
+    """The paths at which they found nothing."""
+    read: list[str]
+    """The files that it read, apart from those that Ninja knows from a depfile."""
 
 
 def place(folder: str, output: str) -> str:
@@ -23,14 +32,13 @@ def begin(path: str) -> None:
 
 def save(path: str, step: Step) -> None:
     with open(path, "wb") as file:
-        marshal.dump(step, file)
+        marshal.dump(tuple(step), file)
 
 
 def load(path: str) -> Step | None:
     """Return a record, or None where it is absent or cut short."""
     try:
         with open(path, "rb") as file:
-            command, printed, found, absent = marshal.load(file)
+            return Step(*marshal.load(file))
     except (OSError, EOFError, ValueError, TypeError):
         return None
-    return command, printed, found, absent

@@ -1,0 +1,146 @@
+"""A resolved build: all that decides a result, apart from the contents of the files that it reads.
+
+Every field is hashed, and within the matrix every key counts that is not named here as making no difference. So what
+is added later counts without anyone remembering to add it.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import Field, dataclass, field, fields
+from typing import Any
+
+from archmatrix.engine import python_packages
+from archmatrix.engine.inputs import environment, project_files
+from archmatrix.engine.inputs.verdict import Part
+from archmatrix.engine.options import Options
+from archmatrix.matrix import sources
+from archmatrix.matrix.objects import SETTINGS, Matrix
+from archmatrix.model.data import Data, without
+from archmatrix.plan import builds
+from archmatrix.plan.builds import Build
+from archmatrix.runtime import torch_builds
+from archmatrix.system import cache, files, secrets
+
+_ONLY_FOR_TESTS = ("test", "launcher", "emulated", "runner", "precision", "emulator")
+_ONLY_FOR_SPEED = ("compiler_cache", "memory_per_job", "probe_timeout")
+_ONLY_FOR_PYTHON = ("requirements", "extras", "python_packages", "builds", "test_requirements")
+_OF_OTHER_BUILDS = ("targets", "exclude_targets", "toolkits", "profiles", "versions")
+_NO_DIFFERENCE = (*_ONLY_FOR_TESTS, *_ONLY_FOR_SPEED, *_ONLY_FOR_PYTHON, *_OF_OTHER_BUILDS)
+_IN_OTHER_FIELDS = (*SETTINGS, "backends", "kernels", "programs", "support", "dependencies", "floors")
+
+
+def _about(if_changed: str, *, portable: bool = True) -> Data:
+    return {"if_changed": if_changed, "portable": portable}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResolvedBuild:
+    identity: Data = field(metadata=_about("its targets, its toolkit or its place in the matrix changed"))
+    project: Data = field(metadata=_about("the matrix changed"))
+    backend: Data = field(metadata=_about("its backend's floors or definition changed"))
+    settings: Data = field(metadata=_about("its settings changed, in the matrix or on the command line"))
+    units: list[Data] = field(metadata=_about("its kernels or their lists of sources changed"))
+    dependencies: list[tuple[str, Data]] = field(metadata=_about("its dependencies changed"))
+    loaders: list[tuple[str, Data]] = field(metadata=_about("the matrix's rules for loading changed"))
+    named_toolchain: str = field(metadata=_about("--toolchain changed"))
+    lock: str = field(metadata=_about("the lock changed, or whether it is used"))
+    flags: Data = field(metadata=_about("the environment's compiler flags changed, such as CXXFLAGS"))
+    absent_packages: Data = field(metadata=_about("one of the matrix's Python packages was installed or removed"))
+    python: str = field(metadata=_about("it was built for another Python"))
+    torch: str | None = field(metadata=_about("it was built for another torch than the one installed"))
+    """The installed torch's series, where the matrix names none."""
+    machine: Data = field(
+        metadata=_about("archmatrix, its Python, the build's folder or the list of sources changed", portable=False)
+    )
+
+    def parts(self) -> list[Part]:
+        """Return the hash of every field, to compare with a record on this machine."""
+        return [self._hashed(each) for each in fields(self)]
+
+    def portable_parts(self) -> list[Part]:
+        """Return the hashes that are the same in every checkout, to compare with a manifest."""
+        return [self._hashed(each) for each in fields(self) if each.metadata["portable"]]
+
+    def _hashed(self, one: Field[Any]) -> Part:
+        value = getattr(self, one.name)
+        return Part(one.name, None if value is None else files.digest(value)[:16], one.metadata["if_changed"])
+
+
+def resolve(matrix: Matrix, build: Build, options: Options, *, compiler: str = "") -> ResolvedBuild:
+    """Return the build as it is wanted now. Starts no process. `compiler` is set where the caller has chosen one."""
+    backend = build.backend
+    flags = environment.flags(project_files.checkout(matrix, backend))
+    return ResolvedBuild(
+        identity={
+            "id": build.id,
+            "backend": backend.lineage,
+            "targets": build.targets,
+            "versions": build.wanted_versions,
+            "torch": build.torch,
+            "profile": build.profile,
+            "listed": builds.is_listed(matrix, build),
+            "bundles": builds.bundles_libraries(matrix, build),
+        },
+        project=_project(matrix, build),
+        backend=without(backend.definition, (*_NO_DIFFERENCE, *SETTINGS)),
+        settings=_settings(build),
+        units=_units(matrix, build),
+        dependencies=list(project_files.dependencies(matrix, backend).items()),
+        loaders=list(builds.loaders(matrix, build).items()),  # a list, as their order is their preference
+        named_toolchain=options.toolchain,
+        lock=_lock(matrix),
+        flags=without(flags, tuple(build.settings.env)),
+        absent_packages=python_packages.variables_for_absent(matrix),
+        python=torch_builds.python_abi(),
+        torch=_unnamed_torch(matrix, build),
+        machine={
+            "archmatrix": cache.own_version(),
+            "python": sys.prefix,
+            "matrix": matrix.file,
+            "build_dir": options.build_dir,
+            "compiler": compiler,
+            "names": [project_files.globbable(matrix, each) for each in project_files.cmake_folders(matrix, backend)],
+        },
+    )
+
+
+def _project(matrix: Matrix, build: Build) -> Data:
+    """Return what the matrix says of the project as a whole."""
+    project = without(matrix.data, (*_NO_DIFFERENCE, *_IN_OTHER_FIELDS))
+    project["has_cmake"] = sources.has_own_project(matrix, build.backend)
+    project["wheel"] = without(matrix.section("wheel"), (*_NO_DIFFERENCE, "source"))
+    if "torch" in project:
+        project["torch"] = without(project["torch"], _NO_DIFFERENCE)
+    return project
+
+
+def _settings(build: Build) -> Data:
+    settings = without(build.settings._asdict(), _NO_DIFFERENCE)
+    for key in ("variables", "env"):
+        settings[key] = {name: secrets.fit_to_hash(name, value) for name, value in settings[key].items()}
+    return settings
+
+
+def _units(matrix: Matrix, build: Build) -> list[Data]:
+    units: list[Data] = []
+    for unit in matrix.units(build.backend):
+        paths = project_files.unit_files(matrix, build.backend, unit)
+        names = [os.path.relpath(path, matrix.root) for path in paths]
+        units.append(without(unit._asdict(), _ONLY_FOR_SPEED) | {"files": names})
+    return units
+
+
+def _lock(matrix: Matrix) -> str:
+    """Return the text of the lock that is in force, without the blanks that differ with how it was saved."""
+    if os.environ.get("ARCHMATRIX_TOOLCHAIN") == "system":
+        return ""
+    return "".join(files.read_text(matrix.lock_file).split())
+
+
+def _unnamed_torch(matrix: Matrix, build: Build) -> str | None:
+    if not matrix.uses_torch(build.backend) or build.torch or matrix.section("torch").get("stable_abi"):
+        return None
+    installed = torch_builds.installed()
+    return torch_builds.series(installed.version) if installed else None

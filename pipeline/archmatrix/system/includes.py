@@ -1,0 +1,68 @@
+"""Finds the files that a C, C++, CUDA, HIP or assembly source names. Nothing else in archmatrix scans for them.
+
+No preprocessor is run and no condition is heeded, so it finds more than a compiler would read.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+Kind = Literal["include", "asked", "embed", "assembler", "macro"]
+"""By #include, by __has_include, by #embed, by the assembler's .incbin or .include, or as a macro's whole value."""
+
+_GAP = r"(?:[ \t]|\\\r?\n)*"
+_NAME = r"""(?:"(?P<quoted>[^"\n\0]+)"|<(?P<angled>[^>\n\0]+)>)"""
+_DIRECTIVE = re.compile(rf"#{_GAP}(?P<word>include|embed)(?:_next)?\b{_GAP}{_NAME}?")
+_ASKED = re.compile(rf"_(?:has_include|HAS_INCLUDE|has_embed)(?:_next)?\s*\(\s*{_NAME}")
+_MACRO = re.compile(rf"#{_GAP}define[ \t]+\w+{_GAP}{_NAME}")
+# Within a C string, the quotes are escaped.
+_ASSEMBLER = re.compile(r"""\.(?:incbin\b|include(?=\s+\\?"))\s*(?:\\?"(?P<quoted>[^"\\\n\0]+)\\?")?""")
+_STRING = re.compile(r'"([^"\\\n\0]+)"')
+
+
+class Reference(NamedTuple):
+    kind: Kind
+    name: str
+    """Empty where a macro gives it."""
+    is_quoted: bool
+    position: int
+
+
+def scan(text: str) -> list[Reference]:
+    """Return what a source names, in order."""
+    found = list(_directives(text))
+    found += [_reference("asked", match) for match in _ASKED.finditer(text)]
+    found += [_reference("assembler", match) for match in _ASSEMBLER.finditer(text)]
+    found += [_reference("macro", match) for match in _MACRO.finditer(text)]
+    return sorted(found, key=lambda reference: reference.position)
+
+
+def headers(text: str) -> list[str]:
+    """Return the names that a source's #include lines give."""
+    return [each.name for each in _directives(text) if each.kind == "include" and each.name]
+
+
+def strings(text: str) -> list[str]:
+    """Return a source's string literals, any of which a macro could make the name of a file."""
+    return _STRING.findall(text)
+
+
+def read(path: str) -> str:
+    """Return a source's text in a form from which its names come out as the file system has them."""
+    with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+        return file.read()
+
+
+def _directives(text: str) -> Iterator[Reference]:
+    for match in _DIRECTIVE.finditer(text):
+        line_start = text.rfind("\n", 0, match.start()) + 1
+        before = text[line_start : match.start()].strip()
+        if not before or before.endswith("*/"):
+            yield _reference("include" if match["word"] == "include" else "embed", match)
+
+
+def _reference(kind: Kind, match: re.Match[str]) -> Reference:
+    name = match["quoted"] or match.groupdict().get("angled") or ""
+    return Reference(kind, name, bool(match["quoted"]), match.start())

@@ -1,0 +1,46 @@
+"""Packs and unpacks wheels, so that the same files give the same bytes."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from pathlib import Path
+
+from packaging.tags import Tag
+
+from archmatrix.engine import diagnostics
+from archmatrix.model.errors import BuildError
+from archmatrix.system import files, process
+
+_EARLIEST_ZIP_DATE = "315532800"
+
+
+def environment() -> dict[str, str]:
+    return {"SOURCE_DATE_EPOCH": os.environ.get("SOURCE_DATE_EPOCH") or _EARLIEST_ZIP_DATE}
+
+
+def unpack(wheel: Path, into: Path) -> Path:
+    """Unpack a wheel into a new folder, checking each file against its RECORD. Returns the top of its files."""
+    _run("unpack", wheel, "--dest", into)
+    (folder,) = into.iterdir()
+    return folder
+
+
+def pack(folder: Path, tag: Tag, into: Path) -> Path:
+    """Pack an unpacked wheel under this tag, into a new folder. Returns the wheel."""
+    (metadata,) = folder.glob("*.dist-info/WHEEL")
+    kept = re.sub(r"(?m)^(Tag|Root-Is-Purelib):.*\n", "", files.read_text(metadata)).rstrip()
+    files.write(metadata, f"{kept}\nRoot-Is-Purelib: false\nTag: {tag}\n")
+    for path in folder.rglob("*"):  # so that the umask leaves no trace
+        path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+    into.mkdir()
+    _run("pack", folder, "--dest-dir", into)
+    (wheel,) = into.iterdir()
+    return wheel
+
+
+def _run(*arguments: str | Path) -> None:
+    result = process.run([sys.executable, "-I", "-m", "wheel", *arguments], env={**os.environ, **environment()})
+    if result.code != 0:
+        raise BuildError(f"`wheel {arguments[0]}` failed:\n{diagnostics.excerpt(result.output)}")

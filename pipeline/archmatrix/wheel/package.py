@@ -1,0 +1,126 @@
+"""The project's Python package, as its own build backend packs it."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.tags import Tag
+from packaging.utils import parse_wheel_filename
+
+from archmatrix.engine import diagnostics
+from archmatrix.engine.again import GoAgain
+from archmatrix.engine.inputs import project_files
+from archmatrix.engine.workspace import Workspace
+from archmatrix.matrix.objects import Matrix
+from archmatrix.model.errors import BuildError, UsageError
+from archmatrix.system import files, signatures, uv
+from archmatrix.wheel import archive, loader
+
+_SETTINGS_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "MANIFEST.in")
+
+
+@dataclass(frozen=True)
+class Package:
+    folder: Path
+    """Its wheel, unpacked."""
+    tags: frozenset[Tag]
+    matrix: Matrix
+    source: Path
+    signatures_before: dict[str, str]
+    """Of the files in its source folder, from before it was packed."""
+
+    def go_again_if_saved(self) -> None:
+        """Raise GoAgain if a file that the package holds, or could, is no longer as it was packed."""
+        now = _signatures(self.matrix, self.source)
+        packed: dict[str, list[Path]] = {}
+        for member in self.folder.rglob("*"):
+            packed.setdefault(member.name, []).append(member)
+        suffixes = {Path(name).suffix for name in packed} - {""}
+        for path in sorted(now.keys() | self.signatures_before.keys()):
+            if now.get(path) == self.signatures_before.get(path):
+                continue
+            name = os.path.basename(path)
+            could_be_packed = path not in self.signatures_before and Path(name).suffix in suffixes
+            if name not in packed and name not in _SETTINGS_FILES and not could_be_packed:
+                continue  # such as a log that is still being written
+            # The backend itself may have written it, as with a _version.py.
+            if signatures.content(path) not in map(signatures.content, packed.get(name, ())):
+                raise GoAgain(f"{files.shown(path)} changed")
+
+
+def build(workspace: Workspace, scratch: Path) -> Package:
+    """Have the package's own backend pack it, and take out of that what no wheel of ours may hold."""
+    matrix = workspace.matrix
+    source = (matrix.root / matrix.section("wheel").get("source", ".")).resolve()
+    if not any((source / name).is_file() for name in ("pyproject.toml", "setup.py")):
+        raise UsageError(
+            f"{files.shown(source)} has no pyproject.toml", "Name the package's folder under wheel.source."
+        )
+    before = _signatures(matrix, source)
+    wheel = _run_backend(matrix, source, scratch)
+    folder = archive.unpack(wheel, scratch / "package")
+    _remove_working_files(workspace, folder)
+    _raise_requires_python(folder)
+    return Package(folder, parse_wheel_filename(wheel.name)[3], matrix, source, before)
+
+
+def folder_in(unpacked: Path, name: str) -> Path:
+    """Return the folder of the package with this import name."""
+    if not (package := unpacked.joinpath(*name.split("."))).is_dir():
+        present = ", ".join(sorted(path.name for path in unpacked.iterdir() if not path.name.endswith(".dist-info")))
+        remedy = f"wheel.package is the name that users import. The wheel has: {present or 'nothing'}."
+        raise UsageError(f"the package's own wheel has no folder {name.replace('.', '/')}", remedy)
+    return package
+
+
+def _signatures(matrix: Matrix, source: Path) -> dict[str, str]:
+    return signatures.take(project_files.walk(matrix, source))
+
+
+def _run_backend(matrix: Matrix, source: Path, scratch: Path) -> Path:
+    # setuptools would work in the checkout's build/, and pack whatever an earlier run left there.
+    config = scratch / "setup.cfg"
+    files.write(config, f"[build]\nbuild_base={scratch}/build\n[egg_info]\negg_base={scratch}\n")
+    command = ["build", "--wheel", f"--python={sys.executable}", f"--out-dir={scratch}/plain", str(source)]
+    result = uv.run(command, env=archive.environment() | {"DIST_EXTRA_CONFIG": str(config)})
+    if result.code != 0:
+        remedy = "It must build without the kernels: archmatrix adds those."
+        if "Multiple top-level packages" in result.output:
+            line = f'packages.find.include = ["{matrix.section("wheel")["package"]}*"]'
+            remedy = f"setuptools takes artifacts/ for a package. Add `{line}` under [tool.setuptools]."
+        raise BuildError(f"building the Python package failed:\n{diagnostics.excerpt(result.output)}", remedy)
+    return next((scratch / "plain").glob("*.whl"))
+
+
+def _remove_working_files(workspace: Workspace, unpacked: Path) -> None:
+    """Delete the copies of build/, artifacts/ and dist/, which a backend takes where the matrix lies in the package."""
+    matrix, build_dir = workspace.matrix, workspace.options.build_dir
+    for ours in (*matrix.outputs, matrix.dist, *([build_dir] if build_dir else [])):
+        for namesake in [path for path in unpacked.rglob("*") if path.name == ours.name and path.is_dir()]:
+            names = (path.relative_to(namesake) for path in namesake.rglob("*") if path.is_file())
+            if any((ours / name).is_file() for name in names):
+                files.remove(namesake)
+
+
+def _raise_requires_python(unpacked: Path) -> None:
+    """See that pip installs the wheel under no Python that is too old for the loader."""
+    (metadata,) = unpacked.glob("*.dist-info/METADATA")
+    head, blank_line, description = metadata.read_bytes().decode().partition("\n\n")
+    line = re.search(r"(?mi)^Requires-Python:(.*)", head)
+    own = SpecifierSet(line[1] if line else "")
+    older = (f"3.{minor}.{patch}" for minor in range(loader.OLDEST_PYTHON[1]) for patch in (0, 99))
+    if not any(map(own.contains, older)):
+        return
+    kept = [str(each) for each in own if each.operator not in (">=", ">")]
+    wanted = "Requires-Python: " + ",".join([">={}.{}".format(*loader.OLDEST_PYTHON), *sorted(kept)])
+    if line:
+        head = head.replace(line[0], wanted)
+    else:
+        first, _, rest = head.partition("\n")
+        head = f"{first}\n{wanted}\n{rest}"
+    files.write(metadata, head + blank_line + description)

@@ -1,0 +1,29 @@
+import pytest
+
+from archmatrix.system import includes
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('#include "a.h"', [("include", "a.h", True)]),
+        ("  #  include_next <a/b.h>", [("include", "a/b.h", False)]),
+        ('/* why */ #include \\\n  "a.h"', [("include", "a.h", True)]),
+        ('// #include "a.h"', []),
+        ("#include HEADER", [("include", "", False)]),
+        ("#if __has_include (<a.h>)", [("asked", "a.h", False)]),
+        ('#embed "a.bin"', [("embed", "a.bin", True)]),
+        ('#define HEADER "a.h"', [("macro", "a.h", True)]),
+        ('.incbin "a.bin"', [("assembler", "a.bin", True)]),
+        (r'asm(".include \"a.s\"");', [("assembler", "a.s", True)]),
+        (r'asm(".incbin \"" NAME "\"");', [("assembler", "", False)]),
+        ("options.include = true;", []),
+    ],
+)
+def test_what_a_source_names(text, expected):
+    assert [reference[:3] for reference in includes.scan(text)] == expected
+
+
+def test_a_byte_order_mark_and_bytes_that_are_not_utf_8_hide_nothing(tmp_path):
+    (tmp_path / "k.cpp").write_bytes(b'\xef\xbb\xbf#include "a.h"\r\n// \xe9\r\n#include "b.h"\r\n')
+    assert includes.headers(includes.read(tmp_path / "k.cpp")) == ["a.h", "b.h"]
