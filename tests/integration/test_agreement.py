@@ -38,7 +38,7 @@ SETTINGS = {
     "launcher": ["env"],
     "emulated": True,
     "runner": ["gpu"],
-    "precision": {"tf32": "forbid"},
+    "precision": {"tf32": "warn"},
 }
 # A new value for each key, by the schema's name for its place. These can be built with.
 BUILDABLE = {
@@ -88,9 +88,10 @@ BUILDABLE = {
         "flags": ["-DK"],
         "host_flags": ["-DH"],
         "link": ["m"],
-        "targets": ["x86*"],
-        "floors": {"toolkit": "5"},
+        "targets": {"cpu": ["x86*"]},
+        "floors": {"cpu": {"toolkit": "5"}},
         "budget": {"spills": 0},
+        "triton": "k.py:launch",
         "memory_per_job": "100M",
     },
 }
@@ -112,7 +113,6 @@ OTHERS = {
         "device_code": True,
         "detect": [{"run": ["true"], "match": "(?P<target>x86-64)"}],
     },
-    ("kernel", ("kernels", "k")): {"triton": "k.py:launch"},
 }
 NOT_FOR_THIS_BUILD = {
     "": {"version", "project", "wheel", "floors"},  # the last three have places of their own above
@@ -145,6 +145,7 @@ def new_project(root, *changes):
     for folder in ("src", "copy"):
         project.write(f"{folder}/k.cpp", CPU_SOURCE)
         project.write(f"{folder}/more.cpp", "int more() { return 1; }")
+        project.write(f"{folder}/k.py", "def launch(): pass")
         project.write(f"{folder}/main.cpp", "int main() {}")
     write_matrix(project, *changes)
     return project

@@ -45,4 +45,4 @@ def test_a_password_is_not_written_into_a_workflow(project, service):
     said = project.archmatrix(
         "ci", service, *options, f"--install=git+https://me:{SECRET}@example.org/a", expect=2
     ).text
-    assert "variable" in said and not leaks(project, said)
+    assert "holds a credential" in said and not leaks(project, said)

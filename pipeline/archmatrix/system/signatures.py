@@ -79,7 +79,7 @@ def _of_path(path: str, *, by_headers: bool = True) -> str:
     try:
         status = os.stat(path)
         if by_headers and stat.S_ISDIR(status.st_mode):
-            return "/".join(["", *sorted(name for name in os.listdir(path) if name.endswith(HEADER_SUFFIXES))])
+            return "/".join(["folder", *sorted(name for name in os.listdir(path) if name.endswith(HEADER_SUFFIXES))])
     except OSError:
         return ""
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"

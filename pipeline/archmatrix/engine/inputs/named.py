@@ -147,7 +147,8 @@ class Follower:
         self._inputs.update(_variables_in(text))
         text = re.sub(r"(?m)^\s*#.*", "", text)
         for name in dict.fromkeys(_QUOTED.findall(text)):
-            self._name(name, folder, even_if_absent=True, even_a_folder=True)
+            for spelling in {name, name.lstrip("/")}:  # as in here + "/table.csv"
+                self._name(spelling, folder, even_if_absent=True, even_a_folder=True)
         # Here are the names that follow a variable, as in "$here/table.csv", and a shell's, which need no quotes.
         for name in dict.fromkeys(_WORD.findall(text)):
             for spelling in {name, name.partition("/")[2]}:

@@ -19,6 +19,7 @@ def make_unique(job: Job, staging: Path, bundled: Collection[Path]) -> None:
     """Rename the requests. A library that was `bundled` also stops answering to its usual name."""
     libraries = patch.libraries_in(staging)
     wanted = {name for library in libraries for name in elf.needs_of(library)}
+    wanted.update(path.name for path in bundled)  # which a program alone may need
     held = [path for path in sorted(staging.rglob("*")) if path.name in wanted and path.resolve() in libraries]
     if not held:
         return

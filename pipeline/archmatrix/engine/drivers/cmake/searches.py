@@ -55,8 +55,9 @@ def _of_file(event: dict[str, Any]) -> Iterator[str]:
         for name in names:
             spellings = [name] if re.search(r"\.(a|so)\b", name) else [f"lib{name}.so", f"lib{name}.a"]
             yield from (presence(os.path.join(place, each)) for each in spellings)
-    if event.get("found"):
-        yield presence(event["found"])
+    if found := event.get("found"):
+        places = [os.path.join(found, name) for name in names] if event["mode"] == "path" else [found]
+        yield from map(presence, places)
     if event["mode"] == "program":
         yield from (signatures.program(name) for name in names if "/" not in name)
 

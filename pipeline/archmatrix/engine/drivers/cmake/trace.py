@@ -127,7 +127,7 @@ class _Reader:
         if command in ("if", "elseif"):
             asked = filter(os.path.isabs, _after(words, "EXISTS", "IS_DIRECTORY", "IS_READABLE", "IS_EXECUTABLE"))
             read.update(signatures.existence(path) if os.path.exists(path) else path for path in self._inputs(asked))
-        elif command == "include" and "OPTIONAL" in words:
+        elif command == "include" and "OPTIONAL" in words and self._in_project:
             read.update(self._inputs(words[:1]))
         elif command == "aux_source_directory":
             read.update(signatures.listing(f"{glob.escape(path)}/*.*") for path in self._inputs(words[:1]))
