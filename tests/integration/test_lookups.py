@@ -101,7 +101,8 @@ def test_a_header_that_comes_to_a_folder_which_the_compiler_searches_unasked(
         assert rebuilt(project) == value
 
 
-def test_a_library_that_comes_to_a_folder_which_the_linker_searches_unasked(project, tmp_path):
+@pytest.mark.parametrize("refusing", ["", 'case "$*" in *--dependency-file*) echo no --dependency-file; exit 1;; esac'])
+def test_a_library_in_a_folder_which_the_linker_searches_unasked(project, tmp_path, refusing):
     def install(folder, value):
         project.write("v.cpp", f"int value() {{ return {value}; }}")
         project.run("g++", "-c", "-fPIC", "v.cpp")
@@ -109,10 +110,10 @@ def test_a_library_that_comes_to_a_folder_which_the_linker_searches_unasked(proj
 
     for folder in ("first", "second"):
         (tmp_path / folder).mkdir()
-    compiler = project.program("my-g++", f'exec g++ -L{tmp_path}/first -L{tmp_path}/second "$@"')
+    compiler = project.program("my-g++", f'{refusing}\nexec g++ -L{tmp_path}/first -L{tmp_path}/second "$@"')
     simple(project, settings=f"toolchain: {{compiler: {compiler}}}", kernel="link: [value]")
     project.write("src/k.cpp", 'int value();\nextern "C" int answer() { return value(); }')
-    for folder, value in (("second", 1), ("first", 2)):
+    for folder, value in (("second", 1), ("second", 3), ("first", 2)):
         install(folder, value)
         assert rebuilt(project) == value
 
@@ -152,11 +153,15 @@ def test_ccache_keeps_no_object_of_a_source_that_was_saved_between_its_hashing_a
     [
         ("cat spec.txt", "", "spec.txt"),
         ("cat < spec.txt", "", "spec.txt"),
+        ("${CMAKE_COMMAND} -E chdir specs cat one", "", "specs/one"),
+        ("sh tools/gen -DLAYOUT=spec.txt", '#!/bin/sh\ncat "${1#*=}"', "spec.txt"),
         ("sh tools/gen --spec=spec.txt", '#!/bin/sh\ncat "${1#*=}"', "spec.txt"),
         ("sh tools/gen", '#!/bin/sh\ncat "$(dirname "$0")/table.csv"', "tools/table.csv"),
         ("sh tools/gen specs", '#!/bin/sh\ncat "$1"/*/*', "specs/a/one"),
         ("python tools/gen", '#!python\nimport sys\nprint(open(sys.path[0] + "/t/" + "a.j2").read())', "tools/t/a.j2"),
         ("python tools/gen", '#!python\nimport glob\nprint(open(max(glob.glob("specs/*.cfg"))).read())', "specs/a.cfg"),
+        ("python tools/gen", '#!python\nname = "a"\nprint(open(f"specs/{name}.cfg").read())', "specs/a.cfg"),
+        ("python tools/gen", '#!python\nname = "a"\nprint(open(name + ".cfg").read())', "a.cfg"),
     ],
 )  # fmt: skip
 def test_a_file_that_a_custom_command_or_its_script_names(project, command, script, name):
@@ -166,6 +171,16 @@ def test_a_file_that_a_custom_command_or_its_script_names(project, command, scri
         project.write(name, str(value))
         assert rebuilt(project) == value
     assert name in project.manifest(CPU)["sources"]
+
+
+def test_a_file_that_a_generator_names_which_the_project_compiles(project):
+    generating(project, "$<TARGET_FILE:gen>")
+    project.edit("CMakeLists.txt", "add_custom", "add_executable(gen gen.cpp)\nadd_custom")
+    project.edit("CMakeLists.txt", "OUTPUT value.h", "OUTPUT value.h DEPENDS gen")
+    project.write("gen.cpp", '#include <cstdio>\nint main() { putchar(fgetc(fopen("spec.txt", "r"))); }')
+    for value in (1, 2):
+        project.write("spec.txt", str(value))
+        assert rebuilt(project) == value
 
 
 def test_a_module_a_variable_and_an_optional_file_of_a_generator(project):
@@ -255,6 +270,18 @@ def test_what_cmake_looked_for_outside_the_checkout_comes_and_goes(project, tmp_
     assert rebuilt(project) == 2
     (prefix / name).unlink()
     assert rebuilt(project) == 1
+
+
+def test_a_file_that_a_dependency_comes_to_install(project):
+    looking = (
+        "find_file(found acme.h)\nif(found)\nadd_definitions(-DVALUE=2)\nelse()\nadd_definitions(-DVALUE=1)\nendif()"
+    )
+    own_project(project, looking)
+    project.edit("matrix.yaml", "test:", "dependencies: {acme: {source: ../acme}}\ntest:")
+    for value, name in ((1, "other.h"), (2, "acme.h")):
+        project.write(f"../acme/{name}", "")
+        cmake_lists(project, f"install(FILES {name} DESTINATION include)", "../acme")
+        assert rebuilt(project) == value
 
 
 def test_the_commit_that_cmake_asks_git_for(project):

@@ -54,7 +54,10 @@ def test_an_artifact_from_before_a_change_of_the_lock_is_stale_however_the_lock_
     shutil.rmtree(project.root / "build")
     lock.write_bytes(lock.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
     project.archmatrix("test", CPU, **NO_BUILD)
+    project.archmatrix("test", CPU, ARCHMATRIX_TOOLCHAIN="system", **NO_BUILD)
     lock.write_text('{"format": 1, "parts": [{"name": "a", "host": "b", "key": "c", "packages": []}]}')
+    assert "the lock changed" in project.archmatrix("wheel", expect=1, **NO_BUILD).text
+    project.archmatrix("build", CPU, ARCHMATRIX_TOOLCHAIN="system")
     assert "the lock changed" in project.archmatrix("wheel", expect=1, **NO_BUILD).text
 
 

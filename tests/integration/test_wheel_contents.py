@@ -174,15 +174,18 @@ def test_only_a_stand_in_for_the_loader_is_replaced(project, tmp_path, files, re
 def test_a_matrix_within_the_package_leaves_its_working_folders_out(project):
     package(project, backend="flit_core")
     project.write("python/demo/tools/build/__init__.py", "")
+    project.write("python/demo/csrc/dist/__init__.py", "")
     project.write("python/demo/csrc/k.cpp", 'extern "C" int answer() { return 42; }')
     text = "version: 1\nwheel: {package: demo, source: ../..}\nbackends: {cpu: {targets: [x86-64]}}\n"
     matrix = project.write("python/demo/csrc/matrix.yaml", text + "kernels: {k: {sources: [k.cpp]}}")
     for _ in range(2):
         project.archmatrix("wheel", "--matrix", matrix)
-    (wheel,) = (matrix.parent / "dist").iterdir()
+    (wheel,) = matrix.parent.glob("dist/*.whl")
     held = zipfile.ZipFile(wheel).namelist()
-    assert [name for name in held if "/csrc/" in name] == ["demo/csrc/k.cpp", "demo/csrc/matrix.yaml"]
+    assert {name.partition("/csrc/")[2] for name in held} == {"", "k.cpp", "matrix.yaml", "dist/__init__.py"}
     assert "demo/tools/build/__init__.py" in held
+    project.write("python/demo/csrc/build/__init__.py", "")
+    assert "is a part of the Python package" in project.archmatrix("wheel", "--matrix", matrix, expect=2).text
 
 
 @pytest.mark.parametrize(

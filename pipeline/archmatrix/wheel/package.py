@@ -98,13 +98,20 @@ def _run_backend(matrix: Matrix, source: Path, scratch: Path) -> Path:
 
 
 def _remove_working_files(workspace: Workspace, unpacked: Path) -> None:
-    """Delete the copies of build/, artifacts/ and dist/, which a backend takes where the matrix lies in the package."""
+    """Delete the copies of our folders and wheels, which a backend takes where the matrix lies in the package."""
     matrix, build_dir = workspace.matrix, workspace.options.build_dir
-    for ours in (*matrix.outputs, matrix.dist, *([build_dir] if build_dir else [])):
+    for wheel in list(unpacked.rglob(f"{matrix.dist.name}/*.whl")):
+        if (matrix.dist / wheel.name).exists():
+            wheel.unlink()
+    for ours in (*matrix.outputs, *([build_dir] if build_dir else [])):
         for namesake in [path for path in unpacked.rglob("*") if path.name == ours.name and path.is_dir()]:
             names = (path.relative_to(namesake) for path in namesake.rglob("*") if path.is_file())
-            if any((ours / name).is_file() for name in names):
-                files.remove(namesake)
+            if not any((ours / name).is_file() for name in names):
+                continue
+            if (namesake / "__init__.py").exists():
+                message = f"{files.shown(ours)} is a part of the Python package, and builds write there too"
+                raise UsageError(message, "Move the matrix to another folder, or rename that package.")
+            files.remove(namesake)
 
 
 def _raise_requires_python(unpacked: Path) -> None:

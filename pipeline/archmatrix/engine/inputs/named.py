@@ -13,34 +13,46 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
 from archmatrix.engine.inputs import project_files
 from archmatrix.matrix.objects import Matrix
+from archmatrix.model.data import EMPTY, Data
 from archmatrix.system import files, includes, signatures
 from archmatrix.system.suffixes import HEADER_SUFFIXES, SOURCE_SUFFIXES
+
+_Language = Literal["shell", "python", "other"]
 
 _SCRIPTS = (".py", ".sh", ".bash", ".cmake", ".pl", ".rb", ".awk", ".js", ".lua", ".m4", ".mk", "/Makefile")
 _SOURCES = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".s", ".S", ".asm", ".cl", ".glsl", ".comp")
 _NOT_FILES = ("/dev", "/proc", "/sys")
 
 _WORD = re.compile(r"[\w./*+-]+")
-_QUOTED = re.compile(r"""["']([\w./*+ -]+)["']""")
+_QUOTED = re.compile(r"""["']([\w./*+ ${}%-]+)["']""")
+_FILLED_IN = re.compile(r"\$?\{\w*\}|\$\w+|%\w|^(?=\.\w+$)")
 _FILE_NAME = re.compile(r"[^\s$]*\w\.[A-Za-z]\w*")
-_VARIABLE = re.compile(r"""(?:\$(?:ENV)?\{?|\b(?:environ(?:\.get)?|getenv|ENV)\s*[(\[]\s*["'])([A-Za-z_]\w*)""")
-_SET_BY_THE_SHELL = ("_", "PWD", "OLDPWD", "SHLVL", "PATH", "ENV")
+_SHELL_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
+_VARIABLE = re.compile(r"""\b(?:environ(?:\.get)?|getenv|ENV|ENVIRON)\s*[(\[{]\s*["']?([A-Za-z_]\w*)""")
+_SET_BY_THE_SHELL = ("_", "PWD", "OLDPWD", "SHLVL", "PATH")
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*|[\w., ]+)", re.M)
 
-_OUTPUT_OPTION = re.compile(r"(?i)-o|-MF|-MT|--?out[\w-]*|--dest[\w-]*|-D\w*(out(put)?(_\w+)?|dest\w*)(:\w+)?")
+_OUTPUT_OPTION = re.compile(r"-o|-MF|-MT|(?i:(--?|-D(\w+_)?)(out|output|dest)([-_]?(file|dir|path))?(:\w+)?)")
 _WRITING_THE_LAST = re.compile(r"cp|mv|ln|install|rsync|rename|copy\w*|create_\w*link")
 _READING_NOTHING = re.compile(r":|echo\w*|printf|touch\w*|mkdir|make_directory|rm|remove\w*|tee|true|cmake_echo_color")
 
 
 class Follower:
-    """Collects the inputs of commands that run for a build in `tree`."""
+    """Collects the inputs of commands that run for a build in `tree`.
 
-    def __init__(self, matrix: Matrix, checkout: Path, tree: Path) -> None:
+    `prefixes` hold its installed dependencies. `programs` has the sources of each program that it builds, by path.
+    """
+
+    def __init__(
+        self, matrix: Matrix, checkout: Path, tree: Path, *, prefixes: Sequence[Path] = (), programs: Data = EMPTY
+    ) -> None:
         self._matrix, self._checkout, self._tree = matrix, checkout, tree
-        self._foreign = (files.PACKAGE, checkout / ".git", *project_files.environments(matrix))
+        self._prefixes, self._programs = prefixes, programs
+        self._foreign = (files.PACKAGE, checkout / ".git", *prefixes, *project_files.environments(matrix))
         self._inputs: set[str] = set()
         self._scanned: set[str] = set()
         self._bases: list[str] = []
@@ -52,7 +64,8 @@ class Follower:
 
     def counts(self, path: str) -> bool:
         """Return whether a path can be an input, as what the build itself writes can't."""
-        return not files.within(path, self._tree, *self._matrix.outputs, *_NOT_FILES)
+        is_ours = files.within(path, self._tree, *self._matrix.outputs) and not files.within(path, *self._prefixes)
+        return not is_ours and not files.within(path, *_NOT_FILES)
 
     def of_shell_line(self, line: str, cwd: str, *, skipping: str) -> set[str]:
         """Return the inputs of a line of shell commands, apart from those commands that have the word `skipping`."""
@@ -62,7 +75,7 @@ class Follower:
                 cwd = os.path.join(cwd, words[-1])
             elif skipping not in words:
                 inputs |= self.of_command(words, cwd)
-                inputs.update(_variables_in(" ".join(words)))
+                inputs.update(_variables_in(" ".join(words), "shell"))
         return inputs
 
     def of_command(self, words: Sequence[str], cwd: str) -> set[str]:
@@ -71,6 +84,8 @@ class Follower:
         program, arguments = words[0], list(words[1:])
         if os.path.basename(program) == "cmake" and len(arguments) > 1 and arguments[0] == "-E":
             program, arguments = arguments[1], arguments[2:]
+        if program == "chdir" and len(arguments) > 1:
+            return self.of_command(arguments[1:], os.path.join(cwd, arguments[0]))
         if _READING_NOTHING.fullmatch(os.path.basename(program)):
             return set()
         if _WRITING_THE_LAST.fullmatch(os.path.basename(program)):
@@ -92,9 +107,10 @@ class Follower:
         self._bases += [path for path in paths if self.is_own(path) and os.path.isdir(path)]
         for path in paths:
             self._path(path, even_if_absent=True, even_a_folder=True)
+            self._program(self._programs.get(path, ()))
         for previous, word in itertools.pairwise(arguments):
             if previous in ("-c", "-e"):  # a script, given in place
-                self._script(word, cwd, is_python="import" in word)
+                self._script(word, cwd, "python" if "import" in word else "shell")
         if "git" in map(os.path.basename, words):
             self._repository(cwd)
         return self._inputs
@@ -109,7 +125,8 @@ class Follower:
             return
         elif os.path.isdir(path):
             if even_a_folder and self._is_data_folder(path):
-                self._inputs.update(project_files.whole(self._matrix, path))
+                inputs = project_files.whole(self._matrix, path)
+                self._inputs.update(each for each in inputs if not os.path.basename(each).startswith("."))
         elif "*" in path:
             if _FILE_NAME.fullmatch(path.replace("*", "x").rpartition("/")[2]):
                 self._glob(path)
@@ -137,18 +154,18 @@ class Follower:
         folder = os.path.dirname(path)
         if path.endswith(_SCRIPTS) or files.peek(path, 2) == "#!":
             text = includes.read(path)
-            self._script(text, folder, is_python=path.endswith(".py") or "python" in text.partition("\n")[0])
+            self._script(text, folder, _language_of(path, text))
         elif path.endswith(_SOURCES):
             for reference in includes.scan(includes.read(path)):
                 if reference.name and reference.kind != "macro":
                     self._name(reference.name, folder, even_if_absent=reference.is_quoted, even_a_folder=False)
 
-    def _script(self, text: str, folder: str, *, is_python: bool) -> None:
-        self._inputs.update(_variables_in(text))
+    def _script(self, text: str, folder: str, language: _Language) -> None:
+        is_python = language == "python"
+        self._inputs.update(_variables_in(text, language))
         text = re.sub(r"(?m)^\s*#.*", "", text)
         for name in dict.fromkeys(_QUOTED.findall(text)):
-            for spelling in {name, name.lstrip("/")}:  # as in here + "/table.csv"
-                self._name(spelling, folder, even_if_absent=True, even_a_folder=True)
+            self._string(name, folder)
         # Here are the names that follow a variable, as in "$here/table.csv", and a shell's, which need no quotes.
         for name in dict.fromkeys(_WORD.findall(text)):
             for spelling in {name, name.partition("/")[2]}:
@@ -160,6 +177,20 @@ class Follower:
             folders = [f"{folder}/{up}"] if package.startswith(".") else [folder, *self._bases]
             for name in re.findall(r"[\w.]+", names):
                 self._module(f"{package}.{name}", folders, "__init__")
+
+    def _string(self, text: str, folder: str) -> None:
+        """Try a string as a path. What a program would add to it, as to "{name}.in" or ".in", can be anything."""
+        pattern = _FILLED_IN.sub("*", text)
+        for spelling in {pattern, pattern.removeprefix("*/").lstrip("/")}:  # the folder often comes from a variable
+            self._name(spelling, folder, even_if_absent=True, even_a_folder=True)
+
+    def _program(self, sources: Sequence[str]) -> None:
+        """Follow the strings and variables in the sources of a program that the project builds."""
+        for source in (path for path in sources if self.is_own(path) and os.path.isfile(path)):
+            text = includes.read(source)
+            self._inputs.update(_variables_in(text, "other"))
+            for string in includes.strings(text):
+                self._string(string, os.path.dirname(source))
 
     def _name(self, name: str, folder: str, *, even_if_absent: bool, even_a_folder: bool) -> None:
         if not name.strip("./* "):
@@ -193,9 +224,18 @@ class Follower:
         self._inputs.add(signatures.entries(os.path.normpath(shared / "refs/tags")))
 
 
-def _variables_in(text: str) -> set[str]:
-    names = set(_VARIABLE.findall(text)).difference(_SET_BY_THE_SHELL)
-    return set(map(signatures.variable, names))
+def _language_of(path: str, text: str) -> _Language:
+    first_line = text.partition("\n")[0] if text.startswith("#!") else ""
+    if path.endswith(".py") or "python" in first_line:
+        return "python"
+    return "shell" if path.endswith(("sh", ".mk", "Makefile")) or "sh" in first_line else "other"
+
+
+def _variables_in(text: str, language: _Language) -> set[str]:
+    names = set(_VARIABLE.findall(text))
+    if language == "shell":
+        names.update(_SHELL_VARIABLE.findall(text))
+    return set(map(signatures.variable, names.difference(_SET_BY_THE_SHELL)))
 
 
 def _simple_commands(line: str) -> Iterator[list[str]]:

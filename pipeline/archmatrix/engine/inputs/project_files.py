@@ -24,8 +24,10 @@ def holds_sources(matrix: Matrix, folder: str) -> bool:
     name = os.path.basename(folder)
     if name.startswith(".") or name.endswith(".egg-info") or name in ("__pycache__", "node_modules"):
         return False
-    if folder in map(str, (*matrix.outputs, matrix.dist)):
+    if folder in map(str, matrix.outputs):
         return False
+    if folder == str(matrix.dist):  # which a project may also use for its distributed code
+        return not all(name.startswith(".") or name.endswith((".whl", ".tar.gz")) for name in os.listdir(folder))
     return not any(os.path.lexists(f"{folder}/{marker}") for marker in _NOT_SOURCES)
 
 

@@ -45,7 +45,7 @@ class ResolvedBuild:
     dependencies: list[tuple[str, Data]] = field(metadata=_about("its dependencies changed"))
     loaders: list[tuple[str, Data]] = field(metadata=_about("the matrix's rules for loading changed"))
     named_toolchain: str = field(metadata=_about("--toolchain changed"))
-    lock: str = field(metadata=_about("the lock changed, or whether it is used"))
+    lock: str | None = field(metadata=_about("the lock changed, or whether it is used"))
     flags: Data = field(metadata=_about("the environment's compiler flags changed, such as CXXFLAGS"))
     absent_packages: Data = field(metadata=_about("one of the matrix's Python packages was installed or removed"))
     python: str = field(metadata=_about("it was built for another Python"))
@@ -132,11 +132,10 @@ def _units(matrix: Matrix, build: Build) -> list[Data]:
     return units
 
 
-def _lock(matrix: Matrix) -> str:
-    """Return the text of the lock that is in force, without the blanks that differ with how it was saved."""
-    if os.environ.get("ARCHMATRIX_TOOLCHAIN") == "system":
-        return ""
-    return "".join(files.read_text(matrix.lock_file).split())
+def _lock(matrix: Matrix) -> str | None:
+    """Return the lock's text, without the blanks that differ with how it was saved. None where it is set aside."""
+    text = "".join(files.read_text(matrix.lock_file).split())
+    return None if text and os.environ.get("ARCHMATRIX_TOOLCHAIN") == "system" else text
 
 
 def _unnamed_torch(matrix: Matrix, build: Build) -> str | None:

@@ -44,5 +44,5 @@ def why_stale(wanted: Iterable[Part], made: Evidence, seen: dict[str, str] | Non
 
 
 def hashes(parts: Iterable[Part]) -> dict[str, str | None]:
-    """Return the parts in the form in which they are stored."""
-    return {part.name: part.hash for part in parts}
+    """Return the parts as they are stored. One that there was no view of will differ from any view."""
+    return {part.name: part.hash or "" for part in parts}

@@ -69,6 +69,13 @@ class Model:
             for target in targets
             if target["type"] in _BINARY_KINDS
         ]
+        self.program_sources = {
+            _absolute(tree, target["artifacts"][0]["path"]): [
+                _absolute(source, each["path"]) for each in target["sources"]
+            ]
+            for target in targets
+            if target["type"] == "EXECUTABLE"
+        }
         groups = [group for target in targets for group in target.get("compileGroups", [])]
         includes = [entry for group in groups for entry in group.get("includes", [])]
         self.include_dirs = {os.path.normpath(entry["path"]) for entry in includes}

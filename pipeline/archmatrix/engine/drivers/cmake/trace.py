@@ -53,9 +53,9 @@ class Trace:
     """Whether the project starts a program, which may read and write anything."""
 
 
-def take(job: Job, tree: Path, model: graph.Model) -> Trace:
+def take(job: Job, tree: Path, model: graph.Model, follower: Follower) -> Trace:
     """Read the trace of a configure with OPTIONS, and delete it."""
-    reader = _Reader(job, tree, model)
+    reader = _Reader(job, tree, model, follower)
     folders: dict[int, str] = {}
     with open(tree / _FILE, errors="replace") as lines:
         for call in map(json.loads, filter(_OF_INTEREST.search, lines)):
@@ -66,7 +66,7 @@ def take(job: Job, tree: Path, model: graph.Model) -> Trace:
             if any(call["args"]) and depth in folders:
                 reader.note(call, folders[depth])
     read = reader.trace.read
-    read.update(name for name in searches.inputs(tree) if reader.counts(signatures.pattern_of(name) or name))
+    read.update(name for name in searches.inputs(tree) if follower.counts(signatures.pattern_of(name) or name))
     read.update(map(signatures.variable, _variables(tree, model)))
     (tree / _FILE).unlink()
     return reader.trace
@@ -102,6 +102,8 @@ def _words_given(tree: Path, model: graph.Model) -> set[str]:
                 commands.add(arguments[0].lower())
             elif command in commands:
                 given = ";".join(itertools.takewhile(lambda word: word != "CACHE", arguments)).split(";")
+                if command in ("set", "foreach") and "CACHE" not in arguments:
+                    given = given[1:]  # the name of a plain variable, which is no value
                 words.update(word.upper() if arguments[0] == "TOUPPER" else word for word in given)
     return {word for word in words if word.isidentifier()}
 
@@ -111,10 +113,9 @@ def _after(words: list[str], *keywords: str) -> list[str]:
 
 
 class _Reader:
-    def __init__(self, job: Job, tree: Path, model: graph.Model) -> None:
+    def __init__(self, job: Job, tree: Path, model: graph.Model, follower: Follower) -> None:
         self._job, self._tree, self._model, self.trace = job, tree, model, Trace()
-        self._follower = Follower(job.matrix, job.checkout, tree)
-        self.counts = self._follower.counts
+        self._follower = follower
         self._folder = ""
         self._in_project = False
 
@@ -154,7 +155,7 @@ class _Reader:
 
     def _inputs(self, names: Iterable[str]) -> list[str]:
         """Return those paths that count. Of what CMake's own modules read, only the project's files do."""
-        return list(filter(self.counts, self._paths(names))) if self._in_project else self._own(names)
+        return list(filter(self._follower.counts, self._paths(names))) if self._in_project else self._own(names)
 
     def _note_process(self, words: list[str]) -> None:
         self.trace.runs_programs |= self._in_project

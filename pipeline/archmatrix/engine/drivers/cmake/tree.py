@@ -132,7 +132,9 @@ class Tree:
         else:
             self._run_cmake(None)
         self._load()
-        traced = trace.Trace() if self.project.is_supplied else trace.take(self.job, self.path, self.model)
+        traced = (
+            trace.Trace() if self.project.is_supplied else trace.take(self.job, self.path, self.model, self._follower())
+        )
         for path in self.config.preset_files:
             traced.read.update(map(signatures.variable, re.findall(r"env\{(\w+)\}", files.read_text(path))))
         state.configure_inputs = sorted(traced.read)
@@ -277,9 +279,13 @@ class Tree:
     def _reads(self, named: dict[str, list[str]]) -> stale_steps.Reads:
         return stale_steps.Reads(self.path, self.model, self.commands, self.job.checkout, named)
 
+    def _follower(self) -> Follower:
+        prefixes, programs = self.project.prefixes, self.model.program_sources
+        return Follower(self.job.matrix, self.job.checkout, self.path, prefixes=prefixes, programs=programs)
+
     def _named_inputs(self) -> dict[str, list[str]]:
         """Return what each command names that does not go through the launcher, such as a custom command."""
-        follower = Follower(self.job.matrix, self.job.checkout, self.path)
+        follower = self._follower()
         launched = {str(command.output) for command in self.commands if command.source.endswith(SOURCE_SUFFIXES)}
         generated = graph.files_generated(self.path)
         named = {}

@@ -24,7 +24,8 @@ def _additions(dialect: str, command: list[str], tree: str, chain: list[str]) ->
 
 def _link(command: list[str], chain: list[str], config: dict[str, Any], record: str) -> tuple[int, steps.Step]:
     command = [command[0], *flags.ensure(flags.without(command[1:], config["not_for_link"]), config["link_flags"])]
-    absent = lookups.absent_libraries(command, config["link_folders"])
+    places = lookups.library_places(command, config["link_folders"])
+    absent = list(dict.fromkeys(filter(None, map(lookups.first_missing, places))))
     own = [word.rpartition("--dependency-file=")[2] for word in command if "--dependency-file=" in word]
     asking = ["-Xlinker", f"--dependency-file={record}.d"] if config["dialects"] and not own else []
     with Slots(config["slots"], config["jobs"]):
@@ -32,6 +33,8 @@ def _link(command: list[str], chain: list[str], config: dict[str, Any], record: 
         if code and asking and b"--dependency-file" in printed:  # binutils before 2.35
             code, printed = caching.run(command, chain, {})
     read = output.linker_inputs(own[-1] if own else f"{record}.d")
+    if not read:  # this linker can't say
+        read = list(filter(os.path.isfile, places))
     read = list(dict.fromkeys([*read, *lookups.files_named(command)]))
     return code, steps.Step(command, output.with_absolute_paths(printed), [], absent, read)
 

@@ -15,6 +15,7 @@ from archmatrix.system.includes import Reference
 from archmatrix.system.suffixes import HEADER_SUFFIXES
 
 _INSTALLED = ("/usr/", "/opt/")
+_INCLUDED_UNASKED = {"cu": "cuda_runtime.h", "hip": "__clang_hip_runtime_wrapper.h"}
 _NAMING_OUTPUTS = ("-o", "-MF", "-MT", "-c")
 
 
@@ -61,15 +62,14 @@ def files_named(command: list[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def absent_libraries(command: list[str], implicit_folders: Sequence[str]) -> list[str]:
-    """Return the paths at which a new library could take the place of one that a link names with -l."""
+def library_places(command: list[str], implicit_folders: Sequence[str]) -> list[str]:
+    """Return every path at which a link may look for the libraries that it names with -l."""
     command = [*command, *_unwrapped(command)]
     folders = [*_values(command, "-L"), *_search_path("LIBRARY_PATH"), *implicit_folders]
     names = []
     for name in _values(command, "-l"):
         names += [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
-    tried = (f"{absolute(folder)}/{name}" for name in names for folder in folders)
-    return list(dict.fromkeys(filter(None, map(first_missing, tried))))
+    return [f"{absolute(folder)}/{name}" for name in names for folder in folders]
 
 
 @functools.cache
@@ -118,7 +118,8 @@ class Search:
         """The kinds of reference for which one of the project's files leaves the name to a macro."""
 
         self._macros = "".join(f"#define {each.replace('=', ' ', 1)}\n" for each in _values(options, "-D"))
-        first = [Reference("include", name, True, 0) for name in (*_values(options, "-include"), source)]
+        unasked = [_INCLUDED_UNASKED[each] for each in _values(command, "-x") if each in _INCLUDED_UNASKED]
+        first = [Reference("include", name, True, 0) for name in (*unasked, *_values(options, "-include"), source)]
         self._follow((reference, self._tree) for reference in first)
         self._guess_computed_names()
 

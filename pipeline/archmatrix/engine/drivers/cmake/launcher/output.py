@@ -49,7 +49,8 @@ def compiler_inputs(depfile: str) -> list[str]:
     if not os.path.exists(depfile):
         return []
     with open(depfile, "rb") as file:
-        words = re.findall(r"(?:\\ |\S)+", os.fsdecode(file.read()))
+        _, _, after_target = os.fsdecode(file.read()).partition(": ")
+    words = re.findall(r"(?:\\ |\S)+", after_target)
     return [absolute(_unescaped(word)) for word in words if word != "\\" and not word.endswith(":")]
 
 
