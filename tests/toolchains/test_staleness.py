@@ -67,6 +67,17 @@ def test_headers_that_only_one_side_includes(project, backend, cache, tmp_path):
     assert clean.manifest(target)["source_digest"] == project.manifest(target)["source_digest"]
 
 
+@pytest.mark.parametrize("backend", ["cuda", "rocm"])
+def test_a_new_header_that_hides_one_which_the_toolkit_includes_unasked(project, backend, tmp_path):
+    """The folder is a system one outside the checkout, and no source of the project names the header."""
+    (tmp_path / "system").mkdir()
+    target = simple(project, backend, top=f"cmake: {{flags: [-isystem, {tmp_path}/system]}}")
+    use_cache(project, "ccache", tmp_path)
+    project.archmatrix("build", target)
+    (tmp_path / "system/stdlib.h").write_text("#error the new header")
+    assert "the new header" in project.archmatrix("build", target, expect=1).text
+
+
 @pytest.fixture
 def redis(tmp_path):
     with socket.socket() as probe:

@@ -62,7 +62,7 @@ class Model:
         self.find_modules = [
             entry["path"] for entry in listing["inputs"] if entry.get("isCMake") and "/Modules/Find" in entry["path"]
         ]
-        self._read_toolchains(self._read(replies["toolchains-v1"]["jsonFile"])["toolchains"])
+        self._read_toolchains(tree, self._read(replies["toolchains-v1"]["jsonFile"])["toolchains"])
         targets = [self._read(target["jsonFile"]) for target in configuration["targets"]]
         self.products = [
             Product(tree / target["artifacts"][0]["path"], target["type"], "install" in target)
@@ -89,7 +89,7 @@ class Model:
         )
         self.installed = [_absolute(source, path if isinstance(path, str) else path["from"]) for path in copied]
 
-    def _read_toolchains(self, toolchains: list[Any]) -> None:
+    def _read_toolchains(self, tree: Path, toolchains: list[Any]) -> None:
         """Note where the compilers look unasked. GCC does not mention a folder that is yet to be made."""
         self.implicit_include_dirs: dict[str, list[str]] = {}
         self.implicit_link_dirs = ["/usr/local/lib"]
@@ -98,6 +98,10 @@ class Model:
             folders = [*implicit.get("includeDirectories", ()), "/usr/local/include"]
             self.implicit_include_dirs[toolchain["language"]] = list(map(os.path.normpath, folders))
             self.implicit_link_dirs += implicit.get("linkDirectories", ())
+        # The reply leaves out the folders that nvcc adds for its own toolkit.
+        for path in tree.glob("CMakeFiles/[0-9]*/CMakeCUDACompiler.cmake"):
+            for listing in re.findall(r'CUDA_TOOLKIT_INCLUDE_DIRECTORIES "(.+)"', files.read_text(path)):
+                self.implicit_include_dirs.setdefault("CUDA", []).extend(listing.split(";"))
 
     def _read(self, name: str) -> Any:
         return json.loads((self._reply / name).read_bytes())
