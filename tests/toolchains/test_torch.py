@@ -54,7 +54,9 @@ def test_the_example_builds_for_every_vendor_and_is_tested_under_its_own_torch(e
 
     refused = example.python("-c", "import archmatrix; archmatrix.load('artifacts')", expect=1).text
     assert "x86-64-v2-torch2.14: it needs torch 2.14, and torch 2.13.0 (cpu) is installed" in refused
-    unfetched = example.archmatrix("test", "x86-64-v2-torch2.14", ARCHMATRIX_TOOLCHAIN="system", ARCHMATRIX_NO_BUILD=1).text
+    unfetched = example.archmatrix(
+        "test", "x86-64-v2-torch2.14", ARCHMATRIX_TOOLCHAIN="system", ARCHMATRIX_NO_BUILD=1
+    ).text
     assert "built, not run: it is for torch 2.14" in unfetched
     assert "14 passed" in example.archmatrix("test", "x86-64-v2-torch2.14").text
 

@@ -119,8 +119,8 @@ class Search:
 
         self._macros = "".join(f"#define {each.replace('=', ' ', 1)}\n" for each in _values(options, "-D"))
         unasked = [_INCLUDED_UNASKED[each] for each in _values(command, "-x") if each in _INCLUDED_UNASKED]
-        first = [Reference("include", name, True, 0) for name in (*unasked, *_values(options, "-include"), source)]
-        self._follow((reference, self._tree) for reference in first)
+        first = [*unasked, *_values(options, "-include"), absolute(source)]
+        self._follow((Reference("include", name, True, 0), self._tree) for name in first)
         self._guess_computed_names()
 
     @property
