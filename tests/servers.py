@@ -1,5 +1,6 @@
 """A real conda channel and a real Debian mirror, on this machine."""
 
+import base64
 import functools
 import hashlib
 import http.server
@@ -14,10 +15,14 @@ ACME_COMPILER = '#!/bin/sh\n[ "$1" = --version ] && echo acme 2.0 && exit\nexec 
 
 
 class Server:
-    """Serves a folder, and notes what is asked for. Downloads of conda packages wait while `open` is clear."""
+    """Serves a folder, and notes what is asked for. Downloads of conda packages wait while `open` is clear.
+
+    With a `login`, it serves only those who give that user and password.
+    """
 
     def __init__(self, folder):
         self.folder, self.requests = folder, []
+        self.login = None
         self.asked, self.open = threading.Event(), threading.Event()
         self.open.set()
         folder.mkdir(parents=True)
@@ -26,6 +31,9 @@ class Server:
         class Handler(http.server.SimpleHTTPRequestHandler):
             def send_head(self):
                 server.requests.append(self.path)
+                given = self.headers.get("Authorization", "").removeprefix("Basic ")
+                if server.login and base64.b64decode(given).decode() != server.login:
+                    return self.send_error(401)
                 if self.path.endswith(".tar.bz2"):
                     server.asked.set()
                     server.open.wait()

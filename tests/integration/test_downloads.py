@@ -6,10 +6,12 @@ import http.server
 import os
 import ssl
 import threading
+import zipfile
 
 import pytest
 
-from servers import ACME_COMPILER, debian_package
+from archmatrix.system import files
+from servers import ACME_COMPILER, Channel, debian_package
 from support import CPU_SOURCE
 
 PASSWORD = "p@ss/w0rd-Zq81kd93"
@@ -141,3 +143,37 @@ def test_a_certificate_that_pip_trusts_is_trusted(project, mirror):
     project.env["ARCHMATRIX_DEBIAN_SNAPSHOT"] = f"https://{mirror.address}/snapshot"
     assert "PIP_CERT" in install(project, expect=3)
     install(project, PIP_CONFIG_FILE=project.write("pip.conf", f"[global]\ncert = {project.root}/cert"))
+
+
+def test_a_conda_channel_with_a_password_and_an_index_that_only_pips_configuration_names(project, tmp_path):
+    channel = Channel(tmp_path / "channel")
+    channel.login = f"me:{PASSWORD}"
+    wheel = channel.folder / "simple/extra/extra-1.0-py3-none-any.whl"
+    wheel.parent.mkdir(parents=True)
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("extra/value.h", "")
+        archive.writestr("extra-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: extra\nVersion: 1.0\n")
+        archive.writestr("extra-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr("extra-1.0.dist-info/RECORD", "")
+    pinned = f"{{requirement: extra==1.0, sha256: {files.sha256(wheel)}, take: {{extra: include}}}}"
+    project.matrix(f"""
+        backends:
+          acme:
+            language: CXX
+            targets: [t0]
+            toolchain: {{compiler: acme-c++, recipes: [{{version: "2.0", conda: [acme==2.0], pypi: [{pinned}]}}]}}
+    """)
+    address = channel.url.replace("//", f"//me:{IN_A_URL}@")
+    project.env |= {name: None for name in os.environ if name.startswith(("PIP_", "UV_"))}
+    project.env |= {
+        "ARCHMATRIX_CACHE": tmp_path / "cache",
+        "ARCHMATRIX_CONDA_CHANNEL": address,
+        "PIP_CONFIG_FILE": project.write("pip.conf", f"[global]\nindex-url = {address}/simple"),
+    }
+    try:
+        said = install(project) + project.archmatrix("lock").text
+    finally:
+        channel.close()
+    assert list((tmp_path / "cache").rglob("include/value.h"))
+    kept = [path for path in (project.root / "matrix.lock", *(tmp_path / "cache").rglob("*")) if path.is_file()]
+    assert "Zq81" not in said and not [path for path in kept if b"Zq81" in path.read_bytes()]

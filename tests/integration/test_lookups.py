@@ -272,6 +272,15 @@ def test_what_cmake_looked_for_outside_the_checkout_comes_and_goes(project, tmp_
     assert rebuilt(project) == 1
 
 
+def test_a_file_that_goes_just_after_cmake_has_seen_it(project):
+    project.write("switch", "")
+    text = (
+        "if(EXISTS ${CMAKE_SOURCE_DIR}/switch)\nadd_definitions(-DVALUE=2)\nelse()\nadd_definitions(-DVALUE=1)\nendif()"
+    )
+    own_project(project, text + "\nexecute_process(COMMAND rm -f ${CMAKE_SOURCE_DIR}/switch)")
+    assert rebuilt(project) == 1
+
+
 def test_a_file_that_a_dependency_comes_to_install(project):
     looking = (
         "find_file(found acme.h)\nif(found)\nadd_definitions(-DVALUE=2)\nelse()\nadd_definitions(-DVALUE=1)\nendif()"

@@ -64,12 +64,12 @@ def _attempt(workspace: Workspace, build: Build, reason: str) -> Outcome:
     if not made:
         attempt.finish("configured")
         return Outcome(build, "configured")
-    manifest, inputs = made
+    manifest, record = made
     attempt.record["manifest"] = manifest
     attempt.record["overrides"] = bool(options.defines or options.build_type or options.toolchain)
     attempt.finish("built")
-    inputs.inputs.update(signatures.take([attempt.path]))  # so that a report always has this build's record
-    inputs.save(workspace.record_file(build))
+    record.inputs.update(signatures.take([attempt.path]))  # so that a report always has this build's record
+    record.save(workspace.record_file(build))
     return Outcome(build, "built", manifest=manifest)
 
 
@@ -127,9 +127,8 @@ def _input_record(
     tools = [*job.toolchain.watched, build_tools.cmake(), *(job.torch.watched if job.torch else ())]
     variables = [*environment.OF_COMPILERS, *environment.OF_CMAKE, *environment.OF_ARCHMATRIX]
     variables += search.variables(job.backend.toolchain)
-    inputs = signatures.of_variables(variables) | signatures.take(
-        [*tools, *results, job.tree / "compile_commands.json"]
-    )
+    inputs = signatures.of_variables(variables)
+    inputs |= signatures.take([*tools, *results, job.tree / "compile_commands.json"])
     return InputRecord(
         resolved=verdict.hashes(resolved.parts()),
         inputs=inputs | compiled.inputs,

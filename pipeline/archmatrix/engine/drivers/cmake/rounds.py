@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 from archmatrix.engine.again import GoAgain
 from archmatrix.engine.compiled import Compiled
-from archmatrix.engine.drivers.cmake import graph
+from archmatrix.engine.drivers.cmake import compiling, graph
 from archmatrix.engine.drivers.cmake.configuration import Project
 from archmatrix.engine.drivers.cmake.tree import Tree
 from archmatrix.engine.inputs import project_files
@@ -89,7 +89,7 @@ def built(job: Job, project: Project, check: Callable[[Tree], None] | None = Non
             go_again_to_take_turns()
             if check:
                 check(tree)
-            changed = set() if job.options.configure_only else tree.compile()
+            run = None if job.options.configure_only else compiling.run(tree)
         except StepFailed as failure:
             go_again_to_take_turns()
             if tree.history.is_new or not _DAMAGED_TREE.search(failure.output):
@@ -97,23 +97,20 @@ def built(job: Job, project: Project, check: Callable[[Tree], None] | None = Non
             job.note("The tree is damaged; starting again from an empty one.")
             tree.reset()
             raise GoAgain("the build tree was damaged") from None
-        if changed:
-            source.add(changed & graph.files_generated(tree.path))
-            _note_by_products(tree, source, changed)
-        _go_again_if_moving(tree, source, changed)
+        if run and run.changed:
+            source.add(run.changed & graph.files_generated(tree.path))
+            _note_by_products(tree, source, run)
+            _go_again_if_moving(tree, source, run.changed)
         go_again_to_take_turns()
-        yield tree, _what_went_in(tree, source, changed)
+        yield tree, _what_went_in(tree, source, run) if run else Compiled()
 
 
-def _what_went_in(tree: Tree, source: _Source, changed: set[str]) -> Compiled:
-    if tree.job.options.configure_only:
-        return Compiled()
+def _what_went_in(tree: Tree, source: _Source, run: compiling.Run) -> Compiled:
     has_work = not tree.project.is_supplied and not graph.ninja_has_no_work(tree.path)
     generated = source.written(certain=True)
-    is_unsettled = any(_is_restless(tree, name) for name in changed - generated)
-    return Compiled(
-        inputs=tree.inputs, generated=generated, messages=tree.messages(), always_runs=has_work or is_unsettled
-    )
+    is_unsettled = any(_is_restless(tree, name) for name in run.changed - generated)
+    messages = compiling.messages(tree)
+    return Compiled(inputs=run.inputs, generated=generated, messages=messages, always_runs=has_work or is_unsettled)
 
 
 def _is_restless(tree: Tree, name: str) -> bool:
@@ -139,7 +136,7 @@ def _go_again_if_moving(tree: Tree, source: _Source, changed: set[str]) -> None:
         raise GoAgain(f"{files.shown(min(moving))} changed")
 
 
-def _note_by_products(tree: Tree, source: _Source, changed: set[str]) -> None:
+def _note_by_products(tree: Tree, source: _Source, run: compiling.Run) -> None:
     """Note the files that a custom command names because it writes them.
 
     Such a file appears while that very command runs, or changes then in a second round too.
@@ -147,9 +144,9 @@ def _note_by_products(tree: Tree, source: _Source, changed: set[str]) -> None:
     times, clock = graph.run_times(tree.path), signatures.Clock()
     for output in times.keys() & tree.state.named.keys():
         start, end = times[output]
-        for path in changed.intersection(tree.state.named[output]):
+        for path in run.changed.intersection(tree.state.named[output]):
             if os.path.isfile(path) and start <= clock.last_change(path) <= end:
-                if not tree.named_before.get(path) or path in tree.history.changed_under_a_command:
+                if not run.named_before.get(path) or path in tree.history.changed_under_a_command:
                     source.add({path})
                 tree.history.changed_under_a_command.add(path)
 
@@ -171,12 +168,17 @@ def _configure(tree: Tree, source: _Source) -> set[str]:
     by_cmake = {path for path in changed if files.within(path, *traced.written)}
     source.add(by_cmake)
     if others := changed - by_cmake:
-        _, saved = tree.configure()  # the user may have saved them, and this takes in the edit
+        new = after.keys() - before.keys()
+        before = after
+        traced, saved = tree.configure()  # the user may have saved them, and this takes in the edit
+        after = source.snapshot()
         if traced.runs_programs:
             # One that changes in two configures is a program's work. One that only appeared may be the user's,
             # so it stays among the sources; builds take turns in case it is not.
             likely = {path for path in others if path.endswith(_CODE) or path in traced.read}
-            source.add(likely & (_changed(after, source.snapshot()) | source.written()), likely - before.keys())
+            source.add(likely & (_changed(before, after) | source.written()), likely & new)
+    # CMake may have looked for such a file a moment before it came or went.
+    saved |= {path for path in before.keys() ^ after.keys() if traced.looked_for(path)} - by_cmake
     tree.state.generated = generated()
     tree.state.is_in_doubt = bool(saved - source.written(certain=True))
     tree.save()

@@ -9,10 +9,11 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from archmatrix.engine.drivers.cmake import graph, searches
+from archmatrix.engine.drivers.cmake import graph, searches, variables
 from archmatrix.engine.inputs import project_files
 from archmatrix.engine.inputs.named import Follower
 from archmatrix.engine.job import Job
@@ -26,7 +27,6 @@ _OF_INTEREST = re.compile(
     r'"frame":1,|"cmd":"(?i:file|configure_file|execute_process|if|elseif|include|aux_source_directory'
     r'|find_\w+|check_\w+|pkg_\w+)"'
 )
-_VARIABLE = re.compile(r"ENV\{((?:\w|\$\{[^}]*\})+)\}")
 _PKG_CONFIG_FOLDERS = (
     "usr/local/lib",
     "usr/local/share",
@@ -52,6 +52,11 @@ class Trace:
     runs_programs: bool = False
     """Whether the project starts a program, which may read and write anything."""
 
+    def looked_for(self, path: str) -> bool:
+        """Return whether the project read a path, tested for it, or globbed for its like."""
+        patterns = filter(None, map(signatures.pattern_of, self.read))
+        return path in self.read or any(fnmatchcase(path, pattern) for pattern in patterns)
+
 
 def take(job: Job, tree: Path, model: graph.Model, follower: Follower) -> Trace:
     """Read the trace of a configure with OPTIONS, and delete it."""
@@ -67,45 +72,9 @@ def take(job: Job, tree: Path, model: graph.Model, follower: Follower) -> Trace:
                 reader.note(call, folders[depth])
     read = reader.trace.read
     read.update(name for name in searches.inputs(tree) if follower.counts(signatures.pattern_of(name) or name))
-    read.update(map(signatures.variable, _variables(tree, model)))
+    read.update(map(signatures.variable, variables.read_by_project(tree / _FILE, model)))
     (tree / _FILE).unlink()
     return reader.trace
-
-
-def _variables(tree: Path, model: graph.Model) -> set[str]:
-    """Return the environment variables that the project's CMake files read, and the Find modules that it uses."""
-    own = {name for path in model.scripts for name in _VARIABLE.findall(files.read_text(path))}
-    of_modules = {name for path in model.find_modules for name in _VARIABLE.findall(files.read_text(path))}
-    names = {name for name in own | (of_modules - {"PATH"}) if "$" not in name}
-    # The trace shows only the value of $ENV{${name}}. The name is some word that the project gave a variable.
-    if computed := own - names:
-        words = _words_given(tree, model)
-        for name in computed:
-            pattern = re.sub(r"\$\{[^}]*\}", "*", name)
-            if pattern.count("*") == 1:
-                names.update(pattern.replace("*", word) for word in words)
-            names.update([pattern] if pattern.strip("*_") else words)
-    return names
-
-
-def _words_given(tree: Path, model: graph.Model) -> set[str]:
-    """Return the words that the project's own files put into variables, or pass to functions and macros."""
-    words: set[str] = set()
-    commands = {"set", "list", "foreach", "string", "option", "project"}
-    with open(tree / _FILE, errors="replace") as lines:
-        next(lines)  # the trace's version
-        for call in map(json.loads, lines):
-            command, arguments = call["cmd"].lower(), call["args"]
-            if call["file"] not in model.scripts or not arguments:
-                continue
-            if command in ("macro", "function"):
-                commands.add(arguments[0].lower())
-            elif command in commands:
-                given = ";".join(itertools.takewhile(lambda word: word != "CACHE", arguments)).split(";")
-                if command in ("set", "foreach") and "CACHE" not in arguments:
-                    given = given[1:]  # the name of a plain variable, which is no value
-                words.update(word.upper() if arguments[0] == "TOUPPER" else word for word in given)
-    return {word for word in words if word.isidentifier()}
 
 
 def _after(words: list[str], *keywords: str) -> list[str]:

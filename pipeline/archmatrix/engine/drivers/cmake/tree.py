@@ -1,4 +1,4 @@
-"""One CMake build tree: configured where its settings have changed, then compiled.
+"""One CMake build tree: configured where its settings have changed. `compiling.py` runs its steps.
 
 A change of variable, or of a file that CMake read, drops CMake's cache. A change of compiler or of the launcher's edits
 empties the tree. For all else, `stale_steps.py` says which steps run again.
@@ -16,7 +16,7 @@ from pathlib import Path
 from archmatrix.engine import layout
 from archmatrix.engine.again import TreeHistory
 from archmatrix.engine.compiled import Command
-from archmatrix.engine.drivers.cmake import compiler_id, configuration, graph, searches, stale_steps, trace
+from archmatrix.engine.drivers.cmake import compiler_id, configuration, graph, searches, trace
 from archmatrix.engine.drivers.cmake.configuration import MODULES, Project
 from archmatrix.engine.drivers.cmake.launcher.caching import GUARD
 from archmatrix.engine.inputs import environment, project_files
@@ -25,14 +25,11 @@ from archmatrix.engine.job import Job, StepFailed
 from archmatrix.engine.layout import TreeState
 from archmatrix.model.errors import BuildError, MachineError, UsageError
 from archmatrix.system import files, signatures
-from archmatrix.system.suffixes import SOURCE_SUFFIXES
 from archmatrix.toolchain import build_tools
 
 _PRIVATE = "archmatrix"
-_LAUNCHER = [os.path.realpath(sys.executable), "-I", "-S", str(MODULES.parent / "launcher" / "__main__.py")]
-_REPLACEABLE = re.compile(
-    r"\..*|steps|launcher|guard|clock|\d+\.\d+\.\d+.*|CMakeScratch|CMakeCache\.txt|compile_commands\.json"
-)
+LAUNCHER = [os.path.realpath(sys.executable), "-I", "-S", str(MODULES.parent / "launcher" / "__main__.py")]
+_REPLACEABLE = re.compile(r"\..*|steps|clock|\d+\.\d+\.\d+.*|CMakeScratch|CMakeCache\.txt|compile_commands\.json")
 _FORMAT = 4
 """Raised when the launcher comes to keep something new in a tree, so that older trees are built again."""
 
@@ -44,11 +41,8 @@ class Tree:
         self.config = configuration.compose(job, project)
         self.env = job.environment(self.config.env)
         self.history = job.histories.setdefault(self.path, TreeHistory())
-        self.inputs: dict[str, str] = {}
-        """Every path outside the tree that went into it, with its signature from that time."""
-        self.named_before: dict[str, str] = {}
-        """The signatures of what the custom commands name, from before they ran."""
-        self._configure_inputs: dict[str, str] = {}
+        self.configure_inputs: dict[str, str] = {}
+        """The signatures of what configuring reads, from when the tree was found or made to fit them."""
         self.commands: list[Command] = []
         self.model: graph.Model
         layout.claim(self.path)
@@ -79,11 +73,9 @@ class Tree:
             message = f"{files.shown(self.path)} is not configured for the present settings"
             raise UsageError(message, "Run once without --no-configure.")
 
-    # Configuring
-
     def _variables(self) -> dict[str, str]:
         project = self.project
-        launcher = [*_LAUNCHER, self.path / _PRIVATE / "launcher"]
+        launcher = [*LAUNCHER, self.path / _PRIVATE / "launcher"]
         hooks = [self.config.variables.get("CMAKE_PROJECT_TOP_LEVEL_INCLUDES", ""), str(MODULES / "hooks.cmake")]
         return self.config.variables | {
             "CMAKE_INSTALL_PREFIX": str(project.install_prefix),
@@ -103,9 +95,9 @@ class Tree:
     def _scripts_key(self) -> str:
         """Return a hash of what configuring reads, and note its signatures, to tell later whether it held still."""
         paths = [*self.model.scripts, *self.config.preset_files, *self.state.configure_inputs]
-        self._configure_inputs = signatures.take(paths)
+        self.configure_inputs = signatures.take(paths)
         hashed = [path for path in paths if path in self.model.scripts or files.within(path, self.job.checkout)]
-        contents = self._configure_inputs | {path: signatures.content(path) for path in hashed if os.path.isfile(path)}
+        contents = self.configure_inputs | {path: signatures.content(path) for path in hashed if os.path.isfile(path)}
         names = [] if self.project.is_supplied else project_files.globbable(self.job.matrix, self.project.source)
         return files.digest(contents, names)
 
@@ -114,7 +106,7 @@ class Tree:
         if (state.settings, state.cache) != (self._settings_key(), signatures.content(self.path / "CMakeCache.txt")):
             return False
         try:
-            self._load()
+            self.load()
         except (OSError, ValueError, LookupError, TypeError):
             return False
         same_scripts = state.scripts == self._scripts_key() and not state.is_in_doubt
@@ -126,22 +118,22 @@ class Tree:
         state, before = self.state, self._files()
         state.settings = state.scripts = ""
         self.save()
-        began = self._now()
+        began = self.now()
         if compiler_id.is_enabled():
             self._run_cmake_with_shortcuts()
         else:
             self._run_cmake(None)
-        self._load()
-        traced = (
-            trace.Trace() if self.project.is_supplied else trace.take(self.job, self.path, self.model, self._follower())
-        )
+        self.load()
+        traced = trace.Trace()
+        if not self.project.is_supplied:
+            traced = trace.take(self.job, self.path, self.model, self.follower())
         for path in self.config.preset_files:
             traced.read.update(map(signatures.variable, re.findall(r"env\{(\w+)\}", files.read_text(path))))
         state.configure_inputs = sorted(traced.read)
 
         state.scripts = self._scripts_key()
         clock = signatures.Clock()
-        saved = {path for path in self._configure_inputs.keys() - traced.written if clock.last_change(path) > began}
+        saved = {path for path in self.configure_inputs.keys() - traced.written if clock.last_change(path) > began}
         state.configured_files = sorted(self._files() - (before - set(state.configured_files)))
         state.cache, state.compiles = signatures.content(self.path / "CMakeCache.txt"), bool(self.commands)
         state.settings = self._settings_key()
@@ -159,7 +151,12 @@ class Tree:
             )
         return found
 
-    def _now(self) -> int:
+    def follower(self) -> Follower:
+        prefixes, programs = self.project.prefixes, self.model.program_sources
+        return Follower(self.job.matrix, self.job.checkout, self.path, prefixes=prefixes, programs=programs)
+
+    def now(self) -> int:
+        """Return the present moment of the file clock."""
         return signatures.Clock.now(self.path / _PRIVATE / "clock")
 
     def _run_cmake_with_shortcuts(self) -> None:
@@ -223,7 +220,7 @@ class Tree:
                     "Name that compiler with --toolchain or toolchain.compiler, so that it is checked and recorded.",
                 )
 
-    def _load(self) -> None:
+    def load(self) -> None:
         """Read what CMake generated, and give compile_commands.json its final flags."""
         self.model = graph.Model(self.path)
         config, language, hip = self.config, self.job.backend.language, configuration.hip_compiler(self.job)
@@ -233,12 +230,14 @@ class Tree:
         for path, text in self.project.generated.items():
             files.write(path, text)
 
-    def _write_launcher_config(self) -> None:
+    def prepare_to_compile(self) -> None:
+        """Write the generated sources, the launcher's settings, and the script through which ccache calls it."""
+        self._write_generated()
         config = configuration.for_launcher(self.job, self.project, self.config, self._compilers, self._threads())
         config["include_folders"] = self.model.implicit_include_dirs
         config["link_folders"] = self.model.implicit_link_dirs
         (self.path / _PRIVATE / "launcher").write_bytes(marshal.dumps(config))
-        files.write(self.path / GUARD, f'#!/bin/sh\nexec {shlex.join(_LAUNCHER)} --guard "$@"\n')
+        files.write(self.path / GUARD, f'#!/bin/sh\nexec {shlex.join(LAUNCHER)} --guard "$@"\n')
         (self.path / GUARD).chmod(0o755)
 
     def _threads(self) -> int:
@@ -247,76 +246,6 @@ class Tree:
         compiles = sum(command.source.endswith(job.backend.suffixes) for command in self.commands)
         alone = not job.options.several_builds
         return min(len(job.build.targets), job.budget.jobs // job.weight() // compiles) if compiles and alone else 1
-
-    # Compiling
-
-    def compile(self) -> set[str]:
-        """Run Ninja, and return the inputs that changed while it ran."""
-        self._write_launcher_config()
-        self._write_generated()
-        self._forget_stale_steps()
-        self.named_before = signatures.take(set().union(*self.state.named.values()))
-        command = [build_tools.ninja(), "-j", str(self.job.budget.jobs), *(["-v"] if self.job.options.verbose else [])]
-        self.job.run(f"compiling{self.project.label}", command, self.env, self.path)
-        self._load()  # Ninja may have run CMake again
-
-        self.state.named = self._named_inputs()
-        reads = self._reads(self.state.named)
-        signed = reads.signatures()
-        earlier = self._configure_inputs | self.named_before
-        differing = {name for name, signature in earlier.items() if signatures.signature(name) != signature}
-        self.state.read = signed | {name: earlier[name] for name in differing & signed.keys()}
-        self.save()
-        installed = [path for path in self.model.installed if not files.within(path, self.path)]
-        self.inputs = reads.lookups()
-        self.inputs |= signatures.take(
-            each for path in installed for each in project_files.whole(self.job.matrix, path)
-        )
-        self.inputs |= {name: signature for name, signature in signed.items() if not files.within(name, self.path)}
-        self.inputs |= self._configure_inputs
-        return reads.changed_since(self.state.started) | differing
-
-    def _reads(self, named: dict[str, list[str]]) -> stale_steps.Reads:
-        return stale_steps.Reads(self.path, self.model, self.commands, self.job.checkout, named)
-
-    def _follower(self) -> Follower:
-        prefixes, programs = self.project.prefixes, self.model.program_sources
-        return Follower(self.job.matrix, self.job.checkout, self.path, prefixes=prefixes, programs=programs)
-
-    def _named_inputs(self) -> dict[str, list[str]]:
-        """Return what each command names that does not go through the launcher, such as a custom command."""
-        follower = self._follower()
-        launched = {str(command.output) for command in self.commands if command.source.endswith(SOURCE_SUFFIXES)}
-        generated = graph.files_generated(self.path)
-        named = {}
-        for output, line in graph.command_lines(self.path).items():
-            if output not in launched:
-                named[output] = sorted(follower.of_shell_line(line, str(self.path), skipping=_LAUNCHER[-1]) - generated)
-        return named
-
-    def _forget_stale_steps(self) -> None:
-        """Have Ninja run again each step whose inputs changed. Only then does the state move on, in case of a kill."""
-        started = self._now()
-        stale_steps.remove_damaged(
-            [*(each.output for each in self.commands), *(each.path for each in self.model.products)]
-        )
-        named = self._named_inputs()
-        if self.state.started:
-            # A file that a script named, and that is gone, is no longer found by reading the script.
-            reads = self._reads({output: [*named[output], *self.state.named.get(output, ())] for output in named})
-            now = reads.signatures()
-            graph.forget(self.path, reads.stale_outputs(self.state, now))
-            self.state.read = now
-        else:
-            self.state.read = signatures.take(set().union(*named.values()))
-        self.state.started, self.state.named = started, named
-        self.save()
-
-    def messages(self) -> list[str]:
-        """Return what each compile and link printed, also those that did not have to run this time."""
-        outputs = [*(command.output for command in self.commands), *(product.path for product in self.model.products)]
-        records = filter(None, (stale_steps.record_of(self.path, output) for output in outputs))
-        return [step.printed.decode(errors="replace") for step in records if step.printed]
 
     def install(self) -> Path:
         """Install into a folder of ours, whatever destinations the project names. Returns the prefix within it."""
