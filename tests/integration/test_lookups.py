@@ -224,6 +224,14 @@ def test_a_file_that_a_command_names_in_order_to_write_it_is_no_source(project, 
     project.archmatrix("test", CPU, ARCHMATRIX_NO_BUILD=1)
 
 
+def test_a_command_that_adds_a_file_to_a_named_folder_each_time_still_builds(project):
+    project.write("logs/README", "")
+    project.write("log.sh", 'touch "$1/$(date +%N).txt"')
+    command = "sh ${CMAKE_SOURCE_DIR}/log.sh ${CMAKE_SOURCE_DIR}/logs"
+    own_project(project, f"add_definitions(-DVALUE=1)\nadd_custom_command(TARGET demo POST_BUILD COMMAND {command})")
+    assert "1 passed" in project.archmatrix("test", CPU).text
+
+
 # Configuring
 
 

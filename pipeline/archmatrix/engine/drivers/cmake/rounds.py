@@ -6,6 +6,7 @@ into its own source folder, perhaps the target's name: once that is seen, its bu
 
 from __future__ import annotations
 
+import fnmatch
 import os
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -24,7 +25,7 @@ from archmatrix.system.locks import locked
 from archmatrix.system.suffixes import HEADER_SUFFIXES, SOURCE_SUFFIXES
 
 _RESTLESS = 3
-"""After changing in this many rounds, something outside the checkout is no longer waited for."""
+"""After this many rounds, an input that never holds still is no longer waited for, and the next build runs its step again."""
 _CODE = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES)
 _DAMAGED_TREE = re.compile(
     r"^ninja: (error|fatal)|FAILED: .*build\.ninja|file (format not recognized|truncated|too short)|malformed archive",
@@ -108,13 +109,18 @@ def built(job: Job, project: Project, check: Callable[[Tree], None] | None = Non
 def _what_went_in(tree: Tree, source: _Source, run: compiling.Run) -> Compiled:
     has_work = not tree.project.is_supplied and not graph.ninja_has_no_work(tree.path)
     generated = source.written(certain=True)
-    is_unsettled = any(_is_restless(tree, name) for name in run.changed - generated)
+    is_unsettled = any(_is_restless(tree, source, name) for name in run.changed - generated)
     messages = compiling.messages(tree)
     return Compiled(inputs=run.inputs, generated=generated, messages=messages, always_runs=has_work or is_unsettled)
 
 
-def _is_restless(tree: Tree, name: str) -> bool:
-    return len(tree.history.changes.get(name, ())) >= _RESTLESS and not files.within(name, tree.job.checkout)
+def _is_restless(tree: Tree, source: _Source, name: str) -> bool:
+    """Return whether an input has changed round after round, and no user's save would explain that."""
+    if len(tree.history.changes.get(name, ())) < _RESTLESS:
+        return False
+    pattern = signatures.pattern_of(name)
+    is_outside = not files.within(pattern or name, tree.job.checkout)
+    return is_outside or bool(pattern and fnmatch.filter(source.written(certain=True), pattern))
 
 
 def _go_again_if_moving(tree: Tree, source: _Source, changed: set[str]) -> None:
@@ -128,7 +134,7 @@ def _go_again_if_moving(tree: Tree, source: _Source, changed: set[str]) -> None:
         if content and earlier and earlier[-1][1] == content:
             rewritten.add(name)
         earlier.append((signature, content))
-        if not _is_restless(tree, name):
+        if not _is_restless(tree, source, name):
             moving.add(name)
     source.add(rewritten)
     if moving := moving - source.written(certain=True):

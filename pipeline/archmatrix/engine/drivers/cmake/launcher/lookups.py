@@ -16,7 +16,7 @@ from archmatrix.system.suffixes import HEADER_SUFFIXES
 
 _INSTALLED = ("/usr/", "/opt/")
 _INCLUDED_UNASKED = {"cu": "cuda_runtime.h", "hip": "__clang_hip_runtime_wrapper.h"}
-_NAMING_OUTPUTS = ("-o", "-MF", "-MT", "-c")
+_NOT_NAMING_INPUTS = ("-o", "-MF", "-MT", "-c", "-D")
 
 
 def _values(command: list[str], option: str) -> list[str]:
@@ -57,8 +57,10 @@ def files_named(command: list[str]) -> list[str]:
     """Return the files that a command's options name, such as a profile, a plug-in or a version script."""
     found = []
     for previous, word in itertools.pairwise(command):
-        pieces = [] if previous in _NAMING_OUTPUTS else re.split(r'[=,@"]', word)
-        found += [absolute(piece) for piece in pieces if piece and os.path.isfile(piece)]
+        if previous in _NOT_NAMING_INPUTS or word.startswith("-D"):  # a macro's path is for the program to open
+            continue
+        pieces = re.split(r"[=,@]", word)
+        found += [absolute(piece) for piece in pieces if os.path.isfile(piece) and os.access(piece, os.R_OK)]
     return list(dict.fromkeys(found))
 
 
