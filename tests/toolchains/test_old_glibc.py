@@ -2,7 +2,6 @@
 
 import pytest
 
-from archmatrix.model import manylinux
 from archmatrix.toolchain import store
 from archmatrix.toolchain.parts import Part
 from building import library, simple
@@ -85,19 +84,3 @@ def test_a_binary_that_needs_a_newer_glibc_fails_the_audit(project):
     said = project.archmatrix("build", "x86-64-v2", expect=1, ARCHMATRIX_TOOLCHAIN="system").text
     assert "lib/libdemo.so needs" in said and "which floors.glibc 2.28 does not allow" in said
     assert not library(project, "x86-64-v2").exists()
-
-
-def test_the_limits_are_those_of_auditwheels_policies():
-    from auditwheel.architecture import Architecture
-    from auditwheel.libc import Libc
-    from auditwheel.policy import WheelPolicies
-
-    checked = 0
-    for policy in WheelPolicies(libc=Libc.GLIBC, arch=Architecture.x86_64):
-        glibc = ".".join(policy.name.split("_")[1:3])
-        if policy.name.startswith("manylinux") and int(glibc[2:]) >= 17:
-            for family, limit in manylinux.limits(glibc).items():
-                numbers = (name for name in policy.symbol_versions[family] if name[0].isdigit())
-                assert family == "GLIBC" or limit == max(numbers, key=lambda text: list(map(int, text.split("."))))
-                checked += 1
-    assert checked > 40

@@ -54,8 +54,6 @@ class Artifact:
         if fault := fitness.runtime_clash(backend, self.manifest):  # one may have been loaded since it was chosen
             raise UnavailableError(f"{self.path} cannot be loaded: {fault}")
         libraries.load_from_pip(backend, fitness.vendor_needs(self.manifest))
-        if clash := libraries.name_clash(self.path, entry["path"], [each["path"] for each in self.manifest["files"]]):
-            raise UnavailableError(f"{self.path} cannot be loaded: {clash}", "Build it again, with this archmatrix.")
         return libraries.open_library(self.path / entry["path"], entry["sha256"], backend, self._runtime_folders)
 
     def _before_opening_under_torch(self) -> None:

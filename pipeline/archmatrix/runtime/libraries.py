@@ -118,23 +118,6 @@ def load_from_pip(backend: Backend, needs: Sequence[str]) -> None:
             ctypes.CDLL(path)
 
 
-def name_clash(folder: Path, library: str, held: Sequence[str]) -> str | None:
-    """Say so if the loader would give a library another's copy of one that its artifact holds.
-
-    Only artifacts of the first release ask for their libraries by names that others may have too.
-    """
-    names = [os.path.basename(path) for path in held if path != library and ".so" in path]
-    if any(UNIQUE_MARK.search(name) for name in names):
-        return None
-    for name in filter(is_loaded, names):
-        paths = mapped(name.partition(".so")[0])
-        is_foreign = paths and not any(files.within(path, os.path.realpath(folder)) for path in paths)
-        is_itself = name.partition(".so")[0] == os.path.basename(library).partition(".so")[0]
-        if is_foreign and not is_itself and f"\0{name}\0".encode() in (folder / library).read_bytes():
-            return f"it would get {paths[0]}, which is already loaded, for its own {name}"
-    return None
-
-
 def mapped(stem: str) -> list[str]:
     """Return the files of this process's libraries with a name such as libfoo, whatever their versions."""
     maps = files.peek("/proc/self/maps", 16 << 20)

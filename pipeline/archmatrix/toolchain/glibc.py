@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from archmatrix.matrix import loader
-from archmatrix.model import manylinux, versions
+from archmatrix.model import symbol_versions, versions
 from archmatrix.model.spec import Backend, Recipe, ToolchainSpec
 from archmatrix.runtime.libraries import FETCHED_MARKER
 from archmatrix.system import cache, files, process
@@ -60,13 +60,13 @@ def _ask(gcc: str, option: str) -> str:
 
 def flags(gcc: str, root: Path, glibc: str, *, for_clang: bool) -> Flags:
     """Return what makes a build with the GCC that was fetched into `root` keep to this glibc's policy."""
-    limits = manylinux.limits(glibc)
-    folder = cache.toolkits() / f"{root.name}-old-runtime-{files.digest(limits)[:8]}"
+    machine = _ask(gcc, "-dumpmachine").partition("-")[0]
+    folder = cache.toolkits() / f"{root.name}-old-runtime-{glibc}"
     with locked(folder.with_name(f"{folder.name}.lock")):
         if not (folder / FETCHED_MARKER).exists():
             for name, (soname, static) in _RUNTIMES.items():
                 found = exports.read(Path(_ask(gcc, f"-print-file-name={soname}")))
-                old = (each for each in found if not manylinux.exceeds(each.version, limits))
+                old = (each for each in found if symbol_versions.is_allowed(each.version, machine, glibc))
                 exports.write_stub(folder / f"old-{name}.so", soname, old, gcc)
                 archive = _ask(gcc, f"-print-file-name={static}")
                 files.write(folder / f"lib{name}.so", f'GROUP("{folder}/old-{name}.so" "{archive}" {_ONCE_APART})\n')

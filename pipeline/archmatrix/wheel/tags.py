@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.tags import Tag
 
 from archmatrix.audit import elf, symbols
-from archmatrix.model import manylinux
+from archmatrix.model import manylinux, symbol_versions
 from archmatrix.model.errors import BuildError
 from archmatrix.runtime.manifest import Manifest
 
@@ -36,7 +36,7 @@ def _platform(folder: Path, machine: str) -> str:
                 message = f"{path.relative_to(folder)} is for {binary.machine}, and this wheel for {machine}"
                 raise BuildError(message, "Pack on a machine of that kind, or leave its builds out of wheel.builds.")
             needed.update(name for library, name in symbols.versions_needed(binary) if library in manylinux.LIBRARIES)
-    glibc = manylinux.oldest_glibc(needed)
+    glibc = symbol_versions.oldest_glibc(needed, machine)
     return f"manylinux_{glibc.replace('.', '_')}_{machine}" if glibc else f"linux_{machine}"
 
 

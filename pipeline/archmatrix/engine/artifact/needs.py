@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from archmatrix.audit import symbols
 from archmatrix.engine.artifact.collect import Contents
-from archmatrix.model import manylinux, versions
+from archmatrix.model import symbol_versions, versions
 
 _SYSTEM_LIBRARIES = ("libc.so", "libm.so", "libdl.so", "librt.so", "libpthread.so", "ld-linux")
 _FAMILIES = ("GLIBC", "GLIBCXX", "CXXABI")
@@ -35,6 +35,6 @@ def find(contents: Contents) -> Needs:
             continue
         for_loading |= own
         for library, version in symbols.versions_needed(binary):
-            if library not in held and (found := manylinux.split(version)) and found[0] in _FAMILIES:
+            if library not in held and (found := symbol_versions.split(version)) and found[0] in _FAMILIES:
                 newest[found[0]] = max(newest.get(found[0], "0"), found[1], key=versions.key)
     return Needs(sorted(libraries), sorted(libraries - for_loading), dict(sorted(newest.items())))

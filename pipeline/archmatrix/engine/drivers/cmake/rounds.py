@@ -25,7 +25,7 @@ from archmatrix.system.locks import locked
 from archmatrix.system.suffixes import HEADER_SUFFIXES, SOURCE_SUFFIXES
 
 _RESTLESS = 3
-"""After this many rounds, an input that never holds still is no longer waited for, and the next build runs its step again."""
+"""After this many rounds, an input that never holds still is not waited for, and the next build runs its step again."""
 _CODE = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES)
 _DAMAGED_TREE = re.compile(
     r"^ninja: (error|fatal)|FAILED: .*build\.ninja|file (format not recognized|truncated|too short)|malformed archive",
