@@ -386,6 +386,8 @@ class Model:
         tops = ["build", *(f"artifacts/{name}" for name in self.listed())]
         made = sorted(path for top in tops for path in (self.root / top).rglob("*") if path.is_file())
         path = made[int(self.random.random() * len(made))]
+        if path.name == "manifest.json" and not (self.root / "build/_inputs" / path.parent.name).exists():
+            return  # with neither a manifest nor a record, the folder could be the user's, and is rightly refused
         path.unlink()
         self.history.append(f"deleted {path}")
 
