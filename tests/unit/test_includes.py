@@ -13,7 +13,6 @@ from archmatrix.system import includes
         ("#include HEADER", [("include", "", False)]),
         ("#if __has_include (<a.h>)", [("asked", "a.h", False)]),
         ('#embed "a.bin"', [("embed", "a.bin", True)]),
-        ('#define HEADER "a.h"', [("macro", "a.h", True)]),
         ('.incbin "a.bin"', [("assembler", "a.bin", True)]),
         (r'asm(".include \"a.s\"");', [("assembler", "a.s", True)]),
         (r'asm(".incbin \"" NAME "\"");', [("assembler", "", False)]),
@@ -22,6 +21,10 @@ from archmatrix.system import includes
 )
 def test_what_a_source_names(text, expected):
     assert [reference[:3] for reference in includes.scan(text)] == expected
+
+
+def test_a_macro_may_hold_a_headers_name():
+    assert [each.name for each in includes.in_macros('#define A "a.h"\n#define B <b.h>\n#define C 1')] == ["a.h", "b.h"]
 
 
 def test_a_byte_order_mark_and_bytes_that_are_not_utf_8_hide_nothing(tmp_path):

@@ -9,16 +9,16 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-Kind = Literal["include", "asked", "embed", "assembler", "macro"]
-"""By #include, by __has_include, by #embed, by the assembler's .incbin or .include, or as a macro's whole value."""
+Kind = Literal["include", "asked", "embed", "assembler"]
+"""By #include, by __has_include, by #embed, or by the assembler's .incbin or .include."""
 
 _GAP = r"(?:[ \t]|\\\r?\n)*"
 _NAME = r"""(?:"(?P<quoted>[^"\n\0]+)"|<(?P<angled>[^>\n\0]+)>)"""
 _DIRECTIVE = re.compile(rf"#{_GAP}(?P<word>include|embed)(?:_next)?\b{_GAP}{_NAME}?")
-_ASKED = re.compile(rf"_(?:has_include|HAS_INCLUDE|has_embed)(?:_next)?\s*\(\s*{_NAME}")
+_ASKED = re.compile(rf"(?:has_include|HAS_INCLUDE|has_embed)(?:_next)?\s*\(\s*{_NAME}")
 _MACRO = re.compile(rf"#{_GAP}define[ \t]+\w+{_GAP}{_NAME}")
 # Within a C string, the quotes are escaped.
-_ASSEMBLER = re.compile(r"""\.(?:incbin\b|include(?=\s+\\?"))\s*(?:\\?"(?P<quoted>[^"\\\n\0]+)\\?")?""")
+_ASSEMBLER = re.compile(r"""\.inc(?:bin\b|lude(?=\s+\\?"))\s*(?:\\?"(?P<quoted>[^"\\\n\0]+)\\?")?""")
 _STRING = re.compile(r'"([^"\\\n\0]+)"')
 
 
@@ -31,12 +31,16 @@ class Reference(NamedTuple):
 
 
 def scan(text: str) -> list[Reference]:
-    """Return what a source names, in order."""
+    """Return the files that a source reads or asks about."""
     found = list(_directives(text))
-    found += [_reference("asked", match) for match in _ASKED.finditer(text)]
-    found += [_reference("assembler", match) for match in _ASSEMBLER.finditer(text)]
-    found += [_reference("macro", match) for match in _MACRO.finditer(text)]
-    return sorted(found, key=lambda reference: reference.position)
+    if "has_" in text or "HAS_INCLUDE" in text:
+        found += [_reference("asked", match) for match in _ASKED.finditer(text)]
+    return found + [_reference("assembler", match) for match in _ASSEMBLER.finditer(text)]
+
+
+def in_macros(text: str) -> list[Reference]:
+    """Return each macro whose value looks like a header's name, as the include that it could become."""
+    return [_reference("include", match) for match in _MACRO.finditer(text)]
 
 
 def headers(text: str) -> list[str]:

@@ -157,7 +157,7 @@ class Follower:
             self._script(text, folder, _language_of(path, text))
         elif path.endswith(_SOURCES):
             for reference in includes.scan(includes.read(path)):
-                if reference.name and reference.kind != "macro":
+                if reference.name:
                     self._name(reference.name, folder, even_if_absent=reference.is_quoted, even_a_folder=False)
 
     def _script(self, text: str, folder: str, language: _Language) -> None:

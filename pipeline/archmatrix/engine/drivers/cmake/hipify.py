@@ -51,8 +51,8 @@ def translate(job: Job, sources: Iterable[tuple[Sequence[str], Sequence[str]]]) 
             if path not in originals:
                 inputs[path] = signatures.signature(path)
                 originals[path] = includes.read(path)
-            for reference in includes.scan(originals[path]):
-                if reference.kind not in ("include", "macro") or not reference.name:  # a macro may hold the name
+            for reference in (*includes.scan(originals[path]), *includes.in_macros(originals[path])):
+                if reference.kind != "include" or not reference.name:
                     continue
                 folders = [os.path.dirname(path), *include_dirs] if reference.is_quoted else include_dirs
                 if (header := _find(reference.name, folders, inputs)) and header not in pending:

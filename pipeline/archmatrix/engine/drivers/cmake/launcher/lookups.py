@@ -158,7 +158,7 @@ class Search:
 
     def _references_in(self, path: str) -> list[Reference]:
         self._scanned.add(path)
-        references = [each for each in includes.scan(includes.read(path)) if each.kind != "macro"]
+        references = includes.scan(includes.read(path))
         if path.startswith(self._own):
             self._computed.update(each.kind for each in references if not each.name)
         return [each for each in references if each.name]
@@ -182,9 +182,11 @@ class Search:
             self.absent[f"{folder}/{top}"] = None
             return None
         path = absolute(os.path.join(folder, name))
+        if os.path.isfile(path):
+            return path if os.access(path, os.R_OK) else None
         if missing := first_missing(path):
             self.absent[missing] = None
-        return path if os.path.isfile(path) and os.access(path, os.R_OK) else None
+        return None
 
     def _guess_computed_names(self) -> None:
         """Follow what a macro could name: for a header any macro's value, and for data any string that is a file."""
@@ -195,10 +197,7 @@ class Search:
         for path, text in texts.items():
             text += f"\n{self._macros}"
             folder = os.path.dirname(path)
-            macros = [each for each in includes.scan(text) if each.kind == "macro"]
-            guesses += [
-                (each._replace(kind="include"), folder) for each in macros if each.name.endswith(HEADER_SUFFIXES)
-            ]
+            guesses += [(each, folder) for each in includes.in_macros(text) if each.name.endswith(HEADER_SUFFIXES)]
             for name in includes.strings(text) if self._computed - {"include"} else ():
                 places = (os.path.join(each, name) for each in (folder, self._tree, *self._own_folders()))
                 self.read.update(dict.fromkeys(absolute(place) for place in places if os.path.isfile(place)))
