@@ -94,3 +94,12 @@ def debian_package(folder, contents):
         (folder / name).chmod(0o755)
     finished(["dpkg-deb", "--build", "-Zxz", folder, folder.with_suffix(".deb")])
     return folder.with_suffix(".deb").read_bytes()
+
+
+def use_debian_server(project, url, cache):
+    """Have the project fetch from the server's /mirror and /snapshot, into a cache of its own."""
+    project.env |= {
+        "ARCHMATRIX_CACHE": cache,
+        "ARCHMATRIX_DEBIAN_MIRROR": f"{url}/mirror",
+        "ARCHMATRIX_DEBIAN_SNAPSHOT": f"{url}/snapshot",
+    }

@@ -6,7 +6,7 @@ import platform
 import pytest
 
 from building import answer
-from servers import ACME_COMPILER, Server, debian_package
+from servers import ACME_COMPILER, Server, debian_package, use_debian_server
 from support import CPU_SOURCE
 
 POOL = "pool/main/a/acme/acme_2.0+dfsg~1_all.deb"
@@ -22,11 +22,7 @@ def debian(project, tmp_path):
     for path in (server.on_mirror, server.in_snapshot):
         path.parent.mkdir(parents=True)
         path.write_bytes(data)
-    project.env |= {
-        "ARCHMATRIX_CACHE": tmp_path / "cache",
-        "ARCHMATRIX_DEBIAN_MIRROR": f"{server.url}/mirror",
-        "ARCHMATRIX_DEBIAN_SNAPSHOT": f"{server.url}/snapshot",
-    }
+    use_debian_server(project, server.url, tmp_path / "cache")
     project.write("k.cpp", CPU_SOURCE)
     project.matrix(f"""
         project: {{name: demo}}

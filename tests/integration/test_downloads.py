@@ -11,7 +11,7 @@ import zipfile
 import pytest
 
 from archmatrix.system import files
-from servers import ACME_COMPILER, Channel, debian_package
+from servers import ACME_COMPILER, Channel, debian_package, use_debian_server
 from support import CPU_SOURCE
 
 PASSWORD = "p@ss/w0rd-Zq81kd93"
@@ -67,12 +67,8 @@ def mirror(project, tmp_path):
     )
     mirror = Mirror(data)
     threading.Thread(target=mirror.serve_forever, args=(0.01,), daemon=True).start()
-    project.env |= {
-        "ARCHMATRIX_CACHE": tmp_path / "cache",
-        "ARCHMATRIX_DEBIAN_MIRROR": f"http://{mirror.address}/mirror",
-        "ARCHMATRIX_DEBIAN_SNAPSHOT": f"http://{mirror.address}/snapshot",
-        "ARCHMATRIX_DOWNLOAD_TIMEOUT": "0.5",
-    }
+    use_debian_server(project, f"http://{mirror.address}", tmp_path / "cache")
+    project.env["ARCHMATRIX_DOWNLOAD_TIMEOUT"] = "0.5"
     hashes = f"sha256: {hashlib.sha256(data).hexdigest()}, sha1: {hashlib.sha1(data).hexdigest()}"
     project.write("k.cpp", CPU_SOURCE)
     project.matrix(f"""

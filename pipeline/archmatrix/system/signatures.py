@@ -18,6 +18,9 @@ from pathlib import Path
 from . import files
 from .suffixes import HEADER_SUFFIXES
 
+NOT_FILES = ("/dev", "/proc", "/sys")
+"""What lies in these folders is never an input."""
+
 _LISTING, _ENTRIES, _VARIABLE, _PROGRAM = "glob:", "entries:", "env:", "program:"
 
 

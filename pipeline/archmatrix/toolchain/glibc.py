@@ -60,10 +60,10 @@ def _ask(gcc: str, option: str) -> str:
 
 def flags(gcc: str, root: Path, glibc: str, *, for_clang: bool) -> Flags:
     """Return what makes a build with the GCC that was fetched into `root` keep to this glibc's policy."""
-    machine = _ask(gcc, "-dumpmachine").partition("-")[0]
     folder = cache.toolkits() / f"{root.name}-old-runtime-{glibc}"
     with locked(folder.with_name(f"{folder.name}.lock")):
         if not (folder / FETCHED_MARKER).exists():
+            machine = _ask(gcc, "-dumpmachine").partition("-")[0]
             for name, (soname, static) in _RUNTIMES.items():
                 found = exports.read(Path(_ask(gcc, f"-print-file-name={soname}")))
                 old = (each for each in found if symbol_versions.is_allowed(each.version, machine, glibc))

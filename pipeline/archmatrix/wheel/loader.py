@@ -14,7 +14,6 @@ from archmatrix.system import files
 NAME = "_kernels"
 OLDEST_PYTHON = (3, 10)
 _FRONT = files.PACKAGE / f"{NAME}.py"
-_OFFERED = ("Artifact", "Error", "FallbackWarning", "check_tf32", "load", "torch_op")
 _MODULE = '''\
 """Stands for the extension module of the build that suits this machine."""
 
@@ -43,9 +42,15 @@ def sources() -> list[Path]:
     return found
 
 
+def _offered() -> list[str]:
+    """Return the loader's `__all__`. It is read and not imported, as the loader is a layer above this one."""
+    (value,) = re.findall(r"(?m)^__all__ = (\[[^]]*\])", files.read_text(_FRONT))
+    return list(ast.literal_eval(value))
+
+
 def refuse_clash(package: Path) -> None:
     """Raise if the package has code of its own under the loader's name."""
-    _refuse_own_code(package, NAME, offered=_OFFERED)
+    _refuse_own_code(package, NAME, offered=_offered())
 
 
 def add(package: Path) -> Path:

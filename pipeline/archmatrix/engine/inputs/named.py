@@ -25,7 +25,6 @@ _Language = Literal["shell", "python", "other"]
 
 _SCRIPTS = (".py", ".sh", ".bash", ".cmake", ".pl", ".rb", ".awk", ".js", ".lua", ".m4", ".mk", "/Makefile")
 _SOURCES = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".s", ".S", ".asm", ".cl", ".glsl", ".comp")
-_NOT_FILES = ("/dev", "/proc", "/sys")
 
 _WORD = re.compile(r"[\w./*+-]+")
 _QUOTED = re.compile(r"""["']([\w./*+ ${}%-]+)["']""")
@@ -65,7 +64,7 @@ class Follower:
     def counts(self, path: str) -> bool:
         """Return whether a path can be an input, as what the build itself writes can't."""
         is_ours = files.within(path, self._tree, *self._matrix.outputs) and not files.within(path, *self._prefixes)
-        return not is_ours and not files.within(path, *_NOT_FILES)
+        return not is_ours and not files.within(path, *signatures.NOT_FILES)
 
     def of_shell_line(self, line: str, cwd: str, *, skipping: str) -> set[str]:
         """Return the inputs of a line of shell commands, apart from those commands that have the word `skipping`."""

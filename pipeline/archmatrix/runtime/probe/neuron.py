@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from ...model.spec import DetectStep
 from ...system import files
+from . import visibility
 from .findings import Device, Findings, Machine, json_in
 
 _VISIBLE = "NEURON_RT_VISIBLE_CORES"
@@ -41,5 +42,5 @@ def read(step: DetectStep, machine: Machine, text: str) -> Findings:
 
     found = parse(text, family_of, cores := machine.env.get(_VISIBLE, ""))
     if not found.devices and parse(text).devices:
-        return Findings(problems=(f"{_VISIBLE}='{cores}' hides every device. Unset it to use them.",))
+        return Findings(problems=(visibility.hides_all(_VISIBLE, cores),))
     return found._replace(driver=files.peek("/sys/module/neuron/version").strip() or None)

@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-from archmatrix.engine.drivers.cmake.launcher import caching, flags, lookups, output, steps
+from archmatrix.engine.drivers.cmake.launcher import caching, child, flags, lookups, output, steps
 from archmatrix.engine.drivers.cmake.launcher.child import after
 from archmatrix.system.slots import Slots, wait_for_twin
 
@@ -60,7 +60,7 @@ def _compile(
         if chain:
             code, printed = caching.compile_cached(command, chain, env, search, record, config)
         else:
-            code, printed = caching.run(command, chain, env)
+            code, printed = child.run(command, env)
     if dialect == "nvcc":
         printed = output.take_spill_report(printed, after(command, "-o"))
     elif dialect in ("hip", "sycl"):

@@ -17,7 +17,6 @@ from archmatrix.system import cache, files, signatures
 # Triton's compilers are C++, whose reading of variables can't be watched.
 _OF_TRITON = ("TRITON_*", "MLIR_*", "LLVM_*", "NVPTX_*", "AMDGCN_*", "PTXAS_*", "DISABLE_*")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-_NOT_FILES = ("/dev", "/proc", "/sys")
 
 
 class Inputs:
@@ -67,7 +66,7 @@ class Inputs:
         path = os.path.abspath(named)
         if event in ("os.mkdir", "os.rename") or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
             self._written.add(path)
-        elif files.within(path, *_NOT_FILES):
+        elif files.within(path, *signatures.NOT_FILES):
             return
         elif event == "open":
             if self.is_projects(path) or self._is_asked_by_project():
