@@ -48,7 +48,7 @@ def test_a_save_during_the_last_build_is_in_all_of_the_wheel(project, tmp_path, 
     script = f'g++ "$@" || exit\ncase "$*" in *v2*k.cpp*) mkdir {tmp_path}/once 2>/dev/null && {saving};; esac\nexit 0'
     settings = f"toolchain: {{compiler: {project.program('my-g++', script)}}}"
     simple(project, targets=["x86-64", CPU], top=package(project), settings=settings, kernel="macros: [M=42]")
-    project.write("src/k.cpp", 'extern "C" int answer() { return M > 42 ? M : 42; }'.replace("M > 42", "M > 0x2a"))
+    project.write("src/k.cpp", 'extern "C" int answer() { return M > 0x2a ? M : 42; }')
     project.write("python/demo/api.py", "VERSION = 42")
     project.archmatrix("build", "x86-64")
     project.archmatrix("wheel")
