@@ -109,12 +109,22 @@ class Workload:
 
     def _plain_configure(self, tree: Path) -> tuple[Path, list[str], str]:
         """The same project, compilers and flags as ours, without our launcher and shortcuts."""
-        entries = re.findall(r"^set\((\w+) \[=+\[(.*)\]=+\] CACHE", (tree / "archmatrix/cache.cmake").read_text(), re.M)
+        entries = re.findall(
+            r"^set\((\w+) \[=+\[(.*)\]=+\] CACHE",
+            (tree / "archmatrix/cache.cmake").read_text(),
+            re.M,
+        )
         wanted = r"\w+_(COMPILER|FLAGS|ARCHITECTURES|LANGUAGES?)|CMAKE_(HIP_\w+|BUILD_TYPE|MAKE_PROGRAM|MODULE_PATH)"
-        source = re.findall(r"CMAKE_HOME_DIRECTORY:INTERNAL=(.*)", (tree / "CMakeCache.txt").read_text())[0]
+        source = re.findall(
+            r"CMAKE_HOME_DIRECTORY:INTERNAL=(.*)", (tree / "CMakeCache.txt").read_text()
+        )[0]
         folder = self.scratch / "plain" / tree.name
         ours = compiler_id.HIP_PROBE_FLAGS
-        defines = [f"-D{name}={value}" for name, value in entries if re.fullmatch(wanted, name) and name not in ours]
+        defines = [
+            f"-D{name}={value}"
+            for name, value in entries
+            if re.fullmatch(wanted, name) and name not in ours
+        ]
         command = [build_tools.cmake(), "-G", "Ninja", "-S", source, "-B", str(folder), *defines]
         return folder, command, (tree / "archmatrix/kernels.cmake").read_text()
 
@@ -174,7 +184,9 @@ class Workload:
         return timed(lambda: run([*NOX, "-s", "build-all"], root, **env))
 
     def rows(self, rounds: int) -> Iterator[Row]:
-        loop, cold, limit, warm = in_turn(rounds, self.cmake_loop, self.cold, self.compilers_alone, self.fresh_checkout)
+        loop, cold, limit, warm = in_turn(
+            rounds, self.cmake_loop, self.cold, self.compilers_alone, self.fresh_checkout
+        )
         yield compare(f"{self.name}: cold, against a cmake loop", cold, loop)
         yield compare(f"{self.name}: cold, against the compilers alone", cold, limit)
         yield compare(f"{self.name}: fresh checkout with warm caches, against cold", warm, cold)
@@ -187,9 +199,13 @@ class Workload:
         yield compare(f"{self.name}: nothing changed, against an empty session", ours, theirs)
         by_hand = [build_tools.cmake(), "--build", str(self.root / "build/sm_90")]
         ours, theirs = in_turn(
-            3 * rounds, lambda: self.after_edit([*NOX, "-s", "build-sm_90"]), lambda: self.after_edit(by_hand)
+            3 * rounds,
+            lambda: self.after_edit([*NOX, "-s", "build-sm_90"]),
+            lambda: self.after_edit(by_hand),
         )
-        yield compare(f"{self.name}: one source edited, against cmake --build", ours, theirs, difference=True)
+        yield compare(
+            f"{self.name}: one source edited, against cmake --build", ours, theirs, difference=True
+        )
 
 
 def listing_rows(scratch: Path, rounds: int) -> Iterator[Row]:
@@ -197,7 +213,9 @@ def listing_rows(scratch: Path, rounds: int) -> Iterator[Row]:
 
     def lister(scale: int, edit: bool) -> Callable[[], float]:
         (folder := scratch / f"listing{scale}").mkdir(exist_ok=True)
-        targets = "".join(f"      - {{name: build{i}, archs: [sm_90], runner: gpu}}\n" for i in range(200 * scale))
+        targets = "".join(
+            f"      - {{name: build{i}, archs: [sm_90], runner: gpu}}\n" for i in range(200 * scale)
+        )
         kernel = "  k{0}:\n    sources: {{cuda: [k{0}/*.cu]}}\n    include_dirs: [include]\n"
         kernel += "    targets: {{cuda: ['>=sm_80']}}\n"
         text = f"version: 1\nbackends:\n  cuda:\n    targets:\n{targets}kernels:\n" + "".join(
@@ -228,7 +246,12 @@ def listing_rows(scratch: Path, rounds: int) -> Iterator[Row]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=["example", "small", "listing"], help="example, small or listing")
+    parser.add_argument(
+        "cases",
+        nargs="*",
+        default=["example", "small", "listing"],
+        help="example, small or listing",
+    )
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -236,12 +259,17 @@ def main() -> None:
         cache.toolchains().mkdir(parents=True, exist_ok=True)
         (scratch / "cache").mkdir()
         (scratch / "cache/toolchains").symlink_to(cache.toolchains())
-        os.environ |= {"ARCHMATRIX_CACHE": str(scratch / "cache"), "ARCHMATRIX_COMPILER_CACHE": "none"}
+        os.environ |= {
+            "ARCHMATRIX_CACHE": str(scratch / "cache"),
+            "ARCHMATRIX_COMPILER_CACHE": "none",
+        }
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         print("| Case | archmatrix | Baseline | Result | Range |\n|---|--:|--:|--:|--:|")
         for case in args.cases:
             for row in (
-                listing_rows(scratch, args.rounds) if case == "listing" else Workload(case, scratch).rows(args.rounds)
+                listing_rows(scratch, args.rounds)
+                if case == "listing"
+                else Workload(case, scratch).rows(args.rounds)
             ):
                 print(f"| {' | '.join(row)} |", flush=True)
 

@@ -76,7 +76,9 @@ def audit(scratch: Path) -> Iterator[Row]:
         mock.patch.object(needs, "find", timed(needs.find)),
     ):
         started = time.perf_counter()
-        outcomes = build_all(Workspace(matrix, Options(quiet=True)), [b for b in all_builds(matrix) if not b.profile])
+        outcomes = build_all(
+            Workspace(matrix, Options(quiet=True)), [b for b in all_builds(matrix) if not b.profile]
+        )
         seconds = time.perf_counter() - started
     assert all(outcome.manifest for outcome in outcomes)
     share = f"{sum(spent):.1f} s of CPU, {sum(spent) / seconds:.1%} of the {seconds:.0f} s"
@@ -94,7 +96,10 @@ def loading(scratch: Path) -> Iterator[Row]:
     run(folder, sys.executable, "-m", "archmatrix", "build", "all")
     for case, statement in (
         ("`load` among four CPU builds, with `.cdll`", "archmatrix.load('artifacts').cdll"),
-        ("A hit of `jit` for the detected CPU, with `.cdll`", "archmatrix.jit('demo', 'k.cpp').cdll"),
+        (
+            "A hit of `jit` for the detected CPU, with `.cdll`",
+            "archmatrix.jit('demo', 'k.cpp').cdll",
+        ),
     ):
         yield (
             case,
@@ -104,7 +109,9 @@ def loading(scratch: Path) -> Iterator[Row]:
 
 def unpacked_wheel(folder: Path, source: str, builds: str) -> Path:
     project(folder, source)
-    (folder / "matrix.yaml").write_text(f"{MATRIX}wheel: {{package: demo, source: python, builds: [{builds}]}}\n")
+    (folder / "matrix.yaml").write_text(
+        f"{MATRIX}wheel: {{package: demo, source: python, builds: [{builds}]}}\n"
+    )
     (folder / "python/demo").mkdir(parents=True)
     (folder / "python/demo/__init__.py").touch()
     (folder / "python/pyproject.toml").write_text('[project]\nname = "demo"\nversion = "1"\n')
@@ -117,13 +124,21 @@ def wheels(scratch: Path) -> Iterator[Row]:
     statement = "from demo._kernels import load; load().cdll"
     four = unpacked_wheel(scratch / "four", SOURCE, "'*'")
     seconds = median(start_seconds(four, statement) for _ in range(21))
-    yield "Importing a wheel's loader, and opening the best of four CPU builds", f"{seconds * 1000:.0f} ms"
+    yield (
+        "Importing a wheel's loader, and opening the best of four CPU builds",
+        f"{seconds * 1000:.0f} ms",
+    )
     small = unpacked_wheel(scratch / "small", SOURCE, "x86-64")
     large = unpacked_wheel(scratch / "big", f"{SOURCE}char table[500 << 20] = {{1}};\n", "x86-64")
     time.sleep(2)  # the hash of a file that was only just written is not kept
     first = start_seconds(large, statement)
-    ratio = median(start_seconds(large, statement) / start_seconds(small, statement) for _ in range(21))
-    yield "The same with a library of 500 MB", f"{first:.1f} s at first, then {ratio:.2f}x a small one"
+    ratio = median(
+        start_seconds(large, statement) / start_seconds(small, statement) for _ in range(21)
+    )
+    yield (
+        "The same with a library of 500 MB",
+        f"{first:.1f} s at first, then {ratio:.2f}x a small one",
+    )
 
 
 def large_checkout(scratch: Path) -> Iterator[Row]:
@@ -132,16 +147,29 @@ def large_checkout(scratch: Path) -> Iterator[Row]:
         (folder / f"data/{number // 100}").mkdir(parents=True, exist_ok=True)
         (folder / f"data/{number // 100}/{number}.txt").touch()
     seconds = cpu_seconds(folder, "nox", "-s", "build-all")
-    yield "`nox -s build-all` with nothing changed, and a `**` glob over 50,000 files", f"{seconds:.2f} s of CPU"
+    yield (
+        "`nox -s build-all` with nothing changed, and a `**` glob over 50,000 files",
+        f"{seconds:.2f} s of CPU",
+    )
 
 
 def changed_since(scratch: Path) -> Iterator[Row]:
     for count in (3_000, 12_000):
         folder = project(scratch / f"headers{count}", '#include "0.h"\n')
         for number in range(count):
-            (folder / f"{number}.h").write_text(f'#include "{number + 1}.h"\n' + "int declared(int a, int b);\n" * 40)
+            (folder / f"{number}.h").write_text(
+                f'#include "{number + 1}.h"\n' + "int declared(int a, int b);\n" * 40
+            )
         for words in (["init"], ["add", "--all"], ["commit", "--message", "headers"]):
-            run(folder, "git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com", *words)
+            run(
+                folder,
+                "git",
+                "-c",
+                "user.name=benchmark",
+                "-c",
+                "user.email=benchmark@example.com",
+                *words,
+            )
         (folder / f"{count - 1}.h").write_text("")
         seconds = cpu_seconds(folder, "archmatrix", "ci", "github", "--changed-since", "HEAD")
         yield f"`--changed-since` through a chain of {count:,} headers", f"{seconds:.1f} s of CPU"

@@ -56,16 +56,26 @@ class Extension:
         root = self.checkout(name, targets)
         if not warm:
             shutil.rmtree(self.scratch / "ccache", ignore_errors=True)
-        return timed(lambda: run([*NOX, "-s", "build-all"], root, CCACHE_DIR=str(self.scratch / "ccache")))
+        return timed(
+            lambda: run([*NOX, "-s", "build-all"], root, CCACHE_DIR=str(self.scratch / "ccache"))
+        )
 
     def theirs(self, *targets: str, cached: bool = False) -> float:
         root = self.checkout("baseline", "")
         (root / "theirs").mkdir()
-        env = {"CUDA_HOME": self.toolkit, "TORCH_CUDA_ARCH_LIST": ";".join(targets), "MAX_JOBS": str(CORES)}
+        env = {
+            "CUDA_HOME": self.toolkit,
+            "TORCH_CUDA_ARCH_LIST": ";".join(targets),
+            "MAX_JOBS": str(CORES),
+        }
         env["CPATH"] = f"{self.toolkit}/targets/{os.uname().machine}-linux/include"
         env["LIBRARY_PATH"] = f"{self.toolkit}/lib"
         # Torch uses ccache where it is installed.
-        env |= {"CCACHE_DIR": str(self.scratch / "theirs")} if cached else {"TORCH_NO_COMPILER_WRAPPER": "1"}
+        env |= (
+            {"CCACHE_DIR": str(self.scratch / "theirs")}
+            if cached
+            else {"TORCH_NO_COMPILER_WRAPPER": "1"}
+        )
         return timed(lambda: run([self.python, "-c", BASELINE], root, **env))
 
     def theirs_with_ccache(self) -> float:

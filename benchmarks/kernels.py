@@ -20,7 +20,9 @@ from typing import Any, NamedTuple
 
 REPO = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(REPO / "native" / "python"))
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")  # read when NumPy is imported
+os.environ.update(
+    OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1"
+)  # read when NumPy is imported
 
 import numpy as np  # noqa: E402
 from numpy.typing import NDArray  # noqa: E402
@@ -52,7 +54,9 @@ def xgrammar_kernel() -> Any:
     """Its C++ kernel, without the package's __init__, which needs transformers, or its Python argument checks."""
     spec = find_spec("xgrammar")
     if not spec or not spec.submodule_search_locations:
-        sys.exit("xgrammar is not installed. docs/example.md says how to install it without its dependencies.")
+        sys.exit(
+            "xgrammar is not installed. docs/example.md says how to install it without its dependencies."
+        )
     package = sys.modules["xgrammar"] = types.ModuleType("xgrammar")
     package.__path__ = list(spec.submodule_search_locations)
     import_module("xgrammar.load_binding")
@@ -84,28 +88,64 @@ def bitmask_case(libraries: Libraries, xgrammar: Any, rows: int, masked: float) 
     }
     for target, library in libraries.items():
         kernel = partial(declared(library, "ek_token_bitmask"), address, 0, rows, VOCAB, VOCAB)
-        rivals[target] = in_turn([partial(kernel, mask.ctypes.data, words, None, -1, None) for mask in masks])
+        rivals[target] = in_turn(
+            [partial(kernel, mask.ctypes.data, words, None, -1, None) for mask in masks]
+        )
     return Case(f"token_bitmask {rows} x {VOCAB}, {masked:.0%} masked", rivals, logits, len(masks))
 
 
 def rms_norm_case(libraries: Libraries, rows: int, columns: int) -> Case:
-    x, weight = random.standard_normal((rows, columns), np.float32), random.standard_normal(columns, np.float32)
+    x, weight = (
+        random.standard_normal((rows, columns), np.float32),
+        random.standard_normal(columns, np.float32),
+    )
     out = np.empty_like(x)
 
     def with_numpy() -> None:
         mean = np.square(x, out=out).mean(axis=1, keepdims=True)
         np.multiply(np.multiply(x, 1 / np.sqrt(mean + 1e-6), out=out), weight, out=out)
 
-    arguments = (out.ctypes.data, columns, x.ctypes.data, columns, weight.ctypes.data, rows, columns, 1e-6, None)
-    ours = {target: partial(declared(library, "ek_rms_norm"), *arguments) for target, library in libraries.items()}
-    return Case(f"rms_norm {rows} x {columns}", {"NumPy": with_numpy, **ours}, out, max(64 // rows, 1))
+    arguments = (
+        out.ctypes.data,
+        columns,
+        x.ctypes.data,
+        columns,
+        weight.ctypes.data,
+        rows,
+        columns,
+        1e-6,
+        None,
+    )
+    ours = {
+        target: partial(declared(library, "ek_rms_norm"), *arguments)
+        for target, library in libraries.items()
+    }
+    return Case(
+        f"rms_norm {rows} x {columns}", {"NumPy": with_numpy, **ours}, out, max(64 // rows, 1)
+    )
 
 
 def gemm_case(libraries: Libraries, size: int) -> Case:
     a, b, c = (random.random((size, size), np.float32) for _ in range(3))
-    arguments = (c.ctypes.data, size, a.ctypes.data, size, b.ctypes.data, size, size, size, size, None)
-    ours = {target: partial(declared(library, "ek_gemm"), *arguments) for target, library in libraries.items()}
-    return Case(f"gemm {size} x {size} x {size}", {"NumPy": partial(np.matmul, a, b, out=c), **ours}, c)
+    arguments = (
+        c.ctypes.data,
+        size,
+        a.ctypes.data,
+        size,
+        b.ctypes.data,
+        size,
+        size,
+        size,
+        size,
+        None,
+    )
+    ours = {
+        target: partial(declared(library, "ek_gemm"), *arguments)
+        for target, library in libraries.items()
+    }
+    return Case(
+        f"gemm {size} x {size} x {size}", {"NumPy": partial(np.matmul, a, b, out=c), **ours}, c
+    )
 
 
 def cases(libraries: Libraries, xgrammar: Any) -> Iterator[Case]:
@@ -123,7 +163,9 @@ def check_agreement(case: Case) -> None:
         case.output[...] = before
         call()
         results.append(case.output.copy())
-        np.testing.assert_allclose(results[-1], results[0], rtol=1e-4, err_msg=f"{case.title}: {name} is wrong")
+        np.testing.assert_allclose(
+            results[-1], results[0], rtol=1e-4, err_msg=f"{case.title}: {name} is wrong"
+        )
 
 
 def best_times(case: Case, rounds: int) -> dict[str, float]:
@@ -147,13 +189,19 @@ def main() -> None:
     xgrammar = xgrammar_kernel()
     libraries = {target: archmatrix.load(options.artifacts / target) for target in TARGETS}
     timed = (*BASELINES, *TARGETS)
-    columns = ["Case", *(f"{name} (µs)" for name in timed), *(f"v3 against {name}" for name in BASELINES)]
+    columns = [
+        "Case",
+        *(f"{name} (µs)" for name in timed),
+        *(f"v3 against {name}" for name in BASELINES),
+    ]
     print(f"| {' | '.join(columns)} |\n|---{'|--:' * (len(columns) - 1)}|")
     for case in cases(libraries, xgrammar):
         check_agreement(case)
         best = best_times(case, options.rounds)
         times = [f"{best[name] * 1e6:,.1f}" if name in best else "" for name in timed]
-        ratios = [f"{best[name] / best[TARGETS[-1]]:.1f}x" if name in best else "" for name in BASELINES]
+        ratios = [
+            f"{best[name] / best[TARGETS[-1]]:.1f}x" if name in best else "" for name in BASELINES
+        ]
         print(f"| {' | '.join([case.title, *times, *ratios])} |", flush=True)
     toolchain = libraries[TARGETS[-1]].manifest["toolchain"]
     compiler = f"{toolchain['name']} {toolchain['version']}"

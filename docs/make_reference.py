@@ -20,7 +20,12 @@ _HEAD = """\
 Every key of a matrix. [The guide](matrix.md) explains how they work together.
 One value may stand wherever a list is expected. Keys in **bold** are required.
 """
-_SCALARS = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
+_SCALARS = {
+    "string": "text",
+    "integer": "whole number",
+    "number": "number",
+    "boolean": "true or false",
+}
 
 
 def _kind(part: Schema, definitions: Schema, linked: list[str]) -> str:
@@ -34,7 +39,11 @@ def _kind(part: Schema, definitions: Schema, linked: list[str]) -> str:
     if "enum" in part:
         return ", ".join(f"`{choice}`" for choice in part["enum"])
     first = part["type"] if isinstance(part["type"], str) else part["type"][0]
-    forms = [part.get("title") or {"range": "version or range"}.get(part.get("x-grammar", "")) or _SCALARS.get(first)]
+    forms = [
+        part.get("title")
+        or {"range": "version or range"}.get(part.get("x-grammar", ""))
+        or _SCALARS.get(first)
+    ]
     for keyword, words in (("items", "list of"), ("additionalProperties", "map of")):
         if keyword in part:
             forms.append(f"{words} {_kind(part[keyword], definitions, linked)}")

@@ -15,8 +15,12 @@ _OLDEST_MINOR = 17
 
 def policies() -> dict[str, Any]:
     """Return auditwheel's policies by their glibc, oldest first, from the oldest that archmatrix builds for."""
-    listed = json.loads(resources.files("auditwheel").joinpath("policy/manylinux-policy.json").read_bytes())
-    by_minor = {int(each["name"].rpartition("_")[2]): each for each in listed if each["name"] != "linux"}
+    listed = json.loads(
+        resources.files("auditwheel").joinpath("policy/manylinux-policy.json").read_bytes()
+    )
+    by_minor = {
+        int(each["name"].rpartition("_")[2]): each for each in listed if each["name"] != "linux"
+    }
     return {f"2.{minor}": by_minor[minor] for minor in sorted(by_minor) if minor >= _OLDEST_MINOR}
 
 

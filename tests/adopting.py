@@ -59,15 +59,21 @@ class ScratchPython:
             (root / "bin" / tool).symlink_to(Path(sys.executable).with_name(tool))
 
     def run(self, project, *arguments, expect=0):
-        return finished([self.program, *arguments], expect=expect, cwd=project.root, env=project.env)
+        return finished(
+            [self.program, *arguments], expect=expect, cwd=project.root, env=project.env
+        )
 
     def value(self, project, module, expression):
-        return self.run(project, "-c", f"import {module}; print({module}.{expression})").stdout.strip()
+        return self.run(
+            project, "-c", f"import {module}; print({module}.{expression})"
+        ).stdout.strip()
 
 
 def reporting(*names):
     """CMake lines that write what the project sees into its tree."""
-    lines = "".join(f"${name}\\n" if name.startswith("ENV{") else f"${{{name}}}\\n" for name in names)
+    lines = "".join(
+        f"${name}\\n" if name.startswith("ENV{") else f"${{{name}}}\\n" for name in names
+    )
     return f'file(WRITE "${{CMAKE_BINARY_DIR}}/seen" "{lines}")\n'
 
 

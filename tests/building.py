@@ -71,13 +71,20 @@ def is_alive(pid):
 
 def installed_cuda(project, version):
     """Puts a real toolkit of this version on PATH, as a user's own would be."""
-    root = project.archmatrix("toolchain", "install", "cuda", version).stdout.strip().rpartition(" is in ")[2]
+    root = (
+        project.archmatrix("toolchain", "install", "cuda", version)
+        .stdout.strip()
+        .rpartition(" is in ")[2]
+    )
     return project.program("nvcc", f'exec "{root}/bin/nvcc" "$@"')
 
 
 def commands(project, build):
     return [
-        entry["command"] for entry in json.loads((project.root / "build" / build / "compile_commands.json").read_text())
+        entry["command"]
+        for entry in json.loads(
+            (project.root / "build" / build / "compile_commands.json").read_text()
+        )
     ]
 
 

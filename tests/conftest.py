@@ -6,8 +6,28 @@ import pytest
 from support import Project
 
 # Tests share the user's cache of toolchains, which are large. All else that could steer a build is cleared.
-_STEERING = ("ARCHMATRIX_", "GITHUB_", "CCACHE_", "SCCACHE_", "CUDA", "HIP", "ROCM", "ROCR", "HSA_", "CMAKE_")
-_ALSO = ("TORCH_CUDA_ARCH_LIST", "PYTORCH_ROCM_ARCH", "GPU_TARGETS", "MAX_JOBS", "CC", "CXX", "CFLAGS", "CXXFLAGS")
+_STEERING = (
+    "ARCHMATRIX_",
+    "GITHUB_",
+    "CCACHE_",
+    "SCCACHE_",
+    "CUDA",
+    "HIP",
+    "ROCM",
+    "ROCR",
+    "HSA_",
+    "CMAKE_",
+)
+_ALSO = (
+    "TORCH_CUDA_ARCH_LIST",
+    "PYTORCH_ROCM_ARCH",
+    "GPU_TARGETS",
+    "MAX_JOBS",
+    "CC",
+    "CXX",
+    "CFLAGS",
+    "CXXFLAGS",
+)
 for _name in list(os.environ):
     if (_name.startswith(_STEERING) or _name in _ALSO) and _name not in (
         "ARCHMATRIX_CACHE",
@@ -19,7 +39,9 @@ os.environ["PATH"] = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ[
 
 
 def pytest_addoption(parser):
-    parser.addoption("--model-steps", type=int, default=12, help="steps of each run in test_model.py")
+    parser.addoption(
+        "--model-steps", type=int, default=12, help="steps of each run in test_model.py"
+    )
     parser.addoption("--model-seed", type=int, default=0, help="the seed of test_model.py")
 
 

@@ -140,17 +140,25 @@ class Model:
         self.backend = backend
         language, kernel_file, self.build, self.other_build = BACKENDS[backend]
         self.project, self.root, self.own_cmake = project, project.root, own_cmake
-        self.random, self.numbers, self.history = random.Random(seed), iter(range(10_000, 99_999)), []
+        self.random, self.numbers, self.history = (
+            random.Random(seed),
+            iter(range(10_000, 99_999)),
+            [],
+        )
         self.seconds = 1.0
         for name, text in ALWAYS_THERE.items():
             project.write(name, text.format(next(self.numbers)))
         package(project)
         project.write(f"src/{kernel_file}", KERNEL)
         project.write("src/embedding.cpp", EMBEDDING)
-        project.write("src/generate.sh", 'echo "#define GENERATED $(cat "$(dirname "$0")/specs/spec.txt")"')
+        project.write(
+            "src/generate.sh", 'echo "#define GENERATED $(cat "$(dirname "$0")/specs/spec.txt")"'
+        )
         project.write("src/first/.keep", "")
         project.write("dependency/CMakeLists.txt", DEPENDENCY_CMAKE)
-        project.write("dependency/dependency.cpp", '#include "value.h"\nint dependency() { return VALUE; }\n')
+        project.write(
+            "dependency/dependency.cpp", '#include "value.h"\nint dependency() { return VALUE; }\n'
+        )
         project.write(".gitignore", "/build\n/artifacts\n/dist\n")
         if own_cmake:
             project.write("src/CMakeLists.txt", OWN_CMAKE.replace("LANGUAGE", language))
@@ -170,7 +178,11 @@ class Model:
 
     def expected(self):
         read = self.number_in
-        configured = [read("src/value.txt"), int(bool(read("src/switch.txt"))), int(bool(read("src/data/a.dat")))]
+        configured = [
+            read("src/value.txt"),
+            int(bool(read("src/switch.txt"))),
+            int(bool(read("src/data/a.dat"))),
+        ]
         configured.append(read("src/specs/spec.txt"))
         return [
             read("src/source.cpp"),
@@ -189,11 +201,15 @@ class Model:
         ]
 
     def listed(self):
-        return re.search(r"targets: \[(.*?)\]", (self.root / "matrix.yaml").read_text())[1].split(", ")
+        return re.search(r"targets: \[(.*?)\]", (self.root / "matrix.yaml").read_text())[1].split(
+            ", "
+        )
 
     def expected_of_wheel(self):
         driver = re.search(r'driver: "(\d+)"', (self.root / "matrix.yaml").read_text())[1]
-        return self.number_in("python/demo/api.py"), dict.fromkeys(self.listed(), (driver, self.expected()))
+        return self.number_in("python/demo/api.py"), dict.fromkeys(
+            self.listed(), (driver, self.expected())
+        )
 
     def call(self, path):
         env = {"LD_LIBRARY_PATH": self.stand_in_runtime(path)} if self.backend == "rocm" else {}
@@ -207,19 +223,31 @@ class Model:
             folder.mkdir()
             symbols = re.findall(r"U (\w+)@(hip_\S+)", finished(["nm", "-D", path]).stdout)
             versions = {
-                version: "".join(f"{name};" for name, own in symbols if own == version) for _, version in symbols
+                version: "".join(f"{name};" for name, own in symbols if own == version)
+                for _, version in symbols
             }
-            (folder / "map").write_text("".join(f"{version} {{{names}}};" for version, names in versions.items()))
-            (folder / "hip.c").write_text("".join(f"long {name}() {{ return 0; }}" for name, _ in symbols))
+            (folder / "map").write_text(
+                "".join(f"{version} {{{names}}};" for version, names in versions.items())
+            )
+            (folder / "hip.c").write_text(
+                "".join(f"long {name}() {{ return 0; }}" for name, _ in symbols)
+            )
             name = re.search(r"libamdhip64[\w.]+", finished(["readelf", "-d", path]).stdout)[0]
-            finished(["gcc", "-shared", "-fPIC", "hip.c", "-Wl,--version-script=map", "-o", name], cwd=folder)
+            finished(
+                ["gcc", "-shared", "-fPIC", "hip.c", "-Wl,--version-script=map", "-o", name],
+                cwd=folder,
+            )
         return folder
 
     def actual(self, build):
         parts = self.call(library(self.project, build))
-        if self.backend != "cpu":  # the device function's name, as the audit read it, has four of the numbers too
+        if (
+            self.backend != "cpu"
+        ):  # the device function's name, as the audit read it, has four of the numbers too
             (function,) = self.project.manifest(build)["functions"]
-            assert list(map(int, re.findall(r"(?:Li|[< ])(\d+)", function["name"]))) == parts[1:5], self.history[-6:]
+            assert (
+                list(map(int, re.findall(r"(?:Li|[< ])(\d+)", function["name"]))) == parts[1:5]
+            ), self.history[-6:]
         return parts
 
     def actual_of_wheel(self):
@@ -228,11 +256,16 @@ class Model:
         zipfile.ZipFile(wheel_of(self.project)).extractall(site)
         found = {}
         for folder in (site / "demo/_kernels/artifacts").iterdir():
-            floors = json.loads((folder / "manifest.json").read_text())["loaders"][self.backend]["floors"]
+            floors = json.loads((folder / "manifest.json").read_text())["loaders"][self.backend][
+                "floors"
+            ]
             found[folder.name] = floors["driver"], self.call(folder / "lib/libdemo.so")
         if self.backend == "cpu":
             script = f"import demo; print({CALLING.format('demo.load().cdll')})"
-            assert json.loads(self.project.python("-S", "-c", script, PYTHONPATH=site).stdout) == found[max(found)][1]
+            assert (
+                json.loads(self.project.python("-S", "-c", script, PYTHONPATH=site).stdout)
+                == found[max(found)][1]
+            )
         return self.number_in(site / "demo/api.py"), found
 
     def passes_for_current(self, name):
@@ -251,9 +284,17 @@ class Model:
         With `whole`, it is never seen half written.
         """
         path = self.root / name
-        way = self.random.choice(["renamed", "old renamed", *([] if whole else ["in place", "same date", "old date"])])
+        way = self.random.choice(
+            ["renamed", "old renamed", *([] if whole else ["in place", "same date", "old date"])]
+        )
         path.parent.mkdir(parents=True, exist_ok=True)
-        date = path.stat().st_mtime_ns if path.exists() and way == "same date" else 10**18 if "old" in way else None
+        date = (
+            path.stat().st_mtime_ns
+            if path.exists() and way == "same date"
+            else 10**18
+            if "old" in way
+            else None
+        )
         written = self.root.parent / "saving" if "renamed" in way else path
         written.write_bytes(content)
         if date:
@@ -279,11 +320,15 @@ class Model:
         new = {
             "flag": next(self.numbers),
             "driver": self.random.randrange(500, 600),
-            "targets": self.build if "," in self.settings["targets"] else f"{self.build}, {self.other_build}",
+            "targets": self.build
+            if "," in self.settings["targets"]
+            else f"{self.build}, {self.other_build}",
         }
         key = self.random.choice(list(new))
         self.settings[key] = new[key]
-        text = MATRIX.format(backend=self.backend, **self.settings) + ("" if self.own_cmake else KERNELS)
+        text = MATRIX.format(backend=self.backend, **self.settings) + (
+            "" if self.own_cmake else KERNELS
+        )
         return f"{key} in {self.save('matrix.yaml', text.encode(), whole)}"
 
     def replace_prebuilt(self):
@@ -295,7 +340,10 @@ class Model:
         return self.save("vendor/libprebuilt.a", (scratch / "prebuilt.a").read_bytes())
 
     def point_link_elsewhere(self):
-        links = {"src/second/linked.h": {"../variants/one.h", "../variants/two.h"}, "src/current": {"v1", "v2"}}
+        links = {
+            "src/second/linked.h": {"../variants/one.h", "../variants/two.h"},
+            "src/current": {"v1", "v2"},
+        }
         name, targets = self.random.choice(list(links.items()))
         (other,) = targets - {os.readlink(self.root / name)}
         (self.root.parent / "link").symlink_to(other)
@@ -303,13 +351,18 @@ class Model:
         return name
 
     def swap_folders(self):
-        one, other, aside = self.root / "src/second/demo", self.root / "spare", self.root.parent / "aside"
+        one, other, aside = (
+            self.root / "src/second/demo",
+            self.root / "spare",
+            self.root.parent / "aside",
+        )
         for old, new in ((one, aside), (other, one), (aside, other)):
             old.rename(new)
 
     def git(self, *arguments):
         return finished(
-            ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *arguments], cwd=self.root
+            ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *arguments],
+            cwd=self.root,
         ).stdout
 
     def commit(self):
@@ -322,8 +375,14 @@ class Model:
         self.git("read-tree", "-u", "--reset", self.random.choice(earlier))
 
     def edit(self):
-        kinds = [self.edit_file] * 4 + [self.add_or_delete_file] * 3 + [self.point_link_elsewhere] * 2
-        kinds += [self.change_matrix] * 3 + [self.replace_prebuilt, self.swap_folders, self.check_out_earlier]
+        kinds = (
+            [self.edit_file] * 4 + [self.add_or_delete_file] * 3 + [self.point_link_elsewhere] * 2
+        )
+        kinds += [self.change_matrix] * 3 + [
+            self.replace_prebuilt,
+            self.swap_folders,
+            self.check_out_earlier,
+        ]
         kind = self.random.choice(kinds)
         self.history.append(f"{kind.__name__} {kind() or ''}")
 
@@ -361,9 +420,13 @@ class Model:
     def build_with_an_override(self):
         number, language = next(self.numbers), BACKENDS[self.backend][0]
         if self.random.random() < 0.5:
-            self.project.archmatrix("build", self.build, f"-DCMAKE_{language}_FLAGS=-DOVERRIDE={number}")
+            self.project.archmatrix(
+                "build", self.build, f"-DCMAKE_{language}_FLAGS=-DOVERRIDE={number}"
+            )
         else:
-            self.project.archmatrix("build", self.build, **{f"{language}FLAGS": f"-DOVERRIDE={number}"})
+            self.project.archmatrix(
+                "build", self.build, **{f"{language}FLAGS": f"-DOVERRIDE={number}"}
+            )
         assert self.actual(self.build) == [*self.expected()[:-1], number], self.history[-6:]
         if self.random.random() < 0.5:
             self.delete_the_trees()
@@ -384,9 +447,14 @@ class Model:
 
     def delete_a_result(self):
         tops = ["build", *(f"artifacts/{name}" for name in self.listed())]
-        made = sorted(path for top in tops for path in (self.root / top).rglob("*") if path.is_file())
+        made = sorted(
+            path for top in tops for path in (self.root / top).rglob("*") if path.is_file()
+        )
         path = made[int(self.random.random() * len(made))]
-        if path.name == "manifest.json" and not (self.root / "build/_inputs" / path.parent.name).exists():
+        if (
+            path.name == "manifest.json"
+            and not (self.root / "build/_inputs" / path.parent.name).exists()
+        ):
             return  # with neither a manifest nor a record, the folder could be the user's, and is rightly refused
         path.unlink()
         self.history.append(f"deleted {path}")
@@ -400,9 +468,17 @@ class Model:
 
     def step(self):
         self.edit()
-        events = [self.nothing] * 4 + [self.kill_a_build_then_edit, self.edit_during_a_build, self.delete_a_result] * 2
+        events = [self.nothing] * 4 + [
+            self.kill_a_build_then_edit,
+            self.edit_during_a_build,
+            self.delete_a_result,
+        ] * 2
         events += [self.edit_during_a_build_then_kill_it, self.race_two_builds, self.start_afresh]
-        events += [self.build_with_an_override, self.build_with_an_override, self.edit_during_a_wheel]
+        events += [
+            self.build_with_an_override,
+            self.build_with_an_override,
+            self.edit_during_a_wheel,
+        ]
         event = self.random.choice([*events, self.delete_the_trees])
         self.history.append(event.__name__)
         event()
@@ -413,7 +489,9 @@ class Model:
     def run_and_check(self, command):
         self.history.append(command)
         started = time.monotonic()
-        done = self.project.archmatrix(command, *([] if command == "wheel" else ["all"]), expect=None)
+        done = self.project.archmatrix(
+            command, *([] if command == "wheel" else ["all"]), expect=None
+        )
         self.seconds = 0.8 * self.seconds + 0.2 * max(time.monotonic() - started, 0.6)
         assert done.returncode == 0, (self.history[-6:], done.text)
         for name in self.listed():
@@ -421,7 +499,9 @@ class Model:
         if command == "wheel":
             assert self.actual_of_wheel() == self.expected_of_wheel(), self.history[-6:]
         if self.backend == "cpu":
-            assert archmatrix.load(self.root / "artifacts").target == self.listed()[-1], self.history[-6:]
+            assert archmatrix.load(self.root / "artifacts").target == self.listed()[-1], (
+                self.history[-6:]
+            )
 
     def walk(self, steps):
         self.run_and_check("wheel")

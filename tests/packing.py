@@ -12,7 +12,11 @@ PYPROJECT = """
     name = "{name}"
     version = "1.0"
 """
-BACKENDS = {"hatchling": "hatchling.build", "setuptools": "setuptools.build_meta", "flit_core": "flit_core.buildapi"}
+BACKENDS = {
+    "hatchling": "hatchling.build",
+    "setuptools": "setuptools.build_meta",
+    "flit_core": "flit_core.buildapi",
+}
 
 
 def package(project, name="demo", backend="hatchling"):
@@ -20,7 +24,8 @@ def package(project, name="demo", backend="hatchling"):
     text = PYPROJECT.format(requirement=backend, backend=BACKENDS[backend], name=name)
     project.write("python/pyproject.toml", text + '    description = "A test"\n')
     project.write(
-        f"python/{name}/__init__.py", "from ._kernels import load\ndef answer(): return load().cdll.answer()\n"
+        f"python/{name}/__init__.py",
+        "from ._kernels import load\ndef answer(): return load().cdll.answer()\n",
     )
     return f"wheel: {{package: {name}, source: python}}"
 
@@ -33,7 +38,18 @@ def wheel_of(project, pattern="*.whl"):
 def installed(folder, *wheels):
     """Return a function that runs a script where only these wheels are installed, and no program is on PATH."""
     finished([sys.executable, "-m", "venv", "--without-pip", folder])
-    finished([sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--quiet", *wheels])
+    finished(
+        [
+            sys.executable,
+            "-m",
+            "pip",
+            "--python",
+            folder / "bin/python",
+            "install",
+            "--quiet",
+            *wheels,
+        ]
+    )
     return lambda script, expect=0, **env: finished(
         [folder / "bin/python", "-I", "-c", script], expect=expect, env={"PATH": "/nowhere", **env}
     )

@@ -42,7 +42,9 @@ class Server:
             def log_message(self, *arguments):
                 pass
 
-        self.server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder))
+        self.server = http.server.ThreadingHTTPServer(
+            ("127.0.0.1", 0), functools.partial(Handler, directory=folder)
+        )
         self.url = f"http://127.0.0.1:{self.server.server_port}"
         threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -67,12 +69,22 @@ class Channel(Server):
 
     def pack(self, name, version, contents, depends=()):
         """Write a package, without telling the index."""
-        index = {"name": name, "version": version, "build": "0", "build_number": 0, "depends": list(depends)}
+        index = {
+            "name": name,
+            "version": version,
+            "build": "0",
+            "build_number": 0,
+            "depends": list(depends),
+        }
         index |= {"license": "Acme-EULA", "subdir": "noarch"}
         path = self.folder / f"noarch/{name}-{version}-0.tar.bz2"
         with tarfile.open(path, "w:bz2") as archive:
             listing = "".join(f"{inner}\n" for inner in contents)
-            for inner, text in {"info/index.json": json.dumps(index), "info/files": listing, **contents}.items():
+            for inner, text in {
+                "info/index.json": json.dumps(index),
+                "info/files": listing,
+                **contents,
+            }.items():
                 entry = tarfile.TarInfo(inner)
                 entry.size, entry.mode = len(text.encode()), 0o755
                 archive.addfile(entry, io.BytesIO(text.encode()))
@@ -81,13 +93,18 @@ class Channel(Server):
     def publish(self, name, version, contents, depends=()):
         path, index = self.pack(name, version, contents, depends)
         data = path.read_bytes()
-        self.records[path.name] = index | {"sha256": hashlib.sha256(data).hexdigest(), "size": len(data)}
+        self.records[path.name] = index | {
+            "sha256": hashlib.sha256(data).hexdigest(),
+            "size": len(data),
+        }
         (self.folder / "noarch/repodata.json").write_text(json.dumps({"packages": self.records}))
 
 
 def debian_package(folder, contents):
     """Return the bytes of a package made by dpkg-deb."""
-    control = "Package: acme\nVersion: 2.0\nArchitecture: all\nMaintainer: none\nDescription: a test\n"
+    control = (
+        "Package: acme\nVersion: 2.0\nArchitecture: all\nMaintainer: none\nDescription: a test\n"
+    )
     for name, text in {"DEBIAN/control": control, **contents}.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)

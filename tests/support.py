@@ -21,8 +21,14 @@ __global__ void scale(float* x) { x[threadIdx.x] *= 2; }
 
 def finished(command, *, expect=0, cwd=None, env=None):
     """Both streams are also joined in `.text`. `expect=None` takes any exit code. A value of None in `env` unsets."""
-    merged = {name: str(value) for name, value in {**os.environ, **(env or {})}.items() if value is not None}
-    done = subprocess.run(list(map(str, command)), cwd=cwd, env=merged, capture_output=True, text=True, timeout=900)
+    merged = {
+        name: str(value)
+        for name, value in {**os.environ, **(env or {})}.items()
+        if value is not None
+    }
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=merged, capture_output=True, text=True, timeout=900
+    )
     done.text = done.stdout + done.stderr
     assert expect is None or done.returncode == expect, done.text
     return done

@@ -37,40 +37,86 @@ class Device:
         else:
             raise OpenCLError("PoCL is not installed (Debian: pocl-opencl-icd)")
         self._device = c_void_p()
-        self._call("clGetDeviceIDs", platform, c_uint64(DEVICE_TYPE_ALL), 1, byref(self._device), None)
+        self._call(
+            "clGetDeviceIDs", platform, c_uint64(DEVICE_TYPE_ALL), 1, byref(self._device), None
+        )
         self._context = self._create("clCreateContext", None, 1, byref(self._device), None, None)
 
     def compile(self, source: bytes, flags: Sequence[str]) -> bytes:
-        program = self._create("clCreateProgramWithSource", self._context, 1, byref(c_char_p(source)), None)
+        program = self._create(
+            "clCreateProgramWithSource", self._context, 1, byref(c_char_p(source)), None
+        )
         self._build(program, flags)
         size, word = c_size_t(), c_size_t(ctypes.sizeof(c_void_p))
         self._call("clGetProgramInfo", program, PROGRAM_BINARY_SIZES, word, byref(size), None)
         binary = ctypes.create_string_buffer(size.value)
-        self._call("clGetProgramInfo", program, PROGRAM_BINARIES, word, byref(c_void_p(ctypes.addressof(binary))), None)
+        self._call(
+            "clGetProgramInfo",
+            program,
+            PROGRAM_BINARIES,
+            word,
+            byref(c_void_p(ctypes.addressof(binary))),
+            None,
+        )
         return binary.raw
 
     def run(self, binary: bytes, name: str, scalar: float, *arrays: Sequence[float]) -> list[float]:
         """Calls a kernel with a scalar and arrays, once per element. Returns what it left in the last array."""
         image = byref(c_size_t(len(binary))), byref(c_char_p(binary))
-        program = self._create("clCreateProgramWithBinary", self._context, 1, byref(self._device), *image, None)
+        program = self._create(
+            "clCreateProgramWithBinary", self._context, 1, byref(self._device), *image, None
+        )
         self._build(program, [])
         kernel = self._create("clCreateKernel", program, name.encode())
         count = len(arrays[-1])
         floats, size = c_float * count, c_size_t(count * ctypes.sizeof(c_float))
         buffers = [
-            self._create("clCreateBuffer", self._context, c_uint64(MEM_COPY_HOST_PTR), size, floats(*array))
+            self._create(
+                "clCreateBuffer", self._context, c_uint64(MEM_COPY_HOST_PTR), size, floats(*array)
+            )
             for array in arrays
         ]
         for index, argument in enumerate([c_float(scalar), *buffers]):
-            self._call("clSetKernelArg", kernel, index, c_size_t(ctypes.sizeof(argument)), byref(argument))
-        queue, result = self._create("clCreateCommandQueue", self._context, self._device, c_uint64(0)), floats()
-        self._call("clEnqueueNDRangeKernel", queue, kernel, 1, None, byref(c_size_t(count)), None, 0, None, None)
-        self._call("clEnqueueReadBuffer", queue, buffers[-1], True, c_size_t(0), size, result, 0, None, None)
+            self._call(
+                "clSetKernelArg", kernel, index, c_size_t(ctypes.sizeof(argument)), byref(argument)
+            )
+        queue, result = (
+            self._create("clCreateCommandQueue", self._context, self._device, c_uint64(0)),
+            floats(),
+        )
+        self._call(
+            "clEnqueueNDRangeKernel",
+            queue,
+            kernel,
+            1,
+            None,
+            byref(c_size_t(count)),
+            None,
+            0,
+            None,
+            None,
+        )
+        self._call(
+            "clEnqueueReadBuffer",
+            queue,
+            buffers[-1],
+            True,
+            c_size_t(0),
+            size,
+            result,
+            0,
+            None,
+            None,
+        )
         return list(result)
 
     def _build(self, program: c_void_p, flags: Sequence[str]) -> None:
-        if self._library.clBuildProgram(program, 1, byref(self._device), " ".join(flags).encode(), None, None):
-            raise OpenCLError(self._text("clGetProgramBuildInfo", program, self._device, PROGRAM_BUILD_LOG))
+        if self._library.clBuildProgram(
+            program, 1, byref(self._device), " ".join(flags).encode(), None, None
+        ):
+            raise OpenCLError(
+                self._text("clGetProgramBuildInfo", program, self._device, PROGRAM_BUILD_LOG)
+            )
 
     def _call(self, name: str, *arguments: Any) -> None:
         if status := getattr(self._library, name)(*arguments):

@@ -36,7 +36,9 @@ class Buffer:
         if self.written:
             self.values[...] = self._view(raw, self.values.shape)
         changed = np.flatnonzero(raw != self.raw) - self.offset
-        assert not changed.size, f"the kernel wrote bytes that are not its output, at offsets {changed}"
+        assert not changed.size, (
+            f"the kernel wrote bytes that are not its output, at offsets {changed}"
+        )
 
 
 class Device:
@@ -59,17 +61,24 @@ class Device:
     def _in_process(self, name, arguments):
         def invoke(function, *values):
             kinds = {int: ctypes.c_int64, float: ctypes.c_float}
-            typed = (kinds[type(value)](value) if type(value) in kinds else value for value in values)
+            typed = (
+                kinds[type(value)](value) if type(value) in kinds else value for value in values
+            )
             return getattr(self.artifact.cdll, function)(*typed, None)
 
         def host(array):
             return ctypes.c_void_p(array.ctypes.data)
 
-        memory = {argument: ctypes.c_void_p() for argument in arguments if isinstance(argument, Buffer)}
+        memory = {
+            argument: ctypes.c_void_p() for argument in arguments if isinstance(argument, Buffer)
+        }
         for buffer, pointer in memory.items():
             assert invoke("ek_alloc", ctypes.byref(pointer), buffer.raw.size) == 0
             assert invoke("ek_copy", pointer, host(buffer.raw), buffer.raw.size) == 0
-        pointers = {buffer: ctypes.c_void_p(pointer.value + buffer.offset) for buffer, pointer in memory.items()}
+        pointers = {
+            buffer: ctypes.c_void_p(pointer.value + buffer.offset)
+            for buffer, pointer in memory.items()
+        }
         status = invoke(name, *(pointers.get(argument, argument) for argument in arguments))
         results = [(buffer, np.empty_like(buffer.raw)) for buffer in memory]
         for buffer, raw in results:
@@ -80,7 +89,9 @@ class Device:
 
     def _in_program(self, name, arguments):
         """call.cpp describes the format."""
-        buffers = list(dict.fromkeys(argument for argument in arguments if isinstance(argument, Buffer)))
+        buffers = list(
+            dict.fromkeys(argument for argument in arguments if isinstance(argument, Buffer))
+        )
         words = [
             f"{argument.raw.size}@{argument.offset}" if argument in buffers else str(argument or 0)
             for argument in arguments

@@ -9,9 +9,14 @@ INVALID_ARGUMENT = -1
 @pytest.fixture
 def multiply(device):
     def multiply(left, right, *, pad=0, skew=0):
-        a, b = device.buffer(left, pad=pad, skew=skew), device.buffer(right, pad=2 * pad, skew=2 * skew)
+        a, b = (
+            device.buffer(left, pad=pad, skew=skew),
+            device.buffer(right, pad=2 * pad, skew=2 * skew),
+        )
         (m, k), n = left.shape, right.shape[1]
-        c = device.buffer(np.full((m, n), np.nan, np.float32), pad=3 * pad, skew=3 * skew, written=True)
+        c = device.buffer(
+            np.full((m, n), np.nan, np.float32), pad=3 * pad, skew=3 * skew, written=True
+        )
         device.call("ek_gemm", c, c.stride, a, a.stride, b, b.stride, m, n, k)
         return c.values
 
@@ -23,14 +28,25 @@ def check(multiply, random):
     def check(m, n, k, **layout):
         # Sums of small integers are exact in any order, so one missing term shows.
         a, b = (random.integers(-8, 9, shape).astype(np.float32) for shape in ((m, k), (k, n)))
-        np.testing.assert_array_equal(multiply(a, b, **layout), a.astype(np.int64) @ b.astype(np.int64))
+        np.testing.assert_array_equal(
+            multiply(a, b, **layout), a.astype(np.int64) @ b.astype(np.int64)
+        )
 
     return check
 
 
 @pytest.mark.parametrize(
     "shape",
-    [(1, 1, 1), (5, 3, 7), (1, 200, 17), (200, 1, 33), (64, 64, 16), (65, 63, 15), (193, 131, 20), (7, 17, 515)],
+    [
+        (1, 1, 1),
+        (5, 3, 7),
+        (1, 200, 17),
+        (200, 1, 33),
+        (64, 64, 16),
+        (65, 63, 15),
+        (193, 131, 20),
+        (7, 17, 515),
+    ],
     ids=str,
 )
 def test_any_shape(check, shape):
@@ -62,8 +78,20 @@ def test_an_infinity_stays_in_its_row(multiply):
     np.testing.assert_array_equal(multiply(a, b), [[5] * 3] * 6 + [[np.inf] * 3])
 
 
-@pytest.mark.parametrize("wrong", [{"c_stride": 1}, {"a": None}, {"b_stride": -2}, {"m": -1}, {"k": -1}], ids=str)
+@pytest.mark.parametrize(
+    "wrong", [{"c_stride": 1}, {"a": None}, {"b_stride": -2}, {"m": -1}, {"k": -1}], ids=str
+)
 def test_bad_arguments_are_refused_and_nothing_is_written(device, wrong):
     c, a, b = (device.buffer(np.ones((2, 2), np.float32)) for _ in range(3))
-    arguments = {"c": c, "c_stride": 2, "a": a, "a_stride": 2, "b": b, "b_stride": 2, "m": 2, "n": 2, "k": 2} | wrong
+    arguments = {
+        "c": c,
+        "c_stride": 2,
+        "a": a,
+        "a_stride": 2,
+        "b": b,
+        "b_stride": 2,
+        "m": 2,
+        "n": 2,
+        "k": 2,
+    } | wrong
     assert device.status("ek_gemm", *arguments.values()) == INVALID_ARGUMENT

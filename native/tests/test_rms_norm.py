@@ -12,10 +12,18 @@ def check(device, random):
         values = (random.standard_normal((rows, columns)) * size).astype(np.float32)
         x = device.buffer(values, pad=pad, skew=skews[0], written=in_place)
         weight = device.buffer(random.standard_normal(columns, np.float32), skew=skews[1])
-        out = x if in_place else device.buffer(np.full_like(values, np.nan), pad=2 * pad, skew=skews[2], written=True)
+        out = (
+            x
+            if in_place
+            else device.buffer(
+                np.full_like(values, np.nan), pad=2 * pad, skew=skews[2], written=True
+            )
+        )
         device.call("ek_rms_norm", out, out.stride, x, x.stride, weight, rows, columns, epsilon)
         mean = np.square(values, dtype=np.float64).sum(axis=1, keepdims=True) / max(columns, 1)
-        np.testing.assert_allclose(out.values, values / np.sqrt(mean + epsilon) * weight.values, rtol=1e-5)
+        np.testing.assert_allclose(
+            out.values, values / np.sqrt(mean + epsilon) * weight.values, rtol=1e-5
+        )
 
     return check
 
@@ -25,7 +33,9 @@ def test_any_width(check, columns):
     check(3, columns)
 
 
-@pytest.mark.parametrize(("pad", "skews"), [(1, (0, 0, 0)), (0, (1, 0, 0)), (0, (0, 2, 0)), (4, (0, 0, 3))], ids=str)
+@pytest.mark.parametrize(
+    ("pad", "skews"), [(1, (0, 0, 0)), (0, (1, 0, 0)), (0, (0, 2, 0)), (4, (0, 0, 3))], ids=str
+)
 def test_strided_and_misaligned_rows(check, pad, skews):
     check(5, 1032, pad=pad, skews=skews)
 
@@ -49,7 +59,9 @@ def test_more_rows_than_a_grid_has_blocks(check):
 
 
 @pytest.mark.parametrize(
-    "wrong", [{"out_stride": 3}, {"x_stride": -4}, {"weight": None}, {"rows": -1}, {"epsilon": -1.0}], ids=str
+    "wrong",
+    [{"out_stride": 3}, {"x_stride": -4}, {"weight": None}, {"rows": -1}, {"epsilon": -1.0}],
+    ids=str,
 )
 def test_bad_arguments_are_refused_and_nothing_is_written(device, wrong):
     out, x, weight = (device.buffer(np.full((2, 4), 3, np.float32)) for _ in range(3))

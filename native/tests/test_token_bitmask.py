@@ -5,7 +5,11 @@ pytestmark = pytest.mark.kernel("token_bitmask")
 
 INVALID_ARGUMENT, UNSUPPORTED, ALL_ROWS = -1, -2, -1
 # Logits are compared as bits: a kept one must not change at all, be it a NaN, a denormal or -0.
-DTYPES = {"float32": (0, np.uint32, 0xFF800000), "float16": (1, np.uint16, 0xFC00), "bfloat16": (2, np.uint16, 0xFF80)}
+DTYPES = {
+    "float32": (0, np.uint32, 0xFF800000),
+    "float16": (1, np.uint16, 0xFC00),
+    "bfloat16": (2, np.uint16, 0xFF80),
+}
 
 
 @pytest.fixture
@@ -15,14 +19,24 @@ def check(device, random):
         before = random.integers(0, np.iinfo(bits).max, (rows, vocab), bits)
         kept = random.random((rows, -(-vocab // 32) * 32)) >= masked
         logits = device.buffer(before, pad=pad, skew=skew, written=True)
-        mask = device.buffer(np.packbits(kept, axis=1, bitorder="little").view(np.int32), pad=pad, skew=skew, guard=0)
-        listed = (None, ALL_ROWS) if indices is None else (device.buffer(np.int64(indices), guard=0), len(indices))
-        status = device.status("ek_token_bitmask", logits, code, rows, vocab, logits.stride, mask, mask.stride, *listed)
+        mask = device.buffer(
+            np.packbits(kept, axis=1, bitorder="little").view(np.int32), pad=pad, skew=skew, guard=0
+        )
+        listed = (
+            (None, ALL_ROWS)
+            if indices is None
+            else (device.buffer(np.int64(indices), guard=0), len(indices))
+        )
+        status = device.status(
+            "ek_token_bitmask", logits, code, rows, vocab, logits.stride, mask, mask.stride, *listed
+        )
         if indices is not None:
             kept[~np.isin(np.arange(rows), indices)] = True
         refused = dtype != "float32" and device.artifact.manifest["backend"] == "cpu"
         assert status == (UNSUPPORTED if refused else 0)
-        np.testing.assert_array_equal(logits.values, np.where(kept[:, :vocab] | refused, before, minus_infinity))
+        np.testing.assert_array_equal(
+            logits.values, np.where(kept[:, :vocab] | refused, before, minus_infinity)
+        )
 
     return check
 
@@ -45,7 +59,9 @@ def test_strided_and_misaligned_rows(check, pad, skew, dtype):
     check(9, 1024, dtype=dtype, pad=pad, skew=skew)
 
 
-@pytest.mark.parametrize("indices", [[], [4], [3, 0], [1, 1, 2, 1, 1, 1, 4], [-1, 2, 5, 2**32, -(2**63)]], ids=str)
+@pytest.mark.parametrize(
+    "indices", [[], [4], [3, 0], [1, 1, 2, 1, 1, 1, 4], [-1, 2, 5, 2**32, -(2**63)]], ids=str
+)
 def test_only_listed_rows_that_exist_change(check, indices):
     check(5, 777, indices=indices, pad=2)
 
@@ -61,11 +77,30 @@ def test_more_rows_than_a_grid_has_blocks(check):
 
 @pytest.mark.parametrize(
     "wrong",
-    [{"dtype": 3}, {"rows": -1}, {"vocab": -1}, {"stride": 39}, {"mask": None}, {"count": 1}, {"count": -2}],
+    [
+        {"dtype": 3},
+        {"rows": -1},
+        {"vocab": -1},
+        {"stride": 39},
+        {"mask": None},
+        {"count": 1},
+        {"count": -2},
+    ],
     ids=str,
 )
 def test_bad_arguments_are_refused_and_nothing_is_written(device, wrong):
-    logits, mask = device.buffer(np.ones((2, 40), np.float32)), device.buffer(np.zeros((2, 2), np.int32))
-    arguments = {"logits": logits, "dtype": 0, "rows": 2, "vocab": 40, "stride": 40, "mask": mask, "mask_stride": 2}
+    logits, mask = (
+        device.buffer(np.ones((2, 40), np.float32)),
+        device.buffer(np.zeros((2, 2), np.int32)),
+    )
+    arguments = {
+        "logits": logits,
+        "dtype": 0,
+        "rows": 2,
+        "vocab": 40,
+        "stride": 40,
+        "mask": mask,
+        "mask_stride": 2,
+    }
     arguments |= {"indices": None, "count": ALL_ROWS} | wrong
     assert device.status("ek_token_bitmask", *arguments.values()) == INVALID_ARGUMENT

@@ -9,7 +9,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from archmatrix.just_in_time.call import jit
-    from archmatrix.model.errors import Error, FallbackWarning, ReproducibilityError, ReproducibilityWarning
+    from archmatrix.model.errors import (
+        Error,
+        FallbackWarning,
+        ReproducibilityError,
+        ReproducibilityWarning,
+    )
     from archmatrix.python_requirements import extras, requirements
     from archmatrix.runtime.artifact import Artifact
     from archmatrix.runtime.choose import load

@@ -48,10 +48,14 @@ def refresh(workspace: Workspace, builds: Sequence[Build]) -> None:
         if not _is_editable_from_here(workspace.matrix, name):
             continue
         wanted = _installed_for(workspace.layout, name)
-        matching = [build for build in builds if (build.id == wanted if wanted else not build.profile)]
+        matching = [
+            build for build in builds if (build.id == wanted if wanted else not build.profile)
+        ]
         if len(matching) != 1:
             state = f"it is installed for {wanted or 'an unknown build'}"
-            console.notice(f"{name}: not refreshed, as {state}; `nox -s develop -- ID` changes that")
+            console.notice(
+                f"{name}: not refreshed, as {state}; `nox -s develop -- ID` changes that"
+            )
             continue
         try:
             with explaining_os_errors():
@@ -75,7 +79,10 @@ def install(workspace: Workspace, build: Build, name: str) -> None:
         remedy = "Run `pip install scikit-build-core`."
         raise MachineError(f"{name} needs scikit-build-core, which is not installed", remedy)
     home = workspace.layout.private("python", name)
-    with locked(home / "lock", lambda: console.notice(f"{name}: waiting for another run that is installing it")):
+    with locked(
+        home / "lock",
+        lambda: console.notice(f"{name}: waiting for another run that is installing it"),
+    ):
         job = _job(workspace, build, home / "install.log")
         project = _project(job, name, home)
         config = configuration.compose(job, project)
@@ -100,18 +107,26 @@ def _job(workspace: Workspace, build: Build, log: Path) -> Job:
 def _project(job: Job, name: str, home: Path) -> Project:
     data = job.matrix.section("python_packages")[name]
     artifact = job.layout.artifacts / job.build.id
-    if (plain := layout.slug(job.build.id)) != job.build.id:  # a colon would split the module's RPATH
+    if (
+        plain := layout.slug(job.build.id)
+    ) != job.build.id:  # a colon would split the module's RPATH
         files.remove(home / plain)
         (home / plain).symlink_to(os.path.relpath(artifact.resolve(), home))
         artifact = home / plain
-    settings = job.settings._replace(preset="", variables={**job.settings.variables, **data.get("variables", {})})
+    settings = job.settings._replace(
+        preset="", variables={**job.settings.variables, **data.get("variables", {})}
+    )
     installed, _ = again.until_settled(lambda: dependencies.install_all(job))
     prefixes = [artifact, *installed]
-    return Project(name, (job.matrix.root / data["source"]).resolve(), home / "tree", settings, home, prefixes)
+    return Project(
+        name, (job.matrix.root / data["source"]).resolve(), home / "tree", settings, home, prefixes
+    )
 
 
 def _write_cache(home: Path, variables: dict[str, str]) -> Path:
-    text = configuration.initial_cache({key: value for key, value in variables.items() if key not in _SEARCH_PATHS})
+    text = configuration.initial_cache(
+        {key: value for key, value in variables.items() if key not in _SEARCH_PATHS}
+    )
     for key in _SEARCH_PATHS:
         text += f"list(PREPEND {key} {configuration.bracket(variables[key])})\nlist(REMOVE_DUPLICATES {key})\n"
         text += f'set({key} "${{{key}}}" CACHE STRING "" FORCE)\n'
@@ -126,5 +141,7 @@ def _cmake_environment(job: Job, env: dict[str, str], cache: Path) -> dict[str, 
         "CMAKE_EXECUTABLE": build_tools.cmake(),
         "CMAKE_GENERATOR": "Ninja",
         "CMAKE_BUILD_PARALLEL_LEVEL": str(job.budget.jobs),
-        "PATH": os.pathsep.join([os.path.dirname(build_tools.ninja()), env.get("PATH", os.defpath)]),
+        "PATH": os.pathsep.join(
+            [os.path.dirname(build_tools.ninja()), env.get("PATH", os.defpath)]
+        ),
     }

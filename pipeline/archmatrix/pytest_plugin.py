@@ -29,10 +29,14 @@ class ArtifactUnderTest(Artifact):
 
     def library(self, name: str) -> ctypes.CDLL:
         if not self.loadable:
-            pytest.skip(f"this Python cannot load {self.manifest['machine']} code; run a program with artifact.run()")
+            pytest.skip(
+                f"this Python cannot load {self.manifest['machine']} code; run a program with artifact.run()"
+            )
         return super().library(name)
 
-    def run(self, program: str, *arguments: str, **options: Any) -> subprocess.CompletedProcess[Any]:
+    def run(
+        self, program: str, *arguments: str, **options: Any
+    ) -> subprocess.CompletedProcess[Any]:
         """Run a program from the artifact's bin folder, with subprocess.run's options. It must exit with 0."""
         if not (self.path / "bin").exists() and "_kernels" in self.path.parts:
             pytest.skip("a wheel carries no programs")
@@ -45,7 +49,9 @@ def _session() -> dict[str, Any]:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "kernel(name): tests this kernel; skipped where the artifact leaves it out")
+    config.addinivalue_line(
+        "markers", "kernel(name): tests this kernel; skipped where the artifact leaves it out"
+    )
     report = getattr(config.option, "xmlpath", None)
     # A test may itself run pytest, and so do xdist's workers.
     if report and report == _session().get("report") and not hasattr(config, "workerinput"):
@@ -57,7 +63,8 @@ def artifact() -> ArtifactUnderTest:
     """Return the artifact of the running `test-<id>` session, or the folder that ARCHMATRIX_ARTIFACT names."""
     if not (folder := os.environ.get("ARCHMATRIX_ARTIFACT")):
         pytest.fail(
-            "No artifact is under test. Run `nox -s test`, or set ARCHMATRIX_ARTIFACT=artifacts/<id>.", pytrace=False
+            "No artifact is under test. Run `nox -s test`, or set ARCHMATRIX_ARTIFACT=artifacts/<id>.",
+            pytrace=False,
         )
     under_test = ArtifactUnderTest(Path(folder), _session())
     if under_test.loadable:
@@ -87,7 +94,9 @@ class _Progress:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._finished < session.testscollected:
-            self._note.write_text(f"stopped after {self._finished} of {session.testscollected} tests")
+            self._note.write_text(
+                f"stopped after {self._finished} of {session.testscollected} tests"
+            )
 
 
 @pytest.hookimpl(tryfirst=True)

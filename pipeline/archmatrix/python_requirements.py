@@ -18,14 +18,18 @@ from archmatrix.system import files, toml
 
 
 def requirements(
-    path: str | os.PathLike[str] = "matrix.yaml", backend: str | None = None, extras: Sequence[str] = ()
+    path: str | os.PathLike[str] = "matrix.yaml",
+    backend: str | None = None,
+    extras: Sequence[str] = (),
 ) -> list[str]:
     """Return what the named or the detected backend requires with these extras, for `install_requires`."""
     matrix = loader.load(path)
     return of(matrix, one_backend(matrix, backend), [extras] if isinstance(extras, str) else extras)
 
 
-def extras(path: str | os.PathLike[str] = "matrix.yaml", backend: str | None = None) -> dict[str, list[str]]:
+def extras(
+    path: str | os.PathLike[str] = "matrix.yaml", backend: str | None = None
+) -> dict[str, list[str]]:
     """Return every group of extras of the named or the detected backend, as `extras_require` takes them."""
     matrix = loader.load(path)
     return extras_of(matrix, one_backend(matrix, backend))
@@ -50,12 +54,17 @@ def _groups(matrix: Matrix, backend: Backend) -> dict[str, list[str]]:
     A group that only another backend fills is empty here, so that `.[group]` installs everywhere.
     """
     shared = matrix.section("extras")
-    names = dict.fromkeys([*shared, *(name for other in matrix.backends.values() for name in other.extras)])
+    names = dict.fromkeys(
+        [*shared, *(name for other in matrix.backends.values() for name in other.extras)]
+    )
     return {name: [*shared.get(name, ()), *backend.extras.get(name, ())] for name in names}
 
 
 def _pinned(matrix: Matrix, texts: Iterable[str]) -> list[str]:
-    pinned = (text.replace("{version}", _own_version(matrix)) if "{version}" in text else text for text in texts)
+    pinned = (
+        text.replace("{version}", _own_version(matrix)) if "{version}" in text else text
+        for text in texts
+    )
     return list(dict.fromkeys(pinned))
 
 
@@ -83,7 +92,11 @@ def against_installed(texts: Iterable[str]) -> Iterator[tuple[str, str, bool]]:
             continue
         # PEP 440 puts a source build such as 2.1.0a0+git before 2.1.0, yet it meets that floor.
         met = all(
-            (clause.operator == ">=" and versions.is_version(clause.version) and versions.meets(found, clause.version))
+            (
+                clause.operator == ">="
+                and versions.is_version(clause.version)
+                and versions.meets(found, clause.version)
+            )
             or clause.contains(found, prereleases=True)
             for clause in requirement.specifier
         )

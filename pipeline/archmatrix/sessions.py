@@ -42,7 +42,11 @@ def register(path: str | os.PathLike[str] = "matrix.yaml", *, prefix: str = "") 
     for name, planned in sessions.items():
         if name not in taken:
             declare = nox.session(
-                name=name, python=False, tags=planned.tags, default=planned.default, allow_parallel=True
+                name=name,
+                python=False,
+                tags=planned.tags,
+                default=planned.default,
+                allow_parallel=True,
             )
             declare(_function(matrix, planned, sessions))
 
@@ -51,11 +55,17 @@ def _explain_missing_targets(matrix: Matrix, prefix: str, sessions: dict[str, Se
     """Say how to get a session such as build-gfx942 that was asked for. Nox would only say that it is not found."""
     for word in sys.argv[1:]:
         kind, _, target = word.removeprefix(prefix).partition("-")
-        if kind in ("build", "test") and word not in sessions and (remedy := how_to_add(matrix, target)):
+        if (
+            kind in ("build", "test")
+            and word not in sessions
+            and (remedy := how_to_add(matrix, target))
+        ):
             print(f"{matrix.file.name} gives no session {word}. {remedy}", file=sys.stderr)
 
 
-def _function(matrix: Matrix, planned: Session, sessions: dict[str, Session]) -> Callable[[nox.Session], None]:
+def _function(
+    matrix: Matrix, planned: Session, sessions: dict[str, Session]
+) -> Callable[[nox.Session], None]:
     def function(session: nox.Session) -> None:
         _run(matrix, planned, session, _may_run(sessions))
 
@@ -68,7 +78,8 @@ def _run(matrix: Matrix, planned: Session, session: nox.Session, whole_run: list
     words = list(session.posargs)
     # Nox hands the same arguments to every session of a run, so a bare `nox -- -k gemm` must get past these two.
     lenient = planned.kind == "probe" or (
-        planned.kind in ("build", "wheel") and any(each.kind.startswith("test") for each in whole_run)
+        planned.kind in ("build", "wheel")
+        and any(each.kind.startswith("test") for each in whole_run)
     )
     if planned.build:
         ids = {each.build and each.build.id for each in whole_run if each.kind in ("build", "test")}
@@ -100,7 +111,9 @@ def _may_run(sessions: dict[str, Session]) -> list[Session]:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("-s", "-e", "--sessions", "--session", nargs="*")
     parser.add_argument("-t", "--tags", nargs="*")
-    asked = parser.parse_known_args(list(itertools.takewhile(lambda word: word != "--", sys.argv[1:])))[0]
+    asked = parser.parse_known_args(
+        list(itertools.takewhile(lambda word: word != "--", sys.argv[1:]))
+    )[0]
     names = asked.sessions or [name for name in os.environ.get("NOXSESSION", "").split(",") if name]
     named = [planned for name, planned in sessions.items() if not names or name in names]
     return [planned for planned in named if not asked.tags or set(asked.tags) & set(planned.tags)]

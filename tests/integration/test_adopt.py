@@ -20,7 +20,11 @@ def test_the_matrix_overrides_a_preset_which_keeps_the_rest(project):
     base = {
         "name": "base",
         "hidden": True,
-        "cacheVariables": {"KEPT": "${sourceDirName}-$env{WHO}", "BEATEN": "preset", "CANCELLED": "yes"},
+        "cacheVariables": {
+            "KEPT": "${sourceDirName}-$env{WHO}",
+            "BEATEN": "preset",
+            "CANCELLED": "yes",
+        },
         "environment": {"WHO": "${presetName}"},
     }
     variables = {
@@ -29,18 +33,27 @@ def test_the_matrix_overrides_a_preset_which_keeps_the_rest(project):
         "TYPED": {"type": "BOOL", "value": True},
         "CANCELLED": None,
     }
-    dev = {"name": "dev", "inherits": "base", "cacheVariables": variables, "toolchainFile": "tools.cmake"}
+    dev = {
+        "name": "dev",
+        "inherits": "base",
+        "cacheVariables": variables,
+        "toolchainFile": "tools.cmake",
+    }
     project.write("presets/base.json", json.dumps({"version": 4, "configurePresets": [base]}))
     document = {"version": 4, "include": ["presets/base.json"], "configurePresets": [dev]}
     project.write("CMakePresets.json", json.dumps(document))
     project.write("tools.cmake", "set(TOOLS read)")
     names = ("KEPT", "BEATEN", "CANCELLED", "TYPED", "CMAKE_BUILD_TYPE", "TOOLS", "ENV{WHO}")
     cmake_lists(project, LIBRARY + reporting(*names))
-    cpu_matrix(project, 'cmake: {preset: dev, variables: {BEATEN: "{target}"}, flags: [-DFROM_MATRIX]}')
+    cpu_matrix(
+        project, 'cmake: {preset: dev, variables: {BEATEN: "{target}"}, flags: [-DFROM_MATRIX]}'
+    )
 
     project.archmatrix("build", CPU)
     assert seen(project) == ["project-dev", CPU, "", "TRUE", "Debug", "read", "dev"]
-    assert {"-DFROM_PRESET", "-DFROM_MATRIX", f"-march={CPU}"} <= set(compile_lines(project, CPU)[0])
+    assert {"-DFROM_PRESET", "-DFROM_MATRIX", f"-march={CPU}"} <= set(
+        compile_lines(project, CPU)[0]
+    )
 
     project.edit("presets/base.json", "${sourceDirName}", "edited")
     project.archmatrix("build", CPU)
@@ -51,8 +64,14 @@ def test_the_matrix_overrides_a_preset_which_keeps_the_rest(project):
     ("presets", "message"),
     [
         ('{"version": 3, "configurePresets": [{"name": "devel"}]}', "Did you mean 'devel'?"),
-        ('{"version": 3, "configurePresets": [{"name": "dev", "inherits": "dev"}]}', "Cyclic preset inheritance"),
-        ('{"version": 3, "configurePresets": [{"name": "dev", "inherits": "gone"}]}', 'preset: "dev"'),
+        (
+            '{"version": 3, "configurePresets": [{"name": "dev", "inherits": "dev"}]}',
+            "Cyclic preset inheritance",
+        ),
+        (
+            '{"version": 3, "configurePresets": [{"name": "dev", "inherits": "gone"}]}',
+            'preset: "dev"',
+        ),
         ("{", "cannot be read"),
     ],
 )
@@ -76,7 +95,11 @@ def test_a_project_with_no_install_rules_gives_all_that_it_built(project):
     )
     cpu_matrix(project, 'test: {run: [["{artifact}/bin/tool"]]}')
     project.archmatrix("build", CPU)
-    assert roles(project, CPU) == {"bin/tool": "executable", "lib/libarchive.a": "static", "lib/libdemo.so": "library"}
+    assert roles(project, CPU) == {
+        "bin/tool": "executable",
+        "lib/libarchive.a": "static",
+        "lib/libdemo.so": "library",
+    }
     (project.root / "build").rename(project.root.parent / "gone")
     assert "1 passed" in project.archmatrix("test", CPU, ARCHMATRIX_NO_BUILD=1).text
 
@@ -88,7 +111,10 @@ def test_a_project_that_builds_nothing_fails(project):
 
 
 def test_remove_flags_reaches_those_of_the_project_and_of_a_package(project):
-    project.write("answer.cpp", "#if defined(OWN) || defined(IMPORTED)\n#error a flag survived\n#endif\n" + CPU_SOURCE)
+    project.write(
+        "answer.cpp",
+        "#if defined(OWN) || defined(IMPORTED)\n#error a flag survived\n#endif\n" + CPU_SOURCE,
+    )
     project.write(
         "package/StrictConfig.cmake",
         """
@@ -100,7 +126,9 @@ def test_remove_flags_reaches_those_of_the_project_and_of_a_package(project):
     cmake_lists(project, f"add_compile_options(-DOWN)\n{LIBRARY}{found}")
     cpu_matrix(project, 'cmake: {remove_flags: [-DOWN, "-DIMPORTED=*"]}')
     project.archmatrix("build", CPU)
-    assert [word for word in compile_lines(project, CPU)[0] if word in ("-DOWN", "-DKEPT")] == ["-DKEPT"]
+    assert [word for word in compile_lines(project, CPU)[0] if word in ("-DOWN", "-DKEPT")] == [
+        "-DKEPT"
+    ]
 
 
 def test_a_hard_coded_processor_fails_until_its_flag_is_removed(project):

@@ -44,7 +44,10 @@ def test_without_the_device_a_session_skips_unless_one_is_required(chip):
     assert "built, not run" in text
     assert "(found c2)" in text
     assert "skipped" in text
-    assert "ARCHMATRIX_REQUIRE_DEVICE" in project.archmatrix("test", "c1", expect=3, ARCHMATRIX_REQUIRE_DEVICE=1).text
+    assert (
+        "ARCHMATRIX_REQUIRE_DEVICE"
+        in project.archmatrix("test", "c1", expect=3, ARCHMATRIX_REQUIRE_DEVICE=1).text
+    )
     assert status(project, CHIP="c1", ARCHMATRIX_REQUIRE_DEVICE=1) == "hardware"
 
 
@@ -83,8 +86,16 @@ def test_no_build_refuses_a_missing_or_altered_artifact(chip):
     [
         ("", "", "no test ran"),
         ("test: {pytest: [test_it.py]}", "", "selected no test"),
-        ("test: {pytest: [test_it.py]}", "import pytest\ndef test_it(): pytest.skip()", "All were skipped"),
-        ("test: {pytest: [test_it.py]}", "import os\ndef test_it(): os._exit(0)", "ended without a report"),
+        (
+            "test: {pytest: [test_it.py]}",
+            "import pytest\ndef test_it(): pytest.skip()",
+            "All were skipped",
+        ),
+        (
+            "test: {pytest: [test_it.py]}",
+            "import os\ndef test_it(): os._exit(0)",
+            "ended without a report",
+        ),
         ('test: {run: [["true"], ["false"]]}', "", "1 of 2 tests failed"),
     ],
 )
@@ -114,7 +125,9 @@ def test_pytest_runs_under_the_launcher_with_the_arguments_after_the_dashes(chip
 
 @pytest.mark.parametrize(("policy", "code"), [("raise", 1), ("fix", 0)])
 def test_the_tf32_policy_applies_as_each_test_starts(chip, policy, code):
-    project = chip(f"test: {{pytest: [test_it.py]}}, runtime: {{torch_device: cuda}}, precision: {{tf32: {policy}}}")
+    project = chip(
+        f"test: {{pytest: [test_it.py]}}, runtime: {{torch_device: cuda}}, precision: {{tf32: {policy}}}"
+    )
     project.write(
         "test_it.py",
         """
@@ -155,18 +168,27 @@ def test_ctest_tests_keep_their_properties_and_files_without_the_tree(project, t
     project.archmatrix("build", CPU)
     shutil.rmtree(project.root / "build")
     moved = Project(project.root.rename(tmp_path / "moved elsewhere"))
-    assert "6 passed and 2 skipped; run on hardware" in moved.archmatrix("test", CPU, ARCHMATRIX_NO_BUILD=1).text
+    assert (
+        "6 passed and 2 skipped; run on hardware"
+        in moved.archmatrix("test", CPU, ARCHMATRIX_NO_BUILD=1).text
+    )
 
     moved.write("data/input.txt", "changed")
-    assert "1 of 8 tests failed" in moved.archmatrix("test", CPU, expect=1, ARCHMATRIX_NO_BUILD=1).text
+    assert (
+        "1 of 8 tests failed" in moved.archmatrix("test", CPU, expect=1, ARCHMATRIX_NO_BUILD=1).text
+    )
     cpu_matrix(moved, "test: {ctest: false}")
     assert "no test ran" in moved.archmatrix("test", CPU, expect=1, ARCHMATRIX_NO_BUILD=1).text
 
 
 def test_a_ctest_test_imports_a_package_that_was_built_in_the_tree(project, tmp_path):
     project.write("native/answer.cpp", CPU_SOURCE)
-    project.write("native/plugin.cpp", 'extern "C" int answer();\nextern "C" int call() { return answer(); }')
-    project.write("native/init.py", "import ctypes\nplugin = ctypes.CDLL(__path__[0] + '/libplugin.so')")
+    project.write(
+        "native/plugin.cpp", 'extern "C" int answer();\nextern "C" int call() { return answer(); }'
+    )
+    project.write(
+        "native/init.py", "import ctypes\nplugin = ctypes.CDLL(__path__[0] + '/libplugin.so')"
+    )
     project.write("native/check.py", "import demo\nassert demo.plugin.call() == 42")
     cmake_lists(
         project,
@@ -198,7 +220,10 @@ def test_only_the_artifacts_programs_go_through_another_processors_emulator(proj
         backends: {cpu: {targets: [aarch64]}}
         test: {run: [["{artifact}/bin/tool"], ["{python}", -c, pass]]}
     """)
-    assert "4 passed and 0 skipped; emulated, through qemu-aarch64" in project.archmatrix("test", "aarch64").text
+    assert (
+        "4 passed and 0 skipped; emulated, through qemu-aarch64"
+        in project.archmatrix("test", "aarch64").text
+    )
 
 
 def test_a_ctest_test_for_some_build_types_runs_there_and_is_skipped_elsewhere(project):
@@ -215,13 +240,19 @@ def test_a_ctest_test_for_some_build_types_runs_there_and_is_skipped_elsewhere(p
     assert "1 passed and 1 skipped" in project.archmatrix("test", f"{CPU}-debug").text
 
 
-@pytest.mark.parametrize(("own", "expected"), [("", "id:0,slots:2"), ("spec.json", "id:big,slots:2")])
+@pytest.mark.parametrize(
+    ("own", "expected"), [("", "id:0,slots:2"), ("spec.json", "id:big,slots:2")]
+)
 def test_a_ctest_test_is_given_its_resource_groups(project, own, expected):
     project.write("answer.cpp", "int answer;")
     project.write(
-        "spec.json", '{"version": {"major": 1, "minor": 0}, "local": [{"gpus": [{"id": "big", "slots": 4}]}]}'
+        "spec.json",
+        '{"version": {"major": 1, "minor": 0}, "local": [{"gpus": [{"id": "big", "slots": 4}]}]}',
     )
-    project.write("check.sh", f'[ "$CTEST_RESOURCE_GROUP_COUNT $CTEST_RESOURCE_GROUP_1_GPUS" = "2 {expected}" ]')
+    project.write(
+        "check.sh",
+        f'[ "$CTEST_RESOURCE_GROUP_COUNT $CTEST_RESOURCE_GROUP_1_GPUS" = "2 {expected}" ]',
+    )
     tests = f"""
         {f"set(CTEST_RESOURCE_SPEC_FILE ${{CMAKE_SOURCE_DIR}}/{own})" if own else ""}
         add_library(demo SHARED answer.cpp)

@@ -53,7 +53,11 @@ BUILDABLE = {
         "triton": {"version": "3.9"},
     },
     ("project", ("project",)): {"name": "other", "source": "copy"},
-    ("packing", ("wheel",)): {"builds": ["x86*"], "test_requirements": ["numpy"], "source": "./python"},
+    ("packing", ("wheel",)): {
+        "builds": ["x86*"],
+        "test_requirements": ["numpy"],
+        "source": "./python",
+    },
     ("cmake", ("cmake",)): {
         "build_type": "Debug",
         "variables": {"X": "1"},
@@ -116,12 +120,23 @@ OTHERS = {
 }
 NOT_FOR_THIS_BUILD = {
     "": {"version", "project", "wheel", "floors"},  # the last three have places of their own above
-    "backend": {"floors", "toolkits", "extends", "target_scheme", "command", "libraries", "hipify", "triton"},
+    "backend": {
+        "floors",
+        "toolkits",
+        "extends",
+        "target_scheme",
+        "command",
+        "libraries",
+        "hipify",
+        "triton",
+    },
 }
 
 
 def changes_in(table):
-    return [(*path, key, value) for (_, path), values in table.items() for key, value in values.items()]
+    return [
+        (*path, key, value) for (_, path), values in table.items() for key, value in values.items()
+    ]
 
 
 def name_of(change):
@@ -162,14 +177,20 @@ def test_every_key_of_the_schema_is_tried():
     schema = json.loads((REPO / "schema/matrix.schema.json").read_text())
     for place in {place for place, _ in (*BUILDABLE, *OTHERS)}:
         tried = {
-            key for table in (BUILDABLE, OTHERS) for (own, _), keys in table.items() if own == place for key in keys
+            key
+            for table in (BUILDABLE, OTHERS)
+            for (own, _), keys in table.items()
+            if own == place
+            for key in keys
         }
         keys = (schema["$defs"][place] if place else schema)["properties"]
         assert tried | NOT_FOR_THIS_BUILD.get(place, set()) == set(keys)
 
 
 @pytest.mark.parametrize("change", changes_in(BUILDABLE) + changes_in(OTHERS), ids=name_of)
-def test_all_give_one_answer_and_an_artifact_that_stands_equals_a_new_one(built, change, tmp_path, monkeypatch):
+def test_all_give_one_answer_and_an_artifact_that_stands_equals_a_new_one(
+    built, change, tmp_path, monkeypatch
+):
     write_matrix(built, change)
     matrix = load(built.root / "matrix.yaml")
     workspace, build = Workspace(matrix, Options()), builds.find(matrix, BUILD)
@@ -184,7 +205,9 @@ def test_all_give_one_answer_and_an_artifact_that_stands_equals_a_new_one(built,
             is_refused = False
     except BuildError:
         is_refused = True
-    assert [bool(rebuilt), is_refused, report["builds"][0]["build"]["status"] == "stale"] == [is_stale] * 3
+    assert [bool(rebuilt), is_refused, report["builds"][0]["build"]["status"] == "stale"] == [
+        is_stale
+    ] * 3
 
     if not is_stale:
         clean = new_project(tmp_path / "project", change)
@@ -192,7 +215,13 @@ def test_all_give_one_answer_and_an_artifact_that_stands_equals_a_new_one(built,
         assert clean.manifest(BUILD) == built.manifest(BUILD)
 
 
-@settings(max_examples=5, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+@settings(
+    max_examples=5,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
 @given(strategies.lists(strategies.sampled_from(changes_in(BUILDABLE)), min_size=1, max_size=3))
 def test_each_command_leaves_the_artifact_of_a_clean_build(built, tmp_path_factory, changes):
     clean = new_project(tmp_path_factory.mktemp("clean") / "project", *changes)
@@ -202,6 +231,8 @@ def test_each_command_leaves_the_artifact_of_a_clean_build(built, tmp_path_facto
         shutil.copytree(built.root / "artifacts", project.root / "artifacts")
         project.archmatrix(*command)
         assert project.manifest(BUILD) == clean.manifest(BUILD)
-    packed = json.loads(zipfile.ZipFile(wheel_of(project)).read(f"demo/_kernels/artifacts/{BUILD}/manifest.json"))
+    packed = json.loads(
+        zipfile.ZipFile(wheel_of(project)).read(f"demo/_kernels/artifacts/{BUILD}/manifest.json")
+    )
     for key in ("source_digest", "loaders"):
         assert packed[key] == clean.manifest(BUILD)[key]

@@ -11,7 +11,10 @@ BUILD = "x86-64-v3"
 @pytest.fixture
 def python(project, tmp_path):
     """The documented matrix, with a package whose module records what CMake was told."""
-    project.write("matrix.yaml", documented("cmake-projects.md")[3] + "cmake: {variables: {SHARED: from-matrix}}\n")
+    project.write(
+        "matrix.yaml",
+        documented("cmake-projects.md")[3] + "cmake: {variables: {SHARED: from-matrix}}\n",
+    )
     project.write("answer.cpp", CPU_SOURCE)
     record = 'file(WRITE ${CMAKE_BINARY_DIR}/skips "${DEMO_SKIP_PYTHON_TESTS}")'
     cmake_lists(project, f"add_library(demo SHARED answer.cpp)\n{record}")
@@ -23,9 +26,17 @@ def python(project, tmp_path):
         tool.scikit-build.cmake.args = ["-DOWN=from-pyproject"]
         """,
     )
-    project.write("python/module.in", 'TOLD = "@DEMO_STUBS@ @SHARED@ @OWN@ @NEIGHBOUR@"\nFLAGS = "@CMAKE_CXX_FLAGS@"\n')
+    project.write(
+        "python/module.in",
+        'TOLD = "@DEMO_STUBS@ @SHARED@ @OWN@ @NEIGHBOUR@"\nFLAGS = "@CMAKE_CXX_FLAGS@"\n',
+    )
     steps = "find_package(Neighbour QUIET)\nconfigure_file(module.in demo.py)\n"
-    cmake_lists(project, steps + "install(FILES ${CMAKE_BINARY_DIR}/demo.py DESTINATION .)", "python", "NONE")
+    cmake_lists(
+        project,
+        steps + "install(FILES ${CMAKE_BINARY_DIR}/demo.py DESTINATION .)",
+        "python",
+        "NONE",
+    )
     return ScratchPython(tmp_path / "venv")
 
 
@@ -39,7 +50,9 @@ def test_develop_passes_on_the_variables_and_ends_the_absence(project, python):
     archmatrix(python, project, "build", BUILD)
     assert skips.read_text() == "ON"
     python.run(project, "-m", "nox", "-s", "develop", "--", BUILD)
-    assert python.value(project, "demo", "TOLD") == "ON from-matrix from-pyproject from-site-packages"
+    assert (
+        python.value(project, "demo", "TOLD") == "ON from-matrix from-pyproject from-site-packages"
+    )
     assert python.value(project, "demo", "FLAGS") == f"-march={BUILD}"
     archmatrix(python, project, "build", BUILD, "--no-refresh")
     assert skips.read_text() == ""
@@ -49,7 +62,9 @@ def test_a_build_refreshes_an_editable_install_and_only_warns_if_it_cannot(proje
     archmatrix(python, project, "develop", BUILD)
     project.write("python/module.in", "TOLD = 'edited'")
     archmatrix(python, project, "build", BUILD, "--no-refresh")
-    assert f"not refreshed, as it is installed for {BUILD}" in archmatrix(python, project, "build", CPU)
+    assert f"not refreshed, as it is installed for {BUILD}" in archmatrix(
+        python, project, "build", CPU
+    )
     assert python.value(project, "demo", "TOLD") != "edited"
     archmatrix(python, project, "build", BUILD)
     assert python.value(project, "demo", "TOLD") == "edited"
@@ -57,7 +72,9 @@ def test_a_build_refreshes_an_editable_install_and_only_warns_if_it_cannot(proje
     project.edit("answer.cpp", "42", "43")
     assert "demo: installed editable" in archmatrix(python, project, "test", BUILD, expect=None)
 
-    project.edit("python/CMakeLists.txt", "find_package(Neighbour QUIET)", "message(FATAL_ERROR planted)")
+    project.edit(
+        "python/CMakeLists.txt", "find_package(Neighbour QUIET)", "message(FATAL_ERROR planted)"
+    )
     text = archmatrix(python, project, "build", BUILD)
     assert "warning: demo could not be refreshed" in text
     assert "planted" in text
@@ -65,7 +82,9 @@ def test_a_build_refreshes_an_editable_install_and_only_warns_if_it_cannot(proje
     assert "planted" in archmatrix(python, project, "develop", BUILD, expect=1)
 
 
-@pytest.mark.parametrize("origin", [None, '{"url": "file:///another/checkout", "dir_info": {"editable": true}}'])
+@pytest.mark.parametrize(
+    "origin", [None, '{"url": "file:///another/checkout", "dir_info": {"editable": true}}']
+)
 def test_a_build_leaves_a_normal_install_or_another_checkouts_alone(project, python, origin):
     (record := python.site_packages / "demo-0.5.dist-info").mkdir()
     (record / "METADATA").write_text("Metadata-Version: 2.1\nName: demo\nVersion: 0.5\n")

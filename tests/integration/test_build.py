@@ -48,7 +48,8 @@ def test_kernel_settings_reach_the_compiler_as_typed(project):
     done = project.nox("-s", "build-x86-64-v2")
     assert answer(project) == 1234
     assert all(
-        "-O1" in line and "-O3" not in line and "-march=x86-64-v2" in line for line in commands(project, "x86-64-v2")
+        "-O1" in line and "-O3" not in line and "-march=x86-64-v2" in line
+        for line in commands(project, "x86-64-v2")
     )
     manifest = project.manifest("x86-64-v2")
     assert manifest["kernels"] == ["k", "first", "second"]
@@ -62,7 +63,8 @@ def test_kernel_settings_reach_the_compiler_as_typed(project):
 def test_a_compile_error_is_shown_with_its_place_and_the_log(project):
     simple(project, targets=["x86-64-v2", "x86-64-v3"])
     project.write(
-        "src/k.cpp", '#ifndef __AVX2__\nint broken = undeclared;\n#endif\nextern "C" int answer() { return 1; }\n'
+        "src/k.cpp",
+        '#ifndef __AVX2__\nint broken = undeclared;\n#endif\nextern "C" int answer() { return 1; }\n',
     )
     said = project.nox("-s", "build-all", expect=1, GITHUB_ACTIONS="true").text
     assert f"{project.root}/src/k.cpp:2:14: error" in said
@@ -88,7 +90,9 @@ def build(project):
         target_compile_definitions(demo PRIVATE VALUE=${VALUE})
         """,
     )
-    return lambda *arguments, expect=0: project.nox("-s", "build-x86-64-v2", "--", *arguments, expect=expect).text
+    return lambda *arguments, expect=0: (
+        project.nox("-s", "build-x86-64-v2", "--", *arguments, expect=expect).text
+    )
 
 
 def test_configuring_and_compiling_as_separate_steps(project, build):
@@ -96,7 +100,9 @@ def test_configuring_and_compiling_as_separate_steps(project, build):
     build("--configure-only", "-DVALUE=2", "--build-type", "Debug")
     assert not (project.root / "artifacts/x86-64-v2").exists()
     (line,) = commands(project, "x86-64-v2")
-    assert " -g " in line and "-march=x86-64-v2" in line  # though the project overwrote CMAKE_CXX_FLAGS
+    assert (
+        " -g " in line and "-march=x86-64-v2" in line
+    )  # though the project overwrote CMAKE_CXX_FLAGS
     assert "k.cpp.o" in build("--no-configure", "--verbose", "--jobs", "1")
     assert answer(project) == 2
 
@@ -132,7 +138,10 @@ def test_the_tree_can_be_put_elsewhere(project, build):
 
 def test_a_named_toolchain_must_exist(project):
     simple(project)
-    assert "no cpu compiler at" in project.archmatrix("build", "--toolchain", "/no/such", expect=3).text
+    assert (
+        "no cpu compiler at"
+        in project.archmatrix("build", "--toolchain", "/no/such", expect=3).text
+    )
 
 
 def test_a_misspelt_option_fails_a_run_by_tag(project):
@@ -142,9 +151,13 @@ def test_a_misspelt_option_fails_a_run_by_tag(project):
 
 
 @pytest.mark.parametrize(("switch", "identifications"), [("", 1), ("0", 2)])
-def test_reusing_the_compilers_identification_can_be_turned_off(project, tmp_path, switch, identifications):
+def test_reusing_the_compilers_identification_can_be_turned_off(
+    project, tmp_path, switch, identifications
+):
     simple(project, targets=["x86-64", "x86-64-v2"])
-    project.archmatrix("build", "all", ARCHMATRIX_CACHE=tmp_path / "cache", ARCHMATRIX_REUSE_COMPILER_ID=switch)
+    project.archmatrix(
+        "build", "all", ARCHMATRIX_CACHE=tmp_path / "cache", ARCHMATRIX_REUSE_COMPILER_ID=switch
+    )
     logs = "".join(path.read_text() for path in project.root.glob("build/_records/*/*.log"))
     assert logs.count("The CXX compiler identification is") == identifications
     assert answer(project, "x86-64") == answer(project, "x86-64-v2") == 42
@@ -154,10 +167,16 @@ def test_unlisted_targets_and_undetected_ones(project):
     simple(project, targets=["x86-64-v2"])
     said = project.archmatrix("build", "X86_64_V3", "x86-64", "x86-64-v2-debug").text
     assert "x86-64-v3: not in the matrix" in said
-    assert sorted(os.listdir(project.root / "artifacts")) == ["x86-64", "x86-64-v2-debug", "x86-64-v3"]
+    assert sorted(os.listdir(project.root / "artifacts")) == [
+        "x86-64",
+        "x86-64-v2-debug",
+        "x86-64-v3",
+    ]
     assert "Did you mean 'x86-64-v2'" in project.archmatrix("build", "x86-46-v2", expect=2).text
     simple(project, "cuda")
-    assert "nox -s build-sm_90" in project.archmatrix("build", expect=3, CUDA_VISIBLE_DEVICES="").text
+    assert (
+        "nox -s build-sm_90" in project.archmatrix("build", expect=3, CUDA_VISIBLE_DEVICES="").text
+    )
 
 
 def test_detected_devices_and_overrides_choose_the_builds(project):
@@ -200,7 +219,11 @@ def test_one_budget_of_jobs_spans_processes(project, settings, env, most):
     )
     for index in range(3):
         project.write(f"src/f{index}.cpp", f"int f{index}() {{ return 0; }}")
-    simple(project, targets=["x86-64-v2", "x86-64-v3"], settings=f"toolchain: {{compiler: {compiler}}}, {settings}")
+    simple(
+        project,
+        targets=["x86-64-v2", "x86-64-v3"],
+        settings=f"toolchain: {{compiler: {compiler}}}, {settings}",
+    )
     project.edit("matrix.yaml", "[k.cpp]", '["f*.cpp"]')
     project.edit(".bin/counted-g++", "*src/*", '*" -c "*src/f*')
     project.nox("-j", "2", "-t", "build", **env)
@@ -265,22 +288,38 @@ def test_variables_reach_cmake_as_typed(project):
         "G": "",
     }
     typed = "".join(
-        f"\n    {name}: {value if value.isalnum() else json.dumps(value)}" for name, value in values.items()
+        f"\n    {name}: {value if value.isalnum() else json.dumps(value)}"
+        for name, value in values.items()
     )
     simple(project, top=f"cmake:\n  variables:{typed}")
-    writes = "".join(f'file(WRITE "${{CMAKE_BINARY_DIR}}/{name}" "${{{name}}}")\n' for name in values)
-    project.write("src/CMakeLists.txt", f"cmake_minimum_required(VERSION 3.20)\nproject(demo NONE)\n{writes}")
+    writes = "".join(
+        f'file(WRITE "${{CMAKE_BINARY_DIR}}/{name}" "${{{name}}}")\n' for name in values
+    )
+    project.write(
+        "src/CMakeLists.txt", f"cmake_minimum_required(VERSION 3.20)\nproject(demo NONE)\n{writes}"
+    )
     project.archmatrix("build", "--configure-only")
-    assert {name: (project.root / "build/x86-64-v2" / name).read_text() for name in values} == values
+    assert {
+        name: (project.root / "build/x86-64-v2" / name).read_text() for name in values
+    } == values
 
 
 @pytest.mark.parametrize(
-    "way", ["set(CMAKE_CXX_COMPILER_LAUNCHER spy)", "set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE spy)"]
+    "way",
+    [
+        "set(CMAKE_CXX_COMPILER_LAUNCHER spy)",
+        "set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE spy)",
+    ],
 )
 def test_a_projects_own_launcher_comes_after_ours(project, way):
     simple(project, top="cmake: {remove_flags: [-Wall]}")
     project.program("spy", f'echo "$@" >> "{project.root}/seen"; exec "$@"')
-    lines = ["cmake_minimum_required(VERSION 3.20)", "project(demo CXX)", way, "add_compile_options(-Wall -Wextra)"]
+    lines = [
+        "cmake_minimum_required(VERSION 3.20)",
+        "project(demo CXX)",
+        way,
+        "add_compile_options(-Wall -Wextra)",
+    ]
     project.write("src/CMakeLists.txt", "\n".join([*lines, "add_library(demo SHARED k.cpp)"]))
     project.archmatrix("build")
     seen = (project.root / "seen").read_text().split()

@@ -46,7 +46,9 @@ RUNNABLE = """
 
 
 def git(project, *arguments):
-    return finished(["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *arguments], cwd=project.root)
+    return finished(
+        ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *arguments], cwd=project.root
+    )
 
 
 def commit(project):
@@ -93,7 +95,11 @@ def test_each_session_has_one_job(mixed):
     assert sorted(entry["session"] for entry in found) == sorted(
         [
             "floor-cuda",
-            *(f"build-{target}-{toolkit}" for target in ("sm_80", "sm_90") for toolkit in ("cu128", "cu130")),
+            *(
+                f"build-{target}-{toolkit}"
+                for target in ("sm_80", "sm_90")
+                for toolkit in ("cu128", "cu130")
+            ),
             *("test-sm_90-cu128", "test-sm_90-cu130", "build-x86-64-v2", "build-x86-64-v2-asan"),
             *(f"{kind}-gfx90a:xnack{sign}" for kind in ("build", "test") for sign in "+-"),
         ]
@@ -107,12 +113,20 @@ def test_each_session_has_one_job(mixed):
 
 
 def test_filters(mixed):
-    assert sessions(mixed, "--backend", "cuda", "--kind", "test") == ["test-sm_90-cu128", "test-sm_90-cu130"]
-    assert sessions(mixed, "--tag", "asan", "--tag", "floor") == ["floor-cuda", "build-x86-64-v2-asan"]
+    assert sessions(mixed, "--backend", "cuda", "--kind", "test") == [
+        "test-sm_90-cu128",
+        "test-sm_90-cu130",
+    ]
+    assert sessions(mixed, "--tag", "asan", "--tag", "floor") == [
+        "floor-cuda",
+        "build-x86-64-v2-asan",
+    ]
     assert entries(mixed, "--backend", "cpu", "--kind", "test") == []
     planned = outputs(mixed.archmatrix("ci", "github", "--outputs", "--tag", "test-rocm").stdout)
     assert planned["floor"] is None
-    assert [job["download"] for job in planned["test"]] == [f"artifacts-{job['key']}" for job in planned["build"]]
+    assert [job["download"] for job in planned["test"]] == [
+        f"artifacts-{job['key']}" for job in planned["build"]
+    ]
 
 
 @pytest.mark.parametrize(
@@ -131,8 +145,13 @@ def test_bad_options(mixed, arguments, said):
 
 
 def test_shards_lose_nothing_and_keep_runners_apart(project):
-    targets = [{"name": f"t{number}", "archs": ["x86-64-v2"], "runner": f"r{number % 3}"} for number in range(300)]
-    project.matrix(f"backends: {json.dumps({'cpu': {'targets': targets}})}\nkernels: {{k: {{sources: [k.cpp]}}}}")
+    targets = [
+        {"name": f"t{number}", "archs": ["x86-64-v2"], "runner": f"r{number % 3}"}
+        for number in range(300)
+    ]
+    project.matrix(
+        f"backends: {json.dumps({'cpu': {'targets': targets}})}\nkernels: {{k: {{sources: [k.cpp]}}}}"
+    )
     project.write("k.cpp", "")
     everything = sorted(f"{kind}-t{number}" for kind in ("build", "test") for number in range(300))
     flat = entries(project)
@@ -169,7 +188,10 @@ def test_a_shard_with_too_many_needs_waits_for_the_stage(project):
     runners = ["shared"] * 52 + [f"r{number}" for number in range(199)]
     pairs = zip(runners[:52], runners[52:104], strict=True)
     mixed = [runner for pair in pairs for runner in pair] + runners[104:]
-    targets = [{"name": f"t{n}", "archs": ["x86-64-v2"], "runner": runner} for n, runner in enumerate(mixed)]
+    targets = [
+        {"name": f"t{n}", "archs": ["x86-64-v2"], "runner": runner}
+        for n, runner in enumerate(mixed)
+    ]
     project.matrix(f"backends: {json.dumps({'cpu': {'targets': targets}})}")
     shard = document(project, "gitlab", "--preinstalled")["test-t0 and 51 more"]
     assert "needs" not in shard
@@ -220,7 +242,10 @@ def test_workflows_pass_actionlint(mixed):
     full += ["--matrix-requirements", "--setup", "echo 'a: b'", "--python", "3.10", "--allow-forks"]
     for name, arguments in (("plain.yml", plain), ("full.yml", full)):
         mixed.archmatrix("ci", "github", "--workflow", *arguments, "--output", name)
-    finished(["actionlint", "plain.yml", "full.yml", *(REPO / ".github/workflows").iterdir()], cwd=mixed.root)
+    finished(
+        ["actionlint", "plain.yml", "full.yml", *(REPO / ".github/workflows").iterdir()],
+        cwd=mixed.root,
+    )
 
     text = (mixed.root / "plain.yml").read_text()
     workflow = yaml.safe_load(text)
@@ -244,7 +269,10 @@ def test_this_repository_s_workflow_is_up_to_date():
 
 def test_the_default_install_is_never_the_bare_name(tmp_path, monkeypatch):
     assert setup.default_install(REPO) == "."
-    origin = {"url": "https://me:hunter2@example.com/a.git", "vcs_info": {"vcs": "git", "commit_id": "abc"}}
+    origin = {
+        "url": "https://me:hunter2@example.com/a.git",
+        "vcs_info": {"vcs": "git", "commit_id": "abc"},
+    }
     installed = Project(tmp_path)
     installed.write("archmatrix-1.dist-info/direct_url.json", json.dumps(origin))
     installed.write("archmatrix-1.dist-info/METADATA", "Name: archmatrix\nVersion: 1\n")
@@ -275,13 +303,25 @@ def test_the_workflow_s_shell_steps_work(tmp_path):
     )
     project.write("one.cpp", CPU_SOURCE)
     project.write("check.cpp", "int main() {}\n")
-    command = ["archmatrix", "ci", "github", "--workflow", "--preinstalled", "--matrix", "it's here/matrix.yaml"]
+    command = [
+        "archmatrix",
+        "ci",
+        "github",
+        "--workflow",
+        "--preinstalled",
+        "--matrix",
+        "it's here/matrix.yaml",
+    ]
     jobs = yaml.safe_load(finished(command, cwd=top).stdout)["jobs"]
     store.mkdir()
 
     def run(name, entry):
         folder = shutil.copytree(top, tmp_path / name)
-        env = {"GITHUB_OUTPUT": tmp_path / "output", "GITHUB_ENV": tmp_path / "env", "RUNNER_TEMP": tmp_path}
+        env = {
+            "GITHUB_OUTPUT": tmp_path / "output",
+            "GITHUB_ENV": tmp_path / "env",
+            "RUNNER_TEMP": tmp_path,
+        }
         env["GITHUB_STEP_SUMMARY"] = tmp_path / "summary"
 
         def filled(text):
@@ -292,7 +332,9 @@ def test_the_workflow_s_shell_steps_work(tmp_path):
             if "run" in step:
                 finished(["bash", "-eo", "pipefail", "-c", step["run"]], cwd=folder, env=env)
             elif "upload" in step["uses"] and name != "report":
-                shutil.copy(folder / filled(step["with"]["path"]), store / filled(step["with"]["name"]))
+                shutil.copy(
+                    folder / filled(step["with"]["path"]), store / filled(step["with"]["name"])
+                )
             elif "download" in step["uses"]:
                 (destination := folder / step["with"]["path"]).mkdir(parents=True)
                 for found in store.glob(filled(step["with"]["pattern"])):
@@ -310,12 +352,20 @@ def test_the_workflow_s_shell_steps_work(tmp_path):
 
 
 def gitlab(project, *arguments, expect=0):
-    command = ["gitlab-ci-local", "--shell-isolation", "--force-shell-executor", "--no-color", *arguments]
+    command = [
+        "gitlab-ci-local",
+        "--shell-isolation",
+        "--force-shell-executor",
+        "--no-color",
+        *arguments,
+    ]
     return finished(command, cwd=project.root, expect=expect)
 
 
 def test_the_gitlab_pipeline_runs_past_a_failed_build(runnable):
-    runnable.archmatrix("ci", "gitlab", "--preinstalled", "--max-jobs", "1", "--output", ".gitlab-ci.yml")
+    runnable.archmatrix(
+        "ci", "gitlab", "--preinstalled", "--max-jobs", "1", "--output", ".gitlab-ci.yml"
+    )
     commit(runnable)
     done = gitlab(runnable, expect=1)
     assert (runnable.root / "build/report/report.json").exists(), done.text
@@ -332,10 +382,14 @@ def test_only_coverage_tests_may_compile(runnable):
 
 
 def test_gitlab_accepts_odd_names_and_keeps_forks_off_test_runners(mixed):
-    mixed.archmatrix("ci", "gitlab", "--install", "./tool", "--backend", "rocm", "--output", ".gitlab-ci.yml")
+    mixed.archmatrix(
+        "ci", "gitlab", "--install", "./tool", "--backend", "rocm", "--output", ".gitlab-ci.yml"
+    )
     commit(mixed)
     fork = ["--variable", "CI_MERGE_REQUEST_SOURCE_PROJECT_ID=77"]
-    listed = {job["name"]: job["when"] for job in json.loads(gitlab(mixed, "--list-json", *fork).stdout)}
+    listed = {
+        job["name"]: job["when"] for job in json.loads(gitlab(mixed, "--list-json", *fork).stdout)
+    }
     assert listed == {
         **{f"build-gfx90a:xnack{sign}": "on_success" for sign in "+-"},
         **{f"test-gfx90a:xnack{sign}": "never" for sign in "+-"},
@@ -353,7 +407,16 @@ def test_gitlab_accepts_odd_names_and_keeps_forks_off_test_runners(mixed):
 
 def test_the_gitlab_parent_starts_a_pipeline_even_with_nothing_to_build(mixed):
     filters = ["--preinstalled", "--backend", "cpu", "--kind", "floor"]
-    mixed.archmatrix("ci", "gitlab", "--workflow", *filters, "--changed-since", "main", "--output", ".gitlab-ci.yml")
+    mixed.archmatrix(
+        "ci",
+        "gitlab",
+        "--workflow",
+        *filters,
+        "--changed-since",
+        "main",
+        "--output",
+        ".gitlab-ci.yml",
+    )
     commit(mixed)
     assert re.search(r"PASS +\[matrix\] -> report", gitlab(mixed).text)
     child = yaml.safe_load((mixed.root / "build/_ci/pipeline.yml").read_text())
@@ -368,15 +431,26 @@ def test_the_gitlab_parent_starts_a_pipeline_even_with_nothing_to_build(mixed):
         ({"a/k.cpp": '#include "alias.h"'}, "b/b.h"),
         ({"a/k.cpp": '#include "../docs/my notes.md"', "docs/my notes.md": ""}, "docs/my notes.md"),
         ({"a/CMakeLists.txt": "file(GLOB texts *)", "a/notes.md": ""}, "a/notes.md"),
-        ({"a/CMakeLists.txt": "get_filename_component(up . DIRECTORY)\nfile(GLOB all ${up}/b/*)"}, "b/other.cpp"),
+        (
+            {
+                "a/CMakeLists.txt": "get_filename_component(up . DIRECTORY)\nfile(GLOB all ${up}/b/*)"
+            },
+            "b/other.cpp",
+        ),
         ({"a/CMakeLists.txt": "file(GLOB all linked/*)"}, "b/other.cpp"),
     ],
     ids=["suffix", "hidden", "link", "space", "glob", "variable", "linked folder"],
 )
-def test_changed_since_keeps_a_build_however_it_reaches_the_file(project, request, written, changed):
-    for name, text in ({"a/k.cpp": "", "b/other.cpp": '#include "b.h"', "b/b.h": ""} | written).items():
+def test_changed_since_keeps_a_build_however_it_reaches_the_file(
+    project, request, written, changed
+):
+    for name, text in (
+        {"a/k.cpp": "", "b/other.cpp": '#include "b.h"', "b/b.h": ""} | written
+    ).items():
         project.write(name, text)
-    if link := {"link": ("a/alias.h", "../b/b.h"), "linked folder": ("a/linked", "../b")}.get(request.node.callspec.id):
+    if link := {"link": ("a/alias.h", "../b/b.h"), "linked folder": ("a/linked", "../b")}.get(
+        request.node.callspec.id
+    ):
         (project.root / link[0]).symlink_to(link[1])
     project.matrix("""
         backends: {cpu: {source: a, targets: [x86-64]}, cuda: {source: b, targets: [sm_90]}}
@@ -386,15 +460,31 @@ def test_changed_since_keeps_a_build_however_it_reaches_the_file(project, reques
     commit(project)
     project.write(changed, "// changed")
     assert "build-x86-64" in sessions(project, "--changed-since", "main")
-    assert "Keeping every" not in project.archmatrix("ci", "github", "--changed-since", "main").stderr
+    assert (
+        "Keeping every" not in project.archmatrix("ci", "github", "--changed-since", "main").stderr
+    )
 
 
 def test_self_hosted_runners_get_python_from_uv_and_every_action_runs_on_node_24(project):
     project.matrix("backends: {cpu: {targets: [x86-64]}}")
-    jobs = yaml.safe_load(project.archmatrix("ci", "github", "--workflow", "--install=.").stdout)["jobs"]
-    conditions = {step["uses"]: step.get("if") for job in jobs.values() for step in job["steps"] if "uses" in step}
+    jobs = yaml.safe_load(project.archmatrix("ci", "github", "--workflow", "--install=.").stdout)[
+        "jobs"
+    ]
+    conditions = {
+        step["uses"]: step.get("if")
+        for job in jobs.values()
+        for step in job["steps"]
+        if "uses" in step
+    }
     assert conditions["actions/setup-python@v6"] == "runner.environment == 'github-hosted'"
     assert conditions["astral-sh/setup-uv@v7"] == "runner.environment != 'github-hosted'"
-    first = {"checkout": 5, "setup-python": 6, "setup-uv": 7, "cache": 5, "upload-artifact": 6, "download-artifact": 7}
+    first = {
+        "checkout": 5,
+        "setup-python": 6,
+        "setup-uv": 7,
+        "cache": 5,
+        "upload-artifact": 6,
+        "download-artifact": 7,
+    }
     for name, version in (action.partition("/")[2].split("@v") for action in conditions):
         assert int(version) >= first[name]

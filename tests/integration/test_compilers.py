@@ -35,14 +35,18 @@ def neuron_artifacts(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("neuron"))
     project.program("neuronx-cc", NEURONX_CC.format(version="2.14.213.0+013d129b"))
     project.write("graph.hlo", "graph")
-    project.matrix("backends: {neuron: {targets: [trn1]}}\nkernels: {graph: {sources: [graph.hlo]}}\n")
+    project.matrix(
+        "backends: {neuron: {targets: [trn1]}}\nkernels: {graph: {sources: [graph.hlo]}}\n"
+    )
     project.archmatrix("build", "trn1")
     return project.root / "artifacts"
 
 
 def test_a_program_is_asked_for_its_version_once(install):
     program = install("2.14.213.0+013d129b")
-    assert [archmatrix.installed_version("neuronx-cc") for _ in range(3)] == ["2.14.213.0+013d129b"] * 3
+    assert [archmatrix.installed_version("neuronx-cc") for _ in range(3)] == [
+        "2.14.213.0+013d129b"
+    ] * 3
     assert program.with_suffix(".calls").read_text() == "asked\n"
 
 
@@ -54,7 +58,9 @@ def test_a_package_gives_its_version_without_being_imported(project):
 def test_an_absent_and_a_broken_compiler_are_told_apart(project, monkeypatch):
     project.program("brokencc", "echo 'no licence for 2.1' >&2; exit 3")
     monkeypatch.setenv("PATH", project.env["PATH"])
-    with pytest.raises(archmatrix.Error, match="does not give its version: it exited with 3: no licence"):
+    with pytest.raises(
+        archmatrix.Error, match="does not give its version: it exited with 3: no licence"
+    ):
         archmatrix.installed_version("brokencc")
     with pytest.raises(ImportError, match="absentcc is not installed"):
         archmatrix.installed_version("absentcc")
@@ -65,7 +71,11 @@ def test_an_absent_and_a_broken_compiler_are_told_apart(project, monkeypatch):
     [
         ("gcc", "12.2", "unknown compiler, 'gcc'"),
         ("neuron-cc", "1.0", "neuron-cc is not installed"),
-        ("neuronx-cc", "2.100.0", r"neuronx-cc 2\.100\.0, which is newer than the installed 2\.14\.0"),
+        (
+            "neuronx-cc",
+            "2.100.0",
+            r"neuronx-cc 2\.100\.0, which is newer than the installed 2\.14\.0",
+        ),
         ("neuronx-cc", "", "does not say which version"),
     ],
 )
@@ -80,9 +90,13 @@ def test_a_bare_name_and_version(install, name, version, words):
 def test_a_feature_floor_names_the_feature_and_both_versions(install):
     install("2.14.0")
     archmatrix.require_feature("fp8", "neuronx-cc", "2.9")
-    with pytest.raises(archmatrix.Error, match=r"fp8 needs neuronx-cc >=2\.15, and 2\.14\.0 is installed"):
+    with pytest.raises(
+        archmatrix.Error, match=r"fp8 needs neuronx-cc >=2\.15, and 2\.14\.0 is installed"
+    ):
         archmatrix.require_feature("fp8", "neuronx-cc", "2.15")
-    with pytest.raises(archmatrix.Error, match=r"fp8 needs absentcc >=1, and absentcc is not installed"):
+    with pytest.raises(
+        archmatrix.Error, match=r"fp8 needs absentcc >=1, and absentcc is not installed"
+    ):
         archmatrix.require_feature("fp8", "absentcc", "1")
     with pytest.raises(archmatrix.Error, match="not a version"):
         archmatrix.require_feature("fp8", "neuronx-cc", "recent")
@@ -90,7 +104,10 @@ def test_a_feature_floor_names_the_feature_and_both_versions(install):
 
 def test_load_takes_an_artifact_from_an_older_compiler(neuron_artifacts, install):
     install("2.15.1.0")
-    assert archmatrix.load(neuron_artifacts, "trn1").manifest["toolchain"]["version"] == "2.14.213.0+013d129b"
+    assert (
+        archmatrix.load(neuron_artifacts, "trn1").manifest["toolchain"]["version"]
+        == "2.14.213.0+013d129b"
+    )
 
 
 def test_load_refuses_an_artifact_from_a_newer_compiler(neuron_artifacts, install):

@@ -28,7 +28,9 @@ def warnings(project):
     return found
 
 
-@pytest.mark.parametrize("target", ["add_library(demo SHARED", "add_library(demo STATIC", "add_executable(demo"])
+@pytest.mark.parametrize(
+    "target", ["add_library(demo SHARED", "add_library(demo STATIC", "add_executable(demo"]
+)
 def test_a_binary_that_is_all_above_the_level_fails_with_the_flag_and_its_line(project, target):
     project.write("main.cpp", "int main() {}")
     cmake_lists(project, f"add_compile_options(-mavx2)\n{target} main.cpp wide.cpp)")
@@ -37,7 +39,10 @@ def test_a_binary_that_is_all_above_the_level_fails_with_the_flag_and_its_line(p
 
 def test_a_flag_from_the_environment_is_traced_to_it(project):
     simple(project)
-    assert "found -mfma from $CXXFLAGS" in project.archmatrix("build", CPU, expect=1, CXXFLAGS="-mfma").text
+    assert (
+        "found -mfma from $CXXFLAGS"
+        in project.archmatrix("build", CPU, expect=1, CXXFLAGS="-mfma").text
+    )
 
 
 def test_a_flag_from_the_matrix_is_traced_to_it(project):
@@ -75,7 +80,9 @@ def test_flags_that_stay_within_the_level_pass(project, flags):
 def test_a_part_above_the_level_warns_until_dispatch_names_it(project, targets):
     cmake_lists(project, targets)
     (warning,) = warnings(project)
-    assert warning.startswith(f"wide.cpp: may use AVX, AVX2, above {CPU} (-mavx2 from CMakeLists.txt:")
+    assert warning.startswith(
+        f"wide.cpp: may use AVX, AVX2, above {CPU} (-mavx2 from CMakeLists.txt:"
+    )
     cpu_matrix(project, 'dispatch: ["wi*.cpp"]')
     assert warnings(project) == []
 
@@ -89,7 +96,9 @@ def test_a_static_initialiser_above_the_level_fails_even_under_dispatch(project,
     assert f"the initialiser _GLOBAL__sub_I_wide.cpp uses AVX, above {CPU}" in said
 
 
-@pytest.mark.parametrize(("condition", "code"), [("true", 1), ('__builtin_cpu_supports("avx2")', 0)])
+@pytest.mark.parametrize(
+    ("condition", "code"), [("true", 1), ('__builtin_cpu_supports("avx2")', 0)]
+)
 def test_an_initialiser_may_call_wide_code_only_after_a_test(project, condition, code):
     project.write(
         "answer.cpp",
@@ -107,14 +116,18 @@ def test_an_initialiser_may_call_wide_code_only_after_a_test(project, condition,
 def test_a_prebuilt_library_is_noticed_by_its_instructions(project):
     finished(["g++", "-c", "-fPIC", "-O3", "-mavx2", "-mfma", "wide.cpp"], cwd=project.root)
     finished(["ar", "rc", "libwide.a", "wide.o"], cwd=project.root)
-    project.write("answer.cpp", 'extern "C" void axpy(float*, const float*);\nvoid run(float* y) { axpy(y, y + 64); }')
+    project.write(
+        "answer.cpp",
+        'extern "C" void axpy(float*, const float*);\nvoid run(float* y) { axpy(y, y + 64); }',
+    )
     cmake_lists(
         project,
         "link_directories(${CMAKE_SOURCE_DIR})\nadd_library(demo SHARED answer.cpp)\ntarget_link_libraries(demo wide)",
     )
     (warning,) = warnings(project)
     assert (
-        warning.startswith("lib/libdemo.so holds AVX") and f"FMA instructions, above {CPU}, from libwide.a" in warning
+        warning.startswith("lib/libdemo.so holds AVX")
+        and f"FMA instructions, above {CPU}, from libwide.a" in warning
     )
     cpu_matrix(project, "dispatch: [libwide.a]")
     assert warnings(project) == []

@@ -30,7 +30,9 @@ def received(project, build, output):
     return text.replace(f"{project.root}/", "").splitlines()[:-1]
 
 
-@pytest.mark.parametrize("text", [LANGUAGE, COMMAND, EXTENDS], ids=["language", "command", "extends"])
+@pytest.mark.parametrize(
+    "text", [LANGUAGE, COMMAND, EXTENDS], ids=["language", "command", "extends"]
+)
 def test_each_form_gets_its_sessions_and_ci_jobs(project, text):
     project.write("matrix.yaml", text)
     ((name, backend),) = yaml.safe_load(text)["backends"].items()
@@ -75,7 +77,13 @@ def shader(project):
 def test_the_command_form(shader):
     shader.write("common.glsl", "")
     assert "1 passed and 0 skipped; emulated" in shader.nox("-s", "test-v1", "floor-shader").text
-    assert received(shader, "v1", "blur/blur.bin") == ["--arch", "v1", "-DRADIUS=3", "blur.glsl", "-o"]
+    assert received(shader, "v1", "blur/blur.bin") == [
+        "--arch",
+        "v1",
+        "-DRADIUS=3",
+        "blur.glsl",
+        "-o",
+    ]
     assert shader.manifest("v1")["audit"] == "unverified"
     assert "up to date" in shader.archmatrix("build", "v1").text
     shader.write("common.glsl", "edited")
@@ -90,8 +98,16 @@ def test_sources_of_one_name_get_an_output_each_and_flags_stay_whole(shader):
     shader.edit("matrix.yaml", "[blur.glsl]", settings)
     shader.edit("matrix.yaml", "kernels:", "cmake: {remove_flags: [-g]}\nkernels:")
     shader.archmatrix("build", "v2")
-    for source, output in zip(sources, ["a/blur.bin", "b/blur.glsl.bin", "b/blur.frag.bin"], strict=True):
-        assert received(shader, "v2", f"blur/{output}")[2:] == ["-Ia", "-DRADIUS=3", "two words", source, "-o"]
+    for source, output in zip(
+        sources, ["a/blur.bin", "b/blur.glsl.bin", "b/blur.frag.bin"], strict=True
+    ):
+        assert received(shader, "v2", f"blur/{output}")[2:] == [
+            "-Ia",
+            "-DRADIUS=3",
+            "two words",
+            source,
+            "-o",
+        ]
 
 
 def test_a_command_that_writes_nothing_fails(shader):
@@ -118,7 +134,9 @@ def test_the_ascend_command_line_reaches_a_stand_in(project):
     cann = project.root / "cann"
     (folder := cann / "compiler/ccec_compiler/bin").mkdir(parents=True)
     stand_in(project, "bisheng", "clang version 15.0.5").rename(folder / "bisheng")
-    project.write(f"cann/{os.uname().machine}-linux/ascend_toolkit_install.info", "version=8.1.RC1\n")
+    project.write(
+        f"cann/{os.uname().machine}-linux/ascend_toolkit_install.info", "version=8.1.RC1\n"
+    )
     project.env["ASCEND_HOME_PATH"] = cann
     project.write("add.cpp", "")
     project.matrix("""
@@ -126,7 +144,10 @@ def test_the_ascend_command_line_reaches_a_stand_in(project):
         kernels: {add: {sources: [add.cpp], macros: [TILE=8]}}
     """)
     assert "built, not run" in project.nox("-s", "test-Ascend910B3").text
-    headers = ["include", *(f"compiler/tikcpp/tikcfw{inner}" for inner in ("", "/impl", "/interface"))]
+    headers = [
+        "include",
+        *(f"compiler/tikcpp/tikcfw{inner}" for inner in ("", "/impl", "/interface")),
+    ]
     assert received(project, "Ascend910B3", "add/add.so") == [
         *["-xcce", "-shared", "-fPIC", "-std=c++17", "-O2"],
         *["--cce-soc-version=Ascend910B3", "--cce-soc-core-type=VecCore"],
@@ -150,9 +171,20 @@ def test_the_neuron_command_lines_reach_stand_ins_and_a_floor_leaves_a_kernel_ou
           frozen: {sources: [frozen.pb], targets: {neuron: [inf1]}, flags: [--io-config, io.json]}
     """)
     project.nox("-s", "build-all")
-    trn1, inf1 = received(project, "trn1", "graph/graph.neff"), received(project, "inf1", "frozen/frozen.neff")
+    trn1, inf1 = (
+        received(project, "trn1", "graph/graph.neff"),
+        received(project, "inf1", "frozen/frozen.neff"),
+    )
     assert trn1 == ["compile", "graph.hlo", "--framework", "XLA", "--target", "trn1", "--output"]
-    assert inf1 == ["compile", "frozen.pb", "--framework", "TENSORFLOW", "--io-config", "io.json", "--output"]
+    assert inf1 == [
+        "compile",
+        "frozen.pb",
+        "--framework",
+        "TENSORFLOW",
+        "--io-config",
+        "io.json",
+        "--output",
+    ]
     assert project.manifest("inf1")["toolchain"]["name"] == "neuron-cc"
     reasons = {entry["kernel"]: entry["reason"] for entry in project.manifest("trn1")["excluded"]}
     assert "2.6" in reasons["newer"]

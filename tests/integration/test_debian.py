@@ -16,9 +16,14 @@ POOL = "pool/main/a/acme/acme_2.0+dfsg~1_all.deb"
 def debian(project, tmp_path):
     """A server with a mirror under /mirror and a snapshot archive under /snapshot, which both have the package."""
     server = Server(tmp_path / "served")
-    data = debian_package(tmp_path / "package", {"usr/bin/acme-c++": ACME_COMPILER, "etc/acme.conf": ""})
+    data = debian_package(
+        tmp_path / "package", {"usr/bin/acme-c++": ACME_COMPILER, "etc/acme.conf": ""}
+    )
     sha1, sha256 = hashlib.sha1(data).hexdigest(), hashlib.sha256(data).hexdigest()
-    server.on_mirror, server.in_snapshot = server.folder / "mirror" / POOL, server.folder / "snapshot/file" / sha1
+    server.on_mirror, server.in_snapshot = (
+        server.folder / "mirror" / POOL,
+        server.folder / "snapshot/file" / sha1,
+    )
     for path in (server.on_mirror, server.in_snapshot):
         path.parent.mkdir(parents=True)
         path.write_bytes(data)
@@ -64,7 +69,11 @@ def test_a_package_with_another_hash_is_never_unpacked(project, debian):
     debian.on_mirror.unlink()
     debian.in_snapshot.write_bytes(b"something else")
     said = project.archmatrix("toolchain", "install", "acme", expect=3).text
-    assert "404" in said and "does not have the sha256 hash" in said and "ARCHMATRIX_DEBIAN_MIRROR" in said
+    assert (
+        "404" in said
+        and "does not have the sha256 hash" in said
+        and "ARCHMATRIX_DEBIAN_MIRROR" in said
+    )
     assert "available" in project.archmatrix("toolchain", "list", "acme").text
 
 
@@ -72,8 +81,16 @@ def test_a_package_with_another_hash_is_never_unpacked(project, debian):
 def test_the_mirror_that_apt_uses_is_found(project, debian, through_a_list):
     mirror = f"{debian.url}/mirror"
     address = f"mirror+file:{project.write('mirrors.list', mirror)}" if through_a_list else mirror
-    sources = project.write("sources.list", f"deb {debian.url}/vendor nodistro main\ndeb {address} stable main\n")
-    config = project.write("apt.conf", f'Dir::Etc::sourcelist "{sources}";\nDir::Etc::sourceparts "-";\n')
-    project.archmatrix("toolchain", "install", "acme", APT_CONFIG=config, ARCHMATRIX_DEBIAN_MIRROR=None)
-    on_debian = platform.freedesktop_os_release()["ID"] == "debian"  # another system's mirror has no Debian packages
+    sources = project.write(
+        "sources.list", f"deb {debian.url}/vendor nodistro main\ndeb {address} stable main\n"
+    )
+    config = project.write(
+        "apt.conf", f'Dir::Etc::sourcelist "{sources}";\nDir::Etc::sourceparts "-";\n'
+    )
+    project.archmatrix(
+        "toolchain", "install", "acme", APT_CONFIG=config, ARCHMATRIX_DEBIAN_MIRROR=None
+    )
+    on_debian = (
+        platform.freedesktop_os_release()["ID"] == "debian"
+    )  # another system's mirror has no Debian packages
     assert places_asked(debian) == (["mirror"] if on_debian else ["snapshot"])

@@ -12,8 +12,15 @@ def library(project, name, body, uses=None):
     """A shared library in third_party/NAME with one function, NAME(), and a package config."""
     folder = f"third_party/{name}"
     project.write(f"{folder}/{name}.h", f"int {name}();")
-    project.write(f"{folder}/{name}.cpp", (f"#include <{uses}.h>\n" if uses else "") + f"int {name}() {{ {body} }}\n")
-    link = f"find_package({uses} REQUIRED)\ntarget_link_libraries({name} PRIVATE {uses})" if uses else ""
+    project.write(
+        f"{folder}/{name}.cpp",
+        (f"#include <{uses}.h>\n" if uses else "") + f"int {name}() {{ {body} }}\n",
+    )
+    link = (
+        f"find_package({uses} REQUIRED)\ntarget_link_libraries({name} PRIVATE {uses})"
+        if uses
+        else ""
+    )
     cmake_lists(
         project,
         f"""
@@ -39,16 +46,28 @@ def answer(project, build=CPU):
 
 
 def objects(project):
-    return {path: path.stat().st_mtime_ns for path in project.root.glob("build/_dependencies/**/*.dir/*.o")}
+    return {
+        path: path.stat().st_mtime_ns
+        for path in project.root.glob("build/_dependencies/**/*.dir/*.o")
+    }
 
 
 def test_the_documented_chain_builds_in_order_per_target_or_once(project):
     project.write("matrix.yaml", documented("cmake-projects.md")[1])
     library(project, "tables", "\n#ifdef __SSE4_2__\n#error told a target\n#endif\nreturn 10;")
-    library(project, "helper", "\n#ifdef __AVX2__\nreturn tables() + 3;\n#endif\nreturn tables() + 2;", uses="tables")
+    library(
+        project,
+        "helper",
+        "\n#ifdef __AVX2__\nreturn tables() + 3;\n#endif\nreturn tables() + 2;",
+        uses="tables",
+    )
     program(project)
     project.archmatrix("build", CPU, V3)
-    assert sorted(path.name for path in objects(project)) == ["helper.cpp.o", "helper.cpp.o", "tables.cpp.o"]
+    assert sorted(path.name for path in objects(project)) == [
+        "helper.cpp.o",
+        "helper.cpp.o",
+        "tables.cpp.o",
+    ]
     (project.root / "build").rename(project.root.parent / "gone")
     assert (answer(project, CPU), answer(project, V3)) == (12, 13)
 
@@ -109,7 +128,12 @@ def test_a_kernel_of_the_supplied_project_links_one_by_name(project):
         """,
     )
     project.archmatrix("build", CPU)
-    assert project.python("-c", "import archmatrix; print(archmatrix.load('artifacts').cdll.answer())").stdout == "42\n"
+    assert (
+        project.python(
+            "-c", "import archmatrix; print(archmatrix.load('artifacts').cdll.answer())"
+        ).stdout
+        == "42\n"
+    )
 
 
 def test_a_failure_names_the_dependency(project):
@@ -121,10 +145,13 @@ def test_a_failure_names_the_dependency(project):
     assert "helper.cpp:1" in text
 
 
-@pytest.mark.parametrize(("needed", "message"), [("first", "cycle"), ("frist", "Did you mean 'first'?")])
+@pytest.mark.parametrize(
+    ("needed", "message"), [("first", "cycle"), ("frist", "Did you mean 'first'?")]
+)
 def test_a_cycle_or_an_unknown_name_is_a_matrix_error(project, needed, message):
     cpu_matrix(
-        project, f"dependencies: {{first: {{source: a, needs: [next]}}, next: {{source: b, needs: [{needed}]}}}}"
+        project,
+        f"dependencies: {{first: {{source: a, needs: [next]}}, next: {{source: b, needs: [{needed}]}}}}",
     )
     text = project.archmatrix("plan", expect=2).stderr
     assert text.startswith("matrix.yaml:3:")

@@ -30,7 +30,9 @@ class Mirror(http.server.ThreadingHTTPServer):
 
     def get_request(self):
         connection, client = super().get_request()
-        return self.tls.wrap_socket(connection, server_side=True) if self.tls else connection, client
+        return self.tls.wrap_socket(
+            connection, server_side=True
+        ) if self.tls else connection, client
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -63,7 +65,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def mirror(project, tmp_path):
     data = debian_package(
-        tmp_path / "package", {"usr/bin/acme-c++": ACME_COMPILER, "usr/noise": os.urandom(9000).hex()}
+        tmp_path / "package",
+        {"usr/bin/acme-c++": ACME_COMPILER, "usr/noise": os.urandom(9000).hex()},
     )
     mirror = Mirror(data)
     threading.Thread(target=mirror.serve_forever, args=(0.01,), daemon=True).start()
@@ -97,8 +100,12 @@ def test_a_transfer_goes_on_from_where_it_was_cut_or_stalled(project, mirror):
     assert mirror.starts == [0, 1000, 1000, 2000]
 
 
-@pytest.mark.parametrize(("fault", "words"), [("empty", "the transfer was cut"), ("silent", "sent nothing for")])
-def test_a_transfer_that_gets_no_further_is_named_as_that_and_the_next_run_resumes(project, mirror, fault, words):
+@pytest.mark.parametrize(
+    ("fault", "words"), [("empty", "the transfer was cut"), ("silent", "sent nothing for")]
+)
+def test_a_transfer_that_gets_no_further_is_named_as_that_and_the_next_run_resumes(
+    project, mirror, fault, words
+):
     mirror.faults = ["cut", fault, fault, fault]
     said = install(project, expect=3)
     assert words in said and "hash" not in said
@@ -113,7 +120,9 @@ def test_a_mirror_with_a_password(project, mirror, place):
     address = f"http://me:{IN_A_URL}@{mirror.address}"
     env = {
         "its address": {"ARCHMATRIX_DEBIAN_MIRROR": f"{address}/mirror"},
-        "netrc": {"NETRC": project.write("netrc", f"machine 127.0.0.1 login me password {PASSWORD}")},
+        "netrc": {
+            "NETRC": project.write("netrc", f"machine 127.0.0.1 login me password {PASSWORD}")
+        },
         "pip.conf": {
             "PIP_CONFIG_FILE": project.write("pip.conf", f"[global]\nindex-url = {address}/simple"),
             "PIP_INDEX_URL": None,
@@ -131,25 +140,49 @@ def test_a_failed_download_does_not_show_the_password(project, mirror):
 
 def test_a_certificate_that_pip_trusts_is_trusted(project, mirror):
     subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    project.run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", "key", "-out", "cert", *subject)
+    project.run(
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-keyout",
+        "key",
+        "-out",
+        "cert",
+        *subject,
+    )
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(project.root / "cert", project.root / "key")
     mirror.tls = context
-    project.env |= {"ARCHMATRIX_DEBIAN_MIRROR": f"https://{mirror.address}/mirror", "PIP_CERT": None}
+    project.env |= {
+        "ARCHMATRIX_DEBIAN_MIRROR": f"https://{mirror.address}/mirror",
+        "PIP_CERT": None,
+    }
     project.env["ARCHMATRIX_DEBIAN_SNAPSHOT"] = f"https://{mirror.address}/snapshot"
     assert "PIP_CERT" in install(project, expect=3)
-    install(project, PIP_CONFIG_FILE=project.write("pip.conf", f"[global]\ncert = {project.root}/cert"))
+    install(
+        project, PIP_CONFIG_FILE=project.write("pip.conf", f"[global]\ncert = {project.root}/cert")
+    )
 
 
-def test_a_conda_channel_with_a_password_and_an_index_that_only_pips_configuration_names(project, tmp_path):
+def test_a_conda_channel_with_a_password_and_an_index_that_only_pips_configuration_names(
+    project, tmp_path
+):
     channel = Channel(tmp_path / "channel")
     channel.login = f"me:{PASSWORD}"
     wheel = channel.folder / "simple/extra/extra-1.0-py3-none-any.whl"
     wheel.parent.mkdir(parents=True)
     with zipfile.ZipFile(wheel, "w") as archive:
         archive.writestr("extra/value.h", "")
-        archive.writestr("extra-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: extra\nVersion: 1.0\n")
-        archive.writestr("extra-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr(
+            "extra-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: extra\nVersion: 1.0\n"
+        )
+        archive.writestr(
+            "extra-1.0.dist-info/WHEEL",
+            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        )
         archive.writestr("extra-1.0.dist-info/RECORD", "")
     pinned = f"{{requirement: extra==1.0, sha256: {files.sha256(wheel)}, take: {{extra: include}}}}"
     project.matrix(f"""
@@ -171,5 +204,9 @@ def test_a_conda_channel_with_a_password_and_an_index_that_only_pips_configurati
     finally:
         channel.close()
     assert list((tmp_path / "cache").rglob("include/value.h"))
-    kept = [path for path in (project.root / "matrix.lock", *(tmp_path / "cache").rglob("*")) if path.is_file()]
+    kept = [
+        path
+        for path in (project.root / "matrix.lock", *(tmp_path / "cache").rglob("*"))
+        if path.is_file()
+    ]
     assert "Zq81" not in said and not [path for path in kept if b"Zq81" in path.read_bytes()]

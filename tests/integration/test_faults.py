@@ -35,7 +35,9 @@ def stalling(project, pattern):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["*CompilerId*", '*"-c "*src/k.cpp*', "*-shared*"], ids=["configure", "compile", "link"]
+    "pattern",
+    ["*CompilerId*", '*"-c "*src/k.cpp*', "*-shared*"],
+    ids=["configure", "compile", "link"],
 )
 def test_sigkill_ends_the_children_and_the_next_run_succeeds(project, pattern):
     stall, pid = stalling(project, pattern)
@@ -70,7 +72,9 @@ def test_sigkill_at_any_moment_leaves_the_old_result_or_the_new(project):
     assert os.listdir(project.root / "artifacts") == ["x86-64-v2"]
 
 
-@pytest.mark.parametrize("command", [("archmatrix", "build"), ("nox", "-s", "build-all")], ids=["cli", "nox"])
+@pytest.mark.parametrize(
+    "command", [("archmatrix", "build"), ("nox", "-s", "build-all")], ids=["cli", "nox"]
+)
 def test_ctrl_c_ends_even_a_deaf_child(project, command):
     stall, pid = stalling(project, '*"-c "*src/k.cpp*')
     project.edit("matrix.yaml", "[x86-64-v2]", "[x86-64-v2, x86-64-v3]")
@@ -135,7 +139,9 @@ def test_a_corrupt_tree_mends_itself(project, pattern):
     assert damaged
     for path in damaged:
         path.write_bytes(
-            path.read_bytes()[: path.stat().st_size // 2] if path.suffix in (".o", ".so") else b"\xff\0 rubbish ("
+            path.read_bytes()[: path.stat().st_size // 2]
+            if path.suffix in (".o", ".so")
+            else b"\xff\0 rubbish ("
         )
     project.edit("src/other.cpp", "1", "2")
     project.archmatrix("build")
@@ -146,7 +152,11 @@ def test_corrupt_caches_a_damaged_artifact_and_a_moved_checkout(project, tmp_pat
     simple(project)
     project.env["ARCHMATRIX_CACHE"] = str(tmp_path / "cache")
     project.archmatrix("build")
-    for path in (*(tmp_path / "cache").rglob("*"), *project.root.glob("build/_*/**/*"), library(project, "x86-64-v2")):
+    for path in (
+        *(tmp_path / "cache").rglob("*"),
+        *project.root.glob("build/_*/**/*"),
+        library(project, "x86-64-v2"),
+    ):
         if path.is_file():
             path.write_bytes(path.read_bytes()[:-20] + b"?")
     project.archmatrix("build", "--clean")
@@ -176,13 +186,21 @@ def test_a_build_needs_no_home(project, home):
 @pytest.mark.parametrize("size", ["8k", "120k"])
 def test_a_full_disk_is_named(project, folder, size):
     simple(project)
-    project.write("src/k.cpp", 'char big[300000] = {1};\nextern "C" int answer() { return big[0]; }')
+    project.write(
+        "src/k.cpp", 'char big[300000] = {1};\nextern "C" int answer() { return big[0]; }'
+    )
     (project.root / folder).mkdir()
     script = f'mount -t tmpfs -o size={size} small {folder} && exec "$0" -m archmatrix build'
     done = finished(
-        ["unshare", "--map-root-user", "--mount", "sh", "-c", script, sys.executable], cwd=project.root, expect=3
+        ["unshare", "--map-root-user", "--mount", "sh", "-c", script, sys.executable],
+        cwd=project.root,
+        expect=3,
     )
-    assert "No space left" in done.text and "Free some space" in done.text and "Traceback" not in done.text
+    assert (
+        "No space left" in done.text
+        and "Free some space" in done.text
+        and "Traceback" not in done.text
+    )
 
 
 def test_no_secret_reaches_a_manifest_or_a_record(project):
@@ -197,7 +215,10 @@ def test_no_secret_reaches_a_manifest_or_a_record(project):
     project.write("src/k.cpp", "int x = KEY;")
     project.env["CXXFLAGS"] = f'-DKEY=\\"{secret}\\"'
     project.archmatrix("build", expect=1)
-    kept = [*project.root.glob("build/_records/*/*.json"), project.root / "artifacts/x86-64-v2/manifest.json"]
+    kept = [
+        *project.root.glob("build/_records/*/*.json"),
+        project.root / "artifacts/x86-64-v2/manifest.json",
+    ]
     assert any("error" in json.loads(path.read_text()).get("message", "") for path in kept)
     assert not [path for path in kept if secret in path.read_text()]
 

@@ -68,7 +68,10 @@ def test_a_cmake_project_in_a_subfolder_builds_at_once(project):
 
 @pytest.mark.parametrize(
     ("languages", "text", "backends"),
-    [("CXX CUDA", "", ["cuda"]), ("CXX", "if(AMD)\n  enable_language(HIP)\nendif()", ["rocm", "cpu"])],
+    [
+        ("CXX CUDA", "", ["cuda"]),
+        ("CXX", "if(AMD)\n  enable_language(HIP)\nendif()", ["rocm", "cpu"]),
+    ],
 )
 def test_backends_follow_the_languages_of_a_cmake_project(project, languages, text, backends):
     cmake_lists(project, text, languages=languages)
@@ -79,7 +82,9 @@ def test_backends_follow_the_languages_of_a_cmake_project(project, languages, te
 def variables(project):
     """Each backend's CMake variables, as they were written."""
     backends = yaml.load((project.root / "matrix.yaml").read_text(), yaml.BaseLoader)["backends"]
-    return {name: backend.get("cmake", {}).get("variables", {}) for name, backend in backends.items()}
+    return {
+        name: backend.get("cmake", {}).get("variables", {}) for name, backend in backends.items()
+    }
 
 
 @pytest.mark.parametrize(
@@ -117,7 +122,12 @@ def variables(project):
         ),
         (
             'set(SDK /opt/rocm CACHE PATH "")\n#[[\nenable_language(CUDA)\n]]\nfind_package(HIP REQUIRED)',
-            {"rocm": {"SDK": "{toolchain_root}", "CMAKE_CXX_COMPILER": "{toolchain_root}/bin/hipcc"}},
+            {
+                "rocm": {
+                    "SDK": "{toolchain_root}",
+                    "CMAKE_CXX_COMPILER": "{toolchain_root}/bin/hipcc",
+                }
+            },
         ),
     ],
     ids=["variable", "option", "option on", "either", "choice", "function", "if found", "hipcc"],
@@ -139,9 +149,17 @@ def test_libraries_are_found_in_cmake_and_in_sources_unless_they_are_off(project
         endif()
     """
     cmake_lists(project, text, languages="CUDA")
-    project.write("k.cu", "#include <curand_kernel.h>\n#ifdef PROFILE\n#include <nvml.h>\n#endif\nint x = cuInit(0);")
+    project.write(
+        "k.cu",
+        "#include <curand_kernel.h>\n#ifdef PROFILE\n#include <nvml.h>\n#endif\nint x = cuInit(0);",
+    )
     project.archmatrix("init")
-    assert written(project)["backends"]["cuda"]["libraries"] == ["cublas", "cusparse", "curand", "driver"]
+    assert written(project)["backends"]["cuda"]["libraries"] == [
+        "cublas",
+        "cusparse",
+        "curand",
+        "driver",
+    ]
 
 
 def test_each_backend_gets_its_own_source_folder(project):
@@ -199,7 +217,11 @@ def test_nothing_is_overwritten(project):
 @pytest.fixture
 def git(project, tmp_path):
     (tmp_path / "gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
-    project.env |= {"GIT_CONFIG_GLOBAL": tmp_path / "gitconfig", "GIT_CONFIG_NOSYSTEM": 1, "GIT_CONFIG_COUNT": None}
+    project.env |= {
+        "GIT_CONFIG_GLOBAL": tmp_path / "gitconfig",
+        "GIT_CONFIG_NOSYSTEM": 1,
+        "GIT_CONFIG_COUNT": None,
+    }
     project.env["PRE_COMMIT_HOME"] = tmp_path / "pre-commit"
 
     def run(*arguments, expect=0):
@@ -223,7 +245,10 @@ def test_the_hook_stops_a_commit_of_a_broken_matrix(project, git):
 def test_hooks_that_live_elsewhere_are_refused_and_nothing_changes(project, git, scope):
     git("config", scope, "core.hooksPath", "team-hooks")
     before = contents(project)
-    assert "core.hooksPath is set to team-hooks" in project.archmatrix("init", "--hooks", expect=2).text
+    assert (
+        "core.hooksPath is set to team-hooks"
+        in project.archmatrix("init", "--hooks", expect=2).text
+    )
     assert contents(project) == before
     assert git("config", "core.hooksPath") == "team-hooks\n"
 
@@ -235,7 +260,9 @@ def test_an_existing_pre_commit_config_is_kept(project, git):
 
 
 def test_hooks_need_a_repository(project):
-    text = project.archmatrix("init", "--hooks", expect=2, GIT_CEILING_DIRECTORIES=project.root.parent).text
+    text = project.archmatrix(
+        "init", "--hooks", expect=2, GIT_CEILING_DIRECTORIES=project.root.parent
+    ).text
     assert "git init" in text
     assert contents(project) == {}
 

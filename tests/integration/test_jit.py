@@ -44,14 +44,18 @@ def counting_compiler(project):
 
 
 def start(project):
-    return subprocess.Popen([sys.executable, "-c", CALL], env=os.environ | project.env, stdout=subprocess.PIPE)
+    return subprocess.Popen(
+        [sys.executable, "-c", CALL], env=os.environ | project.env, stdout=subprocess.PIPE
+    )
 
 
 def test_text_is_compiled_for_this_cpu_and_audited():
     artifact = archmatrix.jit("demo", CPU_SOURCE)
     assert artifact.cdll.answer() == artifact.library("demo").answer() == 42
     assert (artifact.manifest["backend"], artifact.manifest["audit"]) == ("cpu", "verified")
-    jsonschema.validate(artifact.manifest, json.loads((REPO / "schema/manifest.schema.json").read_text()))
+    jsonschema.validate(
+        artifact.manifest, json.loads((REPO / "schema/manifest.schema.json").read_text())
+    )
     assert archmatrix.load(artifact.path).target == artifact.target
 
 
@@ -130,8 +134,13 @@ def test_a_lesser_cpu_does_not_get_this_one_s_code(project):
         except ImportError as error:
             print(error)
     """
-    done = finished(["qemu-x86_64", "-cpu", "Nehalem", sys.executable, project.write("old.py", script)])
-    assert done.stdout.startswith("x86-64-v2\n") and "(x86-64-v2) cannot execute x86-64-v3" in done.stdout
+    done = finished(
+        ["qemu-x86_64", "-cpu", "Nehalem", sys.executable, project.write("old.py", script)]
+    )
+    assert (
+        done.stdout.startswith("x86-64-v2\n")
+        and "(x86-64-v2) cannot execute x86-64-v3" in done.stdout
+    )
 
 
 def test_eight_processes_compile_once(project):
@@ -172,14 +181,18 @@ def test_a_compile_error_is_quoted_and_is_no_import_error(project):
 def test_no_device_is_an_import_error_that_says_what_was_tried(monkeypatch):
     for variable in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
         monkeypatch.setenv(variable, "")
-    with pytest.raises(ImportError, match=r"(?s)cuda: tried .*nvidia-smi.*rocm: tried .*rocminfo.*target='sm_90'"):
+    with pytest.raises(
+        ImportError, match=r"(?s)cuda: tried .*nvidia-smi.*rocm: tried .*rocminfo.*target='sm_90'"
+    ):
         archmatrix.jit("gpu", GPU_SOURCE)
 
 
 def test_no_compiler_is_an_import_error_and_nothing_is_downloaded(project, monkeypatch):
     monkeypatch.setenv("ARCHMATRIX_CACHE", str(project.root / "cache"))
     monkeypatch.setenv("PATH", str(project.root))
-    with pytest.raises(ImportError, match=r"(?s)g\+\+.* not found.*not fetched.*download=True") as caught:
+    with pytest.raises(
+        ImportError, match=r"(?s)g\+\+.* not found.*not fetched.*download=True"
+    ) as caught:
         archmatrix.jit("demo", CPU_SOURCE)
     assert isinstance(caught.value, archmatrix.Error)
     assert not list(project.root.glob("cache/toolchains/*"))

@@ -41,7 +41,9 @@ def channel(project, tmp_path):
 
 def locked_files(project):
     parts = json.loads((project.root / "matrix.lock").read_text())["parts"]
-    return sorted(package["file"].removeprefix("noarch/") for part in parts for package in part["packages"])
+    return sorted(
+        package["file"].removeprefix("noarch/") for part in parts for package in part["packages"]
+    )
 
 
 def release_newer(channel):
@@ -51,7 +53,11 @@ def release_newer(channel):
 
 def test_the_lock_lists_every_package_by_hash_and_no_address(project, channel):
     project.archmatrix("lock")
-    assert locked_files(project) == ["acme-2.0-0.tar.bz2", "helper-1-0.tar.bz2", "numbers-1-0.tar.bz2"]
+    assert locked_files(project) == [
+        "acme-2.0-0.tar.bz2",
+        "helper-1-0.tar.bz2",
+        "numbers-1-0.tar.bz2",
+    ]
     text = (project.root / "matrix.lock").read_text()
     assert all(channel.records[name]["sha256"] in text for name in locked_files(project))
     assert "127.0.0.1" not in text and "http" not in text and channel.downloads == 0
@@ -108,10 +114,14 @@ def test_adding_a_library_fetches_only_that_library(project, channel):
     project.edit("matrix.yaml", "[numbers]\n", "[numbers, letters]\n")
     channel.requests.clear()
     project.archmatrix("build", "t0")
-    assert [path for path in channel.requests if path.endswith(".tar.bz2")] == ["/noarch/letters-1-0.tar.bz2"]
+    assert [path for path in channel.requests if path.endswith(".tar.bz2")] == [
+        "/noarch/letters-1-0.tar.bz2"
+    ]
 
 
-@pytest.mark.parametrize(("old", "new"), [("[numbers]\n", "[numbers, letters]\n"), (", helper]", "]")])
+@pytest.mark.parametrize(
+    ("old", "new"), [("[numbers]\n", "[numbers, letters]\n"), (", helper]", "]")]
+)
 def test_a_lock_that_no_longer_fits_is_an_error(project, channel, old, new):
     project.archmatrix("lock")
     project.archmatrix("lock", "--check")
@@ -153,7 +163,9 @@ def test_upgrading_a_lock_with_a_merge_conflict_keeps_the_other_hosts_packages(p
     project.archmatrix("lock")
     project.edit("matrix.lock", '"host": "', '"host": "other-')
     project.archmatrix("lock")
-    project.edit("matrix.lock", '"parts": [\n', '"parts": [\n<<<<<<< ours\n=======\n>>>>>>> theirs\n')
+    project.edit(
+        "matrix.lock", '"parts": [\n', '"parts": [\n<<<<<<< ours\n=======\n>>>>>>> theirs\n'
+    )
     assert "it holds a merge conflict" in project.archmatrix("build", "t0", expect=2).text
     project.archmatrix("lock", "--upgrade")
     project.archmatrix("lock", "--check")

@@ -54,9 +54,7 @@ def generating(project, command):
 )
 def test_a_file_that_the_assembler_embeds(project, cached, embedding):
     simple(project, top='cmake: {flags: ["-Wa,-I{root}/data"]}')
-    use = (
-        'extern "C" { extern char table[] __attribute__((visibility("hidden"))); int answer() { return *table - 48; } }'
-    )
+    use = 'extern "C" { extern char table[] __attribute__((visibility("hidden"))); int answer() { return *table - 48; } }'
     project.write("src/k.cpp", f"{embedding}\n{use}")
     for value in (1, 2):
         project.write("data/table.bin", str(value))
@@ -92,7 +90,9 @@ def test_a_header_that_comes_to_a_folder_which_the_compiler_searches_unasked(
     simple(project, settings=f"toolchain: {{compiler: {compiler}}}")
     asking = "#if __has_include(<acme/new.h>)\n#define VALUE 2\n#else\n#define VALUE 1\n#endif\n"
     (system / "old.h").write_text(asking)
-    project.write("src/k.cpp", (asking if asked_by == "the project" else "#include <old.h>\n") + FROM_A_MACRO)
+    project.write(
+        "src/k.cpp", (asking if asked_by == "the project" else "#include <old.h>\n") + FROM_A_MACRO
+    )
     assert rebuilt(project) == 1
     for change, value in (((system / "acme/new.h").touch, 2), ((system / "acme/new.h").unlink, 1)):
         change()
@@ -101,7 +101,9 @@ def test_a_header_that_comes_to_a_folder_which_the_compiler_searches_unasked(
         assert rebuilt(project) == value
 
 
-@pytest.mark.parametrize("refusing", ["", 'case "$*" in *--dependency-file*) echo no --dependency-file; exit 1;; esac'])
+@pytest.mark.parametrize(
+    "refusing", ["", 'case "$*" in *--dependency-file*) echo no --dependency-file; exit 1;; esac']
+)
 def test_a_library_in_a_folder_which_the_linker_searches_unasked(project, tmp_path, refusing):
     def install(folder, value):
         project.write("v.cpp", f"int value() {{ return {value}; }}")
@@ -110,7 +112,9 @@ def test_a_library_in_a_folder_which_the_linker_searches_unasked(project, tmp_pa
 
     for folder in ("first", "second"):
         (tmp_path / folder).mkdir()
-    compiler = project.program("my-g++", f'{refusing}\nexec g++ -L{tmp_path}/first -L{tmp_path}/second "$@"')
+    compiler = project.program(
+        "my-g++", f'{refusing}\nexec g++ -L{tmp_path}/first -L{tmp_path}/second "$@"'
+    )
     simple(project, settings=f"toolchain: {{compiler: {compiler}}}", kernel="link: [value]")
     project.write("src/k.cpp", 'int value();\nextern "C" int answer() { return value(); }')
     for folder, value in (("second", 1), ("second", 3), ("first", 2)):
@@ -134,10 +138,14 @@ def test_ccache_keeps_no_object_of_a_source_that_was_saved_between_its_hashing_a
 ):
     use_cache(project, "ccache", tmp_path)
     if prefixed:
-        project.env["CCACHE_PREFIX"] = project.program("farm", f'touch {tmp_path}/farmed\nexec "$@"')
+        project.env["CCACHE_PREFIX"] = project.program(
+            "farm", f'touch {tmp_path}/farmed\nexec "$@"'
+        )
     source = project.root / "src/k.cpp"
     saving = f'mkdir {tmp_path}/once 2>/dev/null && sed -i s/42/43/ "{source}"'
-    compiler = project.program("my-g++", f'case "$*" in *" -E "*) ;; *"-c "*src/k.cpp*) {saving};; esac\nexec g++ "$@"')
+    compiler = project.program(
+        "my-g++", f'case "$*" in *" -E "*) ;; *"-c "*src/k.cpp*) {saving};; esac\nexec g++ "$@"'
+    )
     simple(project, settings=f"toolchain: {{compiler: {compiler}}}")
     assert rebuilt(project) == 43
     project.edit("src/k.cpp", "43", "42")
@@ -177,7 +185,9 @@ def test_a_file_that_a_generator_names_which_the_project_compiles(project):
     generating(project, "$<TARGET_FILE:gen>")
     project.edit("CMakeLists.txt", "add_custom", "add_executable(gen gen.cpp)\nadd_custom")
     project.edit("CMakeLists.txt", "OUTPUT value.h", "OUTPUT value.h DEPENDS gen")
-    project.write("gen.cpp", '#include <cstdio>\nint main() { putchar(fgetc(fopen("spec.txt", "r"))); }')
+    project.write(
+        "gen.cpp", '#include <cstdio>\nint main() { putchar(fgetc(fopen("spec.txt", "r"))); }'
+    )
     for value in (1, 2):
         project.write("spec.txt", str(value))
         assert rebuilt(project) == value
@@ -216,7 +226,9 @@ def test_a_file_that_a_command_names_in_order_to_write_it_is_no_source(project, 
     project.write("pkg/__init__.py", "")
     project.write("log.sh", 'date +%N > "$1"')
     own_project(
-        project, f"add_custom_command(TARGET demo POST_BUILD COMMAND {command})", FROM_A_MACRO.replace("VALUE", "1")
+        project,
+        f"add_custom_command(TARGET demo POST_BUILD COMMAND {command})",
+        FROM_A_MACRO.replace("VALUE", "1"),
     )
     assert rebuilt(project) == 1
     (made,) = [path for path in (project.root / "pkg").iterdir() if path.suffix != ".py"]
@@ -228,7 +240,10 @@ def test_a_command_that_adds_a_file_to_a_named_folder_each_time_still_builds(pro
     project.write("logs/README", "")
     project.write("log.sh", 'touch "$1/$(date +%N).txt"')
     command = "sh ${CMAKE_SOURCE_DIR}/log.sh ${CMAKE_SOURCE_DIR}/logs"
-    own_project(project, f"add_definitions(-DVALUE=1)\nadd_custom_command(TARGET demo POST_BUILD COMMAND {command})")
+    own_project(
+        project,
+        f"add_definitions(-DVALUE=1)\nadd_custom_command(TARGET demo POST_BUILD COMMAND {command})",
+    )
     assert "1 passed" in project.archmatrix("test", CPU).text
 
 
@@ -257,20 +272,23 @@ def test_a_variable_whose_name_is_computed_or_given_to_a_program(project, readin
         ("find_library(found acme PATHS {}/lib)", "lib/libacme.a"),
         ("find_path(found acme/api.h PATHS {}/include)", "include/acme/api.h"),
         ("find_program(found acme-gen PATHS {}/bin)", "bin/acme-gen"),
-        ("find_package(Acme QUIET PATHS {})\nset(found ${{Acme_FOUND}})", "lib/cmake/acme-1.2/AcmeConfig.cmake"),
+        (
+            "find_package(Acme QUIET PATHS {})\nset(found ${{Acme_FOUND}})",
+            "lib/cmake/acme-1.2/AcmeConfig.cmake",
+        ),
         ("if(EXISTS {}/share/switch)\nset(found 1)\nendif()", "share/switch"),
         ("file(GLOB found {}/share/*.dat)", "share/a.dat"),
         ("include(CheckIncludeFileCXX)\ncheck_include_file_cxx(acme.h found)", "include/acme.h"),
     ],
 )
-def test_what_cmake_looked_for_outside_the_checkout_comes_and_goes(project, tmp_path, looking, name):
+def test_what_cmake_looked_for_outside_the_checkout_comes_and_goes(
+    project, tmp_path, looking, name
+):
     prefix = tmp_path / "prefix"
     for folder in ("include", "lib/cmake"):
         (prefix / folder).mkdir(parents=True)
     project.env["CPLUS_INCLUDE_PATH"] = prefix / "include"
-    answering = (
-        "if(found)\ntarget_compile_definitions(demo PRIVATE VALUE=2)\nelse()\nadd_definitions(-DVALUE=1)\nendif()"
-    )
+    answering = "if(found)\ntarget_compile_definitions(demo PRIVATE VALUE=2)\nelse()\nadd_definitions(-DVALUE=1)\nendif()"
     own_project(project, f"{looking.format(prefix)}\n{answering}")
     assert rebuilt(project) == 1
     (prefix / name).parent.mkdir(parents=True, exist_ok=True)
@@ -282,17 +300,13 @@ def test_what_cmake_looked_for_outside_the_checkout_comes_and_goes(project, tmp_
 
 def test_a_file_that_goes_just_after_cmake_has_seen_it(project):
     project.write("switch", "")
-    text = (
-        "if(EXISTS ${CMAKE_SOURCE_DIR}/switch)\nadd_definitions(-DVALUE=2)\nelse()\nadd_definitions(-DVALUE=1)\nendif()"
-    )
+    text = "if(EXISTS ${CMAKE_SOURCE_DIR}/switch)\nadd_definitions(-DVALUE=2)\nelse()\nadd_definitions(-DVALUE=1)\nendif()"
     own_project(project, text + "\nexecute_process(COMMAND rm -f ${CMAKE_SOURCE_DIR}/switch)")
     assert rebuilt(project) == 1
 
 
 def test_a_file_that_a_dependency_comes_to_install(project):
-    looking = (
-        "find_file(found acme.h)\nif(found)\nadd_definitions(-DVALUE=2)\nelse()\nadd_definitions(-DVALUE=1)\nendif()"
-    )
+    looking = "find_file(found acme.h)\nif(found)\nadd_definitions(-DVALUE=2)\nelse()\nadd_definitions(-DVALUE=1)\nendif()"
     own_project(project, looking)
     project.edit("matrix.yaml", "test:", "dependencies: {acme: {source: ../acme}}\ntest:")
     for value, name in ((1, "other.h"), (2, "acme.h")):

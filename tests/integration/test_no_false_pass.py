@@ -58,7 +58,10 @@ def test_a_narrowed_failure_stands_until_the_whole_suite_passes_again(project):
 
 @pytest.mark.parametrize(
     ("stop", "message"),
-    [("pytest.exit('enough', returncode=0)", "stopped after 1 of 3"), ("os._exit(0)", "without a report")],
+    [
+        ("pytest.exit('enough', returncode=0)", "stopped after 1 of 3"),
+        ("os._exit(0)", "without a report"),
+    ],
 )
 def test_a_suite_that_stops_before_its_end_fails(project, stop, message):
     project.write("test_k.py", f"import os, pytest\n{GOOD}def test_stop(): {stop}\n{BAD}")
@@ -69,7 +72,9 @@ def test_a_suite_that_stops_before_its_end_fails(project, stop, message):
 def test_a_kernel_is_not_called_tested_when_another_ones_failure_cut_the_suite_short(project):
     marked = [("k", GOOD), ("other", BAD), ("k", "def test_never_reached(): assert False\n")]
     project.write(
-        "test_k.py", "import pytest\n" + "".join(f"@pytest.mark.kernel('{name}')\n{text}" for name, text in marked)
+        "test_k.py",
+        "import pytest\n"
+        + "".join(f"@pytest.mark.kernel('{name}')\n{text}" for name, text in marked),
     )
     project.archmatrix("test", CPU, "--", "-x", expect=1)
     assert reported(project, clean=False) == ("failed", "built")
@@ -84,10 +89,19 @@ def test_strict_fails_on_a_floor_that_was_not_proved(project):
 
 def test_a_ctest_command_runs_as_written_and_its_secrets_stay_out_of_the_artifact(project):
     project.write("main.cpp", "int main() {}")
-    project.write("check.sh", 'test "$*" = "--vocab=131072 --key=hunter2hunter2 --from=https://me@example.com"')
+    project.write(
+        "check.sh",
+        'test "$*" = "--vocab=131072 --key=hunter2hunter2 --from=https://me@example.com"',
+    )
     command = "sh ${CMAKE_SOURCE_DIR}/check.sh --vocab=131072 --key=$ENV{API_TOKEN} --from=https://me@example.com"
-    cmake_lists(project, f"add_executable(main main.cpp)\nenable_testing()\nadd_test(NAME check COMMAND {command})")
+    cmake_lists(
+        project,
+        f"add_executable(main main.cpp)\nenable_testing()\nadd_test(NAME check COMMAND {command})",
+    )
     cpu_matrix(project)
     project.archmatrix("test", CPU, MAX_TOKENS=131072, API_TOKEN="hunter2hunter2")
-    assert "hunter2" not in (project.root / "artifacts" / CPU / "share/archmatrix/ctest.json").read_text()
+    assert (
+        "hunter2"
+        not in (project.root / "artifacts" / CPU / "share/archmatrix/ctest.json").read_text()
+    )
     assert "$API_TOKEN" in project.archmatrix("test", CPU, expect=3, ARCHMATRIX_NO_BUILD=1).text

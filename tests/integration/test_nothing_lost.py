@@ -19,7 +19,9 @@ def project(project):
     return project
 
 
-@pytest.mark.parametrize("name", [f"{ARTIFACT}/lib/libvendor.so", f"{ARTIFACT}/manifest.json", ARTIFACT])
+@pytest.mark.parametrize(
+    "name", [f"{ARTIFACT}/lib/libvendor.so", f"{ARTIFACT}/manifest.json", ARTIFACT]
+)
 def test_an_artifact_folder_that_we_did_not_make_is_refused(project, name):
     mine = project.write(name, '{"mine": true}')
     assert "did not put there" in project.archmatrix("build", CPU, expect=2).text
@@ -61,10 +63,15 @@ def test_another_projects_kernel_marker_is_left_alone(project):
     assert "1 passed" in project.python("-m", "pytest", "test_theirs.py").stdout
 
 
-@pytest.mark.parametrize("command", [["archmatrix", "test", CPU, "x86-64"], ["nox", "-t", "build", "--"]])
+@pytest.mark.parametrize(
+    "command", [["archmatrix", "test", CPU, "x86-64"], ["nox", "-t", "build", "--"]]
+)
 def test_build_dir_gives_each_build_of_a_run_its_own_tree(project, command):
     project.python("-m", *command, "--build-dir", "trees")
-    assert sorted(path.parent.name for path in project.root.glob("trees/**/CMakeCache.txt")) == ["x86-64", CPU]
+    assert sorted(path.parent.name for path in project.root.glob("trees/**/CMakeCache.txt")) == [
+        "x86-64",
+        CPU,
+    ]
 
 
 def test_a_read_only_checkout_builds_into_build_dir(project, tmp_path):
@@ -115,7 +122,11 @@ def test_a_tree_recovers_from_the_loss_of_any_one_file(project, tmp_path):
     cmake_lists(project, f"{generate}\nadd_library(demo SHARED k.cpp)", "src")
     project.archmatrix("build", CPU)
     tree = project.root / "build" / CPU
-    kinds = {(path.parent.name, path.name.partition("-")[0]): path for path in tree.rglob("*") if path.is_file()}
+    kinds = {
+        (path.parent.name, path.name.partition("-")[0]): path
+        for path in tree.rglob("*")
+        if path.is_file()
+    }
     assert len(kinds) > 20
     for path in kinds.values():
         path.unlink(missing_ok=True)

@@ -26,9 +26,14 @@ def warnings(project):
 @pytest.mark.parametrize("target", [CPU, "aarch64"])
 def test_a_missing_instantiation_fails_with_its_name(project, target):
     simple(project, targets=[target])
-    project.write("src/k.cpp", 'template <class T> T twice(T);\nextern "C" int answer() { return twice(21); }')
+    project.write(
+        "src/k.cpp", 'template <class T> T twice(T);\nextern "C" int answer() { return twice(21); }'
+    )
     said = project.archmatrix("build", target, expect=1).text
-    assert "lib/libdemo.so: undefined symbol int twice<int>(int)" in said and "explicit instantiation" in said
+    assert (
+        "lib/libdemo.so: undefined symbol int twice<int>(int)" in said
+        and "explicit instantiation" in said
+    )
 
 
 @pytest.mark.parametrize("pattern", ["host_*", "_Z10host_valuei"])
@@ -44,7 +49,10 @@ def test_a_symbol_of_the_loading_program_can_be_allowed(project, pattern):
 def test_pythons_api_and_weak_symbols_are_allowed(project):
     simple(project)
     source = 'extern "C" { int Py_IsInitialized(); int maybe() __attribute__((weak)); }\n'
-    project.write("src/k.cpp", f'{source}extern "C" int answer() {{ return maybe ? maybe() : Py_IsInitialized(); }}')
+    project.write(
+        "src/k.cpp",
+        f'{source}extern "C" int answer() {{ return maybe ? maybe() : Py_IsInitialized(); }}',
+    )
     assert warnings(project) == []
 
 
@@ -58,10 +66,12 @@ def test_a_plug_in_only_warns(project):
 def test_a_library_that_its_user_completes_only_warns(project):
     project.write("k.cpp", CALLS_HOST)
     project.write(
-        "host.cpp", 'extern "C" int answer();\nint host_value(int x) { return x; }\nint run() { return answer(); }'
+        "host.cpp",
+        'extern "C" int answer();\nint host_value(int x) { return x; }\nint run() { return answer(); }',
     )
     cmake_lists(
-        project, "add_library(core SHARED k.cpp)\nadd_library(api SHARED host.cpp)\ntarget_link_libraries(api core)"
+        project,
+        "add_library(core SHARED k.cpp)\nadd_library(api SHARED host.cpp)\ntarget_link_libraries(api core)",
     )
     (warning,) = warnings(project)
     assert "it can only be opened through lib/libapi.so" in warning
@@ -75,20 +85,26 @@ def test_a_symbol_may_come_from_a_library_that_a_needed_one_needs(project, tmp_p
     finished([*shared, tmp_path / "libinner.so", "inner.cpp"], cwd=project.root)
     finished([*shared, tmp_path / "libouter.so", "outer.cpp", "-linner"], cwd=project.root)
     project.write("k.cpp", CALLS_HOST)
-    targets = f"add_library(demo SHARED k.cpp)\ntarget_link_libraries(demo -Wl,--no-as-needed {link})"
+    targets = (
+        f"add_library(demo SHARED k.cpp)\ntarget_link_libraries(demo -Wl,--no-as-needed {link})"
+    )
     cmake_lists(project, f"link_directories({tmp_path})\n{targets}")
     assert ("host_value" in project.archmatrix("build", CPU, expect=code).text) == bool(code)
 
 
 def stack_flags(project):
     (line,) = [
-        line for line in finished(["readelf", "-lW", library(project, CPU)]).stdout.splitlines() if "STACK" in line
+        line
+        for line in finished(["readelf", "-lW", library(project, CPU)]).stdout.splitlines()
+        if "STACK" in line
     ]
     return line.split()[-2]
 
 
 def test_assembly_that_says_nothing_of_its_stack_gets_no_executable_one(project):
-    project.write("k.S", ".text\n.globl answer\n.type answer, @function\nanswer:\n  movl $42, %eax\n  ret\n")
+    project.write(
+        "k.S", ".text\n.globl answer\n.type answer, @function\nanswer:\n  movl $42, %eax\n  ret\n"
+    )
     project.write("k.cpp", "int other() { return 0; }")
     cmake_lists(project, "add_library(demo SHARED k.S k.cpp)", languages="CXX ASM")
     assert (warnings(project), stack_flags(project), answer(project)) == ([], "RW", 42)
@@ -109,10 +125,14 @@ def test_code_that_needs_an_executable_stack_keeps_it_with_a_warning(project, fl
     assert "asks for an executable stack" in warning and stack_flags(project) == "RWE"
 
 
-@pytest.mark.parametrize(("family", "reason"), [("GLIBC", "needs glibc 9.9"), ("GLIBCXX", "with GLIBCXX_9.9")])
+@pytest.mark.parametrize(
+    ("family", "reason"), [("GLIBC", "needs glibc 9.9"), ("GLIBCXX", "with GLIBCXX_9.9")]
+)
 def test_an_artifact_that_needs_a_newer_system_library_is_passed_over(project, family, reason):
     simple(project, targets=["x86-64", CPU])
-    project.write("src/k.cpp", '#include <iostream>\nextern "C" int answer() { return bool(std::cout << 1); }')
+    project.write(
+        "src/k.cpp", '#include <iostream>\nextern "C" int answer() { return bool(std::cout << 1); }'
+    )
     project.archmatrix("build", "all")
     manifest = project.manifest(CPU)
     listed = finished(["objdump", "-T", library(project, CPU)]).stdout
@@ -127,7 +147,9 @@ def test_an_artifact_that_needs_a_newer_system_library_is_passed_over(project, f
 def test_a_library_that_only_a_program_needs_does_not_stop_load(project, tmp_path):
     project.write("k.cpp", CPU_SOURCE)
     project.write("helper.cpp", "int helper() { return 0; }")
-    finished(["g++", "-shared", "-fPIC", "helper.cpp", "-o", tmp_path / "libhelper.so"], cwd=project.root)
+    finished(
+        ["g++", "-shared", "-fPIC", "helper.cpp", "-o", tmp_path / "libhelper.so"], cwd=project.root
+    )
     project.write("main.cpp", "int helper();\nint main() { return helper(); }")
     program = f"link_directories({tmp_path})\nadd_executable(check main.cpp)\ntarget_link_libraries(check helper)"
     cmake_lists(project, f"add_library(demo SHARED k.cpp)\n{program}")
@@ -136,14 +158,17 @@ def test_a_library_that_only_a_program_needs_does_not_stop_load(project, tmp_pat
     assert archmatrix.load(project.root / "artifacts").cdll.answer() == 42
 
 
-KEEPS_SUBNORMALS = "import archmatrix; archmatrix.load('artifacts').cdll; print(float('1e-310') * 2 > 0)"
+KEEPS_SUBNORMALS = (
+    "import archmatrix; archmatrix.load('artifacts').cdll; print(float('1e-310') * 2 > 0)"
+)
 
 
 @pytest.mark.parametrize("flag", ["-ffast-math", "-Ofast"])
 def test_fast_math_in_the_matrix_reaches_the_compile_and_not_the_link(project, flag):
     simple(project, top=f"cmake: {{flags: [{flag}, -fopenmp]}}")
     project.write(
-        "src/k.cpp", '#include <omp.h>\nextern "C" int answer() { return __FAST_MATH__ + omp_in_parallel(); }'
+        "src/k.cpp",
+        '#include <omp.h>\nextern "C" int answer() { return __FAST_MATH__ + omp_in_parallel(); }',
     )
     assert warnings(project) == []
     assert project.python("-c", KEEPS_SUBNORMALS).stdout == "True\n"
@@ -153,15 +178,24 @@ def test_fast_math_in_the_matrix_reaches_the_compile_and_not_the_link(project, f
 def test_a_project_that_links_fast_math_in_itself_is_warned(project, target):
     project.write("k.cpp", CPU_SOURCE)
     # GCC 13 stopped adding this file to libraries for -ffast-math, so it is named outright.
-    cmake_lists(project, "add_library(demo SHARED k.cpp)\ntarget_link_libraries(demo -l:crtfastmath.o)")
+    cmake_lists(
+        project, "add_library(demo SHARED k.cpp)\ntarget_link_libraries(demo -l:crtfastmath.o)"
+    )
     assert "flush subnormals" in project.archmatrix("build", target).text
 
 
-def test_compilers_and_linkers_warnings_are_shown_once_each_and_outlast_an_incremental_build(project):
+def test_compilers_and_linkers_warnings_are_shown_once_each_and_outlast_an_incremental_build(
+    project,
+):
     simple(project, targets=["x86-64", CPU], top="cmake: {flags: [-Wall]}")
     project.edit("matrix.yaml", "[k.cpp]", "[k.cpp, other.cpp]")
-    project.write("src/shared.h", "".join(f"inline void f{i}() {{ int unused{i}; }}\n" for i in range(4)))
-    project.write("src/k.cpp", '#include "shared.h"\n#include <cstdio>\nchar* name() { return tmpnam(nullptr); }\n')
+    project.write(
+        "src/shared.h", "".join(f"inline void f{i}() {{ int unused{i}; }}\n" for i in range(4))
+    )
+    project.write(
+        "src/k.cpp",
+        '#include "shared.h"\n#include <cstdio>\nchar* name() { return tmpnam(nullptr); }\n',
+    )
     project.write("src/other.cpp", '#include "shared.h"\n')
     said = project.archmatrix("build", "all").stdout
     assert "5 warnings from the compilers and the linker" in said and "The other 2 are" in said
@@ -178,5 +212,11 @@ def test_warnings_reach_every_form_of_the_report(project):
     cmake_lists(project, "add_library(plugin MODULE k.cpp)")
     project.archmatrix("build", CPU)
     texts = [project.archmatrix("report").text]
-    texts += [path.read_text() for path in (project.root / "build/report").iterdir() if path.suffix != ".xml"]
-    assert len(texts) == 4 and all("it is a plug-in" in text and "look here" in text for text in texts)
+    texts += [
+        path.read_text()
+        for path in (project.root / "build/report").iterdir()
+        if path.suffix != ".xml"
+    ]
+    assert len(texts) == 4 and all(
+        "it is a plug-in" in text and "look here" in text for text in texts
+    )

@@ -8,7 +8,9 @@ import archmatrix
 from support import Project
 
 OLD_MATMUL, OLD_CUDNN = "backends.cuda.matmul.allow_tf32", "backends.cudnn.allow_tf32"
-MATMUL, CONV, RNN = (f"backends.{name}.fp32_precision" for name in ("cuda.matmul", "cudnn.conv", "cudnn.rnn"))
+MATMUL, CONV, RNN = (
+    f"backends.{name}.fp32_precision" for name in ("cuda.matmul", "cudnn.conv", "cudnn.rnn")
+)
 ONE_PRECISION, CUDNN = "torch.get_float32_matmul_precision()", "backends.cudnn.fp32_precision"
 
 # What the user did, and what that leaves switched on.
@@ -68,7 +70,9 @@ SCRIPT = """
 def outcomes(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("tf32"))
     flags = [OLD_MATMUL, OLD_CUDNN, MATMUL, CONV, RNN, CUDNN, ONE_PRECISION]
-    done = project.python(project.write("cases.py", SCRIPT), json.dumps(list(CASES)), json.dumps(flags))
+    done = project.python(
+        project.write("cases.py", SCRIPT), json.dumps(list(CASES)), json.dumps(flags)
+    )
     return dict(zip(CASES, map(json.loads, done.stdout.splitlines()), strict=True))
 
 
@@ -76,7 +80,9 @@ def outcomes(tmp_path_factory):
 def test_each_policy_with_tf32_on(outcomes, setup):
     seen = outcomes[setup]
     assert seen["raise"].startswith(f"raised TensorFloat-32 is on for {CASES[setup]},")
-    assert seen["warn"].startswith(f"ReproducibilityWarning TensorFloat-32 is on for {CASES[setup]},")
+    assert seen["warn"].startswith(
+        f"ReproducibilityWarning TensorFloat-32 is on for {CASES[setup]},"
+    )
     assert seen["others"] == ""
     assert seen["untouched"] == seen["before"]
     assert seen["fix"].startswith("ReproducibilityWarning") and seen["again"] == ""

@@ -36,9 +36,14 @@ RACE = """
 
 def through_python(project, source, **assertions):
     project.write("kernel.cpp", source)
-    tests = (f"def test_{name}(artifact): assert artifact.cdll.{call}\n" for name, call in assertions.items())
+    tests = (
+        f"def test_{name}(artifact): assert artifact.cdll.{call}\n"
+        for name, call in assertions.items()
+    )
     project.write("test_it.py", "".join(tests))
-    project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # an instrumented Python is slow to import them all
+    project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = (
+        "1"  # an instrumented Python is slow to import them all
+    )
     project.env["PYTEST_PLUGINS"] = "archmatrix.pytest_plugin"
     cpu_matrix(
         project,
@@ -51,7 +56,9 @@ def through_python(project, source, **assertions):
 
 
 def test_asan_catches_an_overflow_through_python(project):
-    through_python(project, OVERFLOW, sound="sum(4) == 0", throws="caught() == 7", planted="sum(5) is not None")
+    through_python(
+        project, OVERFLOW, sound="sum(4) == 0", throws="caught() == 7", planted="sum(5) is not None"
+    )
     assert "2 passed" in project.nox("-s", f"test-{CPU}-asan", "--", "-k", "not planted").text
     text = project.nox("-s", f"test-{CPU}-asan", expect=1).text
     assert "heap-buffer-overflow" in text
@@ -60,7 +67,9 @@ def test_asan_catches_an_overflow_through_python(project):
 
 def test_asan_catches_an_overflow_in_a_ctest_test_that_otherwise_passes(project):
     project.write("main.cpp", OVERFLOW + "    int main() { sum(5); }")
-    cmake_lists(project, "enable_testing()\nadd_executable(main main.cpp)\nadd_test(NAME main COMMAND main)")
+    cmake_lists(
+        project, "enable_testing()\nadd_executable(main main.cpp)\nadd_test(NAME main COMMAND main)"
+    )
     cpu_matrix(project)
     project.archmatrix("test", CPU)
     assert "heap-buffer-overflow" in project.archmatrix("test", f"{CPU}-asan", expect=1).text
@@ -71,7 +80,10 @@ def test_asan_catches_an_overflow_in_a_ctest_test_that_otherwise_passes(project)
 def test_tsan_catches_a_race_through_python(project):
     through_python(project, RACE, sound="race(0) == 0", planted="race(1) == 0")
     assert "1 passed" in project.nox("-s", f"test-{CPU}-tsan", "--", "-k", "sound").text
-    assert "ThreadSanitizer: data race" in project.nox("-s", f"test-{CPU}-tsan", "--", "-k", "planted", expect=1).text
+    assert (
+        "ThreadSanitizer: data race"
+        in project.nox("-s", f"test-{CPU}-tsan", "--", "-k", "planted", expect=1).text
+    )
 
 
 def test_coverage_counts_the_lines_of_this_run_only(project):

@@ -50,7 +50,9 @@ def latest(project, kind):
 
 def add_record(project, base, folder="build", **changes):
     record = base | {"started": base["started"] + 100} | changes
-    name = f"{folder}/_records/{record['kind']}-{record['id']}/30000101T{int(record['started'])}.json"
+    name = (
+        f"{folder}/_records/{record['kind']}-{record['id']}/30000101T{int(record['started'])}.json"
+    )
     project.write(name, json.dumps(record))
 
 
@@ -66,7 +68,14 @@ def case(kernel, outcome, message=""):
 
 
 def function(name="f", **figures):
-    return {"name": name, "target": ID, "kernel": "add", "registers": 32, "spills": 0, "shared_bytes": 0} | figures
+    return {
+        "name": name,
+        "target": ID,
+        "kernel": "add",
+        "registers": 32,
+        "spills": 0,
+        "shared_bytes": 0,
+    } | figures
 
 
 def output(project, name):
@@ -99,7 +108,10 @@ def test_all_four_formats(tested):
         assert data["builds"][0]["toolchain"]["version"] in output(tested, name)
     junit = ElementTree.fromstring(output(tested, "junit.xml"))
     assert [junit.get(name) for name in ("tests", "failures", "skipped")] == ["4", "0", "2"]
-    assert "never reported: build-x86-64-v3" in tested.archmatrix("report", "--strict", expect=1).stderr
+    assert (
+        "never reported: build-x86-64-v3"
+        in tested.archmatrix("report", "--strict", expect=1).stderr
+    )
 
 
 @pytest.mark.parametrize(
@@ -107,13 +119,23 @@ def test_all_four_formats(tested):
     [
         ({"status": "emulated", "venue": "emulated"}, ["emulated", "emulated"]),
         ({"status": "not-run", "venue": "not-run", "cases": []}, ["built", "built"]),
-        ({"cases": [case("add", "passed"), case("mul", "skipped"), case(None, "passed")]}, ["hardware", "built"]),
+        (
+            {"cases": [case("add", "passed"), case("mul", "skipped"), case(None, "passed")]},
+            ["hardware", "built"],
+        ),
         ({"cases": []}, ["built", "built"]),
         (
-            {"status": "failed", "venue": "hardware", "cases": [case("add", "passed"), case("mul", "failed")]},
+            {
+                "status": "failed",
+                "venue": "hardware",
+                "cases": [case("add", "passed"), case("mul", "failed")],
+            },
             ["hardware", "failed"],
         ),
-        ({"status": "failed", "cases": [case("add", "passed"), case(None, "failed")]}, ["failed", "failed"]),
+        (
+            {"status": "failed", "cases": [case("add", "passed"), case(None, "failed")]},
+            ["failed", "failed"],
+        ),
         ({"status": "failed", "cases": [], "manifest": None}, ["failed", "failed"]),
         ({"status": "failed", "started": 1}, ["hardware", "hardware"]),
     ],
@@ -155,31 +177,57 @@ def test_artifacts_without_records(tested):
 
 def test_floors(tested):
     tested.edit(
-        "matrix.yaml", "backends:\n", 'backends:\n  cuda: {targets: [sm_80, sm_120], floors: {toolkit: "12.4"}}\n'
+        "matrix.yaml",
+        "backends:\n",
+        'backends:\n  cuda: {targets: [sm_80, sm_120], floors: {toolkit: "12.4"}}\n',
     )
     assert report(tested)["floors"][0]["status"] == "missing"
-    base = {key: latest(tested, "build")[key] for key in ("record", "message", "started", "seconds")}
-    base |= {"kind": "floor", "id": "cuda", "backend": "cuda", "floor": "12.4", "covered": ["sm_80"]}
-    base |= {"toolchain": {"name": "nvcc", "version": "12.4.131"}, "uncovered": [{"id": "sm_120", "reason": "too new"}]}
+    base = {
+        key: latest(tested, "build")[key] for key in ("record", "message", "started", "seconds")
+    }
+    base |= {
+        "kind": "floor",
+        "id": "cuda",
+        "backend": "cuda",
+        "floor": "12.4",
+        "covered": ["sm_80"],
+    }
+    base |= {
+        "toolchain": {"name": "nvcc", "version": "12.4.131"},
+        "uncovered": [{"id": "sm_120", "reason": "too new"}],
+    }
     add_record(tested, base, status="proved")
     report(tested)
-    assert "| cuda | 12.4 | proved | nvcc 12.4.131 | sm_80 | sm_120: too new |" in output(tested, "report.md")
+    assert "| cuda | 12.4 | proved | nvcc 12.4.131 | sm_80 | sm_120: too new |" in output(
+        tested, "report.md"
+    )
     tested.edit("matrix.yaml", '"12.4"', '"12.0"')
     assert report(tested)["floors"][0]["status"] == "stale"
 
 
 def test_baseline(tested):
     built = latest(tested, "build")
-    add_record(tested, built, manifest=built["manifest"] | {"functions": [function(), function("g")]}, seconds=10)
+    add_record(
+        tested,
+        built,
+        manifest=built["manifest"] | {"functions": [function(), function("g")]},
+        seconds=10,
+    )
     shutil.copytree(tested.root / "build/_records", tested.root / "old-records")
     tested.archmatrix("report", "--output", "old-report")
     assert report(tested, "--baseline", "old-report")["worse"] == []
 
-    functions = [function(registers=64, spills=8), function("g", registers=16), function("new", spills=4)]
+    functions = [
+        function(registers=64, spills=8),
+        function("g", registers=16),
+        function("new", spills=4),
+    ]
     add_record(tested, built, manifest=built["manifest"] | {"functions": functions}, seconds=100)
     add_record(tested, latest(tested, "test"), cases=[case("add", "passed")])
     for baseline in ("old-report", "old-records"):
-        assert [list(change.values())[1:] for change in report(tested, "--baseline", baseline)["worse"]] == [
+        assert [
+            list(change.values())[1:] for change in report(tested, "--baseline", baseline)["worse"]
+        ] == [
             ["mul", "run on hardware", "built only"],
             [f"registers of f on {ID}", 32, 64],
             [f"spills of f on {ID}", 0, 8],
@@ -187,14 +235,23 @@ def test_baseline(tested):
             ["build time", "10 s", "100 s"],
         ]
     assert all(
-        heading in output(tested, "index.html") for heading in ("Worse than the baseline", "Registers and spills")
+        heading in output(tested, "index.html")
+        for heading in ("Worse than the baseline", "Registers and spills")
     )
     tested.write("old-report/report.json", '{"format": 1, "builds": [3]}')
     assert "damaged" in tested.archmatrix("report", "--baseline", "old-report", expect=1).stderr
 
 
 @pytest.mark.parametrize(
-    "damage", [None, {"started": float("nan")}, {"cases": [{}]}, {"status": "fine"}, {"manifest": []}, {"record": 2}]
+    "damage",
+    [
+        None,
+        {"started": float("nan")},
+        {"cases": [{}]},
+        {"status": "fine"},
+        {"manifest": []},
+        {"record": 2},
+    ],
 )
 def test_a_damaged_record_is_named(tested, damage):
     path = record_path(tested, "test")
@@ -209,7 +266,11 @@ def test_a_folder_that_is_not_there(tested):
 def test_text_stays_text_and_secrets_stay_out(tested):
     odd = "<img src=x> | [a](b) \x1b[31m\x00\ud800 s3cr3t-value https://me:hunter2@example.com"
     built = latest(tested, "build")
-    add_record(tested, built, manifest=built["manifest"] | {"functions": [function("f<script>", kernel="a|<i>")]})
+    add_record(
+        tested,
+        built,
+        manifest=built["manifest"] | {"functions": [function("f<script>", kernel="a|<i>")]},
+    )
     failing = case("add", "failed", odd) | {"name": odd}
     add_record(tested, latest(tested, "test"), status="failed", message=odd, cases=[failing])
     report(tested, API_TOKEN="s3cr3t-value")
@@ -217,7 +278,11 @@ def test_text_stays_text_and_secrets_stay_out(tested):
         assert not any(word in output(tested, name) for word in ("s3cr3t", "hunter2", "\x1b"))
     assert "<img" not in output(tested, "report.md")
     assert r"| a\|&lt;i&gt; |" in output(tested, "report.md")
-    assert ElementTree.fromstring(output(tested, "junit.xml")).find(".//failure").text.startswith("<img src=x>")
+    assert (
+        ElementTree.fromstring(output(tested, "junit.xml"))
+        .find(".//failure")
+        .text.startswith("<img src=x>")
+    )
 
     tags, parser = [], HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))

@@ -17,13 +17,18 @@ NO_BUILD = {"ARCHMATRIX_NO_BUILD": "1"}
 @pytest.fixture
 def project(project):
     simple(project, top=f'{package(project)}\ntest: {{run: [["true"]]}}')
-    project.write("src/k.cpp", '#ifndef VALUE\n#define VALUE 1\n#endif\nextern "C" int answer() { return VALUE; }')
+    project.write(
+        "src/k.cpp",
+        '#ifndef VALUE\n#define VALUE 1\n#endif\nextern "C" int answer() { return VALUE; }',
+    )
     return project
 
 
 def status(project, **env):
     project.archmatrix("report", "artifacts", expect=None, **env)
-    return json.loads((project.root / "build/report/report.json").read_text())["builds"][0]["build"]["status"]
+    return json.loads((project.root / "build/report/report.json").read_text())["builds"][0][
+        "build"
+    ]["status"]
 
 
 @pytest.mark.parametrize(
@@ -55,13 +60,17 @@ def test_an_artifact_from_before_a_change_of_the_lock_is_stale_however_the_lock_
     lock.write_bytes(lock.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
     project.archmatrix("test", CPU, **NO_BUILD)
     project.archmatrix("test", CPU, ARCHMATRIX_TOOLCHAIN="system", **NO_BUILD)
-    lock.write_text('{"format": 1, "parts": [{"name": "a", "host": "b", "key": "c", "packages": []}]}')
+    lock.write_text(
+        '{"format": 1, "parts": [{"name": "a", "host": "b", "key": "c", "packages": []}]}'
+    )
     assert "the lock changed" in project.archmatrix("wheel", expect=1, **NO_BUILD).text
     project.archmatrix("build", CPU, ARCHMATRIX_TOOLCHAIN="system")
     assert "the lock changed" in project.archmatrix("wheel", expect=1, **NO_BUILD).text
 
 
-@pytest.mark.parametrize(("source", "is_tied"), [("int answer() { return 1; }", False), ("void Py_IncRef(int);", True)])
+@pytest.mark.parametrize(
+    ("source", "is_tied"), [("int answer() { return 1; }", False), ("void Py_IncRef(int);", True)]
+)
 def test_an_artifact_that_calls_python_is_stale_under_another(project, source, is_tied):
     call = "void call() { Py_IncRef(0); }" if is_tied else ""
     project.write("src/k.cpp", f'extern "C" {{ {source} {call} }}')
@@ -77,20 +86,33 @@ def test_an_artifact_that_calls_python_is_stale_under_another(project, source, i
     assert ("built for another Python" in said) == is_tied
 
 
-def test_a_variable_that_the_project_reads_counts_in_any_checkout_and_a_place_or_a_secret_does_not(project, tmp_path):
+def test_a_variable_that_the_project_reads_counts_in_any_checkout_and_a_place_or_a_secret_does_not(
+    project, tmp_path
+):
     reads = "message(STATUS $ENV{DEMO_HOME} $ENV{DEMO_TOKEN} $ENV{GITHUB_JOB})"
     uses = "target_compile_definitions(demo PRIVATE VALUE=1$ENV{DEMO_TILE})"
     cmake_lists(project, f"{reads}\nadd_library(demo SHARED k.cpp)\n{uses}", "src")
     project.archmatrix(
-        "build", CPU, DEMO_TILE=6, DEMO_HOME="/opt/demo", DEMO_TOKEN="hunter2hunter2", GITHUB_JOB="build"
+        "build",
+        CPU,
+        DEMO_TILE=6,
+        DEMO_HOME="/opt/demo",
+        DEMO_TOKEN="hunter2hunter2",
+        GITHUB_JOB="build",
     )
-    other = Project(shutil.copytree(project.root, tmp_path / "other", ignore=shutil.ignore_patterns("build")))
+    other = Project(
+        shutil.copytree(project.root, tmp_path / "other", ignore=shutil.ignore_patterns("build"))
+    )
     other.archmatrix("test", CPU, DEMO_TILE=6, GITHUB_JOB="test", **NO_BUILD)
-    assert "the environment variable DEMO_TILE changed" in other.archmatrix("test", CPU, expect=1, **NO_BUILD).text
+    assert (
+        "the environment variable DEMO_TILE changed"
+        in other.archmatrix("test", CPU, expect=1, **NO_BUILD).text
+    )
 
 
 @pytest.mark.parametrize(
-    ("globbing", "name"), [("GLOB all data/*", "data/b"), ("GLOB_RECURSE all *.dat", "new/in/b.dat")]
+    ("globbing", "name"),
+    [("GLOB all data/*", "data/b"), ("GLOB_RECURSE all *.dat", "new/in/b.dat")],
 )
 def test_a_new_match_of_a_glob_is_seen_from_the_manifest_alone(project, globbing, name):
     project.write("src/data/a", "")
@@ -102,7 +124,9 @@ def test_a_new_match_of_a_glob_is_seen_from_the_manifest_alone(project, globbing
     assert "what matches" in project.archmatrix("test", CPU, expect=1, **NO_BUILD).text
 
 
-def test_an_artifact_from_another_checkout_replaces_the_one_on_record_without_a_build(project, tmp_path):
+def test_an_artifact_from_another_checkout_replaces_the_one_on_record_without_a_build(
+    project, tmp_path
+):
     other = Project(shutil.copytree(project.root, tmp_path / "other"))
     project.archmatrix("build", CPU)
     for each in (project, other):

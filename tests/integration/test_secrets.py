@@ -9,14 +9,23 @@ SECRET = "Zq81" + "kd93JfurT7xmW20" * 4 + "p4Lv"
 
 
 def leaks(project, *said):
-    kept = [path for top in ("artifacts", "build/_records", "build/report") for path in (project.root / top).rglob("*")]
-    texts = {str(path): path.read_text(errors="replace") for path in kept if path.is_file()} | dict(enumerate(said))
+    kept = [
+        path
+        for top in ("artifacts", "build/_records", "build/report")
+        for path in (project.root / top).rglob("*")
+    ]
+    texts = {str(path): path.read_text(errors="replace") for path in kept if path.is_file()} | dict(
+        enumerate(said)
+    )
     return [place for place, text in texts.items() if SECRET[:8] in text or SECRET[-8:] in text]
 
 
 def test_a_token_that_pytest_shortens(project):
     simple(project, top="test: {pytest: [tests]}")
-    project.write("tests/test_it.py", "import os\ndef test_it():\n    assert os.environ['HF_TOKEN'] == 'other'")
+    project.write(
+        "tests/test_it.py",
+        "import os\ndef test_it():\n    assert os.environ['HF_TOKEN'] == 'other'",
+    )
     said = project.archmatrix("test", CPU, expect=1, HF_TOKEN=SECRET).text
     project.archmatrix("report", expect=None)
     assert "***" in said and not leaks(project, said)

@@ -91,7 +91,10 @@ def test_a_file_saved_during_the_compile_is_not_missed(project):
 
 def test_a_file_saved_during_the_configure_is_not_taken_for_generated(project):
     simple(project)
-    project.write("editor.sh", "mkdir ../once && sed -i s/42/43/ k.cpp && sed -i s/ADDED=0/ADDED=100/ CMakeLists.txt")
+    project.write(
+        "editor.sh",
+        "mkdir ../once && sed -i s/42/43/ k.cpp && sed -i s/ADDED=0/ADDED=100/ CMakeLists.txt",
+    )
     project.edit("src/k.cpp", "42", "42 + ADDED")
     project.write(
         "src/CMakeLists.txt",
@@ -109,8 +112,15 @@ def test_a_file_saved_during_the_configure_is_not_taken_for_generated(project):
 
 
 def test_a_project_that_overwrites_a_header_of_its_own_gets_each_targets_value(project):
-    simple(project, targets=["x86-64", "x86-64-v2", "x86-64-v3"], top='cmake: {variables: {NAME: "{target}"}}')
-    project.write("src/k.cpp", '#include "config.h"\nextern "C" int answer() { return NAME[sizeof NAME - 2]; }')
+    simple(
+        project,
+        targets=["x86-64", "x86-64-v2", "x86-64-v3"],
+        top='cmake: {variables: {NAME: "{target}"}}',
+    )
+    project.write(
+        "src/k.cpp",
+        '#include "config.h"\nextern "C" int answer() { return NAME[sizeof NAME - 2]; }',
+    )
     project.write("src/config.h.in", '#define NAME "@NAME@"\n')
     project.write("src/config.h", '#define NAME "x86-64"\n')
     project.write(
@@ -125,7 +135,11 @@ def test_a_project_that_overwrites_a_header_of_its_own_gets_each_targets_value(p
     )
     for _ in range(2):
         project.nox("-s", "build-all")
-        assert [chr(answer(project, name)) for name in ("x86-64", "x86-64-v2", "x86-64-v3")] == ["4", "2", "3"]
+        assert [chr(answer(project, name)) for name in ("x86-64", "x86-64-v2", "x86-64-v3")] == [
+            "4",
+            "2",
+            "3",
+        ]
 
 
 def test_a_test_session_rebuilds_for_what_the_sources_do_not_show(project):
@@ -134,7 +148,10 @@ def test_a_test_session_rebuilds_for_what_the_sources_do_not_show(project):
     for value in (1, 2):
         project.archmatrix("test", CXXFLAGS=f"-DVALUE={value}")
         assert answer(project) == value
-    assert "building" not in project.archmatrix("test", CXXFLAGS="-DVALUE=2", PATH="/usr/bin:/bin").text
+    assert (
+        "building"
+        not in project.archmatrix("test", CXXFLAGS="-DVALUE=2", PATH="/usr/bin:/bin").text
+    )
 
 
 @pytest.mark.parametrize(
@@ -158,7 +175,11 @@ def test_an_edit_compiles_only_what_read_the_file(project):
     project.archmatrix("build")
     project.edit("src/k.cpp", "42", "43")
     said = project.archmatrix("build", "--verbose").stdout
-    assert "k.cpp.o" in said and "-c " + str(project.root / "src/other.cpp") not in said and "[2/2]" in said
+    assert (
+        "k.cpp.o" in said
+        and "-c " + str(project.root / "src/other.cpp") not in said
+        and "[2/2]" in said
+    )
 
 
 def test_a_header_that_a_macro_names_can_be_hidden_too(project, rebuilt):
@@ -168,7 +189,9 @@ def test_a_header_that_a_macro_names_can_be_hidden_too(project, rebuilt):
     assert rebuilt() == 2
 
 
-def test_a_clean_checkout_accepts_an_artifact_whose_project_generates_a_file_if_it_is_absent(project):
+def test_a_clean_checkout_accepts_an_artifact_whose_project_generates_a_file_if_it_is_absent(
+    project,
+):
     simple(project, top='test: {run: [["true"]]}')
     generate = "if(NOT EXISTS ${CMAKE_SOURCE_DIR}/made.h)\nfile(WRITE made.h //)\nendif()"
     cmake_lists(project, f"{generate}\nadd_library(demo SHARED k.cpp)", "src")
@@ -177,12 +200,18 @@ def test_a_clean_checkout_accepts_an_artifact_whose_project_generates_a_file_if_
     assert "1 passed" in project.archmatrix("test", ARCHMATRIX_NO_BUILD=1).text
 
 
-@pytest.mark.parametrize("own_part", ["#define VALUE 2", '#include "../dep/value.h"'], ids=["its own", "shared"])
-def test_a_dependency_whose_header_is_saved_while_the_project_compiles_is_built_again(project, own_part):
+@pytest.mark.parametrize(
+    "own_part", ["#define VALUE 2", '#include "../dep/value.h"'], ids=["its own", "shared"]
+)
+def test_a_dependency_whose_header_is_saved_while_the_project_compiles_is_built_again(
+    project, own_part
+):
     header = project.write("dep/value.h", "#define VALUE 1\n")
     project.write("dep/g.cpp", '#include "value.h"\nint g() { return VALUE; }')
     cmake_lists(project, "add_library(dep STATIC g.cpp)\ninstall(TARGETS dep)", "dep")
-    saving = f'case "$*" in *k.cpp*) grep -q 2 {header} || sed -i s/1/2/ {header};; esac\nexec g++ "$@"'
+    saving = (
+        f'case "$*" in *k.cpp*) grep -q 2 {header} || sed -i s/1/2/ {header};; esac\nexec g++ "$@"'
+    )
     compiler = project.program("my-g++", saving)
     simple(
         project,
@@ -190,14 +219,18 @@ def test_a_dependency_whose_header_is_saved_while_the_project_compiles_is_built_
         settings=f"toolchain: {{compiler: {compiler}}}",
         kernel="link: [dep]",
     )
-    project.write("src/k.cpp", own_part + '\nint g();\nextern "C" int answer() { return 10 * VALUE + g(); }')
+    project.write(
+        "src/k.cpp", own_part + '\nint g();\nextern "C" int answer() { return 10 * VALUE + g(); }'
+    )
     project.archmatrix("build")
     assert answer(project) == 22
 
 
 def test_a_header_that_is_deleted_just_after_the_compile_read_it_is_noticed(project):
     header = project.write("src/first/assert.h", "#define VALUE 1\n")
-    compiler = project.program("my-g++", f'g++ "$@" || exit\ncase "$*" in *"-c "*k.cpp*) rm -f {header};; esac')
+    compiler = project.program(
+        "my-g++", f'g++ "$@" || exit\ncase "$*" in *"-c "*k.cpp*) rm -f {header};; esac'
+    )
     simple(project, settings=f"toolchain: {{compiler: {compiler}}}", kernel="include_dirs: [first]")
     default = "#include <cassert>\n#ifndef VALUE\n#define VALUE 2\n#endif\n"
     project.write("src/k.cpp", default + 'extern "C" int answer() { return VALUE; }')

@@ -53,7 +53,9 @@ def scale(torch, library):
             raise TypeError("x must be contiguous float32")
         return x, x.numel(), factor
 
-    return archmatrix.torch_op("tested::scale", "(Tensor(a!) x, float factor=2.0) -> ()", library.scale, arguments)
+    return archmatrix.torch_op(
+        "tested::scale", "(Tensor(a!) x, float factor=2.0) -> ()", library.scale, arguments
+    )
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +95,9 @@ def test_faults_raise_and_write_nothing(torch, scale):
 
 def test_values_that_cannot_be_passed_are_refused(torch, library, shift):
     def call(name, arguments):
-        archmatrix.torch_op(f"tested::{name}", "(Tensor(a!) x) -> ()", library.shift, arguments)(torch.ones(1))
+        archmatrix.torch_op(f"tested::{name}", "(Tensor(a!) x) -> ()", library.shift, arguments)(
+            torch.ones(1)
+        )
 
     with pytest.raises(archmatrix.Error, match="tensors on cpu and meta"):
         call("mixed", lambda x: (x, x.to("meta"), 1, 1.0))
@@ -102,7 +106,10 @@ def test_values_that_cannot_be_passed_are_refused(torch, library, shift):
 
 
 def test_opcheck(torch, scale, shift):
-    results = [torch.library.opcheck(scale, (torch.ones(4), 3.0)), torch.library.opcheck(shift, (torch.ones(2, 3),))]
+    results = [
+        torch.library.opcheck(scale, (torch.ones(4), 3.0)),
+        torch.library.opcheck(shift, (torch.ones(2, 3),)),
+    ]
     assert {verdict for result in results for verdict in result.values()} == {"SUCCESS"}
 
 

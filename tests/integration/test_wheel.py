@@ -37,7 +37,9 @@ def test_a_wheel_runs_its_best_build_without_archmatrix(project, tmp_path, backe
     said = project.nox("-s", "wheel").text
     assert sorted((project.root / "python").rglob("*")) == before
     assert "packed" in said and "MB" in said.partition("x86-64-v2")[2]
-    run = installed(tmp_path / "env", wheel_of(project, "demo-1.0-py3-none-manylinux_2_*_x86_64.whl"))
+    run = installed(
+        tmp_path / "env", wheel_of(project, "demo-1.0-py3-none-manylinux_2_*_x86_64.whl")
+    )
     assert run("import demo; print(demo.answer(), demo.load().target)").stdout == "42 x86-64-v2\n"
     assert run("import demo; print(demo.load('x86-64').target)").stdout == "x86-64\n"
     run("import archmatrix", expect=1)
@@ -46,9 +48,14 @@ def test_a_wheel_runs_its_best_build_without_archmatrix(project, tmp_path, backe
 def test_a_wheel_loads_when_it_is_installed_as_links(project, tmp_path):
     simple(project, top=package(project))
     project.archmatrix("wheel")
-    project.python("-m", "uv", "pip", "install", "--link-mode=symlink", "--target=site", wheel_of(project))
+    project.python(
+        "-m", "uv", "pip", "install", "--link-mode=symlink", "--target=site", wheel_of(project)
+    )
     assert (project.root / "site/demo/__init__.py").is_symlink()
-    assert project.python("-c", "import demo; print(demo.answer())", PYTHONPATH="site").stdout == "42\n"
+    assert (
+        project.python("-c", "import demo; print(demo.answer())", PYTHONPATH="site").stdout
+        == "42\n"
+    )
 
 
 def test_the_same_inputs_give_the_same_bytes(project, tmp_path):
@@ -69,7 +76,11 @@ def test_each_cpu_family_has_a_wheel_without_profiles_or_programs(project):
     project.archmatrix("wheel")
 
     def builds(machine):
-        return sorted(name.split("/")[3] for name in names(wheel_of(project, f"*_{machine}.whl")) if ".so" in name)
+        return sorted(
+            name.split("/")[3]
+            for name in names(wheel_of(project, f"*_{machine}.whl"))
+            if ".so" in name
+        )
 
     assert (builds("x86_64"), builds("aarch64")) == (["x86-64", "x86-64-v2"], ["aarch64"])
     assert not [name for name in names(wheel_of(project, "*_x86_64.whl")) if "/bin/" in name]
@@ -82,13 +93,22 @@ def test_the_loader_is_our_own_source_and_is_small_and_typed(project, tmp_path):
     simple(project, top=package(project))
     project.archmatrix("wheel")
     archive = zipfile.ZipFile(wheel_of(project))
-    modules = [name for name in archive.namelist() if name.startswith("demo/_kernels/") and name.endswith(".py")]
+    modules = [
+        name
+        for name in archive.namelist()
+        if name.startswith("demo/_kernels/") and name.endswith(".py")
+    ]
     assert sum(len(archive.read(name)) for name in modules) <= 150_000
     for name in modules:
         inner = name.removeprefix("demo/_kernels/")
-        assert archive.read(name) == (files.PACKAGE / {"__init__.py": "_kernels.py"}.get(inner, inner)).read_bytes()
+        assert (
+            archive.read(name)
+            == (files.PACKAGE / {"__init__.py": "_kernels.py"}.get(inner, inner)).read_bytes()
+        )
     assert "demo/_kernels/py.typed" in archive.namelist()
-    every = "; ".join(f"import {name[:-3].replace('/', '.').removesuffix('.__init__')}" for name in modules)
+    every = "; ".join(
+        f"import {name[:-3].replace('/', '.').removesuffix('.__init__')}" for name in modules
+    )
     installed(tmp_path / "env", wheel_of(project))(every)
 
 
@@ -98,7 +118,10 @@ def test_openmp_is_bundled_and_auditwheel_agrees_with_the_tag(project, tmp_path)
     project.archmatrix("wheel")
     wheel = wheel_of(project)
     verdict = " ".join(project.python("-m", "auditwheel", "show", wheel).stdout.split())
-    assert f'is consistent with the following platform tag: "{wheel.stem.rpartition("-")[2]}"' in verdict
+    assert (
+        f'is consistent with the following platform tag: "{wheel.stem.rpartition("-")[2]}"'
+        in verdict
+    )
     script = "import demo; print(demo.answer(), *{l.split()[-1] for l in open('/proc/self/maps') if 'gomp' in l})"
     answer, mapped = installed(tmp_path / "env", wheel)(script).stdout.split()
     assert answer == "42"
@@ -125,16 +148,24 @@ def with_dependency(project, name, value):
 
 
 def test_two_packages_or_builds_with_libraries_of_one_name_each_get_their_own(tmp_path):
-    first, second = (with_dependency(Project(tmp_path / name), name, value) for name, value in (("a", 1), ("b", 2)))
+    first, second = (
+        with_dependency(Project(tmp_path / name), name, value)
+        for name, value in (("a", 1), ("b", 2))
+    )
     script = """if True:
         import a, b
         builds = [package.load(target) for package in (a, b) for target in ("x86-64", "x86-64-v2")]
         print(*(each.cdll.answer() for each in builds), builds[3].library("core").core())
         print(len({line.split()[-1] for line in open("/proc/self/maps") if "libcore" in line}), a.load is not b.load)
     """
-    assert installed(tmp_path / "env", wheel_of(first), wheel_of(second))(script).stdout == "1 1 2 2 2\n4 True\n"
+    assert (
+        installed(tmp_path / "env", wheel_of(first), wheel_of(second))(script).stdout
+        == "1 1 2 2 2\n4 True\n"
+    )
     folders = [str(each.root / "artifacts") for each in (first, second)]
-    script = f"import archmatrix; print(*(archmatrix.load(each).cdll.answer() for each in {folders}))"
+    script = (
+        f"import archmatrix; print(*(archmatrix.load(each).cdll.answer() for each in {folders}))"
+    )
     assert first.python("-c", script).stdout == "1 2\n"
 
 

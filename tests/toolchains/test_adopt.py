@@ -17,9 +17,17 @@ def project(project):
 
 def test_the_documented_rocm_project_is_told_its_target_and_toolchain(project):
     project.write("matrix.yaml", documented("cmake-projects.md")[0])
-    project.write("hip/CMakePresets.json", '{"version": 3, "configurePresets": [{"name": "release"}]}')
+    project.write(
+        "hip/CMakePresets.json", '{"version": 3, "configurePresets": [{"name": "release"}]}'
+    )
     project.write("hip/scale.hip", GPU_SOURCE)
-    targets = ("CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "AMDGPU_TARGETS", "MY_ARCHS", "ENV{PYTORCH_ROCM_ARCH}")
+    targets = (
+        "CMAKE_HIP_ARCHITECTURES",
+        "GPU_TARGETS",
+        "AMDGPU_TARGETS",
+        "MY_ARCHS",
+        "ENV{PYTORCH_ROCM_ARCH}",
+    )
     roots = ("ROCM_PATH", "ENV{ROCM_PATH}", "CMAKE_PREFIX_PATH")
     report = reporting(*targets, *roots, "CMAKE_C_COMPILER_ID", "CMAKE_CXX_COMPILER_ID")
     cmake_lists(project, f"add_library(demo SHARED scale.hip)\n{report}", "hip", "C CXX HIP")
@@ -33,7 +41,9 @@ def test_the_documented_rocm_project_is_told_its_target_and_toolchain(project):
     ("backend", "language", "target", "wrong"),
     [("rocm", "HIP", "gfx942", "gfx90a"), ("cuda", "CUDA", "sm_90", "sm_80")],
 )
-def test_the_audit_names_the_one_source_with_a_hard_coded_architecture(project, backend, language, target, wrong):
+def test_the_audit_names_the_one_source_with_a_hard_coded_architecture(
+    project, backend, language, target, wrong
+):
     for name in ("right", "wrong"):
         project.write(f"{name}.cu", GPU_SOURCE.replace("scale", name))
     cmake_lists(
@@ -65,7 +75,10 @@ def test_a_project_can_take_its_kernels_from_the_matrix(project):
     project.write("answer.cpp", CPU_SOURCE.replace("42", "BASE + OWN"))
     project.write("future.cpp", "#error too new")
     (snippet,) = documented("cmake-projects.md", "cmake")
-    cmake_lists(project, f"{snippet}target_compile_definitions(demo PRIVATE OWN=2)\n{reporting('ARCHMATRIX_KERNELS')}")
+    cmake_lists(
+        project,
+        f"{snippet}target_compile_definitions(demo PRIVATE OWN=2)\n{reporting('ARCHMATRIX_KERNELS')}",
+    )
     cpu_matrix(project, TWO_KERNELS)
     project.archmatrix("build", CPU)
     assert seen(project) == project.manifest(CPU)["kernels"] == ["answer"]

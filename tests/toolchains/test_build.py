@@ -9,7 +9,8 @@ from support import GPU_SOURCE, finished
 def test_a_fat_binary_with_ptx_and_a_kernel_for_part_of_it(project):
     project.write("all.cu", GPU_SOURCE)
     project.write(
-        "new.cu", "#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900\n#error old\n#endif\n__global__ void recent() {}\n"
+        "new.cu",
+        "#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900\n#error old\n#endif\n__global__ void recent() {}\n",
     )
     project.matrix("""
         project: {name: demo}
@@ -20,9 +21,16 @@ def test_a_fat_binary_with_ptx_and_a_kernel_for_part_of_it(project):
           new: {sources: {cuda: new.cu}, targets: {cuda: [">=sm_90"]}}
     """)
     project.archmatrix("build", "release")
-    assert set(project.json("inspect", library(project, "release"))["targets"]) == {"sm_80", "sm_90a", "sm_120+PTX"}
+    assert set(project.json("inspect", library(project, "release"))["targets"]) == {
+        "sm_80",
+        "sm_90a",
+        "sm_120+PTX",
+    }
     manifest = project.manifest("release")
-    assert {f["target"] for f in manifest["functions"] if f["kernel"] == "new"} == {"sm_90a", "sm_120"}
+    assert {f["target"] for f in manifest["functions"] if f["kernel"] == "new"} == {
+        "sm_90a",
+        "sm_120",
+    }
     assert manifest["excluded"][0]["targets"] == ["sm_80"]
     assert manifest["precision_flags"] == ["--use_fast_math"]
 
@@ -46,10 +54,16 @@ def test_the_audit_refuses_a_target_that_was_not_asked_for(project, backend, fla
 def test_a_kernel_must_yield_a_device_function(project, backend):
     target = simple(project, backend)
     project.write(
-        "src/idle.cu", GPU_SOURCE.replace("__global__ void scale", "template <class T> __global__ void never")
+        "src/idle.cu",
+        GPU_SOURCE.replace("__global__ void scale", "template <class T> __global__ void never"),
     )
-    project.edit("matrix.yaml", "kernels:\n", f"kernels:\n  idle: {{sources: {{{backend}: idle.cu}}}}\n")
-    assert f"kernel idle yields no device function for {target}" in project.archmatrix("build", target, expect=1).text
+    project.edit(
+        "matrix.yaml", "kernels:\n", f"kernels:\n  idle: {{sources: {{{backend}: idle.cu}}}}\n"
+    )
+    assert (
+        f"kernel idle yields no device function for {target}"
+        in project.archmatrix("build", target, expect=1).text
+    )
 
 
 @pytest.mark.parametrize("needs_headers", [False, True])
@@ -61,7 +75,9 @@ def test_a_compiler_is_identified_once_and_the_shortcuts_leave_no_trace(project,
     logs = "".join(path.read_text() for path in project.root.glob("build/_records/*/*.log"))
     assert logs.count("The HIP compiler identification is") == (2 if needs_headers else 1)
     assert logs.count("HIP compiler ABI info - done") == 1
-    assert not any("-nogpuinc" in line for build in ("gfx90a", "gfx942") for line in commands(project, build))
+    assert not any(
+        "-nogpuinc" in line for build in ("gfx90a", "gfx942") for line in commands(project, build)
+    )
 
 
 def test_an_id_with_a_colon_builds(project):

@@ -18,8 +18,12 @@ def cuda_project(project, architectures, target="sm_90", top=""):
     cmake_lists(project, own, languages="CXX CUDA")
 
 
-@pytest.mark.parametrize(("built", "target", "kind"), [("86", "sm_90", "PTX only"), ("80-real", "sm_86", "older code")])
-def test_code_that_is_second_best_is_named_everywhere_and_fails_under_native(project, built, target, kind):
+@pytest.mark.parametrize(
+    ("built", "target", "kind"), [("86", "sm_90", "PTX only"), ("80-real", "sm_86", "older code")]
+)
+def test_code_that_is_second_best_is_named_everywhere_and_fails_under_native(
+    project, built, target, kind
+):
     cuda_project(project, built, target)
     assert f"verified, {kind}" in project.archmatrix("build", target).stdout
     (entry,) = project.manifest(target)["inexact_code"]
@@ -27,14 +31,18 @@ def test_code_that_is_second_best_is_named_everywhere_and_fails_under_native(pro
     project.archmatrix("report")
     assert f"verified, {kind}" in (project.root / "build/report/report.md").read_text()
     cuda_project(project, built, target, "audit: native")
-    assert f"lib/libdemo.so: {kind} for {target}" in project.archmatrix("build", target, expect=1).text
+    assert (
+        f"lib/libdemo.so: {kind} for {target}" in project.archmatrix("build", target, expect=1).text
+    )
 
 
 def test_native_allows_more_code_than_was_asked_for(project):
     cuda_project(project, "80;90a", top="audit: native")
     project.archmatrix("build", "sm_90")
     assert project.manifest("sm_90")["inexact_code"] == project.manifest("sm_90")["warnings"] == []
-    assert project.manifest("sm_90")["code_forms"] == [["compute_80", "compute_90a", "sm_80", "sm_90a"]]
+    assert project.manifest("sm_90")["code_forms"] == [
+        ["compute_80", "compute_90a", "sm_80", "sm_90a"]
+    ]
 
 
 GUARDED = """
@@ -56,7 +64,8 @@ GUARDED = """
 
 
 @pytest.mark.parametrize(
-    ("backend", "old"), [("cuda", "sm_80"), ("cuda", "compute_80"), ("rocm", "gfx90a"), ("rocm", "gfx1100")]
+    ("backend", "old"),
+    [("cuda", "sm_80"), ("cuda", "compute_80"), ("rocm", "gfx90a"), ("rocm", "gfx1100")],
 )
 def test_a_kernel_whose_body_is_compiled_out_is_warned_of(project, backend, old):
     simple(project, backend, targets=[old, TARGETS[backend]])
@@ -125,16 +134,29 @@ def test_code_objects_for_loading_at_run_time_are_shipped_and_audited(project, b
 def test_code_objects_for_another_chip_alone_fail(project, backend, other):
     target = TARGETS[backend]
     makes_code_objects(project, backend, other)
-    assert f"bin/{other}.co: asked for {target}, found {other}" in project.archmatrix("build", target, expect=1).text
+    assert (
+        f"bin/{other}.co: asked for {target}, found {other}"
+        in project.archmatrix("build", target, expect=1).text
+    )
 
 
 @pytest.mark.parametrize(
     ("version", "target"),
-    [("12.4", "sm_80"), ("12.9", "sm_90a"), ("12.9", "sm_100f"), ("13.0", "sm_90"), ("13.0", "sm_100a")],
+    [
+        ("12.4", "sm_80"),
+        ("12.9", "sm_90a"),
+        ("12.9", "sm_100f"),
+        ("13.0", "sm_90"),
+        ("13.0", "sm_100a"),
+    ],
 )
 def test_a_bare_cubin_names_its_target(project, version, target):
     simple(project, "cuda")
-    root = project.archmatrix("toolchain", "install", "cuda", version).stdout.strip().rpartition(" is in ")[2]
+    root = (
+        project.archmatrix("toolchain", "install", "cuda", version)
+        .stdout.strip()
+        .rpartition(" is in ")[2]
+    )
     finished([f"{root}/bin/nvcc", "-cubin", f"-arch={target}", "src/k.cu"], cwd=project.root)
     found = project.json("inspect", "k.cubin")
     assert (found["targets"], found["unverified"], len(found["functions"])) == ([target], [], 1)
@@ -142,7 +164,9 @@ def test_a_bare_cubin_names_its_target(project, version, target):
 
 def test_a_driver_call_without_the_driver_library_names_the_line_that_mends_it(project):
     simple(project, "cuda")
-    project.write("src/k.cu", f'#include <cuda.h>\n{GPU_SOURCE}extern "C" int start() {{ return cuInit(0); }}')
+    project.write(
+        "src/k.cu", f'#include <cuda.h>\n{GPU_SOURCE}extern "C" int start() {{ return cuInit(0); }}'
+    )
     said = project.archmatrix("build", "sm_90", expect=1).text
     assert "undefined symbol cuInit" in said and "`libraries: [driver]`" in said
     project.edit("matrix.yaml", "[sm_90],", "[sm_90], libraries: [driver]")
@@ -158,29 +182,40 @@ def test_the_level_of_a_gpu_builds_host_code_is_recorded_and_load_respects_it(pr
     assert (manifest["host_level"], manifest["warnings"]) == ("x86-64-v3", [])
     script = f"import archmatrix; archmatrix.load('artifacts', '{target}')"
     old_cpu = [shutil.which("qemu-x86_64"), "-cpu", "Nehalem", sys.executable, "-c", script]
-    assert "needs x86-64-v3, and this CPU is x86-64-v2" in finished(old_cpu, cwd=project.root, expect=1).text
+    assert (
+        "needs x86-64-v3, and this CPU is x86-64-v2"
+        in finished(old_cpu, cwd=project.root, expect=1).text
+    )
 
 
 def test_a_gpu_build_for_this_machines_cpu_is_warned_of(project):
     cuda_project(project, "90")
     project.write("host.cpp", CPU_SOURCE)
     project.edit("CMakeLists.txt", "k.cu)", "k.cu host.cpp)")
-    assert "-march=native from $CXXFLAGS ties" in project.archmatrix("build", "sm_90", CXXFLAGS="-march=native").text
+    assert (
+        "-march=native from $CXXFLAGS ties"
+        in project.archmatrix("build", "sm_90", CXXFLAGS="-march=native").text
+    )
     assert "host_level" in project.manifest("sm_90")
 
 
 @pytest.mark.parametrize("backend", ["cuda", "rocm"])
 def test_a_warning_of_every_pass_is_shown_once(project, backend):
     target = simple(project, backend, top="cmake: {host_flags: [-Wall]}")
-    project.write("src/k.cu", f"{GPU_SOURCE}__global__ void wasteful(int* x) {{ int spare; *x = 1; }}")
+    project.write(
+        "src/k.cu", f"{GPU_SOURCE}__global__ void wasteful(int* x) {{ int spare; *x = 1; }}"
+    )
     assert "1 warning from the compilers" in project.archmatrix("build", target).stdout
     assert "spare" in project.manifest(target)["compiler_warnings"][0]
 
 
 @pytest.mark.parametrize(
-    ("spelling", "audit"), [(b"amdgpu-amd-amdhsa--gfx942", "verified"), (b"amdnew-amd-novel7--abc123", "unverified")]
+    ("spelling", "audit"),
+    [(b"amdgpu-amd-amdhsa--gfx942", "verified"), (b"amdnew-amd-novel7--abc123", "unverified")],
 )
-def test_amd_code_under_another_triple_is_read_or_unverified_and_never_absent(project, spelling, audit):
+def test_amd_code_under_another_triple_is_read_or_unverified_and_never_absent(
+    project, spelling, audit
+):
     simple(project, "rocm")
     script = f"""
         import sys, pathlib

@@ -21,12 +21,18 @@ LIBRARY = "lib/libexample_kernels.so"
 def copy_of_example(root):
     project = Project(root)
     shutil.copytree(
-        REPO / "native", root / "native", ignore=shutil.ignore_patterns("__pycache__", "build", "artifacts")
+        REPO / "native",
+        root / "native",
+        ignore=shutil.ignore_patterns("__pycache__", "build", "artifacts"),
     )
     for name in ("matrix.yaml", "pyproject.toml"):
         shutil.copy(REPO / name, root)
     # The same result on a machine that has a GPU.
-    project.env = {"CUDA_VISIBLE_DEVICES": "", "ROCR_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
+    project.env = {
+        "CUDA_VISIBLE_DEVICES": "",
+        "ROCR_VISIBLE_DEVICES": "",
+        "HIP_VISIBLE_DEVICES": "",
+    }
     return project
 
 
@@ -44,12 +50,18 @@ def assert_suite_passed(done, times=1):
     summaries = re.findall(r"(\d+) passed(.*) in [\d.]+s", done.text)
     assert len(summaries) == times, done.text
     skipped = f", {SOFTMAX_TESTS} skipped"
-    assert all(int(count) > 100 and rest.startswith(skipped) for count, rest in summaries), done.text
+    assert all(int(count) > 100 and rest.startswith(skipped) for count, rest in summaries), (
+        done.text
+    )
 
 
 def assert_holds_every_kernel(project, target):
     manifest = project.manifest(target)
-    assert (manifest["targets"], manifest["audit"], manifest["excluded"]) == ([target], "verified", [])
+    assert (manifest["targets"], manifest["audit"], manifest["excluded"]) == (
+        [target],
+        "verified",
+        [],
+    )
     assert sorted(manifest["kernels"]) == sorted([*KERNELS, "softmax"])
     found = project.json("inspect", f"artifacts/{target}/{LIBRARY}")
     assert found["targets"] == [target]
@@ -71,7 +83,9 @@ def test_adding_a_target_to_the_list_gives_working_sessions(tmp_path):
     project.edit("matrix.yaml", "gfx942, ", "gfx942, gfx1100, ")
     done = project.nox("-s", "build-gfx1100", "test-gfx1100")
     assert "built, not run" in done.text
-    assert [function["spills"] for function in assert_holds_every_kernel(project, "gfx1100")] == [0] * 4
+    assert [function["spills"] for function in assert_holds_every_kernel(project, "gfx1100")] == [
+        0
+    ] * 4
 
 
 def test_bare_nox_builds_for_this_cpu_and_tests_the_library(example, bare_nox):
@@ -100,14 +114,20 @@ def test_the_narrow_vectors_pass_under_asan(example):
 
 def test_the_gpu_sources_are_right_on_simulated_waves_of_32_and_64(tmp_path):
     project = copy_of_example(tmp_path)
-    done = project.nox("-f", "native/tests/simulator/noxfile.py", "-s", "test-wave32", "test-wave64")
+    done = project.nox(
+        "-f", "native/tests/simulator/noxfile.py", "-s", "test-wave32", "test-wave64"
+    )
     assert_suite_passed(done, times=2)
     assert "emulated" in done.text
 
 
 def test_its_wheel_runs_with_neither_archmatrix_nor_a_compiler(tmp_path):
     project = copy_of_example(tmp_path / "project")
-    project.edit("matrix.yaml", "source: native/python}", "source: native/python, builds: [sm_90, gfx942, x86-64-*]}")
+    project.edit(
+        "matrix.yaml",
+        "source: native/python}",
+        "source: native/python, builds: [sm_90, gfx942, x86-64-*]}",
+    )
     assert "108 passed and 6 skipped, on its build x86-64-v" in project.nox("-s", "test-wheel").text
     script = """if True:
         import numpy as np, example_kernels as kernels
@@ -142,7 +162,15 @@ def bitmask_case(rows=4, vocab=70, indices=None):
 
 @pytest.mark.parametrize(
     "indices",
-    [None, [], [3, 1, 3], (2,), np.uint8([0]), torch.tensor([1, 2], dtype=torch.int32), torch.arange(4)[::2]],
+    [
+        None,
+        [],
+        [3, 1, 3],
+        (2,),
+        np.uint8([0]),
+        torch.tensor([1, 2], dtype=torch.int32),
+        torch.arange(4)[::2],
+    ],
     ids=str,
 )
 def test_bitmask_changes_the_listed_rows(kernels, given, indices):
@@ -166,7 +194,11 @@ def test_bitmask_takes_views_single_rows_and_empty_batches(kernels, given):
 
 WRONG = {
     "float64 logits": (TypeError, "logits must be float32", lambda x, m: (x.astype(np.float64), m)),
-    "float16 on the CPU": (TypeError, "logits must be float32", lambda x, m: (x.astype(np.float16), m)),
+    "float16 on the CPU": (
+        TypeError,
+        "logits must be float32",
+        lambda x, m: (x.astype(np.float16), m),
+    ),
     "int64 mask": (TypeError, "bitmask must be int32", lambda x, m: (x, m.astype(np.int64))),
     "narrow mask": (ValueError, r"shape \(4, 3\)", lambda x, m: (x, m[:, :2])),
     "short mask": (ValueError, r"shape \(4, 3\)", lambda x, m: (x, m[:3])),
@@ -193,7 +225,11 @@ def test_bitmask_refuses_wrong_operands_and_writes_nothing(kernels, given, error
 def test_bitmask_refuses_mixed_devices_mixed_kinds_and_read_only_logits(kernels):
     logits, bitmask, _ = bitmask_case()
     x, m = torch.from_numpy(logits), torch.from_numpy(bitmask)
-    for operands in [(x, m.to("meta")), (x.to("meta"), m), (x, m, torch.tensor([0], device="meta"))]:
+    for operands in [
+        (x, m.to("meta")),
+        (x.to("meta"), m),
+        (x, m, torch.tensor([0], device="meta")),
+    ]:
         with pytest.raises(ValueError, match="Move them to one"):
             kernels.apply_token_bitmask_inplace(*operands)
     for operands in [(x, bitmask), (logits, m), (logits.tolist(), bitmask)]:
@@ -261,5 +297,7 @@ def test_torch_compile_makes_one_graph_from_the_very_first_call(example, bare_no
             step(logits, bitmask, torch.tensor([2]))
         """,
     )
-    done = example.python(script, PYTHONPATH=example.root / "native/python", EXAMPLE_KERNELS_ARTIFACTS=None)
+    done = example.python(
+        script, PYTHONPATH=example.root / "native/python", EXAMPLE_KERNELS_ARTIFACTS=None
+    )
     assert done.stdout.splitlines() == ["[32, 3] 78", "[32, 39] 39", "[39, 3] 39"]

@@ -12,7 +12,11 @@ from support import Project, finished
 def test_a_fetch_into_a_read_only_cache_names_the_remedy(project):
     simple(project, "rocm")
     said = project.archmatrix(
-        "build", "gfx942", expect=3, ARCHMATRIX_CACHE="/proc/read-only", ARCHMATRIX_TOOLCHAIN="managed"
+        "build",
+        "gfx942",
+        expect=3,
+        ARCHMATRIX_CACHE="/proc/read-only",
+        ARCHMATRIX_TOOLCHAIN="managed",
     ).text
     assert "/proc/read-only" in said and "ARCHMATRIX_CACHE" in said
 
@@ -31,7 +35,9 @@ def test_spaces_and_accents_in_the_project_and_the_cache(tmp_path, backend):
             .rpartition(" is in ")[2]
         )
         (odd / "toolchains").mkdir(parents=True)
-        if finished(["cp", "-al", root, odd / "toolchains"], expect=None).returncode:  # on another file system
+        if finished(
+            ["cp", "-al", root, odd / "toolchains"], expect=None
+        ).returncode:  # on another file system
             finished(["cp", "-a", "--remove-destination", root, odd / "toolchains"])
         for solved in cache.toolchains().glob("*.solved"):
             shutil.copy(solved, odd / "toolchains")

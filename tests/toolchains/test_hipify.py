@@ -14,7 +14,9 @@ __global__ void scale(float* x) { x[threadIdx.x] *= FACTOR; }
 extern "C" int launch(float* x) { scale<<<1, 32>>>(x); return check(cudaGetLastError()); }
 """
 HEADER = '#pragma once\n#include "../../shared/check.h"\n#define FACTOR 2\n'
-CHECK = "#include <cuda_fp16.h>\ninline int check(cudaError_t error) { return error != cudaSuccess; }\n"
+CHECK = (
+    "#include <cuda_fp16.h>\ninline int check(cudaError_t error) { return error != cudaSuccess; }\n"
+)
 
 
 @pytest.fixture
@@ -31,17 +33,23 @@ def functions(project):
 
 
 def test_sources_and_headers_are_translated_in_the_build_tree(project):
-    before = {path: path.read_bytes() for path in (project.root / "src").rglob("*") if path.is_file()}
+    before = {
+        path: path.read_bytes() for path in (project.root / "src").rglob("*") if path.is_file()
+    }
     project.archmatrix("build", "gfx942")
     manifest = project.manifest("gfx942")
     assert functions(project) == [("k", "_Z5scalePf")] and manifest["toolchain"]["version"] == "6.2"
     assert manifest["sources"] == ["src/include/demo/factor.cuh", "src/k.cu", "src/shared/check.h"]
-    assert {path: path.read_bytes() for path in (project.root / "src").rglob("*") if path.is_file()} == before
+    assert {
+        path: path.read_bytes() for path in (project.root / "src").rglob("*") if path.is_file()
+    } == before
     assert "up to date" in project.archmatrix("build", "gfx942").text
 
 
 def test_an_edit_to_an_original_or_a_header_that_hides_one_is_seen(project):
-    project.write("src/k.cu", '#include "name.h"\n__global__ void NAME(float* x) { x[threadIdx.x] = 1; }\n')
+    project.write(
+        "src/k.cu", '#include "name.h"\n__global__ void NAME(float* x) { x[threadIdx.x] = 1; }\n'
+    )
     for header, name in (("include/name.h", "one"), ("include/name.h", "two"), ("name.h", "six")):
         project.write(f"src/{header}", f"#define NAME {name}\n")
         project.archmatrix("build", "gfx942")
@@ -51,7 +59,9 @@ def test_an_edit_to_an_original_or_a_header_that_hides_one_is_seen(project):
 @pytest.mark.parametrize(("name", "line"), [("k.cu", 7), ("shared/check.h", 3)])
 def test_an_error_names_the_original_and_its_line(project, name, line):
     path = project.root / "src" / name
-    path.write_bytes((path.read_text() + "int broken = nothing;\n").replace("\n", "\r\n").encode("utf-8-sig"))
+    path.write_bytes(
+        (path.read_text() + "int broken = nothing;\n").replace("\n", "\r\n").encode("utf-8-sig")
+    )
     said = project.archmatrix("build", "gfx942", expect=1).text
     assert f"{path}:{line}:14: error: use of undeclared identifier 'nothing'" in said
 

@@ -70,14 +70,27 @@ def samples(tmp_path_factory):
     run(*hip, "-o", "hip-rdc.o", "-fgpu-rdc")
     run(*hip, "-o", "bare.hsaco", "--offload-device-only", "--no-gpu-bundle-output")
     run(*hip[:-2], "-S", "-o", "hip.s", "--offload-arch=gfx942", "--offload-device-only")
-    run("ld", "-shared", "-Bsymbolic", "-zmuldefs", "-o", "mixed.so", "hip-compressed.o", "hip.o", "cuda.o")
+    run(
+        "ld",
+        "-shared",
+        "-Bsymbolic",
+        "-zmuldefs",
+        "-o",
+        "mixed.so",
+        "hip-compressed.o",
+        "hip.o",
+        "cuda.o",
+    )
     run("ar", "rcs", "mixed.a", "hip-compressed.o", "cuda.o")
     run("gcc", "-shared", "-x", "c", "/dev/null", "-o", "host.so")
     return folder
 
 
 def figures(path, figure):
-    return {(function["name"], function["target"]): function[figure] for function in inspect(path)["functions"]}
+    return {
+        (function["name"], function["target"]): function[figure]
+        for function in inspect(path)["functions"]
+    }
 
 
 @pytest.mark.parametrize(
@@ -97,7 +110,9 @@ def figures(path, figure):
 def test_targets_and_functions(samples, name, targets):
     found = inspect(samples / name)
     assert (found["targets"], found["unverified"]) == (targets, [])
-    expected = {(function, target.removesuffix("+PTX")) for function in SHARED for target in targets}
+    expected = {
+        (function, target.removesuffix("+PTX")) for function in SHARED for target in targets
+    }
     assert figures(samples / name, "name").keys() == expected
 
 
@@ -105,7 +120,9 @@ def test_what_a_binary_does_not_hold_is_not_made_up(samples):
     assert inspect(samples / "host.so")["targets"] == ["x86-64"]
     bitcode, cubin = inspect(samples / "hip-rdc.o"), inspect(samples / "bare.cubin")
     assert (bitcode["targets"], bitcode["functions"]) == (["gfx942"], [])
-    assert cubin["targets"] == ["sm_80"] and all(function["spills"] is None for function in cubin["functions"])
+    assert cubin["targets"] == ["sm_80"] and all(
+        function["spills"] is None for function in cubin["functions"]
+    )
     assert set(figures(samples / "cuda.o", "spills").values()) == {None}
     assert set(figures(samples / "cuda-rdc.o", "shared_bytes").values()) == {None}
 
@@ -119,7 +136,9 @@ def test_registers_agree_with_cuobjdump(samples):
         for name, registers in re.findall(r"Function (\w+):\s+REG:(\d+)", block)
     }
     ours = figures(samples / "cuda.o", "registers")
-    assert {(name, target[3:].rstrip("af")): count for (name, target), count in ours.items()} == theirs
+    assert {
+        (name, target[3:].rstrip("af")): count for (name, target), count in ours.items()
+    } == theirs
 
 
 def test_nvidia_figures_agree_with_ptxas(samples):
@@ -127,15 +146,24 @@ def test_nvidia_figures_agree_with_ptxas(samples):
     pattern = r"(?s)function '(\w+)' for '(\w+)'.*?Used (\d+) registers(?:, used \d+ barriers)?(?:, (\d+) bytes smem)?"
     rows = re.findall(pattern, report)
     assert figures(samples / "cuda.o", "registers") == {row[:2]: int(row[2]) for row in rows}
-    assert figures(samples / "cuda.o", "shared_bytes") == {row[:2]: int(row[3] or 0) for row in rows}
-    assert {key for key, spilled in parse_spills(report).items() if spilled} == {("heavy", name) for name in NVIDIA}
+    assert figures(samples / "cuda.o", "shared_bytes") == {
+        row[:2]: int(row[3] or 0) for row in rows
+    }
+    assert {key for key, spilled in parse_spills(report).items() if spilled} == {
+        ("heavy", name) for name in NVIDIA
+    }
 
 
 def test_amd_figures_agree_with_the_assembly(samples):
     pattern = r"(?s)\.amdhsa_kernel (\w+).*?; NumVgprs: (\d+)"
-    theirs = {(name, "gfx942"): int(count) for name, count in re.findall(pattern, (samples / "hip.s").read_text())}
+    theirs = {
+        (name, "gfx942"): int(count)
+        for name, count in re.findall(pattern, (samples / "hip.s").read_text())
+    }
     assert figures(samples / "hip-compressed.o", "registers") == theirs
-    assert figures(samples / "hip-compressed.o", "shared_bytes") == {key: SHARED[key[0]] for key in theirs}
+    assert figures(samples / "hip-compressed.o", "shared_bytes") == {
+        key: SHARED[key[0]] for key in theirs
+    }
     assert set(figures(samples / "hip-compressed.o", "spills").values()) == {0}
 
 
@@ -150,17 +178,31 @@ def test_the_command(samples, project):
 
 @pytest.mark.parametrize(
     ("assembler", "sections", "machine"),
-    [(["as", "--32"], 3, "386"), (["aarch64-linux-gnu-as", "-EB"], 3, "aarch64"), (["as"], 66000, "x86_64")],
+    [
+        (["as", "--32"], 3, "386"),
+        (["aarch64-linux-gnu-as", "-EB"], 3, "aarch64"),
+        (["as"], 66000, "x86_64"),
+    ],
     ids=["32 bits", "big-endian", "more sections than the header can count"],
 )
 def test_unusual_elf_files(tmp_path, assembler, sections, machine):
-    (tmp_path / "a.s").write_text("".join(f".section .s{index}\n.byte 1\n" for index in range(sections)))
+    (tmp_path / "a.s").write_text(
+        "".join(f".section .s{index}\n.byte 1\n" for index in range(sections))
+    )
     subprocess.run([*assembler, "a.s", "-o", "a.o"], cwd=tmp_path, check=True)
     found = inspect(tmp_path / "a.o")
     assert (found["machines"], found["unverified"]) == ([machine], [])
 
 
-DAMAGED = ["cuda.o", "zstd.fatbin", "lz4.fatbin", "hip.o", "hip-compressed.o", "bare.hsaco", "mixed.a"]
+DAMAGED = [
+    "cuda.o",
+    "zstd.fatbin",
+    "lz4.fatbin",
+    "hip.o",
+    "hip-compressed.o",
+    "bare.hsaco",
+    "mixed.a",
+]
 SEEDED = settings(max_examples=50, derandomize=True, database=None, deadline=None)
 
 
@@ -175,7 +217,10 @@ def test_a_truncated_binary_is_an_error(samples, tmp_path, name):
 
 def headers(data):
     """Where sizes and offsets are, since a change elsewhere only alters instructions."""
-    found = [match.start() for match in re.finditer(rb"\x7fELF|\x50\xed\x55\xba|__CLANG_OFF|CCOB|AMDGPU\0|`\n", data)]
+    found = [
+        match.start()
+        for match in re.finditer(rb"\x7fELF|\x50\xed\x55\xba|__CLANG_OFF|CCOB|AMDGPU\0|`\n", data)
+    ]
     for start in (match.start() for match in re.finditer(rb"\x7fELF\x02\x01", data)):
         table, count = struct.unpack_from("<Q12xH", data, start + 40)
         found += [start + table + 64 * index for index in range(min(count, 12))]
@@ -185,10 +230,18 @@ def headers(data):
 @pytest.mark.parametrize("name", DAMAGED)
 def test_a_mutated_binary_is_an_error_or_an_answer_in_little_memory(samples, tmp_path, name):
     original = (samples / name).read_bytes()
-    values = st.sampled_from([b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", b"\0\0\0\x40"]) | st.binary(max_size=4)
+    values = st.sampled_from(
+        [b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", b"\0\0\0\x40"]
+    ) | st.binary(max_size=4)
 
     @SEEDED
-    @given(st.lists(st.tuples(st.sampled_from(headers(original)), st.integers(0, 24), values), min_size=1, max_size=3))
+    @given(
+        st.lists(
+            st.tuples(st.sampled_from(headers(original)), st.integers(0, 24), values),
+            min_size=1,
+            max_size=3,
+        )
+    )
     def mutate(edits):
         data = bytearray(original)
         for header, word, value in edits:

@@ -19,7 +19,8 @@ def test_an_installed_copy_builds_and_tests(project, tmp_path, way, monkeypatch)
         ignore=lambda folder, names: [
             n
             for n in names
-            if folder == str(REPO) and n not in ("pipeline", "schema", "pyproject.toml", "README.md", "LICENSE")
+            if folder == str(REPO)
+            and n not in ("pipeline", "schema", "pyproject.toml", "README.md", "LICENSE")
         ],
     )
     if way == "wheel":
@@ -35,19 +36,37 @@ def test_an_installed_copy_builds_and_tests(project, tmp_path, way, monkeypatch)
         wanted = f"git+{source.as_uri()}"
     # The dependencies come from this environment, but not its own, editable archmatrix.
     finished([sys.executable, "-m", "venv", "--without-pip", venv])
-    (next(venv.glob("lib/*/site-packages")) / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
+    (next(venv.glob("lib/*/site-packages")) / "dependencies.pth").write_text(
+        "\n".join(site.getsitepackages())
+    )
     python = venv / "bin/python"
-    finished([python, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--ignore-installed", wanted])
+    finished(
+        [
+            python,
+            "-m",
+            "pip",
+            "install",
+            "--no-deps",
+            "--no-build-isolation",
+            "--ignore-installed",
+            wanted,
+        ]
+    )
     shutil.rmtree(source)
     for program in ("ninja", "uv"):
         (venv / "bin" / program).symlink_to(shutil.which(program))
     assert (
-        str(venv) in finished([python, "-c", "import archmatrix; print(archmatrix.__file__)"], cwd=project.root).stdout
+        str(venv)
+        in finished(
+            [python, "-c", "import archmatrix; print(archmatrix.__file__)"], cwd=project.root
+        ).stdout
     )
 
     project.write("k.cu", GPU_SOURCE)
     project.write("k.cpp", CPU_SOURCE)
-    project.write("test_k.py", "def test_answer(artifact):\n    assert artifact.cdll.answer() == 42\n")
+    project.write(
+        "test_k.py", "def test_answer(artifact):\n    assert artifact.cdll.answer() == 42\n"
+    )
     project.matrix("""
         test: {pytest: test_k.py}
         backends: {rocm: {targets: gfx942}, cpu: {targets: x86-64-v2}}

@@ -26,11 +26,16 @@ def test_the_detected_gpu_is_the_target(project, gpu_name):
     call = f"jit({gpu_name!r}, {GPU_SOURCE!r}, host_flags=['-Wall'], download=True)"
     script = f"import archmatrix; print(archmatrix.{call}.cdll._name)"
     assert inspect(Path(project.python("-c", script).stdout.strip()))["targets"] == ["sm_89"]
-    assert "hides every device" in project.python("-c", script, expect=1, CUDA_VISIBLE_DEVICES="").stderr
+    assert (
+        "hides every device"
+        in project.python("-c", script, expect=1, CUDA_VISIBLE_DEVICES="").stderr
+    )
 
 
 def test_a_named_gpu_needs_no_device(project, gpu_name):
     source = GPU_SOURCE + 'extern "C" int count() { int n; return hipGetDeviceCount(&n); }'
     call = f"jit({gpu_name!r}, {source!r}, 'GFX90A:xnack+', host_flags=['-fno-plt'], download=True)"
-    library = project.python("-c", f"import archmatrix; print(archmatrix.{call}.cdll._name)").stdout.strip()
+    library = project.python(
+        "-c", f"import archmatrix; print(archmatrix.{call}.cdll._name)"
+    ).stdout.strip()
     assert inspect(Path(library))["targets"] == ["gfx90a:xnack+"]

@@ -44,9 +44,13 @@ def test_kernels_and_programs_link_every_library_with_no_path(project, backend, 
     names = [*calls, *header_only]
     programs = "programs: {tool: {sources: [main.cpp]}}"
     target = simple(project, backend, settings=f"libraries: [{', '.join(names)}]", top=programs)
-    includes = "#include <cstring>\n" + "".join(f"#include <{known[name].headers[0]}>\n" for name in names)
+    includes = "#include <cstring>\n" + "".join(
+        f"#include <{known[name].headers[0]}>\n" for name in names
+    )
     body = " + ".join(f"(int){function}(nullptr)" for function in calls.values())
-    project.write("src/k.cu", f'{GPU_SOURCE}{includes}extern "C" int start() {{ return {body}; }}\n')
+    project.write(
+        "src/k.cu", f'{GPU_SOURCE}{includes}extern "C" int start() {{ return {body}; }}\n'
+    )
     project.write("src/main.cpp", MAIN)
     project.archmatrix("build", target)
 
@@ -61,7 +65,9 @@ def test_a_kernel_may_name_a_library_and_needs_only_those_that_it_calls(project)
     simple(project, "cuda", settings="libraries: [cublas, driver]", kernel="link: [driver]")
     project.write("src/k.cu", GPU_SOURCE + DRIVER)
     project.archmatrix("build", "sm_90")
-    assert [name for name in project.manifest("sm_90")["needs"] if name.startswith("libcu")] == ["libcuda.so.1"]
+    assert [name for name in project.manifest("sm_90")["needs"] if name.startswith("libcu")] == [
+        "libcuda.so.1"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +90,9 @@ def test_an_installed_toolkit_without_the_library_is_passed_over(project):
     nvcc = installed_cuda(project, "13.0")
     simple(project, "cuda", settings="libraries: [cublas]")
     reason = f"{nvcc}: it lacks the library cublas (there is no cublas_v2.h)"
-    assert reason in project.archmatrix("build", "sm_90", expect=3, ARCHMATRIX_TOOLCHAIN="system").text
+    assert (
+        reason in project.archmatrix("build", "sm_90", expect=3, ARCHMATRIX_TOOLCHAIN="system").text
+    )
     assert f"passing over {reason}" in project.archmatrix("build", "sm_90").text
     assert project.manifest("sm_90")["toolchain"]["origin"] == "managed"
 
@@ -92,7 +100,9 @@ def test_an_installed_toolkit_without_the_library_is_passed_over(project):
 def test_an_installed_toolkit_with_the_library_is_used(project):
     simple(project, "cuda", settings="libraries: [cublas]")
     project.write("src/k.cu", GPU_SOURCE + BLAS)
-    root = project.archmatrix("toolchain", "install", "sm_90").stdout.strip().rpartition(" is in ")[2]
+    root = (
+        project.archmatrix("toolchain", "install", "sm_90").stdout.strip().rpartition(" is in ")[2]
+    )
     project.archmatrix("build", "sm_90", ARCHMATRIX_TOOLCHAIN="system", CUDACXX=f"{root}/bin/nvcc")
     manifest = project.manifest("sm_90")
     assert manifest["toolchain"]["origin"] == "system" and "libcublas.so.12" in manifest["needs"]
@@ -124,20 +134,33 @@ def test_a_test_on_a_device_gets_the_real_library(project):
 
 
 def test_a_test_never_sees_a_stub_and_is_told_how_to_get_the_library(project):
-    simple(project, "rocm", settings="libraries: [rocblas]", top='test: {run: [["{python}", check.py]]}')
+    simple(
+        project,
+        "rocm",
+        settings="libraries: [rocblas]",
+        top='test: {run: [["{python}", check.py]]}',
+    )
     call = '#include <rocblas/rocblas.h>\nextern "C" int start() { return rocblas_create_handle(nullptr); }\n'
     project.write("src/k.cu", GPU_SOURCE + call)
-    project.write("check.py", "import ctypes\ntry: ctypes.CDLL('librocblas.so.5')\nexcept OSError as e: exit(str(e))")
+    project.write(
+        "check.py",
+        "import ctypes\ntry: ctypes.CDLL('librocblas.so.5')\nexcept OSError as e: exit(str(e))",
+    )
     project.program("amdgpu-arch", "echo gfx942")
     said = project.archmatrix("test", "gfx942", expect=1).text
     assert "librocblas.so.5: cannot open shared object file" in said
-    assert re.search(r'this machine lacks .*librocblas.so.5.*: run `pip install .*"rocm\[libraries\]==7', said)
+    assert re.search(
+        r'this machine lacks .*librocblas.so.5.*: run `pip install .*"rocm\[libraries\]==7', said
+    )
 
 
 def test_an_unknown_library_is_reported_with_its_place(project):
     project.matrix("backends:\n  cuda: {targets: [sm_90], libraries: [cublass]}")
     said = project.archmatrix("validate", expect=2).text
-    assert "matrix.yaml:3:40: cuda has no library 'cublass'" in said and "Did you mean 'cublas'?" in said
+    assert (
+        "matrix.yaml:3:40: cuda has no library 'cublass'" in said
+        and "Did you mean 'cublas'?" in said
+    )
 
 
 def test_a_library_that_cannot_be_fetched_says_so(project):

@@ -128,7 +128,9 @@ def test_importing_needs_no_build_dependency(project):
 
 def test_real_manifests_follow_the_schema(built):
     schema = json.loads((REPO / "schema/manifest.schema.json").read_text())
-    manifests = {path.parent.name: json.loads(path.read_text()) for path in built.glob("*/manifest.json")}
+    manifests = {
+        path.parent.name: json.loads(path.read_text()) for path in built.glob("*/manifest.json")
+    }
     for manifest in manifests.values():
         jsonschema.validate(manifest, schema)
         assert manifest.keys() <= schema["properties"].keys()
@@ -140,7 +142,11 @@ def test_real_manifests_follow_the_schema(built):
     ("targets", "gpu", "expected"),
     [
         ("sm_80 sm_86 sm_89 sm_90", 88, "sm_86"),
-        ("sm_80 sm_86 sm_89 sm_90", 87, "x86-64-v2"),  # Jetson Orin runs no other chip's machine code
+        (
+            "sm_80 sm_86 sm_89 sm_90",
+            87,
+            "x86-64-v2",
+        ),  # Jetson Orin runs no other chip's machine code
         ("sm_80 compute_86", 86, "sm_80"),
         ("sm_80+PTX sm_89", 90, "sm_80+PTX"),
         ("sm_90 sm_90a", 90, "sm_90a"),
@@ -203,7 +209,9 @@ def test_nvidia_smi_answers_where_the_driver_s_library_does_not(machine):
     machine.add("sm_90", name="cu130", toolkit="13.0.88")
     machine.project.program("nvidia-smi", 'echo "NVIDIA H100, 9.0, $DRIVER"')
     assert "cuInit gives error 803" in machine.load(DRIVER="580.65.06", INIT=803)["error"]
-    assert not machine.load(ARCHMATRIX_BACKEND="cuda")["started"]  # the driver says that there is no GPU
+    assert not machine.load(ARCHMATRIX_BACKEND="cuda")[
+        "started"
+    ]  # the driver says that there is no GPU
     del machine.project.env["LD_LIBRARY_PATH"]
     assert machine.load(DRIVER="580.65.06")["id"] == "cu130"
     assert "needs driver 580.65.06; found 550.54.14" in machine.load(DRIVER="550.54.14")["error"]
@@ -224,10 +232,15 @@ def test_the_rocm_runtime_must_be_there_and_recent_enough(machine):
 def test_falling_back_to_the_cpu_warns_once_and_says_why(machine):
     machine.add_each("sm_90 x86-64-v2")
     (warning,) = machine.load(GPU=80)["warnings"]
-    assert warning.startswith("FallbackWarning") and "sm_90: its code, for sm_90, does not run on sm_80" in warning
+    assert (
+        warning.startswith("FallbackWarning")
+        and "sm_90: its code, for sm_90, does not run on sm_80" in warning
+    )
     for quiet in (machine.load(), machine.load(GPU=90, ARCHMATRIX_BACKEND="cpu")):
         assert (quiet["id"], quiet["warnings"]) == ("x86-64-v2", [])
-    machine.project.program("nvidia-smi", "echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18")
+    machine.project.program(
+        "nvidia-smi", "echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18"
+    )
     assert "version mismatch" in machine.load(LD_LIBRARY_PATH=None)["warnings"][0]
     assert "cuInit gives error 803" in machine.load(INIT=803)["warnings"][0]
 
@@ -246,8 +259,13 @@ def test_when_nothing_fits_each_artifact_has_its_reason_and_check_agrees(machine
         "aarch64": "its host code is for aarch64, and this machine is x86_64",
         "x86-64-v2-asan": "it was built with the profile asan",
     }
-    assert error in machine.project.archmatrix("check", "--artifacts", "artifacts", expect=3, GPU=80).stderr
-    assert machine.project.archmatrix("check", "--artifacts", "artifacts", GPU=90).stdout.startswith("sm_90 would")
+    assert (
+        error
+        in machine.project.archmatrix("check", "--artifacts", "artifacts", expect=3, GPU=80).stderr
+    )
+    assert machine.project.archmatrix(
+        "check", "--artifacts", "artifacts", GPU=90
+    ).stdout.startswith("sm_90 would")
 
 
 def test_a_target_an_id_or_a_profile_can_be_named(machine):
@@ -257,13 +275,18 @@ def test_a_target_an_id_or_a_profile_can_be_named(machine):
     names = {"9.0": "release", "release": "release", "sm_100": "sm_100a", "sm_100f": "sm_100f"}
     names |= {"x86_64_v4": "x86-64-v2", "x86-64-v2-debug": "x86-64-v2-debug"}
     assert {name: archmatrix.load(machine.artifacts, name).path.name for name in names} == names
-    assert archmatrix.load(machine.artifacts, "x86-64-v2", profile="debug").path.name == "x86-64-v2-debug"
+    assert (
+        archmatrix.load(machine.artifacts, "x86-64-v2", profile="debug").path.name
+        == "x86-64-v2-debug"
+    )
 
 
 def test_an_old_cpu_gets_only_code_that_it_can_execute(machine):
     def on(cpu):
         command = ["qemu-x86_64", "-cpu", cpu, sys.executable, "-c", LOAD, "call"]
-        return json.loads(finished(command, cwd=machine.project.root, env=machine.project.env).stdout)
+        return json.loads(
+            finished(command, cwd=machine.project.root, env=machine.project.env).stdout
+        )
 
     shutil.copytree(machine.built, machine.artifacts)
     result = on("Nehalem")
@@ -283,13 +306,20 @@ def test_a_moved_rocm_artifact_finds_the_runtime_or_names_it(project, built):
     script = f"import archmatrix; print(archmatrix.load({str(built)!r}, 'gfx90a').cdll.answer())"
     assert project.python("-c", script).stdout == "42\n"
     bare = project.python("-c", script, expect=None, ARCHMATRIX_CACHE=project.root / "empty")
-    assert bare.stdout == "42\n" or ("libamdhip64" in bare.stderr and "Install the rocm runtime" in bare.stderr)
+    assert bare.stdout == "42\n" or (
+        "libamdhip64" in bare.stderr and "Install the rocm runtime" in bare.stderr
+    )
 
 
 def test_a_runtime_that_needs_a_newer_library_says_how_to_start_python(machine):
     def link(folder, output, *flags):
-        source = machine.project.write(f"{folder}/x.c", "int base(void); int user(void) { return base(); }")
-        finished(["gcc", "-shared", "-fPIC", "-Wl,-rpath,$ORIGIN", "x.c", *flags, "-o", output], cwd=source.parent)
+        source = machine.project.write(
+            f"{folder}/x.c", "int base(void); int user(void) { return base(); }"
+        )
+        finished(
+            ["gcc", "-shared", "-fPIC", "-Wl,-rpath,$ORIGIN", "x.c", *flags, "-o", output],
+            cwd=source.parent,
+        )
 
     for place, version in (("old", "V1"), ("rocm/lib", "V2")):
         machine.project.write(f"{place}/base.map", f"{version} {{ global: base; local: *; }};")
@@ -299,10 +329,14 @@ def test_a_runtime_that_needs_a_newer_library_says_how_to_start_python(machine):
     link("rocm/lib", "libvendor.so", "-L.", "-lbase", "-Wl,-soname,libvendor.so")
     link("rocm/lib", library, "-L.", "-Wl,--no-as-needed", "-lvendor")
     entry = {"path": "lib/libdemo.so", "sha256": files.sha256(library), "role": "library"}
-    machine.project.edit("artifacts/gfx942/manifest.json", '"files": []', f'"files": {json.dumps([entry])}')
+    machine.project.edit(
+        "artifacts/gfx942/manifest.json", '"files": []', f'"files": {json.dumps([entry])}'
+    )
     machine.project.env["ROCM_PATH"] = machine.project.root / "rocm"
     script = "import archmatrix, ctypes; ctypes.CDLL('old/libbase.so'); archmatrix.load('artifacts', 'gfx942').cdll"
-    preload = machine.project.python("-c", script, expect=1).stderr.partition("LD_PRELOAD=")[2].strip()
+    preload = (
+        machine.project.python("-c", script, expect=1).stderr.partition("LD_PRELOAD=")[2].strip()
+    )
     assert preload == str(machine.project.root / "rocm/lib/libbase.so")
     machine.project.python("-c", script, LD_PRELOAD=preload)
 
@@ -335,26 +369,60 @@ def test_a_damaged_neighbour_is_passed_over_with_a_warning(machine):
     (machine.artifacts / "notes").mkdir()
     result = machine.load()
     (warning,) = result["warnings"]
-    assert result["id"] == "x86-64" and "x86-64-v2/manifest.json cannot be read" in warning and "notes" not in warning
+    assert (
+        result["id"] == "x86-64"
+        and "x86-64-v2/manifest.json cannot be read" in warning
+        and "notes" not in warning
+    )
 
 
-@pytest.mark.parametrize("text", ["", "[]", "[" * 100_000, '{"format": 1}', '{"format": ' + "9" * 5000 + "}"], ids=len)
+@pytest.mark.parametrize(
+    "text", ["", "[]", "[" * 100_000, '{"format": 1}', '{"format": ' + "9" * 5000 + "}"], ids=len
+)
 def test_what_is_no_manifest_is_an_error(project, text):
     with pytest.raises(archmatrix.Error, match=r"manifest\.json (cannot be read|is damaged)"):
         archmatrix.load(project.write("a/manifest.json", text).parent)
 
 
 def places(value, path=()):
-    inner = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    inner = (
+        value.items()
+        if isinstance(value, dict)
+        else enumerate(value)
+        if isinstance(value, list)
+        else ()
+    )
     return [place for key, item in inner for place in [(*path, key), *places(item, (*path, key))]]
 
 
 # None of these names a program, since a loader's commands are run.
-WRONG = [None, True, -1, 1.5, "", "(", "$", "\0", "\ud800", "../x", "9" * 5000, [], [[]], [""], [{}], {}, {"(": None}]
+WRONG = [
+    None,
+    True,
+    -1,
+    1.5,
+    "",
+    "(",
+    "$",
+    "\0",
+    "\ud800",
+    "../x",
+    "9" * 5000,
+    [],
+    [[]],
+    [""],
+    [{}],
+    {},
+    {"(": None},
+]
 
 
-@pytest.mark.parametrize(("name", "target"), [("x86-64-v2", None), ("sm_80", "sm_80"), ("gfx90a", None)])
-def test_a_mutated_or_truncated_manifest_is_an_error_or_harmless(machine, monkeypatch, name, target):
+@pytest.mark.parametrize(
+    ("name", "target"), [("x86-64-v2", None), ("sm_80", "sm_80"), ("gfx90a", None)]
+)
+def test_a_mutated_or_truncated_manifest_is_an_error_or_harmless(
+    machine, monkeypatch, name, target
+):
     folder = shutil.copytree(machine.built / name, machine.artifacts / name)
     text = (folder / "manifest.json").read_text()
     original = json.loads(text)
@@ -399,14 +467,23 @@ def amd(machine):
     machine.project.program("rocminfo", "echo '  Name: gfx942'")
     machine.project.env["ARCHMATRIX_CACHE"] = machine.project.root / "cache"
     for major in (6, 7):
-        machine.add("gfx942", name=f"rocm{major}", toolkit=f"{major}.2", needs=[f"libamdhip64.so.{major}"])
+        machine.add(
+            "gfx942", name=f"rocm{major}", toolkit=f"{major}.2", needs=[f"libamdhip64.so.{major}"]
+        )
     return machine
 
 
 def test_a_process_never_gets_a_second_hip_runtime(amd):
-    six, seven = (stand_in_library(amd.project, f"{n}/libamdhip64.so.{n}", f"libamdhip64.so.{n}") for n in (6, 7))
+    six, seven = (
+        stand_in_library(amd.project, f"{n}/libamdhip64.so.{n}", f"libamdhip64.so.{n}")
+        for n in (6, 7)
+    )
     both = {"LD_LIBRARY_PATH": f"{six.parent}:{seven.parent}"}
-    assert [amd.load(LD_PRELOAD=each, **both)["id"] for each in (None, six, seven)] == ["rocm7", "rocm6", "rocm7"]
+    assert [amd.load(LD_PRELOAD=each, **both)["id"] for each in (None, six, seven)] == [
+        "rocm7",
+        "rocm6",
+        "rocm7",
+    ]
     shutil.rmtree(amd.artifacts / "rocm7")
     error = amd.load(LD_PRELOAD=seven, **both)["error"]
     assert f"it needs libamdhip64.so.6, and this process already has {seven}" in error
@@ -419,7 +496,10 @@ def test_a_process_never_gets_a_second_hip_runtime(amd):
 def test_nor_a_second_sycl_runtime(machine):
     machine.add("x86-64-v2", needs=["libsycl.so.8"])
     loaded = stand_in_library(machine.project, "libsycl.so.9", "libsycl.so.9")
-    assert f"it needs libsycl.so.8, and this process already has {loaded}" in machine.load(LD_PRELOAD=loaded)["error"]
+    assert (
+        f"it needs libsycl.so.8, and this process already has {loaded}"
+        in machine.load(LD_PRELOAD=loaded)["error"]
+    )
 
 
 def test_a_newer_rocm_is_no_substitute(amd):
@@ -429,7 +509,9 @@ def test_a_newer_rocm_is_no_substitute(amd):
     assert '`toolkits: {rocm7: "7"}` under backends.rocm' in error
 
 
-@pytest.mark.parametrize("place", ["_rocm_sdk_core/lib/libamdhip64.so.7", "torch/lib/libamdhip64.so"])
+@pytest.mark.parametrize(
+    "place", ["_rocm_sdk_core/lib/libamdhip64.so.7", "torch/lib/libamdhip64.so"]
+)
 def test_a_rocm_from_wheels_is_found(amd, place):
     assert 'pip install "rocm==7.*"' in amd.load()["error"]
     site = "environment/lib/python3.12/site-packages"
@@ -443,14 +525,23 @@ def test_a_rocm_from_wheels_is_found(amd, place):
 def test_a_runtime_comes_from_the_process_then_from_pip_then_from_the_system(project, built):
     name = "libcublas.so.13"
     places = ("loaded", "site/nvidia/cu13/lib", "system")
-    loaded, from_pip, system = (stand_in_library(project, f"{place}/{name}", name, n) for n, place in enumerate(places))
-    project.write("k.cu", GPU_SOURCE + 'extern "C" int stand_in();\nextern "C" int answer() { return stand_in(); }')
+    loaded, from_pip, system = (
+        stand_in_library(project, f"{place}/{name}", name, n) for n, place in enumerate(places)
+    )
+    project.write(
+        "k.cu",
+        GPU_SOURCE + 'extern "C" int stand_in();\nextern "C" int answer() { return stand_in(); }',
+    )
     project.matrix(
         "backends: {cuda: {targets: [sm_80], floors: {toolkit: 13}}}\n"
         f"kernels: {{k: {{sources: [k.cu], link: [system/{name}]}}}}"
     )
     project.archmatrix("build", "sm_80")
-    project.env |= {"GPU": 80, "PYTHONPATH": "site", "LD_LIBRARY_PATH": f"{built.parent}:{system.parent}"}
+    project.env |= {
+        "GPU": 80,
+        "PYTHONPATH": "site",
+        "LD_LIBRARY_PATH": f"{built.parent}:{system.parent}",
+    }
     project.env["ARCHMATRIX_CACHE"] = project.root / "cache"
 
     def load(**env):

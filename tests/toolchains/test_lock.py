@@ -10,7 +10,9 @@ def test_the_built_in_recipes_are_locked_for_builds_floors_and_tests(project):
           rocm: {targets: [gfx942, gfx950]}
     """)
     project.archmatrix("lock")
-    assert [part["name"] for part in json.loads((project.root / "matrix.lock").read_text())["parts"]] == [
+    assert [
+        part["name"] for part in json.loads((project.root / "matrix.lock").read_text())["parts"]
+    ] == [
         "ccache",
         "cublas for nvcc 12.4.131",
         "cublas for nvcc 12.9.86",

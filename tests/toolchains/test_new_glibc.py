@@ -20,9 +20,13 @@ __global__ void wave(float* x) { x[0] = cospif(x[1]) + sinpif(x[2]) + rsqrtf(x[3
 @pytest.fixture
 def new_glibc(project):
     """Makes the host compiler read the C headers of Debian 13, which has glibc 2.41."""
-    headers = store.fetch(Part("glibc 2.41 headers", debian=(DEBIAN_13 | {"take": {"usr/include": "usr/include"}},)))
+    headers = store.fetch(
+        Part("glibc 2.41 headers", debian=(DEBIAN_13 | {"take": {"usr/include": "usr/include"}},))
+    )
     rest = "-idirafter /usr/include -idirafter /usr/include/x86_64-linux-gnu"
-    project.env["CUDAHOSTCXX"] = project.program("new-g++", f'exec g++ -isysroot "{headers}" "$@" {rest}')
+    project.env["CUDAHOSTCXX"] = project.program(
+        "new-g++", f'exec g++ -isysroot "{headers}" "$@" {rest}'
+    )
 
 
 @pytest.mark.parametrize("version", ["12.4", "12.9"])
@@ -35,7 +39,11 @@ def test_cuda_12_builds_on_glibc_2_41(project, new_glibc, version):
 
 def test_without_our_header_it_fails_and_the_error_shows_the_cause(project, new_glibc):
     # Without the built-in definition, this backend has nvcc and nothing else.
-    root = project.archmatrix("toolchain", "install", "cuda", "12.9").stdout.strip().rpartition(" is in ")[2]
+    root = (
+        project.archmatrix("toolchain", "install", "cuda", "12.9")
+        .stdout.strip()
+        .rpartition(" is in ")[2]
+    )
     project.write("k.cu", SOURCE)
     project.matrix(f"""
         backends:

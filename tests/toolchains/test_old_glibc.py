@@ -37,9 +37,17 @@ FLOOR = "floors: {glibc: '2.28'}"
 @pytest.fixture(scope="module")
 def old_system():
     """The command that starts a program under the old libraries, and nothing of this machine's."""
-    glibc = store.fetch(Part("glibc 2.28", conda=("sysroot_linux-64==2.28",))) / "x86_64-conda-linux-gnu/sysroot/lib64"
+    glibc = (
+        store.fetch(Part("glibc 2.28", conda=("sysroot_linux-64==2.28",)))
+        / "x86_64-conda-linux-gnu/sysroot/lib64"
+    )
     runtime = store.fetch(Part("GCC 7 runtime", conda=("libstdcxx-ng==7.3.0", "libgcc-ng==7.3.0")))
-    return [glibc / "ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", f"{glibc}:{runtime}/lib"]
+    return [
+        glibc / "ld-linux-x86-64.so.2",
+        "--inhibit-cache",
+        "--library-path",
+        f"{glibc}:{runtime}/lib",
+    ]
 
 
 @pytest.mark.parametrize("gcc", ["12", "14"])
@@ -50,7 +58,10 @@ def test_a_cpu_build_runs_on_the_old_glibc(project, old_system, gcc):
     project.write("src/main.cpp", 'extern "C" int answer();\nint main() { return answer() != 42; }')
     project.archmatrix("build", "x86-64-v2")
     assert project.run(*old_system, "artifacts/x86-64-v2/bin/main").stdout == "said 42\n"
-    assert project.python("-c", "import archmatrix; archmatrix.load('artifacts').cdll.answer()").stdout == "said 42\n"
+    assert (
+        project.python("-c", "import archmatrix; archmatrix.load('artifacts').cdll.answer()").stdout
+        == "said 42\n"
+    )
 
     project.edit("matrix.yaml", FLOOR, "")
     project.edit("matrix.yaml", f"=={gcc}", "11")
@@ -71,7 +82,16 @@ def test_auditwheel_gives_a_wheel_for_every_vendor_the_same_tag(project):
     assert "libamdhip64.so.6" in project.archmatrix("wheel").stdout
     tag = wheel_of(project).stem.rpartition("-")[2]
     assert int(tag.split("_")[2]) <= 28
-    repair = ["repair", "--plat", tag, "--only-plat", "--exclude", "libamdhip64.so.6", "--wheel-dir", "repaired"]
+    repair = [
+        "repair",
+        "--plat",
+        tag,
+        "--only-plat",
+        "--exclude",
+        "libamdhip64.so.6",
+        "--wheel-dir",
+        "repaired",
+    ]
     project.python("-m", "auditwheel", *repair, wheel_of(project))
     assert [path.name for path in (project.root / "repaired").iterdir()] == [wheel_of(project).name]
     project.archmatrix("lock")

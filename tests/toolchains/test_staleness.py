@@ -88,15 +88,21 @@ def redis(tmp_path):
         cwd=tmp_path,
         stdout=subprocess.DEVNULL,
     )
-    wait_for(lambda: finished(["redis-cli", "-p", port, "ping"], expect=None).stdout.strip() == "PONG")
+    wait_for(
+        lambda: finished(["redis-cli", "-p", port, "ping"], expect=None).stdout.strip() == "PONG"
+    )
     yield server, f"redis://127.0.0.1:{port}"
     server.kill()
     server.wait()
 
 
-def test_another_checkout_hits_a_shared_cache_and_a_dead_one_only_slows_it(project, redis, tmp_path):
+def test_another_checkout_hits_a_shared_cache_and_a_dead_one_only_slows_it(
+    project, redis, tmp_path
+):
     server, url = redis
-    project.write("src/k.cu", "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\n" + SPILLING_SOURCE)
+    project.write(
+        "src/k.cu", "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\n" + SPILLING_SOURCE
+    )
     project.write("src/k.cpp", 'extern "C" int answer() { return 1; }')
     project.matrix("""
         project: {name: demo, source: src}
@@ -145,11 +151,16 @@ def test_sccache_is_used_and_is_not_stale(project, tmp_path, backend, language):
     project.write("src/host.h", "#define VALUE 2\n")
     project.write("src/device.h", "#define VALUE 2\n")
     use_cache(project, "sccache", tmp_path)
-    project.env |= {"SCCACHE_DIR": str(tmp_path / "cache"), "SCCACHE_SERVER_UDS": str(tmp_path / "socket")}
+    project.env |= {
+        "SCCACHE_DIR": str(tmp_path / "cache"),
+        "SCCACHE_SERVER_UDS": str(tmp_path / "socket"),
+    }
     try:
         project.archmatrix("build", target)
         project.archmatrix("build", target, "--clean")
-        report = finished(["sccache", "--show-stats", "--stats-format=json"], env=project.env).stdout
+        report = finished(
+            ["sccache", "--show-stats", "--stats-format=json"], env=project.env
+        ).stdout
         assert json.loads(report)["stats"]["cache_hits"]["counts"][language] == 1
         project.write("src/host.h", "#define VALUE 7\n")
         project.archmatrix("build", target)

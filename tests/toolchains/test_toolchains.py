@@ -35,8 +35,17 @@ def test_a_fetch_is_announced_and_then_works_offline(project, channel):
     assert project.json("probe")["backends"]["acme"]["toolchain"] is None
     assert channel.downloads == 0
     said = project.archmatrix("build", "t0").text
-    assert "Fetching acme-c++ 2.0" in said and "MB to download" in said and "Acme-EULA" in said and "100%" in said
-    assert project.manifest("t0")["toolchain"] == {"name": "acme-c++", "version": "2.0", "origin": "managed"}
+    assert (
+        "Fetching acme-c++ 2.0" in said
+        and "MB to download" in said
+        and "Acme-EULA" in said
+        and "100%" in said
+    )
+    assert project.manifest("t0")["toolchain"] == {
+        "name": "acme-c++",
+        "version": "2.0",
+        "origin": "managed",
+    }
     assert "fetched" in project.archmatrix("toolchain", "list", "acme").text
 
     shutil.rmtree(next((project.root.parent).glob("the user*/toolchains/*/bin")))
@@ -47,7 +56,11 @@ def test_a_fetch_is_announced_and_then_works_offline(project, channel):
     assert answer(project, "t1") == 42
     project.archmatrix("toolchain", "remove", "acme")
     said = project.archmatrix("build", "t1", expect=3).text
-    assert "acme-c++: not found" in said and "fetching acme-c++ 2.0 failed" in said and "Check the network" in said
+    assert (
+        "acme-c++: not found" in said
+        and "fetching acme-c++ 2.0 failed" in said
+        and "Check the network" in said
+    )
 
 
 def test_a_download_with_the_wrong_hash_is_refused(project, channel):
@@ -74,7 +87,10 @@ def test_eight_builds_share_one_fetch(project, channel):
     children = [start(project, "build", "t0")]
     assert channel.asked.wait(120)
     children += [start(project, "build", f"t{index}") for index in range(1, 8)]
-    assert all("waiting for another build to finish fetching" in child.stdout.readline() for child in children[1:])
+    assert all(
+        "waiting for another build to finish fetching" in child.stdout.readline()
+        for child in children[1:]
+    )
     channel.open.set()
     said = [child.communicate()[0] for child in children]
     assert [child.returncode for child in children] == [0] * 8, said
@@ -108,17 +124,26 @@ def test_an_installed_toolkit_is_used_until_it_is_too_new(project):
         in project.archmatrix("build", "sm_70", expect=3, ARCHMATRIX_TOOLCHAIN="system").text
     )
     project.nox("-s", "build-all")
-    assert project.manifest("sm_90")["toolchain"] == {"name": "nvcc", "version": "13.0.88", "origin": "system"}
+    assert project.manifest("sm_90")["toolchain"] == {
+        "name": "nvcc",
+        "version": "13.0.88",
+        "origin": "system",
+    }
     fetched = project.manifest("sm_70")["toolchain"]
     assert fetched["version"].startswith("12.") and fetched["origin"] == "managed"
-    assert "does not know sm_990" in project.archmatrix("build", "sm_990", expect=3, ARCHMATRIX_TOOLCHAIN="system").text
+    assert (
+        "does not know sm_990"
+        in project.archmatrix("build", "sm_990", expect=3, ARCHMATRIX_TOOLCHAIN="system").text
+    )
     project.program("nvidia-smi", "echo 'H100, 9.0, 580.65.06'")
     assert "needs driver >=9999" in project.archmatrix("test", "sm_90", expect=3).text
 
 
 def test_a_host_gcc_that_is_too_new_is_caught_before_configuring(project):
     nvcc = installed_cuda(project, "12.4")
-    gcc = project.program("future-g++", "echo 'g++ (GCC) 14.2.0'; echo 'Copyright Free Software Foundation'")
+    gcc = project.program(
+        "future-g++", "echo 'g++ (GCC) 14.2.0'; echo 'Copyright Free Software Foundation'"
+    )
     simple(project, "cuda", settings=f"toolchain: {{host_compiler: {gcc}}}")
     said = project.archmatrix("build", "sm_90", "--toolchain", nvcc, expect=3).text
     assert "host gcc no newer than 13" in said and "14.2.0" in said
@@ -138,13 +163,19 @@ def test_toolkits_and_a_kernels_floor(project):
     old, new = project.manifest("sm_90-old"), project.manifest("sm_90-new")
     assert (old["toolchain"]["version"], old["kernels"]) == ("12.4.131", ["k"])
     assert (new["toolchain"]["version"], new["kernels"]) == ("13.0.88", ["recent", "k"])
-    assert "needs toolkit >=12.8" in old["excluded"][0]["reason"] and old["excluded"][0]["reason"] in said
+    assert (
+        "needs toolkit >=12.8" in old["excluded"][0]["reason"]
+        and old["excluded"][0]["reason"] in said
+    )
 
 
 def test_a_floor_is_proved_by_building_against_it(project):
     simple(project, "cuda", targets=["sm_90", "sm_120"], settings='floors: {toolkit: "12.4"}')
     said = project.nox("-s", "floor-cuda").text
-    assert "proved with nvcc 12.4.131, for 1 of 2 targets" in said and "sm_120: not covered: too old" in said
+    assert (
+        "proved with nvcc 12.4.131, for 1 of 2 targets" in said
+        and "sm_120: not covered: too old" in said
+    )
     assert not (project.root / "artifacts").exists()
     # The built-in atomics with a memory order came with CUDA 12.8.
     project.write(

@@ -29,7 +29,9 @@ def one_file(project, torch, text, backend="cpu: {targets: [x86-64]}", name="op.
 def example(tmp_path_factory):
     folder = tmp_path_factory.mktemp("extension")
     ignored = shutil.ignore_patterns("build", "artifacts", "dist")
-    example = Project(shutil.copytree(REPO / "examples/extension", folder / "project", ignore=ignored))
+    example = Project(
+        shutil.copytree(REPO / "examples/extension", folder / "project", ignore=ignored)
+    )
     # Unoptimised, these compile in half the time.
     example.edit("matrix.yaml", "backends:", "cmake: {host_flags: [-O0]}\nbackends:")
     use_cache(example, "ccache", folder)
@@ -39,21 +41,35 @@ def example(tmp_path_factory):
 def cuda_python(project):
     """The Python of the environment that a test session makes for torch 2.14, which is a CUDA build."""
     found = project.archmatrix("toolchain", "list").stdout
-    name = next(word for word in found.split() if word.startswith("torch-2.14") and "-environment-" in word)
+    name = next(
+        word for word in found.split() if word.startswith("torch-2.14") and "-environment-" in word
+    )
     return f"{found.rpartition('Folders are in ')[2].strip()}/{name}/bin/python"
 
 
 def test_the_example_builds_for_every_vendor_and_is_tested_under_its_own_torch(example):
-    built = example.archmatrix("build", "sm_90-torch2.14", "gfx942-torch2.14", "x86-64-v2-torch2.14").text
+    built = example.archmatrix(
+        "build", "sm_90-torch2.14", "gfx942-torch2.14", "x86-64-v2-torch2.14"
+    ).text
     cuda, rocm = example.manifest("sm_90-torch2.14"), example.manifest("gfx942-torch2.14")
-    assert (cuda["audit"], cuda["toolchain"]["version"][:3], cuda["torch"]["symbols"]) == ("verified", "13.", "checked")
+    assert (cuda["audit"], cuda["toolchain"]["version"][:3], cuda["torch"]["symbols"]) == (
+        "verified",
+        "13.",
+        "checked",
+    )
     assert "CUDA_NO_HALF" not in " ".join(commands(example, "sm_90-torch2.14"))
     assert {"gfx942"} == {function["target"] for function in rocm["functions"]}
-    assert (rocm["audit"], rocm["torch"]["symbols"], rocm["torch"]["toolkit"]) == ("unverified", "unchecked", "7")
+    assert (rocm["audit"], rocm["torch"]["symbols"], rocm["torch"]["toolkit"]) == (
+        "unverified",
+        "unchecked",
+        "7",
+    )
     assert "its calls into torch's rocm libraries are unchecked" in built
 
     refused = example.python("-c", "import archmatrix; archmatrix.load('artifacts')", expect=1).text
-    assert "x86-64-v2-torch2.14: it needs torch 2.14, and torch 2.13.0 (cpu) is installed" in refused
+    assert (
+        "x86-64-v2-torch2.14: it needs torch 2.14, and torch 2.13.0 (cpu) is installed" in refused
+    )
     unfetched = example.archmatrix(
         "test", "x86-64-v2-torch2.14", ARCHMATRIX_TOOLCHAIN="system", ARCHMATRIX_NO_BUILD=1
     ).text
@@ -61,10 +77,22 @@ def test_the_example_builds_for_every_vendor_and_is_tested_under_its_own_torch(e
     assert "14 passed" in example.archmatrix("test", "x86-64-v2-torch2.14").text
 
     on_gpu = "torch._C._dispatch_has_kernel_for_dispatch_key('gated::silu_mul', 'CUDA')"
-    assert "True" in example.run(cuda_python(example), "-c", USE.format(target="sm_90", expression=on_gpu)).stdout
+    assert (
+        "True"
+        in example.run(
+            cuda_python(example), "-c", USE.format(target="sm_90", expression=on_gpu)
+        ).stdout
+    )
 
-    example.edit("matrix.yaml", "{package: gated}", "{package: gated, builds: [sm_90-torch2.14, x86-64-v2-torch2.14]}")
-    assert "14 passed and 0 skipped, on its build x86-64-v2-torch2.14" in example.archmatrix("test-wheel").text
+    example.edit(
+        "matrix.yaml",
+        "{package: gated}",
+        "{package: gated, builds: [sm_90-torch2.14, x86-64-v2-torch2.14]}",
+    )
+    assert (
+        "14 passed and 0 skipped, on its build x86-64-v2-torch2.14"
+        in example.archmatrix("test-wheel").text
+    )
 
     # One build with the stable ABI serves both torches.
     stable = Project(example.root.with_name("stable"))
@@ -76,7 +104,8 @@ def test_the_example_builds_for_every_vendor_and_is_tested_under_its_own_torch(e
 
     # With a CUDA torch, jit needs no toolkit that has cuBLAS's headers: pip has installed them.
     stable.write(
-        "stream.cpp", "#include <ATen/cuda/CUDAContextLight.h>\nint count() { return at::cuda::getNumGPUs(); }"
+        "stream.cpp",
+        "#include <ATen/cuda/CUDAContextLight.h>\nint count() { return at::cuda::getNumGPUs(); }",
     )
     stable.write("empty.cu", "__global__ void nothing() {}")
     call = "import archmatrix; archmatrix.jit('s', ['stream.cpp', 'empty.cu'], 'sm_90', torch=True, download=True)"
@@ -84,7 +113,11 @@ def test_the_example_builds_for_every_vendor_and_is_tested_under_its_own_torch(e
 
 
 def test_a_symbol_that_torch_lacks_fails_the_build(project):
-    one_file(project, "{versions: ['2.14']}", "namespace at { void gone(); }\nvoid call() { at::gone(); }")
+    one_file(
+        project,
+        "{versions: ['2.14']}",
+        "namespace at { void gone(); }\nvoid call() { at::gone(); }",
+    )
     said = project.archmatrix("build", "x86-64", expect=1).text
     assert "undefined symbol at::gone()" in said
     assert "does not export that" in said
@@ -95,7 +128,10 @@ def test_a_symbol_outside_the_stable_abi_fails_the_build(project):
     one_file(project, "", source)
     project.archmatrix("build", "x86-64")
     one_file(project, "{stable_abi: '2.10'}", source)
-    assert "The stable ABI of torch 2.10 does not have that" in project.archmatrix("build", "x86-64", expect=1).text
+    assert (
+        "The stable ABI of torch 2.10 does not have that"
+        in project.archmatrix("build", "x86-64", expect=1).text
+    )
 
 
 def test_on_rocm_only_torchs_own_gpu_symbols_go_unchecked(project):
@@ -105,15 +141,25 @@ def test_on_rocm_only_torchs_own_gpu_symbols_go_unchecked(project):
         __global__ void op() {}
         void call() { c10::hip::only_in_rocm(); mine(); op<<<1, 1>>>(); }
     """
-    one_file(project, "{versions: ['2.14']}", source, "rocm: {targets: [gfx942], hipify: true}", "op.cu")
+    one_file(
+        project, "{versions: ['2.14']}", source, "rocm: {targets: [gfx942], hipify: true}", "op.cu"
+    )
     said = project.archmatrix("build", "gfx942", expect=1).text
     assert "undefined symbol mine()" in said
     assert "only_in_rocm" not in said
 
 
 def test_a_toolkit_that_torch_was_not_built_for_is_refused(project):
-    one_file(project, "{versions: ['2.14']}", "", "cuda: {targets: [sm_90], toolkits: {old: '12.9'}}", "op.cu")
-    assert "(cuda 13.0) needs ==13, found 12.9" in project.archmatrix("build", "sm_90", expect=3).text
+    one_file(
+        project,
+        "{versions: ['2.14']}",
+        "",
+        "cuda: {targets: [sm_90], toolkits: {old: '12.9'}}",
+        "op.cu",
+    )
+    assert (
+        "(cuda 13.0) needs ==13, found 12.9" in project.archmatrix("build", "sm_90", expect=3).text
+    )
 
 
 def test_a_version_that_does_not_exist_is_explained(project):
@@ -152,7 +198,10 @@ def test_a_project_that_finds_torch_itself_gets_the_matrixs(project):
 def test_the_lock_holds_each_torch_and_the_toolkit_that_it_needs(project):
     one_file(project, "{versions: ['2.10', '2.14']}", "", "cuda: {targets: [sm_90]}", "op.cu")
     project.archmatrix("lock")
-    parts = {part["name"]: part["packages"] for part in json.loads((project.root / "matrix.lock").read_text())["parts"]}
+    parts = {
+        part["name"]: part["packages"]
+        for part in json.loads((project.root / "matrix.lock").read_text())["parts"]
+    }
     assert {"torch 2.10", "torch 2.14", "nvcc 12.8.93", "nvcc 13.0.88", "ccache"} <= parts.keys()
     assert parts["torch 2.14"][0]["file"].startswith("torch-2.14.")
     project.archmatrix("lock", "--check", UV_OFFLINE=1)

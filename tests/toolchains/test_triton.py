@@ -58,10 +58,14 @@ AS_A_LIBRARY_WOULD = """
 SQUARES = "a, out = (torch.empty(8, dtype=kind) for kind in (torch.float16, torch.float32))"
 
 
-def triton_project(project, body, version=NEWEST, backends="cuda: {targets: [sm_86]}", kernel="", top=""):
+def triton_project(
+    project, body, version=NEWEST, backends="cuda: {targets: [sm_86]}", kernel="", top=""
+):
     project.write("kernels.py", KERNELS)
     project.write(
-        "launches.py", "import os, torch, triton\nfrom kernels import *\ndef launch():\n" + f"    {body.strip()}\n"
+        "launches.py",
+        "import os, torch, triton\nfrom kernels import *\ndef launch():\n"
+        + f"    {body.strip()}\n",
     )
     project.matrix(
         f"triton: {{version: '{version}'}}\n{top}\nbackends: {{{backends}}}\n"
@@ -79,13 +83,25 @@ def test_forward_and_backward_are_compiled_as_each_chip_would_launch_them(projec
     triton_project(project, AS_A_LIBRARY_WOULD, version, backends)
     said = project.nox("-s", "build-all").text
     backward = "scale(float16, BLOCK=64)"
-    assert specialisations(project, "sm_90") == ["scale(float32, BLOCK=1024, num_warps=32)", backward]
-    assert specialisations(project, "gfx942") == ["scale(float32, BLOCK=2048, num_warps=16)", backward]
+    assert specialisations(project, "sm_90") == [
+        "scale(float32, BLOCK=1024, num_warps=32)",
+        backward,
+    ]
+    assert specialisations(project, "gfx942") == [
+        "scale(float32, BLOCK=2048, num_warps=16)",
+        backward,
+    ]
     for build in ("sm_90", "gfx942"):
         manifest = project.manifest(build)
         assert (manifest["audit"], manifest["toolchain"]["name"]) == ("verified", "triton")
-        assert manifest["triton"]["unreached"] == ["forgotten (kernels.py:24)", "product (kernels.py:16)"]
-        assert all(each["registers"] and each["spills"] == 0 == each["shared_bytes"] for each in manifest["functions"])
+        assert manifest["triton"]["unreached"] == [
+            "forgotten (kernels.py:24)",
+            "product (kernels.py:16)",
+        ]
+        assert all(
+            each["registers"] and each["spills"] == 0 == each["shared_bytes"]
+            for each in manifest["functions"]
+        )
     assert "needs ROCm" not in said
     project.archmatrix("report")
     report = (project.root / "build/report/report.md").read_text()
@@ -105,8 +121,16 @@ def test_a_compile_error_has_its_python_file_and_line(project, version):
 @pytest.mark.parametrize(
     ("target", "launch", "message"),
     [
-        ("sm_86", "SIDE=128, num_stages=4", r"SIDE=128.*needs [\d,]+ bytes of shared memory, and the chip has 101,376"),
-        ("gfx942", "SIDE=16, num_warps=32", r"num_warps=32.*needs 2,048 threads, and the chip has 1,024"),
+        (
+            "sm_86",
+            "SIDE=128, num_stages=4",
+            r"SIDE=128.*needs [\d,]+ bytes of shared memory, and the chip has 101,376",
+        ),
+        (
+            "gfx942",
+            "SIDE=16, num_warps=32",
+            r"num_warps=32.*needs 2,048 threads, and the chip has 1,024",
+        ),
         ("sm_100", "SIDE=64", r"needs \d+ columns of tensor memory, and the chip has 32"),
     ],
 )
@@ -126,7 +150,9 @@ def test_autotune_configs_that_do_not_fit_are_listed_until_none_does(project, ve
     (misfit,) = project.manifest("sm_86")["triton"]["misfits"]
     assert "SIDE=128" in misfit["specialisation"] and len(specialisations(project, "sm_86")) == 2
     project.edit("launches.py", "(16, 32, 128)", "(128, 128)")
-    assert "none of its autotune configs fits" in project.archmatrix("build", "sm_86", expect=1).text
+    assert (
+        "none of its autotune configs fits" in project.archmatrix("build", "sm_86", expect=1).text
+    )
 
 
 def test_spills_are_held_to_the_budget(project):
@@ -136,7 +162,8 @@ def test_spills_are_held_to_the_budget(project):
         kernel="budget: {spills: 0}",
     )
     assert re.search(
-        r"SIDE=128.* has spills = [1-9]\d*, over its budget of 0", project.archmatrix("build", "sm_86", expect=1).text
+        r"SIDE=128.* has spills = [1-9]\d*, over its budget of 0",
+        project.archmatrix("build", "sm_86", expect=1).text,
     )
 
 
@@ -192,11 +219,19 @@ def test_one_build_holds_both_kinds_and_a_wheel_only_the_native(project):
     backends = "cuda: {targets: [sm_86]}, cpu: {targets: [x86-64]}"
     body = "open('build/runs', 'a').write('x'); scale[(1,)](torch.empty(8), BLOCK=8)"
     triton_project(project, body, backends=backends, top=package(project))
-    project.edit("matrix.yaml", "kernels:", "kernels:\n  native: {sources: {cuda: [k.cu], cpu: [k.cpp]}}")
+    project.edit(
+        "matrix.yaml", "kernels:", "kernels:\n  native: {sources: {cuda: [k.cu], cpu: [k.cpp]}}"
+    )
     project.write("k.cu", "__global__ void first() {}")
     project.write("k.cpp", CPU_SOURCE)
-    assert "demo is left out: it is a Triton kernel, and Triton does not serve cpu" in project.archmatrix("wheel").text
-    assert {function["kernel"] for function in project.manifest("sm_86")["functions"]} == {"native", "demo"}
+    assert (
+        "demo is left out: it is a Triton kernel, and Triton does not serve cpu"
+        in project.archmatrix("wheel").text
+    )
+    assert {function["kernel"] for function in project.manifest("sm_86")["functions"]} == {
+        "native",
+        "demo",
+    }
     assert not [name for name in zipfile.ZipFile(wheel_of(project)).namelist() if "cubin" in name]
     project.edit("k.cu", "first", "second")
     assert "built" in project.archmatrix("build", "sm_86").text
@@ -211,11 +246,15 @@ def test_the_floor_compiles_with_the_oldest_and_names_what_it_does_not_know(proj
     assert "the floor 3.1 is proved with triton 3.1.0, for 1 of 2 targets" in said
     assert "floor-cuda (Triton): proved" in project.archmatrix("report").text
     assert "floor-cuda" in project.archmatrix("ci", "github").stdout
-    project.edit("kernels.py", "value * FACTOR", "tl.gather(value, tl.arange(0, 8), 0)")  # new in 3.2
+    project.edit(
+        "kernels.py", "value * FACTOR", "tl.gather(value, tl.arange(0, 8), 0)"
+    )  # new in 3.2
     project.archmatrix("floor", "cuda", expect=1)
 
     project.archmatrix("lock")
-    parts = {part["name"] for part in json.loads((project.root / "matrix.lock").read_text())["parts"]}
+    parts = {
+        part["name"] for part in json.loads((project.root / "matrix.lock").read_text())["parts"]
+    }
     assert parts == {f"triton {OLDEST}", f"triton {NEWEST}"}
     project.archmatrix("build", "sm_86")
     project.edit("matrix.yaml", NEWEST, OLDEST)
@@ -252,9 +291,13 @@ def test_the_examples_softmax_is_right_in_tritons_interpreter(project):
 
 
 def toolchain_and_limits(project, backend, version):
-    matrix = loader.load(project.matrix(f"backends: {{{backend}: {{toolkits: {{it: '{version}'}}}}}}"))
+    matrix = loader.load(
+        project.matrix(f"backends: {{{backend}: {{toolkits: {{it: '{version}'}}}}}}")
+    )
     build = builds.find(matrix, {"cuda": "sm_90", "rocm": "gfx942"}[backend])
-    return choose.for_build(matrix, build), lambda chip: build.backend.triton_facts(chip)["shared_bytes"]
+    return choose.for_build(matrix, build), lambda chip: build.backend.triton_facts(chip)[
+        "shared_bytes"
+    ]
 
 
 def test_nvidias_limits_are_those_of_its_occupancy_calculator(project):
@@ -281,8 +324,28 @@ def test_nvidias_limits_are_those_of_its_occupancy_calculator(project):
 def test_amds_limits_are_those_of_its_compiler(project):
     toolchain, limit = toolchain_and_limits(project, "rocm", "7.2")
     source = project.write(
-        "large.cl", "kernel void k(global int* i) { volatile local char all[1 << 20]; all[*i] = 1; }"
+        "large.cl",
+        "kernel void k(global int* i) { volatile local char all[1 << 20]; all[*i] = 1; }",
     )
-    for chip in ("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201", "gfx1250"):
-        options = ["--no-default-config", "--target=amdgcn-amd-amdhsa", f"-mcpu={chip}", "-nogpulib", "-c"]
-        assert f"exceeds limit ({limit(chip)})" in project.run(toolchain.compiler, *options, source, expect=1).stderr
+    for chip in (
+        "gfx908",
+        "gfx90a",
+        "gfx942",
+        "gfx950",
+        "gfx1030",
+        "gfx1100",
+        "gfx1151",
+        "gfx1201",
+        "gfx1250",
+    ):
+        options = [
+            "--no-default-config",
+            "--target=amdgcn-amd-amdhsa",
+            f"-mcpu={chip}",
+            "-nogpulib",
+            "-c",
+        ]
+        assert (
+            f"exceeds limit ({limit(chip)})"
+            in project.run(toolchain.compiler, *options, source, expect=1).stderr
+        )

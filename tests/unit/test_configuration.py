@@ -19,9 +19,15 @@ def variables(project, cmake, backend="cpu"):
     target = simple(project, backend, top=f"cmake: {cmake}")
     matrix = load(project.root / "matrix.yaml")
     build = builds.find(matrix, target)
-    toolchain = Toolchain("kit", "/kit/bin/cc", "13.0", "/kit", None, Host("/host/cc", "/host/c++", []), {}, [], [])
-    job = Job.start(Workspace(matrix, Options(quiet=True), toolchain=toolchain), build, project.root / "log")
-    own = configuration.Project("demo", project.root / "src", job.tree, build.settings, job.tree / "prefix")
+    toolchain = Toolchain(
+        "kit", "/kit/bin/cc", "13.0", "/kit", None, Host("/host/cc", "/host/c++", []), {}, [], []
+    )
+    job = Job.start(
+        Workspace(matrix, Options(quiet=True), toolchain=toolchain), build, project.root / "log"
+    )
+    own = configuration.Project(
+        "demo", project.root / "src", job.tree, build.settings, job.tree / "prefix"
+    )
     return configuration.compose(job, own).variables
 
 
@@ -55,7 +61,8 @@ def test_nvcc_hands_host_flags_on(project):
 
 
 @pytest.mark.parametrize(
-    ("text", "quoted"), [('a "b" ${c}', '[=[a "b" ${c}]=]'), ("a]=]b", "[==[a]=]b]==]"), ("\na", "[=[\n\na]=]")]
+    ("text", "quoted"),
+    [('a "b" ${c}', '[=[a "b" ${c}]=]'), ("a]=]b", "[==[a]=]b]==]"), ("\na", "[=[\n\na]=]")],
 )
 def test_any_text_is_one_cmake_argument(text, quoted):
     assert configuration.bracket(text) == quoted

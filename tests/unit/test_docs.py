@@ -36,7 +36,10 @@ def test_the_reference_is_current():
 
 @pytest.mark.parametrize(
     ("page", "words"),
-    [("matrix.md", [f"{{{name}}}" for name in placeholders.COMMAND]), ("detection.md", list(STRATEGIES))],
+    [
+        ("matrix.md", [f"{{{name}}}" for name in placeholders.COMMAND]),
+        ("detection.md", list(STRATEGIES)),
+    ],
 )
 def test_every_placeholder_and_strategy_is_documented(page, words):
     text = (REPO / "docs" / page).read_text()

@@ -24,7 +24,9 @@ def source(project):
 def inputs(project, source):
     return InputRecord(
         resolved={"settings": "these", "python": None},
-        inputs=signatures.take([source, project.root / "absent.h", signatures.variable("CXXFLAGS")]),
+        inputs=signatures.take(
+            [source, project.root / "absent.h", signatures.variable("CXXFLAGS")]
+        ),
         hashes={str(source): signatures.content(source)},
         result=signatures.content(source),
         compiler="g++",
@@ -63,10 +65,14 @@ def test_a_changed_variable_is_named(inputs, monkeypatch):
     ],
 )
 def test_a_part_counts_unless_either_side_has_no_view_of_it(inputs, name, wanted, is_stale):
-    assert verdict.why_stale([verdict.Part(name, wanted, "it differs")], inputs) == ("it differs" if is_stale else None)
+    assert verdict.why_stale([verdict.Part(name, wanted, "it differs")], inputs) == (
+        "it differs" if is_stale else None
+    )
 
 
-def test_a_saved_record_comes_back_unless_it_is_damaged_or_of_another_result(inputs, source, tmp_path):
+def test_a_saved_record_comes_back_unless_it_is_damaged_or_of_another_result(
+    inputs, source, tmp_path
+):
     path = tmp_path / "record"
     inputs.save(path)
     assert InputRecord.load(path, source) == inputs
@@ -82,7 +88,9 @@ def digest_of(root):
 
 def test_the_digest_is_the_same_in_another_checkout(project, tmp_path):
     simple(project)
-    assert digest_of(shutil.copytree(project.root, tmp_path / "elsewhere")) == digest_of(project.root)
+    assert digest_of(shutil.copytree(project.root, tmp_path / "elsewhere")) == digest_of(
+        project.root
+    )
 
 
 @pytest.mark.parametrize(

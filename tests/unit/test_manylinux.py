@@ -9,9 +9,13 @@ SCRIPT = runpy.run_path(str(REPO / "pipeline/make_manylinux_table.py"))
 
 
 def test_the_table_and_the_libraries_are_auditwheels():
-    assert SCRIPT["TABLE"].read_text() == SCRIPT["render"](), "Run `python pipeline/make_manylinux_table.py`."
+    assert SCRIPT["TABLE"].read_text() == SCRIPT["render"](), (
+        "Run `python pipeline/make_manylinux_table.py`."
+    )
     newest = list(SCRIPT["policies"]().values())[-1]
-    assert {name for name in manylinux.LIBRARIES if not name.startswith("ld-linux")} == set(newest["lib_whitelist"])
+    assert {name for name in manylinux.LIBRARIES if not name.startswith("ld-linux")} == set(
+        newest["lib_whitelist"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,9 @@ def load(tmp_path, monkeypatch):
     (tmp_path / "é.cu").touch()
 
     def load(content):
-        (tmp_path / "matrix.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+        (tmp_path / "matrix.yaml").write_bytes(
+            content if isinstance(content, bytes) else content.encode()
+        )
         return loader.load("matrix.yaml", check_files=True)
 
     return load
@@ -64,7 +66,10 @@ def refusal(load, content):
 
 
 def meaning(matrix):
-    builds = [(b.settings, b.backend.floors, b.backend.detect, matrix.units(b.backend)) for b in all_builds(matrix)]
+    builds = [
+        (b.settings, b.backend.floors, b.backend.detect, matrix.units(b.backend))
+        for b in all_builds(matrix)
+    ]
     return [session.as_json() for session in all_sessions(matrix)], builds
 
 
@@ -86,10 +91,15 @@ SAME = {
     "trailing dashes": f"---\n{CLEAN}---\n",
     "json": json.dumps(yaml.safe_load(CLEAN), indent="\t"),
     "merge keys": edited(
-        ("backends:", "x-common: &common {cmake: {flags: [-O3]}, targets: [overridden]}\nbackends:"),
+        (
+            "backends:",
+            "x-common: &common {cmake: {flags: [-O3]}, targets: [overridden]}\nbackends:",
+        ),
         ("cmake: {flags: [-O3]}\n", "<<: *common\n"),
     ),
-    "anchors": edited(("  cuda:\n", "  x-flags: &flags [-O3]\n  cuda:\n"), ("flags: [-O3]", "flags: *flags")),
+    "anchors": edited(
+        ("  cuda:\n", "  x-flags: &flags [-O3]\n  cuda:\n"), ("flags: [-O3]", "flags: *flags")
+    ),
     "empty sections": edited(("  cpu:\n", "  cpu:\n    detect:\n    env: {}\n    floors: ~\n"))
     + "    targets: {cuda: }\nprofiles:\ndependencies:\nproject:\ncmake:\n  variables:\n  flags:\n    -\n",
     "one value for a list": edited(("[", ""), ("]", "")),
@@ -106,14 +116,34 @@ def test_the_same_plan_as_a_clean_file(load, name):
 
 
 def test_values_keep_their_text_also_when_recalled(load):
-    plain = ["ON", "no", "070", "12.10", "910_9391", "1e3", "NULL", "a b", "a;b", "${X}", "C:\\x", 'say "hi"', ""]
-    text = CPU + "cmake:\n  variables:\n" + "".join(f"    V{i}: {value}\n" for i, value in enumerate(plain))
+    plain = [
+        "ON",
+        "no",
+        "070",
+        "12.10",
+        "910_9391",
+        "1e3",
+        "NULL",
+        "a b",
+        "a;b",
+        "${X}",
+        "C:\\x",
+        'say "hi"',
+        "",
+    ]
+    text = (
+        CPU
+        + "cmake:\n  variables:\n"
+        + "".join(f"    V{i}: {value}\n" for i, value in enumerate(plain))
+    )
     for _ in range(2):
         assert list(find(load(text), "x86-64").settings.variables.values()) == plain
 
 
 def test_one_command_stands_for_a_list_of_commands(load):
-    assert find(load(CPU + "test: {run: [check, '', 070]}"), "x86-64").settings.test["run"] == (("check", "", "070"),)
+    assert find(load(CPU + "test: {run: [check, '', 070]}"), "x86-64").settings.test["run"] == (
+        ("check", "", "070"),
+    )
 
 
 # Each follows `version: 1`. The fault is expected where ^ stands.
@@ -125,7 +155,10 @@ BROKEN = [
     ("backends: {cuda: {targets: [sm_80, ^sm_85]}}", "there is no sm_85"),
     ("backends: {cuda: {targets: [^gfx942]}}", "not an NVIDIA target"),
     ("backends: {cuda: {targets: [sm_90, ^9.0]}}", "two builds have the id 'sm_90'"),
-    ("backends: {cuda: {targets: sm_90}, mine: {extends: cuda, targets: ^sm_90}}", "and one of cuda"),
+    (
+        "backends: {cuda: {targets: sm_90}, mine: {extends: cuda, targets: ^sm_90}}",
+        "and one of cuda",
+    ),
     ("backends: {cuda: {targets: [^{name: all, archs: sm_90}]}}", "reserved"),
     ("backends: {cuda: {targets: [{name: ^../up, archs: sm_90}]}}", "cannot name a build"),
     ("backends: {cuda: {targets: [^{archs: sm_90}]}}", "lacks the key 'name'"),
@@ -133,14 +166,20 @@ BROKEN = [
     ("backends: {cpu: {targets: {name: fat, archs: ^[x86-64, x86-64-v2]}}}", "no fat binaries"),
     ("backends: {cuda: {floors: {toolkit: ^newest}}}", "not a version or a range"),
     ("backends: {cuda: {requirements: [^torch=2]}}", "not a Python requirement"),
-    ("backends: {cuda: {toolchain: {recipes: {version: 1, files: {^../x: y}}}}}", "relative path without '..'"),
+    (
+        "backends: {cuda: {toolchain: {recipes: {version: 1, files: {^../x: y}}}}}",
+        "relative path without '..'",
+    ),
     ("backends: {a: {language: ^Rust, targets: x}}", "Choose from: C, CXX, CUDA, HIP"),
     ("backends: {a: {extends: ^a}}", "cycle: a -> a"),
     ("backends: {^a: {language: C, targets: x}}", "names no compiler"),
     ("backends: {a: {command: {run: ^[cc, '{source}']}}}", "has no {output}"),
     ("backends: {a: {detect: {run: x, match: ^'(?P<target>'}}}", "bad pattern"),
     ("backends: {a: {detect: {run: x, match: ^chip}}}", "gives no target"),
-    ("backends: {cpu: }\nkernels: {k: {sources: [^e.cu]}}", "no source file matches 'e.cu'\n  Did you mean 'é.cu'?"),
+    (
+        "backends: {cpu: }\nkernels: {k: {sources: [^e.cu]}}",
+        "no source file matches 'e.cu'\n  Did you mean 'é.cu'?",
+    ),
     ("backends: {cpu: }\nkernels: {k: {sources: ^'*.cpp'}}", "no source file matches '*.cpp'"),
     ("backends: {cpu: }\nkernels: {k: {sources: {^cuda: é.cu}}}", "'cuda' is not declared"),
     ("backends: {cpu: }\nkernels: {^../k: }", "cannot be a name"),
@@ -165,7 +204,9 @@ BROKEN = [
 ]
 
 
-@pytest.mark.parametrize(("text", "expected"), BROKEN, ids=[expected[:30] for _, expected in BROKEN])
+@pytest.mark.parametrize(
+    ("text", "expected"), BROKEN, ids=[expected[:30] for _, expected in BROKEN]
+)
 def test_a_fault_gets_one_message_with_its_place(load, text, expected):
     before = f"version: 1\n{text}".partition("^")[0].split("\n")
     message = refusal(load, f"version: 1\n{text}".replace("^", ""))
@@ -190,8 +231,17 @@ def test_files_that_are_no_matrix(load, content, expected):
 
 
 def test_all_faults_at_once(load):
-    text = edited(("sm_90", "sm_85"), ("floors", "flors"), ("é.cu", "gone.cu")) + "version: 1\naudit: maybe\n"
-    assert [line.split(":")[1] for line in refusal(load, text).splitlines()[::2]] == ["5", "6", "15", "16", "17"]
+    text = (
+        edited(("sm_90", "sm_85"), ("floors", "flors"), ("é.cu", "gone.cu"))
+        + "version: 1\naudit: maybe\n"
+    )
+    assert [line.split(":")[1] for line in refusal(load, text).splitlines()[::2]] == [
+        "5",
+        "6",
+        "15",
+        "16",
+        "17",
+    ]
 
 
 def test_sources_are_looked_for_also_when_the_matrix_is_recalled(load, tmp_path):
@@ -203,12 +253,19 @@ def test_sources_are_looked_for_also_when_the_matrix_is_recalled(load, tmp_path)
 BEYOND = {
     "4 MB": CPU + "#" * (4 << 20),
     "32 levels": CPU + "x-a: " + "[" * 40 + "]" * 40,
-    "250,000 values": CPU + "x-0: &0 a\n" + "".join(f"x-{i + 1}: &{i + 1} [*{i}, *{i}]\n" for i in range(60)),
+    "250,000 values": CPU
+    + "x-0: &0 a\n"
+    + "".join(f"x-{i + 1}: &{i + 1} [*{i}, *{i}]\n" for i in range(60)),
     "65,536 characters": CPU + "x-a: " + "a" * 70_000,
     "1,000 characters": "version: 1\nbackends: {a: {detect: {match: " + "a" * 1001 + "}}}",
     "64 entries": CPU + "profiles:\n" + "".join(f"  p{i}: {{extends: debug}}\n" for i in range(65)),
     "50,000 builds": json.dumps(
-        {"version": 1, "backends": {"cuda": {"targets": [90] * 251, "toolkits": dict.fromkeys(range(200), 12)}}}
+        {
+            "version": 1,
+            "backends": {
+                "cuda": {"targets": [90] * 251, "toolkits": dict.fromkeys(range(200), 12)}
+            },
+        }
     ),
 }
 
@@ -267,7 +324,11 @@ def test_a_bad_matrix_reads_the_same_from_the_command_line_and_under_nox(project
     project.matrix("backends: {cuda: {targets: [sm_85]}}")
     assert "matrix.yaml:2:29: 'sm_85'" in project.archmatrix("validate", expect=2).stderr
     listing = project.nox("-l", expect=None)
-    assert listing.returncode and "matrix.yaml:2:29: 'sm_85'" in listing.text and "Traceback" not in listing.text
+    assert (
+        listing.returncode
+        and "matrix.yaml:2:29: 'sm_85'" in listing.text
+        and "Traceback" not in listing.text
+    )
 
 
 @quick
@@ -299,7 +360,11 @@ JUNK = [
 
 
 @quick
-@given(st.lists(st.tuples(st.integers(0, len(CLEAN)), st.integers(0, 9), st.sampled_from(JUNK)), max_size=3))
+@given(
+    st.lists(
+        st.tuples(st.integers(0, len(CLEAN)), st.integers(0, 9), st.sampled_from(JUNK)), max_size=3
+    )
+)
 def test_a_damaged_file_gives_a_plan_or_a_placed_message(load, edits):
     content = CLEAN.encode()
     for start, length, junk in edits:
@@ -324,14 +389,19 @@ def test_the_matrix_is_found_by_either_name_and_from_a_subfolder(project, monkey
 
 def test_a_macro_named_like_a_backend_is_warned_of(project):
     project.write("k.cpp", "")
-    project.matrix("backends: {cpu: {targets: [x86-64]}}\nkernels: {k: {sources: [k.cpp], macros: {cpu: FAST}}}")
+    project.matrix(
+        "backends: {cpu: {targets: [x86-64]}}\nkernels: {k: {sources: [k.cpp], macros: {cpu: FAST}}}"
+    )
     for _ in range(2):  # the second time, the matrix comes from the cache
         assert "`flags: {cpu: [-DFAST]}`" in project.archmatrix("validate").stderr
 
 
 @pytest.mark.parametrize(
-    ("text", "line"), [("```yaml\nversion: 1\n```\n", 1), ("version: 1\n```\n", 2), ("~~~\nversion: 1\n", 1)]
+    ("text", "line"),
+    [("```yaml\nversion: 1\n```\n", 1), ("version: 1\n```\n", 2), ("~~~\nversion: 1\n", 1)],
 )
 def test_a_markdown_fence_is_named(project, text, line):
-    with pytest.raises(MatrixError, match=f"matrix.yaml:{line}:1: this line is a Markdown code fence"):
+    with pytest.raises(
+        MatrixError, match=f"matrix.yaml:{line}:1: this line is a Markdown code fence"
+    ):
         loader.load(project.write("matrix.yaml", text))

@@ -46,7 +46,10 @@ def builtin_matrix():
     """The built-in definitions, pasted into a matrix under other names."""
 
     def pasted(name, indent):
-        return "".join(indent + line for line in (backends.FOLDER / f"{name}.yaml").read_text().splitlines(True))
+        return "".join(
+            indent + line
+            for line in (backends.FOLDER / f"{name}.yaml").read_text().splitlines(True)
+        )
 
     copies = "".join(f"  my-{name}:\n{pasted(name, '    ')}" for name in backends.NAMES)
     return f"version: 1\nbackends:\n{copies}profiles:\n{pasted('profiles', '  ')}"
@@ -61,9 +64,7 @@ def test_every_key_has_a_description(name):
 
 
 def test_the_schema_uses_only_keywords_that_have_a_message_of_ours():
-    applied = (
-        "type enum pattern minLength maxLength minimum exclusiveMinimum maximum items minItems properties required"
-    )
+    applied = "type enum pattern minLength maxLength minimum exclusiveMinimum maximum items minItems properties required"
     applied += " additionalProperties patternProperties propertyNames maxProperties x-grammar $ref"
     notes = {"$schema", "$defs", "title", "description"}
     assert {keyword for part in parts(SCHEMA) for keyword in part} - notes == set(applied.split())
@@ -81,10 +82,16 @@ def test_schema_and_model_have_the_same_fields():
     }.items():
         assert keys(name) == set(model._fields)
     derived = {"name", "definition", "lineage"}
-    assert keys("backend") - {"targets", "extends", *SETTINGS} == set(spec.Backend._fields) - derived
+    assert (
+        keys("backend") - {"targets", "extends", *SETTINGS} == set(spec.Backend._fields) - derived
+    )
     assert keys("cmake") | set(SETTINGS) - {"cmake"} == set(Settings._fields)
     assert keys("kernel") - {"floors"} == set(Unit._fields) - {"name", "kind", "floor"}
-    assert keys("target") - {"name", "archs"} == keys("profile") - {"backends", "extends"} == set(SETTINGS)
+    assert (
+        keys("target") - {"name", "archs"}
+        == keys("profile") - {"backends", "extends"}
+        == set(SETTINGS)
+    )
     assert set(SCHEMA["$defs"]["detect"]["properties"]["strategy"]["enum"]) == set(STRATEGIES)
     assert set(SCHEMA["$defs"]["backend"]["properties"]["target_scheme"]["enum"]) == set(SCHEMES)
 
@@ -101,10 +108,28 @@ def test_an_editor_accepts_our_yaml(text):
     assert [error.message for error in VALIDATOR.iter_errors(yaml.safe_load(text))] == []
 
 
-SCALARS = ["", "x", "sm_90", "cuda", "12.4", "-1", "0", "true", "../up", "{target}", "{output}", "(", "exact", "2G"]
+SCALARS = [
+    "",
+    "x",
+    "sm_90",
+    "cuda",
+    "12.4",
+    "-1",
+    "0",
+    "true",
+    "../up",
+    "{target}",
+    "{output}",
+    "(",
+    "exact",
+    "2G",
+]
 anything = st.recursive(
     st.sampled_from([None, *SCALARS]),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["cuda", "name", "run"]), inner),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["cuda", "name", "run"]), inner)
+    ),
     max_leaves=3,
 )
 BASE = {"version": 1, "backends": {"cuda": {"targets": ["sm_80"]}}}
@@ -134,7 +159,9 @@ def test_whatever_the_loader_keeps_jsonschema_accepts_and_the_model_takes(path, 
     except MatrixError:
         assert path == ("version",)
         return
-    errors = [error for error in VALIDATOR.iter_errors(document.data) if error.path or not document.faults]
+    errors = [
+        error for error in VALIDATOR.iter_errors(document.data) if error.path or not document.faults
+    ]
     assert [error.message for error in errors] == []
     problems = []
     matrix = assemble(FILE, frozen(document.data), loader.builtin(), problems)
@@ -143,4 +170,7 @@ def test_whatever_the_loader_keeps_jsonschema_accepts_and_the_model_takes(path, 
 
 
 def test_the_command_prints_the_schema(project):
-    assert project.archmatrix("schema").stdout.strip() == (REPO / "schema/matrix.schema.json").read_text().strip()
+    assert (
+        project.archmatrix("schema").stdout.strip()
+        == (REPO / "schema/matrix.schema.json").read_text().strip()
+    )

@@ -46,7 +46,11 @@ def matrix(project):
 
 def test_ids(matrix):
     assert [build.id for build in all_builds(matrix)] == [
-        *(f"{name}-{toolkit}" for name in ("sm_80", "sm_90a", "release") for toolkit in ("cu128", "cu130")),
+        *(
+            f"{name}-{toolkit}"
+            for name in ("sm_80", "sm_90a", "release")
+            for toolkit in ("cu128", "cu130")
+        ),
         *(f"gfx90a:xnack+{profile}" for profile in ("", "-base", "-more", "-most")),
         *(f"x86-64-{level}{profile}" for level in ("v2", "v3") for profile in ("", "-asan")),
     ]
@@ -56,9 +60,19 @@ def test_sessions_are_unique_and_no_tag_runs_a_build_twice(matrix):
     sessions = all_sessions(matrix)
     names = [session.name for session in sessions]
     assert len(set(names)) == len(names)
-    assert {"build-all", "probe-npu", "floor-cuda", "build-sm_80", "test-sm_80-cu130", "check", "report"} < set(names)
+    assert {
+        "build-all",
+        "probe-npu",
+        "floor-cuda",
+        "build-sm_80",
+        "test-sm_80-cu130",
+        "check",
+        "report",
+    } < set(names)
     assert [session.name for session in sessions if session.default] == ["probe", "build", "test"]
-    assert [s.build.id for s in sessions if "build" in s.tags] == [build.id for build in all_builds(matrix)]
+    assert [s.build.id for s in sessions if "build" in s.tags] == [
+        build.id for build in all_builds(matrix)
+    ]
 
 
 def test_layers_merge_in_order(matrix):
@@ -91,7 +105,11 @@ def test_finding_a_build(matrix, text, found, listed):
 
 @pytest.mark.parametrize(
     ("text", "expected"),
-    [("relaese-cu128", "Did you mean 'release-cu128'"), ("x86-64-v3-asan-tsan", "combined"), ("npu/../x", "no build")],
+    [
+        ("relaese-cu128", "Did you mean 'release-cu128'"),
+        ("x86-64-v3-asan-tsan", "combined"),
+        ("npu/../x", "no build"),
+    ],
 )
 def test_names_that_are_no_build(matrix, text, expected):
     with pytest.raises(UsageError, match=expected):
@@ -123,13 +141,21 @@ def test_the_toolkit_must_meet_both_its_floor_and_its_label(matrix):
 
 def test_every_kernel_that_is_left_out_has_a_reason(matrix):
     selection = select(matrix, find(matrix, "release"), "12.8.93")
-    assert [(unit.name, len(unit.targets)) for unit in selection.kernels] == [("everywhere", 3), ("ampere", 2)]
+    assert [(unit.name, len(unit.targets)) for unit in selection.kernels] == [
+        ("everywhere", 3),
+        ("ampere", 2),
+    ]
     assert selection.excluded() == [
         {"kernel": "ampere", "reason": "it is only for >=sm_80, not sm_75", "targets": ["sm_75"]},
-        {"kernel": "recent", "reason": "it needs toolkit >=12.10 (kernels.recent.floors), found 12.8.93"},
+        {
+            "kernel": "recent",
+            "reason": "it needs toolkit >=12.10 (kernels.recent.floors), found 12.8.93",
+        },
     ]
     assert select(matrix, find(matrix, "sm_80"), "13.0.88").excluded() == []
-    reasons = {entry["reason"] for entry in select(matrix, find(matrix, "x86-64-v2"), "14").excluded()}
+    reasons = {
+        entry["reason"] for entry in select(matrix, find(matrix, "x86-64-v2"), "14").excluded()
+    }
     assert reasons == {"it has no sources for cpu"}
 
 
@@ -142,15 +168,26 @@ def test_an_extending_backend_inherits_sources_but_not_targets(project):
     assert len(select(matrix, build, "13.0").kernels) == 3
 
 
-TARGETS = {"cuda": "9.0", "rocm": "GFX942", "xpu": "spir64", "npu": "Ascend910B1", "neuron": "inf1", "cpu": "arm64"}
+TARGETS = {
+    "cuda": "9.0",
+    "rocm": "GFX942",
+    "xpu": "spir64",
+    "npu": "Ascend910B1",
+    "neuron": "inf1",
+    "cpu": "arm64",
+}
 
 
 @pytest.mark.parametrize("name", backends.NAMES)
 def test_a_built_in_backend_copied_under_another_name_plans_the_same(project, name):
     def plan(called, definition):
         body = textwrap.indent(f"{definition}targets: [{TARGETS[name]}]\n", "    ")
-        matrix = loader.load(project.matrix(f"profiles: {{debug: }}\nbackends:\n  {called}:\n{body}"))
-        builds = [(b.id, b.settings, b.backend.specialised(b.targets)[3:]) for b in all_builds(matrix)]
+        matrix = loader.load(
+            project.matrix(f"profiles: {{debug: }}\nbackends:\n  {called}:\n{body}")
+        )
+        builds = [
+            (b.id, b.settings, b.backend.specialised(b.targets)[3:]) for b in all_builds(matrix)
+        ]
         return builds, [session.name.replace(called, name) for session in all_sessions(matrix)]
 
     assert plan("copied", (backends.FOLDER / f"{name}.yaml").read_text()) == plan(name, "")

@@ -11,7 +11,9 @@ from archmatrix.model.errors import UsageError
 @pytest.fixture
 def read(tmp_path):
     def write_and_read(*listed, name="main", **more):
-        (tmp_path / "CMakePresets.json").write_text(json.dumps({"version": 6, "configurePresets": listed, **more}))
+        (tmp_path / "CMakePresets.json").write_text(
+            json.dumps({"version": 6, "configurePresets": listed, **more})
+        )
         return presets.read(tmp_path, name)
 
     return write_and_read
@@ -30,7 +32,10 @@ def test_the_first_parent_wins_and_a_null_cancels(read):
     preset = read(
         {"name": "main", "inherits": ["first", "second"], "cacheVariables": {"OWN": "main"}},
         {"name": "first", "cacheVariables": {"OWN": "first", "BOTH": "first", "GONE": None}},
-        {"name": "second", "cacheVariables": {"BOTH": "second", "GONE": "second", "LAST": "second"}},
+        {
+            "name": "second",
+            "cacheVariables": {"BOTH": "second", "GONE": "second", "LAST": "second"},
+        },
     )
     assert preset.variables == {"OWN": "main", "BOTH": "first", "LAST": "second"}
 
@@ -38,14 +43,28 @@ def test_the_first_parent_wins_and_a_null_cancels(read):
 def test_macros_and_the_two_environments(read, tmp_path, monkeypatch):
     monkeypatch.setenv("WHO", "parent")
     variables = {"WHERE": "${sourceDir}/${presetName}", "OURS": "$env{WHO}", "THEIRS": "$penv{WHO}"}
-    preset = read({"name": "main", "environment": {"WHO": "preset of $penv{WHO}"}, "cacheVariables": variables})
-    assert preset.variables == {"WHERE": f"{tmp_path}/main", "OURS": "preset of parent", "THEIRS": "parent"}
+    preset = read(
+        {
+            "name": "main",
+            "environment": {"WHO": "preset of $penv{WHO}"},
+            "cacheVariables": variables,
+        }
+    )
+    assert preset.variables == {
+        "WHERE": f"{tmp_path}/main",
+        "OURS": "preset of parent",
+        "THEIRS": "parent",
+    }
     assert preset.env == {"WHO": "preset of parent"}
 
 
 def test_an_included_file_is_read_and_counts_as_an_input(read, tmp_path):
     other = tmp_path / "other.json"
-    other.write_text(json.dumps({"version": 6, "configurePresets": [{"name": "main", "toolchainFile": "cross.cmake"}]}))
+    other.write_text(
+        json.dumps(
+            {"version": 6, "configurePresets": [{"name": "main", "toolchainFile": "cross.cmake"}]}
+        )
+    )
     preset = read(include=["other.json"])
     assert preset.variables == {"CMAKE_TOOLCHAIN_FILE": f"{tmp_path}/cross.cmake"}
     assert str(other) in preset.files
@@ -62,11 +81,19 @@ def test_a_circle_is_an_error(read):
 
 
 @pytest.mark.parametrize(("version", "folder"), [(11, ""), (12, "/inner")])
-def test_from_version_12_filedir_is_the_folder_of_the_file_that_holds_it(read, tmp_path, version, folder):
+def test_from_version_12_filedir_is_the_folder_of_the_file_that_holds_it(
+    read, tmp_path, version, folder
+):
     base = {"name": "base", "cacheVariables": {"WHERE": "${fileDir}"}}
     (tmp_path / "inner").mkdir()
-    (tmp_path / "inner/base.json").write_text(json.dumps({"version": version, "configurePresets": [base]}))
-    preset = read({"name": "main", "inherits": "base"}, include=["${sourceDir}/inner/base.json"], version=version)
+    (tmp_path / "inner/base.json").write_text(
+        json.dumps({"version": version, "configurePresets": [base]})
+    )
+    preset = read(
+        {"name": "main", "inherits": "base"},
+        include=["${sourceDir}/inner/base.json"],
+        version=version,
+    )
     assert preset.variables == {"WHERE": f"{tmp_path}{folder}"}
     assert f"{tmp_path}/inner/base.json" in preset.files
 

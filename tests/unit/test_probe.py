@@ -21,10 +21,20 @@ from archmatrix.runtime.probe.visibility import visible
 from support import REPO, finished
 
 BUILT_IN = loader.default().backends
-SAMPLES = {path.stem: path.read_text() for path in sorted((REPO / "tests/fixtures/probes").glob("*.txt"))}
-SAMPLES["nvidia-smi"] = "Tesla T4, 7.5, 570.26\nNVIDIA B200, 10.0, 570.26\nNVIDIA GB10, 12.1, 570.26\n"
+SAMPLES = {
+    path.stem: path.read_text() for path in sorted((REPO / "tests/fixtures/probes").glob("*.txt"))
+}
+SAMPLES["nvidia-smi"] = (
+    "Tesla T4, 7.5, 570.26\nNVIDIA B200, 10.0, 570.26\nNVIDIA GB10, 12.1, 570.26\n"
+)
 SAMPLES["xpu-smi"] = '{"device_list": [{"device_id": 0, "device_name": "Intel(R) Flex 170"}]}'
-OWNERS = {"nvidia-smi": "cuda", "sycl-ls": "xpu", "xpu-smi": "xpu", "npu-smi": "npu", "neuron-ls": "neuron"}
+OWNERS = {
+    "nvidia-smi": "cuda",
+    "sycl-ls": "xpu",
+    "xpu-smi": "xpu",
+    "npu-smi": "npu",
+    "neuron-ls": "neuron",
+}
 CAT, SLEEP, YES = map(shutil.which, ("cat", "sleep", "yes"))
 
 
@@ -51,7 +61,9 @@ class Rig:
 
     def detect(self, backend, seconds=60, **env):
         backend = BUILT_IN[backend] if isinstance(backend, str) else backend
-        steps = [step._replace(folders=(), path=step.path and str(self.sysfs)) for step in backend.detect]
+        steps = [
+            step._replace(folders=(), path=step.path and str(self.sysfs)) for step in backend.detect
+        ]
         env = {"PATH": str(self.root), "CUDA_DEVICE_ORDER": "PCI_BUS_ID", **env}
         return detect(backend, seconds=seconds, env=env, steps=steps)
 
@@ -73,15 +85,30 @@ def targets(found):
     ("tool", "output", "expected", "driver"),
     [
         ("nvidia-smi", None, ["sm_75", "sm_100", "sm_121"], "570.26"),
-        ("nvidia-smi", "WARNING: infoROM is corrupted\nA, Inc. card, 8.6, 550.54.14\r\n", ["sm_86"], "550.54.14"),
+        (
+            "nvidia-smi",
+            "WARNING: infoROM is corrupted\nA, Inc. card, 8.6, 550.54.14\r\n",
+            ["sm_86"],
+            "550.54.14",
+        ),
         ("rocminfo", None, ["gfx1103", "gfx90a:sramecc+:xnack-"], "6.10.5"),
-        ("rocm_agent_enumerator", "gfx000\ngfx1035\ngfx906:xnack-\ngfx11-generic\n", ["gfx1035", "gfx906"], None),
+        (
+            "rocm_agent_enumerator",
+            "gfx000\ngfx1035\ngfx906:xnack-\ngfx11-generic\n",
+            ["gfx1035", "gfx906"],
+            None,
+        ),
         ("amdgpu-arch", "gfx950\ngfx950\n", ["gfx950", "gfx950"], None),
         ("offload-arch", "sm_86\ngfx1200\n", ["gfx1200"], None),
         ("rocm-smi", "GPU[0]\t\t: GFX Version: \t\tgfx1102\n", ["gfx1102"], None),
         ("sycl-ls", None, ["intel_gpu_pvc"], "1.6.31000+9"),
         ("npu-smi", None, ["Ascend910B3", "Ascend910B3"], "24.1.rc3"),
-        ("npu-smi", SAMPLES["npu-smi"].replace("910B3", "910B "), ["Ascend910B", "Ascend910B"], "24.1.rc3"),
+        (
+            "npu-smi",
+            SAMPLES["npu-smi"].replace("910B3", "910B "),
+            ["Ascend910B", "Ascend910B"],
+            "24.1.rc3",
+        ),
         ("neuron-ls", None, ["inf2", "inf2"], None),
     ],
 )
@@ -96,8 +123,14 @@ def test_every_device_is_read(rig, tool, output, expected, driver):
     ("tool", "output"),
     [
         ("nvidia-smi", "GRID A100D-4C, [N/A], [N/A]\n"),
-        ("sycl-ls", "[ext_oneapi_level_zero:gpu:0] Intel(R) Level-Zero, Intel(R) Iris(R) Xe 1.3 [1.3.26000]\n"),
-        ("sycl-ls", "[level_zero:gpu] Intel(R) Level-Zero, Intel(R) Arc(TM) A380 12.56.5 [1.5.30000]\n"),
+        (
+            "sycl-ls",
+            "[ext_oneapi_level_zero:gpu:0] Intel(R) Level-Zero, Intel(R) Iris(R) Xe 1.3 [1.3.26000]\n",
+        ),
+        (
+            "sycl-ls",
+            "[level_zero:gpu] Intel(R) Level-Zero, Intel(R) Arc(TM) A380 12.56.5 [1.5.30000]\n",
+        ),
         ("xpu-smi", None),
         ("neuron-ls", '[{"neuron_device": 0, "nc_count": 2}]'),
     ],
@@ -113,8 +146,20 @@ def test_a_device_of_unknown_architecture_is_kept_and_never_guessed(rig, tool, o
     ("tool", "output", "code", "said", "broken"),
     [
         ("nvidia-smi", "No devices were found", 6, "no devices", False),
-        ("nvidia-smi", "Failed to initialize NVML: No supported GPUs were found", 255, "no devices", False),
-        ("nvidia-smi", "Failed to initialize NVML: Driver/library version mismatch", 18, "Reboot", True),
+        (
+            "nvidia-smi",
+            "Failed to initialize NVML: No supported GPUs were found",
+            255,
+            "no devices",
+            False,
+        ),
+        (
+            "nvidia-smi",
+            "Failed to initialize NVML: Driver/library version mismatch",
+            18,
+            "Reboot",
+            True,
+        ),
         ("nvidia-smi", "Failed to initialize NVML: Unknown Error", 255, "cannot reach a GPU", True),
         ("nvidia-smi", "it couldn't communicate with the NVIDIA driver", 9, "not loaded", True),
         ("rocminfo", "ROCk module is NOT loaded", 1, "not loaded", True),
@@ -124,7 +169,13 @@ def test_a_device_of_unknown_architecture_is_kept_and_never_guessed(rig, tool, o
         ("rocm-smi", "WARNING: No AMD GPUs specified", 0, "", False),
         ("rocm_agent_enumerator", "gfx000", 0, "", False),
         ("offload-arch", "sm_90", 0, "", False),
-        ("sycl-ls", "[opencl:gpu][opencl:0] Intel(R) OpenCL Graphics, Arc 3.0 [24.1]", 0, "OpenCL only", True),
+        (
+            "sycl-ls",
+            "[opencl:gpu][opencl:0] Intel(R) OpenCL Graphics, Arc 3.0 [24.1]",
+            0,
+            "OpenCL only",
+            True,
+        ),
         ("sycl-ls", "[opencl:cpu][opencl:0] Intel(R) OpenCL, Xeon 3.0 [2025.1]", 0, "", False),
         ("sycl-ls", "SYCL Exception encountered: no backend", 0, "exception", False),
         ("xpu-smi", '{"device_list": null}', 0, "", False),
@@ -133,7 +184,9 @@ def test_a_device_of_unknown_architecture_is_kept_and_never_guessed(rig, tool, o
     ],
 )
 @pytest.mark.parametrize("stream", [1, 2])
-def test_no_device_and_a_broken_driver_are_different_facts(rig, tool, output, code, said, broken, stream):
+def test_no_device_and_a_broken_driver_are_different_facts(
+    rig, tool, output, code, said, broken, stream
+):
     rig.prints(tool, f"{output}\n", code, to=stream)
     found = rig.detect_with(tool)
     assert (found.devices, len(found.problems), found.broken) == ((), bool(said), broken)
@@ -206,10 +259,15 @@ def test_an_old_nvidia_driver_is_asked_again(rig):
     ],
 )
 def test_cuda_visible_devices(rig, value, expected):
-    rig.prints("nvidia-smi", first=r"[ $1 = --query-gpu=uuid ] && printf 'GPU-a1\nGPU-bb2\nGPU-bc3\n' && exit")
+    rig.prints(
+        "nvidia-smi",
+        first=r"[ $1 = --query-gpu=uuid ] && printf 'GPU-a1\nGPU-bb2\nGPU-bc3\n' && exit",
+    )
     found = rig.detect("cuda", CUDA_VISIBLE_DEVICES=value)
     assert targets(found) == expected
-    assert ["hides every device" in problem for problem in found.problems] == [True] * (not expected)
+    assert ["hides every device" in problem for problem in found.problems] == [True] * (
+        not expected
+    )
 
 
 LIBCUDA = """\
@@ -224,7 +282,16 @@ int cuDriverGetVersion(int* version) { *version = 12080; return 0; }
 
 
 def test_among_unlike_gpus_the_driver_says_which_is_first(rig, project):
-    finished(["gcc", "-shared", "-fPIC", project.write("cuda.c", LIBCUDA), "-o", rig.root / "libcuda.so.1"])
+    finished(
+        [
+            "gcc",
+            "-shared",
+            "-fPIC",
+            project.write("cuda.c", LIBCUDA),
+            "-o",
+            rig.root / "libcuda.so.1",
+        ]
+    )
     rig.prints("nvidia-smi")
     script = """\
         from archmatrix.matrix import loader
@@ -233,7 +300,10 @@ def test_among_unlike_gpus_the_driver_says_which_is_first(rig, project):
         print([device.target for device in found.devices], found.runtime)
     """
     env = {"PATH": rig.root, "LD_LIBRARY_PATH": rig.root, "CUDA_VISIBLE_DEVICES": "0"}
-    assert finished([sys.executable, "-c", textwrap.dedent(script)], env=env).stdout == "['sm_100'] 12.8\n"
+    assert (
+        finished([sys.executable, "-c", textwrap.dedent(script)], env=env).stdout
+        == "['sm_100'] 12.8\n"
+    )
 
 
 def test_kfd_needs_no_tool_and_counts_nodes_as_numbers(rig):
@@ -251,7 +321,11 @@ def test_a_gpu_whose_device_files_cannot_be_opened_is_out_of_reach():
         rig.root.chmod(0o755)
         for number, version in ((1, 90402), (2, 120001)):
             rig.node(number, version, f"drm_render_minor {127 + number}\n")
-        step = BUILT_IN["rocm"].detect[0]._replace(path=str(rig.sysfs), device_files=f"{rig.sysfs}/dev")
+        step = (
+            BUILT_IN["rocm"]
+            .detect[0]
+            ._replace(path=str(rig.sysfs), device_files=f"{rig.sysfs}/dev")
+        )
 
         def found(*modes):
             for file, mode in zip(("kfd", "dri/renderD128", "dri/renderD129"), modes, strict=True):
@@ -275,7 +349,9 @@ def test_hip_obeys_cudas_variable_where_its_own_is_unset(rig):
     rig.node(1, 110000)
     rig.node(2, 120001)
     assert targets(rig.detect("rocm", CUDA_VISIBLE_DEVICES="1")) == ["gfx1201"]
-    assert targets(rig.detect("rocm", CUDA_VISIBLE_DEVICES="1", HIP_VISIBLE_DEVICES="0")) == ["gfx1100"]
+    assert targets(rig.detect("rocm", CUDA_VISIBLE_DEVICES="1", HIP_VISIBLE_DEVICES="0")) == [
+        "gfx1100"
+    ]
 
 
 def test_amdgpu_targets_in_the_environment_overrides_detection(monkeypatch):
@@ -313,9 +389,15 @@ def test_amd_visibility(rig, env, expected):
 
 
 def test_hsa_override_shows_both_targets(rig):
-    rig.prints("rocm_agent_enumerator", "gfx1031\n", first='[ -n "$HSA_OVERRIDE_GFX_VERSION" ] && echo gfx1030 && exit')
+    rig.prints(
+        "rocm_agent_enumerator",
+        "gfx1031\n",
+        first='[ -n "$HSA_OVERRIDE_GFX_VERSION" ] && echo gfx1030 && exit',
+    )
     found = rig.detect("rocm", HSA_OVERRIDE_GFX_VERSION="10.3.0")
-    assert [(device.target, device.real_target) for device in found.devices] == [("gfx1030", "gfx1031")]
+    assert [(device.target, device.real_target) for device in found.devices] == [
+        ("gfx1030", "gfx1031")
+    ]
     assert "makes gfx1031 pass for gfx1030" in found.problems[0]
     found = rig.detect("rocm", HSA_OVERRIDE_GFX_VERSION="")
     assert targets(found) == ["gfx1031"] and "invalid" in found.problems[0]
@@ -337,8 +419,15 @@ def test_neuron_reads_sysfs_and_its_visible_cores(rig):
 
 def test_the_cpu_level_agrees_with_the_compiler(rig):
     macros = finished(["gcc", "-march=native", "-dM", "-E", "-x", "c", os.devnull]).stdout
-    levels = {"__aarch64__": "aarch64", "__AVX512VL__": "x86-64-v4", "__AVX2__": "x86-64-v3", "__SSE4_2__": "x86-64-v2"}
-    assert targets(rig.detect("cpu")) == [next((level for macro, level in levels.items() if macro in macros), "x86-64")]
+    levels = {
+        "__aarch64__": "aarch64",
+        "__AVX512VL__": "x86-64-v4",
+        "__AVX2__": "x86-64-v3",
+        "__SSE4_2__": "x86-64-v2",
+    }
+    assert targets(rig.detect("cpu")) == [
+        next((level for macro, level in levels.items() if macro in macros), "x86-64")
+    ]
 
 
 @pytest.mark.parametrize("name", backends.NAMES)
@@ -347,7 +436,11 @@ def test_a_built_in_backend_copied_under_another_name_probes_the_same(rig, proje
     copied = loader.load(project.matrix(f"backends:\n  copied:\n{body}")).backends["copied"]
     for tool in SAMPLES:
         rig.prints(tool)
-    env = {"CUDA_VISIBLE_DEVICES": "1", "HIP_VISIBLE_DEVICES": "0", "HSA_OVERRIDE_GFX_VERSION": "11.0.0"}
+    env = {
+        "CUDA_VISIBLE_DEVICES": "1",
+        "HIP_VISIBLE_DEVICES": "0",
+        "HSA_OVERRIDE_GFX_VERSION": "11.0.0",
+    }
     found = rig.detect(copied, **env)
     assert len(found.devices) > 0 and found == rig.detect(name, **env)
 
@@ -363,7 +456,9 @@ def test_a_mixed_machine_with_a_hung_tool_from_the_command_line(rig, project):
     rig.script("nvidia-smi", f"exec {SLEEP} 600")
     for tool in ("sycl-ls", "npu-smi", "neuron-ls"):
         rig.prints(tool)
-    found = project.json("probe", PATH=f"{rig.root}:{os.environ['PATH']}", ARCHMATRIX_PROBE_TIMEOUT=3)["backends"]
+    found = project.json(
+        "probe", PATH=f"{rig.root}:{os.environ['PATH']}", ARCHMATRIX_PROBE_TIMEOUT=3
+    )["backends"]
     assert list(found) == list(backends.NAMES)
     assert any("timed out" in problem for problem in found["cuda"]["problems"])
     expected = {"xpu": ["intel_gpu_pvc"], "npu": ["Ascend910B3"], "neuron": ["inf2"]}
@@ -398,26 +493,61 @@ def test_bad_settings_are_named(monkeypatch):
 @pytest.mark.parametrize(
     ("backend", "place", "text", "version"),
     [
-        ("cuda", None, "Copyright (c) 2005-2025\nCuda compilation tools, release 12.10, V12.10.41\n", "12.10.41"),
-        ("xpu", None, "Intel(R) oneAPI DPC++/C++ Compiler 2024.2.1 (2024.2.1.20240711)\n", "2024.2.1"),
-        ("neuron", None, "NeuronX Compiler version 2.16.372.0+4a9b2326\nPython version 3.10\n", "2.16.372.0+4a9b2326"),
+        (
+            "cuda",
+            None,
+            "Copyright (c) 2005-2025\nCuda compilation tools, release 12.10, V12.10.41\n",
+            "12.10.41",
+        ),
+        (
+            "xpu",
+            None,
+            "Intel(R) oneAPI DPC++/C++ Compiler 2024.2.1 (2024.2.1.20240711)\n",
+            "2024.2.1",
+        ),
+        (
+            "neuron",
+            None,
+            "NeuronX Compiler version 2.16.372.0+4a9b2326\nPython version 3.10\n",
+            "2.16.372.0+4a9b2326",
+        ),
         ("rocm", ".info/version", "6.3.1-48\n", "6.3.1"),
         ("rocm", "share/hip/version", "HIP_VERSION_MAJOR=6\nHIP_VERSION_MINOR=4\n", "6.4"),
-        ("npu", "m-linux/ascend_toolkit_install.info", "innerversion=V1\nversion=8.2.RC1\n", "8.2.RC1"),
+        (
+            "npu",
+            "m-linux/ascend_toolkit_install.info",
+            "innerversion=V1\nversion=8.2.RC1\n",
+            "8.2.RC1",
+        ),
         ("npu", "version.cfg", "toolkit_running_version=[7.5.0.1.129:8.0.RC3]\n", "8.0.RC3"),
     ],
 )
 def test_toolkit_versions(rig, backend, place, text, version):
     rig.file(place or "unused", text)
-    values = {"compiler": str(rig.prints("cc", text, to=2)), "toolchain_root": str(rig.sysfs), "machine": "m"}
-    assert queries.ask(BUILT_IN[backend].toolchain.version, values, Machine({}, 60)) == ([version], "")
+    values = {
+        "compiler": str(rig.prints("cc", text, to=2)),
+        "toolchain_root": str(rig.sysfs),
+        "machine": "m",
+    }
+    assert queries.ask(BUILT_IN[backend].toolchain.version, values, Machine({}, 60)) == (
+        [version],
+        "",
+    )
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=200)
-@given(st.sampled_from(sorted(SAMPLES)), st.integers(0, 900), st.integers(0, 200), st.text(max_size=8))
+@given(
+    st.sampled_from(sorted(SAMPLES)), st.integers(0, 900), st.integers(0, 200), st.text(max_size=8)
+)
 def test_parsers_take_any_damage_and_never_multiply_devices(sample, start, length, junk):
     text = SAMPLES[sample][:start] + junk + SAMPLES[sample][start + length :]
-    parsers = (nvidia.parse_smi, amd.parse_rocminfo, intel.parse_sycl_ls, intel.parse_xpu_smi, neuron.parse)
+    parsers = (
+        nvidia.parse_smi,
+        amd.parse_rocminfo,
+        intel.parse_sycl_ls,
+        intel.parse_xpu_smi,
+        neuron.parse,
+    )
     devices = [device for parse in parsers for device in parse(text).devices]
     assert len(devices) + len(ascend.parse_info(text)[0]) <= text.count("\n") + 1
     assert amd.parse_node(text) is None and ascend.parse_board(text) is None

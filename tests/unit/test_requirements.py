@@ -43,17 +43,35 @@ def test_the_backend_is_the_named_one_or_else_the_detected_one(demo):
 
 
 def test_extras_pin_a_sibling_and_exist_on_every_backend(demo):
-    assert printed(demo, "--backend", "cuda", "--extra", "tools,profile")[-2:] == ["demo-tools==1.4.0", "nvtx"]
+    assert printed(demo, "--backend", "cuda", "--extra", "tools,profile")[-2:] == [
+        "demo-tools==1.4.0",
+        "nvtx",
+    ]
     mapping = {"tools": ["demo-tools==1.4.0"], "profile": []}
-    assert demo.json("requirements")["extras"] == archmatrix.extras(demo.root / "matrix.yaml", "cpu") == mapping
+    assert (
+        demo.json("requirements")["extras"]
+        == archmatrix.extras(demo.root / "matrix.yaml", "cpu")
+        == mapping
+    )
 
 
 def test_the_documented_setup_py_gives_setuptools_the_requirements(demo):
     demo.write("setup.py", documented("requirements.md", "python")[0])
-    demo.edit("pyproject.toml", "[project]", '[project]\ndynamic = ["dependencies", "optional-dependencies"]')
+    demo.edit(
+        "pyproject.toml",
+        "[project]",
+        '[project]\ndynamic = ["dependencies", "optional-dependencies"]',
+    )
     demo.python("setup.py", "egg_info", ARCHMATRIX_BACKEND="npu")
     lines = (demo.root / "demo.egg-info/requires.txt").read_text().split()
-    assert lines == ["numpy", "torch==2.9.0", "torch_npu==2.9.0", "[profile]", "[tools]", "demo-tools==1.4.0"]
+    assert lines == [
+        "numpy",
+        "torch==2.9.0",
+        "torch_npu==2.9.0",
+        "[profile]",
+        "[tools]",
+        "demo-tools==1.4.0",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +90,9 @@ def test_a_mistake_prints_a_remedy_and_no_requirement(demo, arguments, message):
 
 
 def install(project, name, version):
-    project.write(f"site/{name}-{version}.dist-info/METADATA", f"Name: {name}\nVersion: {version}\n")
+    project.write(
+        f"site/{name}-{version}.dist-info/METADATA", f"Name: {name}\nVersion: {version}\n"
+    )
     project.write(f"site/{name}.py", "raise SystemExit('imported')")
     project.env["PYTHONPATH"] = project.root / "site"
 
@@ -89,10 +109,15 @@ def test_check_reads_metadata_and_imports_nothing(project):
         """,
     )
     assert "2.1.0a0+git1234" in project.nox("-s", "check").text
-    assert "not met: too-old>=1.10, absent-package\n" in project.archmatrix("check", "--extra", "more", expect=3).text
+    assert (
+        "not met: too-old>=1.10, absent-package\n"
+        in project.archmatrix("check", "--extra", "more", expect=3).text
+    )
 
 
-@pytest.mark.parametrize(("floors", "code"), [('toolkit: "9", cmake: "3.25", driver: "1"', 0), ('toolkit: "999"', 3)])
+@pytest.mark.parametrize(
+    ("floors", "code"), [('toolkit: "9", cmake: "3.25", driver: "1"', 0), ('toolkit: "999"', 3)]
+)
 def test_check_holds_the_toolchain_against_the_floors(project, floors, code):
     project.matrix(f"backends: {{cpu: {{floors: {{{floors}}}}}}}")
     text = project.archmatrix("check", expect=code).stdout

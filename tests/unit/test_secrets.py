@@ -13,13 +13,23 @@ TOKEN = "hf_Qx7" + "abcdefghijKLMNOP" + "0123456789'z\\/"
 
 @pytest.mark.parametrize(
     "spelling",
-    [TOKEN, repr(TOKEN), json.dumps(TOKEN), quote(TOKEN, safe=""), f"'{TOKEN[:9]}...{TOKEN[-9:]}'", TOKEN[3:20]],
+    [
+        TOKEN,
+        repr(TOKEN),
+        json.dumps(TOKEN),
+        quote(TOKEN, safe=""),
+        f"'{TOKEN[:9]}...{TOKEN[-9:]}'",
+        TOKEN[3:20],
+    ],
     ids=["plain", "repr", "json", "url", "shortened", "a piece"],
 )
 def test_a_secret_variables_value_is_masked_in_any_spelling(monkeypatch, spelling):
     monkeypatch.setenv("HF_TOKEN", TOKEN)
     assert (
-        secrets.redacted(f"got {spelling} here").replace("'", "").replace('"', "").replace("...***", "")
+        secrets.redacted(f"got {spelling} here")
+        .replace("'", "")
+        .replace('"', "")
+        .replace("...***", "")
         == "got *** here"
     )
 
@@ -72,7 +82,9 @@ def test_a_cache_under_a_shared_folder_is_private_and_must_be_this_users(monkeyp
     assert not cache.fetched("lib/libacme.so")
 
 
-@pytest.mark.parametrize(("text", "is_on"), [("off", False), ("0", False), ("False", False), ("1", True), ("ON", True)])
+@pytest.mark.parametrize(
+    ("text", "is_on"), [("off", False), ("0", False), ("False", False), ("1", True), ("ON", True)]
+)
 def test_on_and_off_are_spelt_in_the_usual_ways(monkeypatch, text, is_on):
     monkeypatch.setenv("ARCHMATRIX_NO_BUILD", text)
     assert switches.is_on("ARCHMATRIX_NO_BUILD", default=not is_on) == is_on

@@ -83,7 +83,9 @@ def test_which_code_runs_best(scheme, device, best_first, cannot_run):
     ],
 )
 def test_patterns(scheme, pattern, yes, no):
-    assert [target for target in f"{yes} {no}".split() if SCHEMES[scheme].matches(pattern, target)] == yes.split()
+    assert [
+        target for target in f"{yes} {no}".split() if SCHEMES[scheme].matches(pattern, target)
+    ] == yes.split()
 
 
 @pytest.mark.parametrize(
@@ -121,7 +123,24 @@ def test_placeholders_are_filled_once(text, filled):
     assert placeholders.fill(text, {"target": "{id} x", "id": "twice"}) == filled
 
 
-PIECES = ["sm_", "compute_", "gfx", "x86_64", "-v", "9", "0", "1", "12", "42", ".", "a", "f", "+PTX", ":xnack+", "/"]
+PIECES = [
+    "sm_",
+    "compute_",
+    "gfx",
+    "x86_64",
+    "-v",
+    "9",
+    "0",
+    "1",
+    "12",
+    "42",
+    ".",
+    "a",
+    "f",
+    "+PTX",
+    ":xnack+",
+    "/",
+]
 
 
 @quick

@@ -41,6 +41,9 @@ def test_each_backend_takes_the_form_that_it_can(project):
     kernel = "kernels: {k: {triton: 'launches.py:softmax', sources: {cpu: [k.cpp]}}}"
     matrix = loader.load(project.matrix(BACKENDS + kernel))
     cuda, generic, cpu = builds.all_builds(matrix)
-    assert (selection.drivers(matrix, cuda), selection.drivers(matrix, cpu)) == (["triton"], ["cmake"])
+    assert (selection.drivers(matrix, cuda), selection.drivers(matrix, cpu)) == (
+        ["triton"],
+        ["cmake"],
+    )
     (excluded,) = selection.select(matrix, generic, None).excluded()
     assert excluded["reason"] == "Triton compiles for one chip, not for gfx11-generic"

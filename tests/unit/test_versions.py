@@ -41,7 +41,9 @@ def test_vendors_spellings_against_floors(version, met, unmet):
 
 def test_cann_order():
     ordered = ["8.0.RC1.alpha002", "8.0.RC1", "8.0.RC3", "8.0.T63", "8.0.0", "8.1.RC1"]
-    assert all(versions.key(older) < versions.key(newer) for older, newer in itertools.pairwise(ordered))
+    assert all(
+        versions.key(older) < versions.key(newer) for older, newer in itertools.pairwise(ordered)
+    )
 
 
 def test_an_unknown_version_meets_only_no_floor():

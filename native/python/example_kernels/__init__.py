@@ -14,7 +14,9 @@ __all__ = ["apply_token_bitmask_inplace", "gemm", "rms_norm"]
 Array = TypeVar("Array")
 
 
-def apply_token_bitmask_inplace(logits: Any, bitmask: Any, indices: Sequence[int] | Any | None = None) -> None:
+def apply_token_bitmask_inplace(
+    logits: Any, bitmask: Any, indices: Sequence[int] | Any | None = None
+) -> None:
     """Set to -inf each logit whose bit is clear: token v is bit v % 32 of word v // 32 of the same row.
 
     `logits` is [rows, vocab] or [vocab], and `bitmask` int32 [rows, ceil(vocab / 32)] or one such row.

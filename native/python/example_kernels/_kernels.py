@@ -9,5 +9,7 @@ from archmatrix import Artifact, Error, torch_op
 
 __all__ = ["Artifact", "Error", "load", "torch_op"]
 
-_FOLDER = os.environ.get("EXAMPLE_KERNELS_ARTIFACTS") or Path(__file__).resolve().parents[3] / "artifacts"
+_FOLDER = (
+    os.environ.get("EXAMPLE_KERNELS_ARTIFACTS") or Path(__file__).resolve().parents[3] / "artifacts"
+)
 load = functools.partial(archmatrix.load, _FOLDER)

@@ -16,15 +16,24 @@ def _operand(array: NDArray[Any]) -> calls.Operand:
     # `data_as` holds a reference to the array, which may be a temporary copy.
     address = array.ctypes.data_as(c_void_p)
     return calls.Operand(
-        address, str(array.dtype), array.shape, tuple(step // array.itemsize for step in array.strides)
+        address,
+        str(array.dtype),
+        array.shape,
+        tuple(step // array.itemsize for step in array.strides),
     )
 
 
 def _input(name: str, array: object) -> calls.Operand:
     if not isinstance(array, np.ndarray):
-        raise TypeError(f"{name} must be a NumPy array like the first argument, not {type(array).__name__}")
+        raise TypeError(
+            f"{name} must be a NumPy array like the first argument, not {type(array).__name__}"
+        )
     operand = _operand(array)
-    return operand if array.flags.aligned and operand.has_dense_rows else _operand(array.copy(order="C"))
+    return (
+        operand
+        if array.flags.aligned and operand.has_dense_rows
+        else _operand(array.copy(order="C"))
+    )
 
 
 def _call(name: str, arguments: list[object]) -> None:
@@ -41,13 +50,18 @@ def apply_token_bitmask_inplace(logits: NDArray[Any], bitmask: object, indices: 
         calls.check_indices(str(indices.dtype), indices.shape)
         extremes = [int(indices.min()), int(indices.max())] if indices.size else []
         listed = _operand(indices.astype(np.int64))
-    arguments = calls.token_bitmask(_operand(logits), _input("bitmask", bitmask), listed, extremes, on_cpu=True)
+    arguments = calls.token_bitmask(
+        _operand(logits), _input("bitmask", bitmask), listed, extremes, on_cpu=True
+    )
     _call("ek_token_bitmask", arguments)
 
 
 def rms_norm(x: NDArray[Any], weight: object, epsilon: float) -> NDArray[np.float32]:
     out = np.empty(x.shape, np.float32)
-    _call("ek_rms_norm", calls.rms_norm(_operand(out), _input("x", x), _input("weight", weight), epsilon))
+    _call(
+        "ek_rms_norm",
+        calls.rms_norm(_operand(out), _input("x", x), _input("weight", weight), epsilon),
+    )
     return out
 
 

@@ -28,17 +28,23 @@ class Operand(NamedTuple):
         return self.row_stride >= 0 and (self.shape[-1] == 1 or self.strides[-1] == 1)
 
 
-def _expect(name: str, operand: Operand, dtypes: tuple[str, ...], dimensions: tuple[int, ...]) -> None:
+def _expect(
+    name: str, operand: Operand, dtypes: tuple[str, ...], dimensions: tuple[int, ...]
+) -> None:
     if operand.dtype not in dtypes:
         raise TypeError(f"{name} must be {' or '.join(dtypes)} on this device, not {operand.dtype}")
     if len(operand.shape) not in dimensions:
-        raise ValueError(f"{name} must have {' or '.join(map(str, dimensions))} dimensions, not shape {operand.shape}")
+        raise ValueError(
+            f"{name} must have {' or '.join(map(str, dimensions))} dimensions, not shape {operand.shape}"
+        )
 
 
 def check_indices(dtype: str, shape: tuple[int, ...]) -> None:
     if len(shape) != 1:
         raise ValueError(f"indices must have 1 dimension, not shape {shape}")
-    if shape[0] and not dtype.startswith(("int", "uint")):  # an empty list becomes an array of floats
+    if shape[0] and not dtype.startswith(
+        ("int", "uint")
+    ):  # an empty list becomes an array of floats
         raise TypeError(f"indices must be integers, not {dtype}")
 
 
@@ -50,22 +56,37 @@ def token_bitmask(
     _expect("bitmask", bitmask, ("int32",), (1, 2))
     rows, vocab = (1, *logits.shape)[-2:]
     if (1, *bitmask.shape)[-2:] != (wanted := (rows, -(-vocab // 32))):
-        raise ValueError(f"logits of shape {logits.shape} need a bitmask of shape {wanted}, not {bitmask.shape}")
+        raise ValueError(
+            f"logits of shape {logits.shape} need a bitmask of shape {wanted}, not {bitmask.shape}"
+        )
     if not logits.has_dense_rows or (rows > 1 and logits.row_stride < vocab):
-        raise ValueError(f"the rows of logits must be contiguous, in order and apart; its strides are {logits.strides}")
+        raise ValueError(
+            f"the rows of logits must be contiguous, in order and apart; its strides are {logits.strides}"
+        )
     for index in extremes:
         if not 0 <= index < rows:
             raise IndexError(f"index {index} is not one of the {rows} rows of logits")
     listed = [None, _ALL_ROWS] if indices is None else [indices.data, indices.shape[0]]
     dtype = _DTYPES[logits.dtype]
-    return [logits.data, dtype, rows, vocab, logits.row_stride, bitmask.data, bitmask.row_stride, *listed]
+    return [
+        logits.data,
+        dtype,
+        rows,
+        vocab,
+        logits.row_stride,
+        bitmask.data,
+        bitmask.row_stride,
+        *listed,
+    ]
 
 
 def rms_norm(out: Operand, x: Operand, weight: Operand, epsilon: float) -> list[object]:
     _expect("x", x, ("float32",), (2,))
     _expect("weight", weight, ("float32",), (1,))
     if weight.shape != x.shape[1:]:
-        raise ValueError(f"x of shape {x.shape} needs a weight of shape {x.shape[1:]}, not {weight.shape}")
+        raise ValueError(
+            f"x of shape {x.shape} needs a weight of shape {x.shape[1:]}, not {weight.shape}"
+        )
     if not epsilon >= 0:
         raise ValueError(f"epsilon must be 0 or more, not {epsilon}")
     return [out.data, out.row_stride, x.data, x.row_stride, weight.data, *x.shape, float(epsilon)]

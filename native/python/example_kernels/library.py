@@ -11,7 +11,17 @@ from example_kernels._kernels import Artifact, load
 
 # Without the stream, which all take last.
 _PARAMETERS: dict[str, list[Any]] = {
-    "ek_token_bitmask": [c_void_p, c_int64, c_int64, c_int64, c_int64, c_void_p, c_int64, c_void_p, c_int64],
+    "ek_token_bitmask": [
+        c_void_p,
+        c_int64,
+        c_int64,
+        c_int64,
+        c_int64,
+        c_void_p,
+        c_int64,
+        c_void_p,
+        c_int64,
+    ],
     "ek_rms_norm": [c_void_p, c_int64, c_void_p, c_int64, c_void_p, c_int64, c_int64, c_float],
     "ek_gemm": [c_void_p, c_int64, c_void_p, c_int64, c_void_p, c_int64, c_int64, c_int64, c_int64],
 }

@@ -16,7 +16,8 @@ def _block(row, start, columns, BLOCK: tl.constexpr):
 
 
 @triton.autotune(
-    [triton.Config({"BLOCK": 1024}, num_warps=4), triton.Config({"BLOCK": 4096}, num_warps=8)], ["columns"]
+    [triton.Config({"BLOCK": 1024}, num_warps=4), triton.Config({"BLOCK": 4096}, num_warps=8)],
+    ["columns"],
 )
 @triton.jit
 def _softmax_rows(x, out, x_stride, out_stride, columns, BLOCK: tl.constexpr):
@@ -33,12 +34,20 @@ def _softmax_rows(x, out, x_stride, out_stride, columns, BLOCK: tl.constexpr):
         largest = so_far
     for start in range(0, columns, BLOCK):
         places, values = _block(x, start, columns, BLOCK)
-        tl.store(out + places, (tl.exp(values - largest) / total).to(out.dtype.element_ty), mask=places < columns)
+        tl.store(
+            out + places,
+            (tl.exp(values - largest) / total).to(out.dtype.element_ty),
+            mask=places < columns,
+        )
 
 
 def softmax_into(x: Any, out: Any) -> None:
     """Write the softmax of each row of `x` [rows, columns] into `out`. In both, a row's values must be adjacent."""
-    if len(x.shape) != 2 or tuple(out.shape) != tuple(x.shape) or (x.stride()[1], out.stride()[1]) != (1, 1):
+    if (
+        len(x.shape) != 2
+        or tuple(out.shape) != tuple(x.shape)
+        or (x.stride()[1], out.stride()[1]) != (1, 1)
+    ):
         raise ValueError("x and out must be matrices of one shape, whose rows' values are adjacent")
     if 0 not in x.shape:
         _softmax_rows[(x.shape[0],)](x, out, x.stride()[0], out.stride()[0], x.shape[1])

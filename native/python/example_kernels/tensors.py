@@ -15,7 +15,9 @@ from example_kernels._kernels import torch_op
 def _function(name: str, device: torch.device) -> Any:
     if device.type == "cuda":  # ROCm's torch has the same name for its devices
         chip = torch.cuda.get_device_properties(device)
-        return library.function(name, chip.gcnArchName if torch.version.hip else f"sm_{chip.major}{chip.minor}")
+        return library.function(
+            name, chip.gcnArchName if torch.version.hip else f"sm_{chip.major}{chip.minor}"
+        )
     if device.type not in ("cpu", "xpu"):
         raise ValueError(f"example_kernels has no kernels for {device.type} devices")
     return library.function(name, library.CPU if device.type == "cpu" else "spir64")
@@ -34,7 +36,9 @@ def _input(tensor: torch.Tensor) -> calls.Operand:
     return operand if operand.has_dense_rows else _operand(tensor.contiguous())
 
 
-def _token_bitmask_arguments(logits: torch.Tensor, bitmask: torch.Tensor, indices: torch.Tensor | None) -> list[object]:
+def _token_bitmask_arguments(
+    logits: torch.Tensor, bitmask: torch.Tensor, indices: torch.Tensor | None
+) -> list[object]:
     listed = None
     extremes: list[int] = []
     if indices is not None:
@@ -43,7 +47,9 @@ def _token_bitmask_arguments(logits: torch.Tensor, bitmask: torch.Tensor, indice
         # For indices on a GPU this waits for its stream: the price of raising on a wrong one.
         extremes = torch.stack(indices.aminmax()).tolist() if len(indices) else []
         listed = _input(indices.to(logits.device))
-    return calls.token_bitmask(_operand(logits), _input(bitmask), listed, extremes, on_cpu=logits.is_cpu)
+    return calls.token_bitmask(
+        _operand(logits), _input(bitmask), listed, extremes, on_cpu=logits.is_cpu
+    )
 
 
 _token_bitmask = torch_op(
@@ -56,7 +62,9 @@ _rms_norm = torch_op(
     "example_kernels::rms_norm",
     "(Tensor x, Tensor weight, float epsilon) -> Tensor",
     partial(_function, "ek_rms_norm"),
-    lambda x, weight, epsilon, out: calls.rms_norm(_operand(out), _input(x), _input(weight), epsilon),
+    lambda x, weight, epsilon, out: calls.rms_norm(
+        _operand(out), _input(x), _input(weight), epsilon
+    ),
     output=lambda x, weight, epsilon: x.new_empty(x.shape),
 )
 _gemm = torch_op(
@@ -71,9 +79,13 @@ _gemm = torch_op(
 def _beside(first: torch.Tensor, name: str, other: object) -> None:
     """Checked outside the operator: given one meta tensor, torch would run the fake implementation and do nothing."""
     if not isinstance(other, torch.Tensor):
-        raise TypeError(f"{name} must be a tensor like the first argument, not {type(other).__name__}")
+        raise TypeError(
+            f"{name} must be a tensor like the first argument, not {type(other).__name__}"
+        )
     if other.device != first.device:
-        raise ValueError(f"{name} is on {other.device} and the first argument on {first.device}. Move them to one.")
+        raise ValueError(
+            f"{name} is on {other.device} and the first argument on {first.device}. Move them to one."
+        )
 
 
 def apply_token_bitmask_inplace(logits: torch.Tensor, bitmask: torch.Tensor, indices: Any) -> None:

@@ -18,7 +18,10 @@ BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
 COMPRESSED = b"CCOB"
 _COMPRESSED_HEADERS = {2: struct.Struct("<4sHHII8x"), 3: struct.Struct("<4sHHQQ8x")}
 _METADATA_NOTE = 32
-_END, _TRAP = (0xBF810000, 0xBFB00000), (0xBF920002, 0xBF900002)  # s_endpgm and s_trap 2, before and from gfx11
+_END, _TRAP = (
+    (0xBF810000, 0xBFB00000),
+    (0xBF920002, 0xBF900002),
+)  # s_endpgm and s_trap 2, before and from gfx11
 
 
 def target_in(name: str) -> str | None:
@@ -73,7 +76,9 @@ def _bundle(span: Span) -> tuple[Piece, int]:
             raise ValueError(f"the code for {label} is no code object")
         elif size and not name.startswith("host-"):
             unidentified.append(name[:200])
-    return Piece("amdgpu", tuple(forms), tuple(functions), opaque, tuple(hollow), tuple(unidentified)), max(end, entry)
+    return Piece(
+        "amdgpu", tuple(forms), tuple(functions), opaque, tuple(hollow), tuple(unidentified)
+    ), max(end, entry)
 
 
 def code_object(code: Elf) -> Piece:
@@ -91,7 +96,9 @@ def _hollow(code: Elf, form: str) -> Iterator[Hollow]:
     for symbol in table.iter_symbols() if table and text else ():
         # A kernel with preloaded arguments starts with a header of 256 bytes, which may begin with a trap.
         if symbol["st_info"]["type"] == "STT_FUNC" and 0 < symbol["st_size"] < 256:
-            first = int.from_bytes(code.contents(text).get(symbol["st_value"] - text["sh_addr"], 4), "little")
+            first = int.from_bytes(
+                code.contents(text).get(symbol["st_value"] - text["sh_addr"], 4), "little"
+            )
             if first in _END + _TRAP:
                 yield Hollow(symbol.name, form, traps=first in _TRAP)
 
@@ -107,5 +114,9 @@ def _metadata(code: Elf) -> dict[str, Any]:
 def _function(kernel: dict[str, Any], target: str) -> Function:
     spills = int(kernel.get(".vgpr_spill_count", 0)) + int(kernel.get(".sgpr_spill_count", 0))
     return Function(
-        str(kernel[".name"]), target, int(kernel[".vgpr_count"]), spills, int(kernel[".group_segment_fixed_size"])
+        str(kernel[".name"]),
+        target,
+        int(kernel[".vgpr_count"]),
+        spills,
+        int(kernel[".group_segment_fixed_size"]),
     )

@@ -56,7 +56,9 @@ class Unreadable(Exception):
 
 def text_at(data: bytes, start: int) -> str:
     """Return the text that starts there and ends with a zero byte."""
-    return data[start : data.index(b"\0", start, start + (1 << 20))].decode(errors="surrogateescape")
+    return data[start : data.index(b"\0", start, start + (1 << 20))].decode(
+        errors="surrogateescape"
+    )
 
 
 def inflate(method: str, data: bytes, size: int) -> bytes:

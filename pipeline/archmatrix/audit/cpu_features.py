@@ -15,13 +15,17 @@ _ADDED_BY_LEVEL = {
     "x86-64-v4": "AVX512F AVX512BW AVX512CD AVX512DQ AVX512VL",
 }
 _X86 = r"SS?SE3|SSE4_[12]|SSE4A|POPCNT|AVX\w*|BMI[12]|F16C|FMA4?|LZCNT|MOVBE|XOP|TBM|GFNI|APX_F"
-_ARM = r"ARM_FEATURE_(?:SVE2?|ATOMICS|DOTPROD|MATMUL_INT8|QRDMX|COMPLEX|RCPC|SHA3|FP16_\w+|BF16_\w+)"
+_ARM = (
+    r"ARM_FEATURE_(?:SVE2?|ATOMICS|DOTPROD|MATMUL_INT8|QRDMX|COMPLEX|RCPC|SHA3|FP16_\w+|BF16_\w+)"
+)
 _KNOWN = re.compile(f"{_X86}|{_ARM}")
 
 
 def named(word: str) -> str | None:
     """Return our name for a feature, given a compiler's or the decoder's. None where it is not one of these."""
-    name = re.sub(r"^(AVX(?:512)?)(.*)", lambda found: found[1] + found[2].replace("_", ""), word.strip("_"))
+    name = re.sub(
+        r"^(AVX(?:512)?)(.*)", lambda found: found[1] + found[2].replace("_", ""), word.strip("_")
+    )
     name = "BMI1" if name == "BMI" else name
     return name.removeprefix("ARM_FEATURE_") if _KNOWN.fullmatch(name) else None
 
@@ -40,7 +44,9 @@ def of_level(level: str) -> frozenset[str]:
 
 def level_needed(features: Iterable[str]) -> str:
     """Return the highest x86-64 level to which one of these features belongs."""
-    levels = [level for level, added in _ADDED_BY_LEVEL.items() if set(features) & set(added.split())]
+    levels = [
+        level for level, added in _ADDED_BY_LEVEL.items() if set(features) & set(added.split())
+    ]
     return levels[-1] if levels else "x86-64"
 
 

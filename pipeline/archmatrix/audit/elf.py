@@ -73,7 +73,10 @@ class Elf:
         """Return each RPATH and RUNPATH, with its place in the file."""
         places = [tag["d_val"] for tag in self._tags("DT_RPATH", "DT_RUNPATH")]
         strings = self.section(".dynstr")
-        return [(strings["sh_offset"] + place, _text_at(self.contents(strings).part(place))) for place in places]
+        return [
+            (strings["sh_offset"] + place, _text_at(self.contents(strings).part(place)))
+            for place in places
+        ]
 
 
 def _text_at(span: Span) -> bytes:
@@ -98,13 +101,20 @@ def search_path_of(path: Path | str) -> list[str]:
     """Return the entries of a binary's search path, as they are written."""
     with opened(path) as binary:
         texts = [os.fsdecode(text) for _, text in binary.search_paths()] if binary else []
-    return [entry.replace("${ORIGIN}", "$ORIGIN") for text in texts for entry in text.split(":") if entry]
+    return [
+        entry.replace("${ORIGIN}", "$ORIGIN")
+        for text in texts
+        for entry in text.split(":")
+        if entry
+    ]
 
 
 def own_search_folders(path: Path) -> list[Path]:
     """Return the folders of a binary's search path that move with it."""
     relative = [entry for entry in search_path_of(path) if entry.startswith("$ORIGIN")]
-    return [Path(os.path.normpath(entry.replace("$ORIGIN", str(path.parent), 1))) for entry in relative]
+    return [
+        Path(os.path.normpath(entry.replace("$ORIGIN", str(path.parent), 1))) for entry in relative
+    ]
 
 
 def each_in(path: Path | str) -> Iterator[Elf]:

@@ -25,7 +25,9 @@ def _satisfies(scheme: Scheme, piece: Piece, targets: Sequence[str], mode: str) 
     )
 
 
-def wrong_targets(binary: Binary, backend: Backend, asked: Sequence[Sequence[str]], mode: str) -> Iterator[str]:
+def wrong_targets(
+    binary: Binary, backend: Backend, asked: Sequence[Sequence[str]], mode: str
+) -> Iterator[str]:
     """Yield each way in which a binary's device code differs from the targets asked for.
 
     `asked` holds the build's targets, then any subsets of them that single kernels are for.
@@ -44,7 +46,9 @@ def wrong_targets(binary: Binary, backend: Backend, asked: Sequence[Sequence[str
 
 def shortfall(scheme: Scheme, piece: Piece, target: str) -> str | None:
     """Return "PTX only" or "older code" where a piece runs on the target without having machine code made for it."""
-    forms = [form for form in filter(None, map(scheme.known, piece.forms)) if scheme.serves(form, target)]
+    forms = [
+        form for form in filter(None, map(scheme.known, piece.forms)) if scheme.serves(form, target)
+    ]
     machine_code = [form for form in forms if not scheme.is_portable(form)]
     if not forms or scheme.is_portable(target):
         return None

@@ -20,9 +20,13 @@ _SIZED, _REGISTER_COUNT, _FRAME_SIZE = 4, 0x2F, 0x11
 _RESERVED_SHARED = 1024
 # From sm_70 on an instruction takes 16 bytes. The first two hold its opcode and, in the top four bits, its predicate.
 _ALWAYS = 0x7000
-_EXIT, _TRAP, _BRANCH, _CALL, _STORE_LOCAL = (_ALWAYS | code for code in (0x94D, 0x95C, 0x947, 0x343, 0x387))
+_EXIT, _TRAP, _BRANCH, _CALL, _STORE_LOCAL = (
+    _ALWAYS | code for code in (0x94D, 0x95C, 0x947, 0x343, 0x387)
+)
 _PTX_ENTRY = re.compile(rb"\.entry\s+([\w$]+)")
-_HOLLOW_PTX = re.compile(rb"\.entry\s+([\w$]+)[^{]*\{\s*(?:(?://|\.reg|\.loc|\$L__)[^\n]*\s+)*(ret|trap);")
+_HOLLOW_PTX = re.compile(
+    rb"\.entry\s+([\w$]+)[^{]*\{\s*(?:(?://|\.reg|\.loc|\$L__)[^\n]*\s+)*(ret|trap);"
+)
 _OLD_ABI, _OLD_ARCH_SPECIFIC = 7, 0x800
 
 
@@ -41,7 +45,9 @@ def _piece(container: Span) -> Piece:
     parts: list[Piece] = []
     start = 0
     while start < container.size:
-        kind, header, size, packed, number, flags, unpacked = _ENTRY.unpack(container.get(start, _ENTRY.size))
+        kind, header, size, packed, number, flags, unpacked = _ENTRY.unpack(
+            container.get(start, _ENTRY.size)
+        )
         if header < _ENTRY.size:
             raise ValueError("an entry of a CUDA fat binary has a wrong header")
         payload = container.part(start + header, size)
@@ -49,10 +55,14 @@ def _piece(container: Span) -> Piece:
         if kind not in (_PTX, _CUBIN):
             continue  # link-time IR, which no device runs
         if flags & (_LZ4 | _ZSTD):
-            payload = Span.of(inflate("lz4" if flags & _LZ4 else "zstd", payload.get(0, packed), unpacked))
+            payload = Span.of(
+                inflate("lz4" if flags & _LZ4 else "zstd", payload.get(0, packed), unpacked)
+            )
         suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY else ""
         parts.append(
-            _ptx(payload.get(), f"compute_{number}{suffix}") if kind == _PTX else _cubin(Elf(payload), number, suffix)
+            _ptx(payload.get(), f"compute_{number}{suffix}")
+            if kind == _PTX
+            else _cubin(Elf(payload), number, suffix)
         )
     if container.size and not parts:
         raise Unreadable("CUDA code that is only link-time IR")
@@ -66,7 +76,9 @@ def _piece(container: Span) -> Piece:
 
 def _ptx(text: bytes, form: str) -> Piece:
     functions = (Function(name.decode(), form) for name in _PTX_ENTRY.findall(text))
-    hollow = (Hollow(name.decode(), form, first == b"trap") for name, first in _HOLLOW_PTX.findall(text))
+    hollow = (
+        Hollow(name.decode(), form, first == b"trap") for name, first in _HOLLOW_PTX.findall(text)
+    )
     return Piece("nvidia", (form,), tuple(functions), hollow=tuple(hollow))
 
 
@@ -77,14 +89,22 @@ def bare_cubin(cubin: Elf) -> Piece:
         return _cubin(cubin, flags & 0xFF, "a" if flags & _OLD_ARCH_SPECIFIC else "")
     number = flags >> 8 & 0xFF
     # Only the note with ptxas's command line tells sm_100f from sm_100.
-    asked = re.search(rb"-arch sm_%d([af])" % number, b"".join(note.get() for note in cubin.named(".note.nv.tkinfo")))
+    asked = re.search(
+        rb"-arch sm_%d([af])" % number,
+        b"".join(note.get() for note in cubin.named(".note.nv.tkinfo")),
+    )
     return _cubin(cubin, number, asked[1].decode() if asked else "")
 
 
 def _cubin(cubin: Elf, number: int, suffix: str) -> Piece:
     form = f"sm_{number}{suffix}"
     functions = tuple(_cubin_functions(cubin, form, number))
-    return Piece("nvidia", (form,), functions, hollow=tuple(_hollow(cubin, functions)) if number >= 70 else ())
+    return Piece(
+        "nvidia",
+        (form,),
+        functions,
+        hollow=tuple(_hollow(cubin, functions)) if number >= 70 else (),
+    )
 
 
 def _hollow(cubin: Elf, functions: tuple[Function, ...]) -> Iterator[Hollow]:
@@ -96,8 +116,15 @@ def _hollow(cubin: Elf, functions: tuple[Function, ...]) -> Iterator[Hollow]:
         before: list[int] = []
         for (code,) in struct.iter_unpack("<H14x", text.get(0, min(text.size // 16, 128) * 16)):
             # printf is called in the same way as a failed assertion, but stores its arguments first.
-            fails = asserts and before[-1:] == [_CALL] and before.count(_CALL) == 1 and _STORE_LOCAL not in before
-            if code == _TRAP or (code == _EXIT and (fails or len(before) <= 1)):  # one sets the stack pointer
+            fails = (
+                asserts
+                and before[-1:] == [_CALL]
+                and before.count(_CALL) == 1
+                and _STORE_LOCAL not in before
+            )
+            if code == _TRAP or (
+                code == _EXIT and (fails or len(before) <= 1)
+            ):  # one sets the stack pointer
                 yield Hollow(name, form, traps=code == _TRAP or fails)
             if code in (_TRAP, _EXIT, _BRANCH) or code & 0xF000 != _ALWAYS:
                 break
@@ -116,7 +143,11 @@ def _cubin_functions(cubin: Elf, form: str, number: int) -> Iterator[Function]:
             reserved = _RESERVED_SHARED if number >= 90 and shared >= _RESERVED_SHARED else 0
             # Before a device link, a template's or a callee's shared memory is not yet counted to the function.
             yield Function(
-                symbol.name, form, registers.get(index), None, shared - reserved if cubin.is_linked else None
+                symbol.name,
+                form,
+                registers.get(index),
+                None,
+                shared - reserved if cubin.is_linked else None,
             )
 
 

@@ -44,10 +44,17 @@ def read(path: Path, name: str | None = None) -> list[Binary]:
         span = Span(file)
         try:
             if span.starts_with(ARCHIVE):
-                return [_binary(f"{name}({member})", span.part(*place)) for member, *place in archive_members(file)]
+                return [
+                    _binary(f"{name}({member})", span.part(*place))
+                    for member, *place in archive_members(file)
+                ]
             return [_binary(name, span)]
-        except Exception as error:  # five decoders each have their own errors, and to a user they all mean this
-            raise DamagedError(f"{name} is truncated or damaged: {error}", "Build or download it again.") from None
+        except (
+            Exception
+        ) as error:  # five decoders each have their own errors, and to a user they all mean this
+            raise DamagedError(
+                f"{name} is truncated or damaged: {error}", "Build or download it again."
+            ) from None
 
 
 def _binary(name: str, span: Span) -> Binary:
@@ -57,7 +64,9 @@ def _binary(name: str, span: Span) -> Binary:
         machine = None if elf.machine in _GPU_MACHINES else elf.machine
         unread += [] if elf.sections else [f"{name} has no section table"]
         found = _pieces(elf)
-    elif reader := next((reader for start, reader in _CONTAINERS.items() if span.starts_with(start)), None):
+    elif reader := next(
+        (reader for start, reader in _CONTAINERS.items() if span.starts_with(start)), None
+    ):
         found = reader(span)
     else:
         return Binary(name, None, (), (f"{name} is not an ELF file",))
@@ -68,7 +77,9 @@ def _binary(name: str, span: Span) -> Binary:
     except Unreadable as what:
         unread.append(f"{name} holds {what}")
     labels = dict.fromkeys(label for piece in pieces for label in piece.unidentified)
-    unread += [f"{name} holds device code for '{label}', which cannot be identified" for label in labels]
+    unread += [
+        f"{name} holds device code for '{label}', which cannot be identified" for label in labels
+    ]
     return Binary(name, machine, tuple(pieces), tuple(unread))
 
 
@@ -86,12 +97,22 @@ def _pieces(elf: Elf) -> Iterator[Piece]:
         yield from amd.pieces(span)
     bundled = [section for section in elf.sections if section.name.startswith(_BUNDLE_SECTION)]
     labels = (section.name.removeprefix(_BUNDLE_SECTION) for section in bundled)
-    if targets := {label: amd.target_in(label) for label in labels if not label.startswith(("host-", "sycl-"))}:
+    if targets := {
+        label: amd.target_in(label) for label in labels if not label.startswith(("host-", "sycl-"))
+    }:
         unidentified = tuple(label for label, target in targets.items() if not target)
-        yield Piece("amdgpu", tuple(filter(None, targets.values())), (), opaque=True, unidentified=unidentified)
+        yield Piece(
+            "amdgpu",
+            tuple(filter(None, targets.values())),
+            (),
+            opaque=True,
+            unidentified=unidentified,
+        )
     for section in bundled:
         if section.name.startswith(f"{_BUNDLE_SECTION}sycl-"):
-            yield spirv.piece(section.name.removeprefix(f"{_BUNDLE_SECTION}sycl-"), elf.contents(section))
+            yield spirv.piece(
+                section.name.removeprefix(f"{_BUNDLE_SECTION}sycl-"), elf.contents(section)
+            )
     if not elf.is_linked and elf.section(".llvm.offloading"):
         raise Unreadable("device code that is not linked yet")
 
@@ -101,14 +122,24 @@ def registered_names(path: Path) -> set[str] | None:
     with opened(path) as elf:
         if not elf or any(section.name.startswith(".gnu.lto") for section in elf.sections):
             return None
-        constants = [elf.contents(section).get() for section in elf.sections if section.name.startswith(".rodata")]
+        constants = [
+            elf.contents(section).get()
+            for section in elf.sections
+            if section.name.startswith(".rodata")
+        ]
     return {name.decode() for data in constants for name in re.findall(rb"[\w$.]+", data)}
 
 
 def spell(forms: Sequence[str]) -> list[str]:
     """Return the forms as a matrix would write them: sm_90 with compute_90 is sm_90+PTX."""
-    unique = sorted(set(forms), key=lambda form: re.sub(r"\d+", lambda number: number[0].zfill(4), form))
-    paired = {form for form in unique if form.startswith("sm_") and form.replace("sm_", "compute_") in unique}
+    unique = sorted(
+        set(forms), key=lambda form: re.sub(r"\d+", lambda number: number[0].zfill(4), form)
+    )
+    paired = {
+        form
+        for form in unique
+        if form.startswith("sm_") and form.replace("sm_", "compute_") in unique
+    }
     return [
         f"{form}+PTX" if form in paired else form
         for form in unique
@@ -121,7 +152,9 @@ def functions(binaries: Sequence[Binary]) -> list[Function]:
 
     PTX is listed only where there is no machine code of the same target, since it has no figures.
     """
-    found = dict.fromkeys(function for binary in binaries for piece in binary.pieces for function in piece.functions)
+    found = dict.fromkeys(
+        function for binary in binaries for piece in binary.pieces for function in piece.functions
+    )
     native = {
         (function.name, function.target.replace("sm_", "compute_"))
         for function in found
@@ -140,7 +173,9 @@ def inspect(path: Path) -> dict[str, Any]:
     forms = [form for binary in binaries for piece in binary.pieces for form in piece.forms]
     unread = [reason for binary in binaries for reason in binary.unread]
     return {
-        "targets": spell(forms) if forms or unread else [machine.replace("_", "-") for machine in machines],
+        "targets": spell(forms)
+        if forms or unread
+        else [machine.replace("_", "-") for machine in machines],
         "machines": machines,
         "functions": [function._asdict() for function in functions(binaries)],
         "unverified": unread,

@@ -15,11 +15,15 @@ def piece(triple: str, span: Span) -> Piece:
         raise Unreadable(f"SYCL code compiled ahead of time ({triple})")
     section = span.get()
     if not section.startswith(struct.pack("<I", _MAGIC)):
-        return Piece("spirv", ("spir64",), (), opaque=True)  # bitcode before the link, or a compressed image
+        return Piece(
+            "spirv", ("spir64",), (), opaque=True
+        )  # bitcode before the link, or a compressed image
     functions, start = [], 0
     while start + 4 <= len(section):
         (word,) = struct.unpack_from("<I", section, start)
-        length = _HEADER_WORDS if word == _MAGIC else max(word >> 16, 1)  # modules are padded with zeros
+        length = (
+            _HEADER_WORDS if word == _MAGIC else max(word >> 16, 1)
+        )  # modules are padded with zeros
         if word & 0xFFFF == _ENTRY_POINT:
             functions.append(Function(text_at(span.get(start, 4 * length), 12), "spir64"))
         start += 4 * length

@@ -46,8 +46,14 @@ def versions_needed(elf: Elf) -> Iterator[tuple[str, str]]:
 def function_at(elf: Elf, address: int) -> str:
     """Return the name of the function that starts there, or else the address."""
     table = elf.section(".symtab") or elf.section(".dynsym")
-    there = (symbol for symbol in (table.iter_symbols() if table else ()) if symbol["st_value"] == address)
-    return next((symbol.name for symbol in there if symbol["st_info"]["type"] == "STT_FUNC"), hex(address))
+    there = (
+        symbol
+        for symbol in (table.iter_symbols() if table else ())
+        if symbol["st_value"] == address
+    )
+    return next(
+        (symbol.name for symbol in there if symbol["st_info"]["type"] == "STT_FUNC"), hex(address)
+    )
 
 
 def executable_stack_flag(elf: Elf) -> int | None:

@@ -14,11 +14,17 @@ from iced_x86 import CpuidFeature, Decoder, FlowControl, Instruction, Mnemonic
 from archmatrix.audit import cpu_features
 from archmatrix.audit.elf import Elf
 
-_FEATURES = {number: name for word, number in vars(CpuidFeature).items() if (name := cpu_features.named(word))}
+_FEATURES = {
+    number: name
+    for word, number in vars(CpuidFeature).items()
+    if (name := cpu_features.named(word))
+}
 _BLOCK, _LONGEST_INSTRUCTION = 1 << 20, 15
 _RELOCATION = struct.Struct("<QIIq")
 _ABSOLUTE, _GLOBAL_DATA, _JUMP_SLOT, _RELATIVE = 1, 6, 7, 8
-_SEARCH_TABLE = b"\x01\x1b\x03\x3b"  # the header of .eh_frame_hdr, with the encodings that every linker uses
+_SEARCH_TABLE = (
+    b"\x01\x1b\x03\x3b"  # the header of .eh_frame_hdr, with the encodings that every linker uses
+)
 _SET_FLOAT_MODE = (Mnemonic.LDMXCSR, Mnemonic.VLDMXCSR)
 _STOPS = (FlowControl.RETURN, FlowControl.INTERRUPT, FlowControl.EXCEPTION)
 
@@ -27,9 +33,13 @@ _STOPS = (FlowControl.RETURN, FlowControl.INTERRUPT, FlowControl.EXCEPTION)
 def _features_of(code: Any) -> frozenset[str]:
     instruction = Instruction()
     instruction.code = code
-    if instruction.mnemonic == Mnemonic.TZCNT:  # compilers use it at every level, as older CPUs run it as BSF
+    if (
+        instruction.mnemonic == Mnemonic.TZCNT
+    ):  # compilers use it at every level, as older CPUs run it as BSF
         return frozenset()
-    return frozenset(_FEATURES[number] for number in instruction.cpuid_features() if number in _FEATURES)
+    return frozenset(
+        _FEATURES[number] for number in instruction.cpuid_features() if number in _FEATURES
+    )
 
 
 def features_used(elf: Elf) -> frozenset[str]:
@@ -39,7 +49,9 @@ def features_used(elf: Elf) -> frozenset[str]:
         if section["sh_flags"] & SH_FLAGS.SHF_EXECINSTR:
             text, start = elf.contents(section), 0
             while start < text.size:
-                decoder = Decoder(64, text.get(start, min(_BLOCK + _LONGEST_INSTRUCTION, text.size - start)))
+                decoder = Decoder(
+                    64, text.get(start, min(_BLOCK + _LONGEST_INSTRUCTION, text.size - start))
+                )
                 for instruction in decoder:
                     codes.add(instruction.code)
                     if instruction.next_ip >= _BLOCK:
@@ -66,7 +78,9 @@ def initialisers(elf: Elf) -> list[Initialiser]:
         address = walker.pointers.get(array["sh_addr"] + 8 * index, written)
         run = list(walker.walk(address, depth=0, seen=set()))
         features = frozenset().union(*(_features_of(instruction.code) for instruction in run))
-        found.append(Initialiser(address, features, any(each.mnemonic in _SET_FLOAT_MODE for each in run)))
+        found.append(
+            Initialiser(address, features, any(each.mnemonic in _SET_FLOAT_MODE for each in run))
+        )
     return found
 
 
@@ -75,14 +89,18 @@ class _Walker:
 
     def __init__(self, elf: Elf) -> None:
         self._elf = elf
-        self._sections = [section for section in elf.sections if section["sh_flags"] & SH_FLAGS.SHF_EXECINSTR]
+        self._sections = [
+            section for section in elf.sections if section["sh_flags"] & SH_FLAGS.SHF_EXECINSTR
+        ]
         self.pointers = dict(self._relocated((".init_array", ".got", ".got.plt")))
         self._function_starts = list(self._unwind_starts())
 
     def _relocated(self, names: tuple[str, ...]) -> Iterator[tuple[int, int]]:
         """Yield the address of each pointer in these sections, and where in this binary the loader points it."""
         wanted = [section for section in self._elf.sections if section.name in names]
-        places = [range(section["sh_addr"], section["sh_addr"] + section["sh_size"]) for section in wanted]
+        places = [
+            range(section["sh_addr"], section["sh_addr"] + section["sh_size"]) for section in wanted
+        ]
         symbols = self._elf.section(".dynsym")
         for table in (*self._elf.named(".rela.dyn"), *self._elf.named(".rela.plt")):
             for _, block in table.blocks(size=_RELOCATION.size << 12):
@@ -99,12 +117,17 @@ class _Walker:
         section = self._elf.section(".eh_frame_hdr")
         if section and (table := self._elf.contents(section)).starts_with(_SEARCH_TABLE):
             count = int.from_bytes(table.get(8, 4), "little")
-            yield from (section["sh_addr"] + start for start, _ in struct.iter_unpack("<ii", table.get(12, 8 * count)))
+            yield from (
+                section["sh_addr"] + start
+                for start, _ in struct.iter_unpack("<ii", table.get(12, 8 * count))
+            )
 
     def _at(self, address: int) -> Instruction | None:
         for section in self._sections:
             if 0 <= (offset := address - section["sh_addr"]) < section["sh_size"]:
-                data = self._elf.contents(section).get(offset, min(_LONGEST_INSTRUCTION, section["sh_size"] - offset))
+                data = self._elf.contents(section).get(
+                    offset, min(_LONGEST_INSTRUCTION, section["sh_size"] - offset)
+                )
                 return Decoder(64, data, ip=address).decode()
         return None
 
@@ -138,6 +161,10 @@ class _Walker:
                 onward = [self._destination(instruction)]
                 if not branched:
                     function = bisect.bisect(self._function_starts, onward[0])
-            elif flow in (FlowControl.CALL, FlowControl.INDIRECT_CALL) and not branched and depth < 8:
+            elif (
+                flow in (FlowControl.CALL, FlowControl.INDIRECT_CALL) and not branched and depth < 8
+            ):
                 yield from self.walk(self._destination(instruction), depth + 1, seen)
-            pending += [each for each in onward if bisect.bisect(self._function_starts, each) == function]
+            pending += [
+                each for each in onward if bisect.bisect(self._function_starts, each) == function
+            ]

@@ -46,10 +46,16 @@ def _changed(matrix: Matrix, ref: str) -> tuple[Path, list[str]]:
     """
     top = Path(_git(matrix.root, "rev-parse", "--show-toplevel").rstrip("\n"))
     base = _git(top, "merge-base", "--end-of-options", ref, "HEAD").strip()
-    tracked = _git(top, "diff", "--name-only", "--no-renames", "--ignore-submodules=none", "-z", base, "--")
+    tracked = _git(
+        top, "diff", "--name-only", "--no-renames", "--ignore-submodules=none", "-z", base, "--"
+    )
     new = _git(top, "ls-files", "--others", "--exclude-standard", "-z")
     paths = [str(top / name) for name in tracked.split("\0") if name]
-    paths += [str(top / name) for name in new.split("\0") if name and not files.within(top / name, *matrix.outputs)]
+    paths += [
+        str(top / name)
+        for name in new.split("\0")
+        if name and not files.within(top / name, *matrix.outputs)
+    ]
     return top, [path for path in paths if "/__pycache__/" not in path]
 
 
@@ -74,13 +80,18 @@ class _Repository:
 
     def named_in(self, text: str) -> list[str]:
         """Return the files whose names stand in a text."""
-        words = {word.rstrip(".") for word in _NAME.findall(text)} | {name for name in self._odd_names if name in text}
+        words = {word.rstrip(".") for word in _NAME.findall(text)} | {
+            name for name in self._odd_names if name in text
+        }
         return [path for word in words & self._by_name.keys() for path in self._by_name[word]]
 
     def _leads_to(self, path: str) -> list[str]:
         if path not in self._named:
             text = files.read_text(path) if os.path.isfile(path) else ""
-            self._named[path] = [os.path.realpath(path), *([] if "\0" in text[:1000] else self.named_in(text))]
+            self._named[path] = [
+                os.path.realpath(path),
+                *([] if "\0" in text[:1000] else self.named_in(text)),
+            ]
             if not path.endswith(_PROSE) and _computes_names(path, text):
                 self.computes_names.add(path)
         return self._named[path]
@@ -114,9 +125,17 @@ class _Reach:
         backend, source = build.backend, matrix.source(build.backend)
         own_project = sources.has_own_project(matrix, backend)
         units = select(matrix, build, None, judge_floors=False, own_project=own_project).units
-        listed = [path for unit in units for path in project_files.unit_files(matrix, backend, unit)]
-        listed += [os.path.normpath(source / unit.triton.rpartition(":")[0]) for unit in units if unit.triton]
-        self.include_dirs = [(source / name).resolve() for unit in units for name in unit.include_dirs]
+        listed = [
+            path for unit in units for path in project_files.unit_files(matrix, backend, unit)
+        ]
+        listed += [
+            os.path.normpath(source / unit.triton.rpartition(":")[0])
+            for unit in units
+            if unit.triton
+        ]
+        self.include_dirs = [
+            (source / name).resolve() for unit in units for name in unit.include_dirs
+        ]
 
         settings = [
             build.settings,
@@ -132,8 +151,13 @@ class _Reach:
                 [(u.flags, u.host_flags, u.link, u.macros) for u in units],
             ]
         )
-        arguments = placeholders.fill(arguments, {"root": str(matrix.root), "source_dir": str(source)})
-        words = {word.removeprefix("-I").removeprefix("-L") for word in re.split(r"[\s\"=;:,]+", arguments)} - {""}
+        arguments = placeholders.fill(
+            arguments, {"root": str(matrix.root), "source_dir": str(source)}
+        )
+        words = {
+            word.removeprefix("-I").removeprefix("-L")
+            for word in re.split(r"[\s\"=;:,]+", arguments)
+        } - {""}
         named = [
             Path(path)
             for word in words
@@ -142,12 +166,17 @@ class _Reach:
         ]
         tests = [matrix.root / path for path in build.settings.test.get("pytest", ())]
         # A CMake project or a command can read any file of its folder, by a glob or a variable.
-        self.folders = [folder.resolve() for folder in (*project_files.cmake_folders(matrix, backend), *named, *tests)]
+        self.folders = [
+            folder.resolve()
+            for folder in (*project_files.cmake_folders(matrix, backend), *named, *tests)
+        ]
         self.folders += [source] if backend.command else []
         inside: list[str] = []
         for folder in self.folders:  # grows as links to other folders are found
             own = [path for path in repository.paths if files.within(path, folder)]
-            linked = {Path(path).resolve() for path in own if os.path.islink(path) and os.path.isdir(path)}
+            linked = {
+                Path(path).resolve() for path in own if os.path.islink(path) and os.path.isdir(path)
+            }
             self.folders += [each for each in linked if not files.within(each, *self.folders)]
             inside += own
         self.files = repository.reached_from([*listed, *inside, *repository.named_in(arguments)])
@@ -157,12 +186,18 @@ class _Reach:
 def _affected(path: str, reaches: dict[str, _Reach], top: Path) -> set[str]:
     """Return the ids of the builds that may read a file."""
     readers = {name for name, reach in reaches.items() if path in reach.files}
-    is_prose = path.endswith(_PROSE) or (path.endswith(_PICTURES) and "docs" in Path(path).relative_to(top).parts)
+    is_prose = path.endswith(_PROSE) or (
+        path.endswith(_PICTURES) and "docs" in Path(path).relative_to(top).parts
+    )
     if not is_prose:
         if not path.endswith(_CODE):
             raise _Doubt(f"{files.shown(path)} may affect any of them")
-        if not path.endswith(SOURCE_SUFFIXES):  # a header from outside the repository may include it
-            readers |= {name for name, reach in reaches.items() if files.within(path, *reach.include_dirs)}
+        if not path.endswith(
+            SOURCE_SUFFIXES
+        ):  # a header from outside the repository may include it
+            readers |= {
+                name for name, reach in reaches.items() if files.within(path, *reach.include_dirs)
+            }
         # A deleted source no longer matches the glob that made it part of a build.
         if not readers or not os.path.exists(path):
             raise _Doubt(f"it is not known what reads {files.shown(path)}")
@@ -181,5 +216,7 @@ def keep_affected(matrix: Matrix, sessions: Sequence[Session], ref: str) -> list
     backends = {build.backend.name for build in all_builds(matrix) if build.id in ids}
     kept = [s for s in sessions if (s.build.id in ids if s.build else s.backend in backends)]
     if len(kept) < len(sessions):
-        console.notice(f"Leaving out {len(sessions) - len(kept)} sessions that no change since {ref} can affect.")
+        console.notice(
+            f"Leaving out {len(sessions) - len(kept)} sessions that no change since {ref} can affect."
+        )
     return kept

@@ -26,5 +26,8 @@ _Dumper.add_representer(tuple, yaml.SafeDumper.represent_list)
 
 
 def dump(data: dict[str, Any], command: str) -> str:
-    comment = "".join(f"# {line}\n" for line in f"Generated. To change it, run this again:\n{command}".splitlines())
+    comment = "".join(
+        f"# {line}\n"
+        for line in f"Generated. To change it, run this again:\n{command}".splitlines()
+    )
     return comment + yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=1 << 20)

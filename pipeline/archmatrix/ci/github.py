@@ -16,9 +16,7 @@ from archmatrix.system import files
 MOST_JOBS = 256
 Node = dict[str, Any]
 
-_NOT_A_FORK = (
-    "(github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository)"
-)
+_NOT_A_FORK = "(github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository)"
 _UPLOAD = "actions/upload-artifact@v6"
 _EVEN_AFTER_FAILURE = "${{ !cancelled() }}"
 
@@ -38,7 +36,10 @@ def outputs(matrix: Matrix, jobs: dict[str, list[Job]]) -> str:
 
     GitHub fails on an empty matrix, so a kind with no job gets an empty value to skip on.
     """
-    lines = [f"{kind}={job_matrix(matrix, own, jobs['build']) if own else ''}\n" for kind, own in jobs.items()]
+    lines = [
+        f"{kind}={job_matrix(matrix, own, jobs['build']) if own else ''}\n"
+        for kind, own in jobs.items()
+    ]
     return "".join(lines) + ("wheel=true\n" if packs_a_wheel(matrix, jobs) else "")
 
 
@@ -65,11 +66,15 @@ def _python(version: str) -> list[Node]:
 
 
 def _start(setup: Setup, *, history: bool = False) -> list[Node]:
-    options = {"persist-credentials": False, "submodules": "recursive"} | ({"fetch-depth": 0} if history else {})
+    options = {"persist-credentials": False, "submodules": "recursive"} | (
+        {"fetch-depth": 0} if history else {}
+    )
     steps: list[Node] = [{"uses": "actions/checkout@v5", "with": options}]
     if install := setup.installing("$RUNNER_TEMP/venv"):
         steps += _python(setup.python)
-        steps += _run("Install archmatrix", [*install, 'echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"'])
+        steps += _run(
+            "Install archmatrix", [*install, 'echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"']
+        )
     return steps
 
 
@@ -90,7 +95,11 @@ def _caches() -> list[Node]:
         "key": "toolchains-${{ runner.arch }}-${{ matrix.toolchain }}",
     }
     prefix = "ccache-${{ runner.arch }}-${{ matrix.key }}@"
-    compiled = {"path": "${{ runner.temp }}/ccache", "key": prefix + "${{ github.sha }}", "restore-keys": prefix}
+    compiled = {
+        "path": "${{ runner.temp }}/ccache",
+        "key": prefix + "${{ github.sha }}",
+        "restore-keys": prefix,
+    }
     places = [
         'echo "ARCHMATRIX_CACHE=$RUNNER_TEMP/archmatrix" >> "$GITHUB_ENV"',
         'echo "CCACHE_DIR=$RUNNER_TEMP/ccache" >> "$GITHUB_ENV"',
@@ -116,16 +125,25 @@ def _fan_out(setup: Setup, kind: str, before: list[Node], **own: object) -> Node
         "if": f"needs.plan.outputs.{kind} != ''",
         "runs-on": setup.runner,
         **own,
-        "strategy": {"fail-fast": False, "matrix": f"${{{{ fromJSON(needs.plan.outputs.{kind}) }}}}"},
+        "strategy": {
+            "fail-fast": False,
+            "matrix": f"${{{{ fromJSON(needs.plan.outputs.{kind}) }}}}",
+        },
         "env": variables,
         "steps": [
             *_start(setup),
             *_run("Prepare the runner", setup.commands),
             *before,
             *_run("Run the session", session),
-            *_run("Pack the results", setup.packing("$KEY", artifacts=kind == "build"), **{"if": _EVEN_AFTER_FAILURE}),
+            *_run(
+                "Pack the results",
+                setup.packing("$KEY", artifacts=kind == "build"),
+                **{"if": _EVEN_AFTER_FAILURE},
+            ),
             *(
-                _upload(f"{what}-${{{{ matrix.key }}}}", f"{EXCHANGE}/{what}-${{{{ matrix.key }}}}.tar")
+                _upload(
+                    f"{what}-${{{{ matrix.key }}}}", f"{EXCHANGE}/{what}-${{{{ matrix.key }}}}.tar"
+                )
                 for what in uploads
             ),
         ],
@@ -143,8 +161,13 @@ def _plan(setup: Setup, *more_outputs: str) -> Node:
         ]
     return {
         "runs-on": setup.runner,
-        "outputs": {kind: f"${{{{ steps.plan.outputs.{kind} }}}}" for kind in (*KINDS, *more_outputs)},
-        "steps": [*_start(setup, history=bool(setup.changed_since)), *_run("Read the matrix", lines, id="plan")],
+        "outputs": {
+            kind: f"${{{{ steps.plan.outputs.{kind} }}}}" for kind in (*KINDS, *more_outputs)
+        },
+        "steps": [
+            *_start(setup, history=bool(setup.changed_since)),
+            *_run("Read the matrix", lines, id="plan"),
+        ],
     }
 
 
@@ -165,14 +188,19 @@ def _wheel(setup: Setup) -> Node:
 
 def workflow(setup: Setup, branch: str, *, with_wheel: bool) -> Node:
     if "${{" in files.to_json(setup._replace(commands=())):
-        raise UsageError("an option or a path holds `${{`, which GitHub would evaluate", "Only --setup may hold that.")
+        raise UsageError(
+            "an option or a path holds `${{`, which GitHub would evaluate",
+            "Only --setup may hold that.",
+        )
     guard = "" if setup.allow_forks else f" && {_NOT_A_FORK}"
     # Any label but GitHub's own may belong to a self-hosted runner, and then no job at all is for forks.
     hosted = len(setup.runner) == 1 and setup.runner[0].startswith("ubuntu-")
     everywhere = "" if hosted else guard
     requirements = setup.installing_for_tests('"$BACKEND"')
     before_test = [
-        *_run("Install what the tests need", requirements, env={"BACKEND": "${{ matrix.backend }}"}),
+        *_run(
+            "Install what the tests need", requirements, env={"BACKEND": "${{ matrix.backend }}"}
+        ),
         _download("${{ matrix.download }}"),
         *_run("Unpack the artifact", [setup.unpacking("artifacts")]),
     ]
@@ -188,7 +216,10 @@ def workflow(setup: Setup, branch: str, *, with_wheel: bool) -> Node:
         "steps": [
             *_start(setup),
             _download("records-*"),
-            *_run("Merge the results", [setup.unpacking("records"), f"{setup.nox} -s {setup.prefix}report"]),
+            *_run(
+                "Merge the results",
+                [setup.unpacking("records"), f"{setup.nox} -s {setup.prefix}report"],
+            ),
             _upload("report", setup.report),
         ],
     }
@@ -202,7 +233,8 @@ def workflow(setup: Setup, branch: str, *, with_wheel: bool) -> Node:
         },
         "defaults": {"run": {"shell": "bash"}},
         "jobs": {
-            "plan": ({"if": _NOT_A_FORK} if everywhere else {}) | _plan(setup, *(["wheel"] if with_wheel else [])),
+            "plan": ({"if": _NOT_A_FORK} if everywhere else {})
+            | _plan(setup, *(["wheel"] if with_wheel else [])),
             "build": _fan_out(setup, "build", _caches()),
             "floor": _fan_out(setup, "floor", _caches()),
             "test": _fan_out(setup, "test", before_test, **test),

@@ -25,7 +25,11 @@ class Filters(NamedTuple):
     tags: Words = ()
 
     def keeps(self, session: Session) -> bool:
-        pairs = ((self.backends, [session.backend]), (self.kinds, [session.kind]), (self.tags, session.tags))
+        pairs = (
+            (self.backends, [session.backend]),
+            (self.kinds, [session.kind]),
+            (self.tags, session.tags),
+        )
         return all(not wanted or set(wanted) & set(own) for wanted, own in pairs)
 
 
@@ -68,21 +72,36 @@ class Job(NamedTuple):
 
     def producers(self, jobs: Sequence[Job]) -> list[Job]:
         """Return the jobs that build what this one tests."""
-        wanted = {f"build-{session.build.id}" for session in self.sessions if session.kind == "test" and session.build}
+        wanted = {
+            f"build-{session.build.id}"
+            for session in self.sessions
+            if session.kind == "test" and session.build
+        }
         return [job for job in jobs if wanted and not wanted.isdisjoint(job.names)]
 
     def toolchain_key(self, matrix: Matrix) -> str:
         """Return a cache key that jobs share if they are likely to fetch the same toolchain, since caches are small."""
         backend = matrix.backends[self.backend]
         builds = [session.build for session in self.sessions if session.build]
-        wanted = {files.digest(b.wanted_versions, backend.specialised(b.targets).toolchain.recipes) for b in builds}
+        wanted = {
+            files.digest(b.wanted_versions, backend.specialised(b.targets).toolchain.recipes)
+            for b in builds
+        }
         torch = {files.digest(b.torch, matrix.section("torch").get("stable_abi")) for b in builds}
         wanted |= torch if matrix.uses_torch(backend) else set()
         wanted |= {files.digest(matrix.section("triton"))} if "triton" in matrix.data else set()
         floors = sorted({unit.floor for unit in matrix.units(backend)})
-        packages = (backend.toolchain.recipes, backend.needed_libraries, signatures.content(matrix.lock_file))
+        packages = (
+            backend.toolchain.recipes,
+            backend.needed_libraries,
+            signatures.content(matrix.lock_file),
+        )
         digest = files.digest(
-            sorted(wanted), floors, backend.floors, packages, sorted(_recipe_versions(matrix, builds))
+            sorted(wanted),
+            floors,
+            backend.floors,
+            packages,
+            sorted(_recipe_versions(matrix, builds)),
         )
         return f"{self.backend}-{digest[:12]}"
 
@@ -101,7 +120,11 @@ class Job(NamedTuple):
 
 def _recipe_versions(matrix: Matrix, builds: Sequence[Build]) -> set[str]:
     """Return the versions that these builds would fetch, which can differ from target to target."""
-    return {recipe.version for build in builds for recipe in Needs.of_build(matrix, build).ranked_recipes()[:1]}
+    return {
+        recipe.version
+        for build in builds
+        for recipe in Needs.of_build(matrix, build).ranked_recipes()[:1]
+    }
 
 
 def runner(session: Session) -> Words:
@@ -110,7 +133,9 @@ def runner(session: Session) -> Words:
 
 def _needs_tree(session: Session) -> bool:
     """Return whether a test must compile where it runs, as with coverage, whose counters land in the build tree."""
-    return bool(session.kind == "test" and session.build and session.build.settings.test.get("coverage"))
+    return bool(
+        session.kind == "test" and session.build and session.build.settings.test.get("coverage")
+    )
 
 
 def _belongs(matrix: Matrix, session: Session) -> bool:
@@ -132,13 +157,17 @@ def choose(matrix: Matrix, filters: Filters) -> list[Session]:
     for what, given, known in checks:
         for word in given:
             if word not in known:
-                raise UsageError(f"'{word}' is no {what} of this matrix's CI sessions", nearest(word, known))
+                raise UsageError(
+                    f"'{word}' is no {what} of this matrix's CI sessions", nearest(word, known)
+                )
     return [session for session in sessions if _belongs(matrix, session) and filters.keeps(session)]
 
 
 def with_builds(matrix: Matrix, sessions: Sequence[Session]) -> list[Session]:
     """Return the sessions, with the build that each test needs, since a test job compiles nothing."""
-    names = {session.name for session in sessions} | {f"build-{s.build.id}" for s in sessions if s.build}
+    names = {session.name for session in sessions} | {
+        f"build-{s.build.id}" for s in sessions if s.build
+    }
     return [session for session in all_sessions(matrix) if session.name in names]
 
 
@@ -149,9 +178,9 @@ def pack(sessions: Sequence[Session], limit: int) -> list[Job]:
     """
     groups: dict[object, list[Session]] = {}
     for session in sessions:
-        groups.setdefault((session.kind, session.backend, frozenset(runner(session)), _needs_tree(session)), []).append(
-            session
-        )
+        groups.setdefault(
+            (session.kind, session.backend, frozenset(runner(session)), _needs_tree(session)), []
+        ).append(session)
     if len(groups) > limit:
         raise UsageError(
             f"these sessions need {len(groups)} jobs, one for each kind, backend and runner, and the limit is {limit}",
@@ -174,4 +203,7 @@ def packs_a_wheel(matrix: Matrix, jobs: dict[str, list[Job]]) -> bool:
 
 
 def by_kind(sessions: Sequence[Session], limit: int) -> dict[str, list[Job]]:
-    return {kind: pack([session for session in sessions if session.kind == kind], limit) for kind in KINDS}
+    return {
+        kind: pack([session for session in sessions if session.kind == kind], limit)
+        for kind in KINDS
+    }

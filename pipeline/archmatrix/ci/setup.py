@@ -65,7 +65,11 @@ class Setup(NamedTuple):
 
     @property
     def nox(self) -> str:
-        return "nox" if self.noxfile == "noxfile.py" else shlex.join(["nox", f"--noxfile={self.noxfile}"])
+        return (
+            "nox"
+            if self.noxfile == "noxfile.py"
+            else shlex.join(["nox", f"--noxfile={self.noxfile}"])
+        )
 
     def installing(self, venv: str) -> list[str]:
         """Return the shell lines that install archmatrix. `venv` is shell text, to go within double quotes."""
@@ -78,7 +82,10 @@ class Setup(NamedTuple):
         wanted, lines = list(self.test_requirements), []
         if self.matrix_requirements:
             listing = f"{EXCHANGE}/requirements.txt"
-            lines = [f"mkdir -p {EXCHANGE}", f"{self.archmatrix('requirements')} --backend {backend} > {listing}"]
+            lines = [
+                f"mkdir -p {EXCHANGE}",
+                f"{self.archmatrix('requirements')} --backend {backend} > {listing}",
+            ]
             wanted += ["-r", listing]
         return [*lines, _pip(wanted)] if wanted else []
 
@@ -88,14 +95,25 @@ class Setup(NamedTuple):
         `key` is shell text, to go within double quotes. Logs stay behind: they may hold secrets.
         """
         root = shlex.quote(self.root)
-        folders = [os.path.normpath(f"{self.root}/{name}") for name in ("build/_records", "artifacts")]
+        folders = [
+            os.path.normpath(f"{self.root}/{name}") for name in ("build/_records", "artifacts")
+        ]
         records = f"(cd {root} && find build/_records -name '*.json' | tar -cf - -T -)"
-        lines = [shlex.join(["mkdir", "-p", EXCHANGE, *folders]), f'{records} > "{EXCHANGE}/records-{key}.tar"']
-        return [*lines, f'tar -cf "{EXCHANGE}/artifacts-{key}.tar" -C {root} artifacts'] if artifacts else lines
+        lines = [
+            shlex.join(["mkdir", "-p", EXCHANGE, *folders]),
+            f'{records} > "{EXCHANGE}/records-{key}.tar"',
+        ]
+        return (
+            [*lines, f'tar -cf "{EXCHANGE}/artifacts-{key}.tar" -C {root} artifacts']
+            if artifacts
+            else lines
+        )
 
     def unpacking(self, what: str) -> str:
         extract = f'tar -xf "$file" -C {shlex.quote(self.root)}'
-        return f'for file in {EXCHANGE}/{what}-*.tar; do if [ -e "$file" ]; then {extract}; fi; done'
+        return (
+            f'for file in {EXCHANGE}/{what}-*.tar; do if [ -e "$file" ]; then {extract}; fi; done'
+        )
 
 
 def _pip(wanted: Sequence[str]) -> str:
@@ -110,13 +128,21 @@ def installing_ccache(as_root: str = "") -> str:
 def repository(matrix: Matrix) -> Path:
     """Return the top of the checkout. Before `git init`, the working folder stands for it if it holds the matrix."""
     fallback = Path.cwd() if files.within(matrix.root, Path.cwd()) else matrix.root
-    return next((folder for folder in (matrix.root, *matrix.root.parents) if (folder / ".git").exists()), fallback)
+    return next(
+        (folder for folder in (matrix.root, *matrix.root.parents) if (folder / ".git").exists()),
+        fallback,
+    )
 
 
 def noxfile(matrix: Matrix) -> Path:
     top = repository(matrix)
-    folders = [folder for folder in (matrix.root, *matrix.root.parents) if files.within(folder, top)]
-    return next((folder for folder in folders if (folder / "noxfile.py").is_file()), matrix.root) / "noxfile.py"
+    folders = [
+        folder for folder in (matrix.root, *matrix.root.parents) if files.within(folder, top)
+    ]
+    return (
+        next((folder for folder in folders if (folder / "noxfile.py").is_file()), matrix.root)
+        / "noxfile.py"
+    )
 
 
 def default_install(top: Path) -> str:
@@ -124,10 +150,14 @@ def default_install(top: Path) -> str:
 
     Never the bare name: it is not on PyPI, so that would install whatever a stranger puts there.
     """
-    if re.search(r"""^name\s*=\s*["']archmatrix["']""", files.read_text(top / "pyproject.toml"), re.M):
+    if re.search(
+        r"""^name\s*=\s*["']archmatrix["']""", files.read_text(top / "pyproject.toml"), re.M
+    ):
         return "."
     try:
-        origin = json.loads(metadata.distribution("archmatrix").read_text("direct_url.json") or "{}")
+        origin = json.loads(
+            metadata.distribution("archmatrix").read_text("direct_url.json") or "{}"
+        )
     except (metadata.PackageNotFoundError, ValueError):
         origin = {}
     if requirement := _from_git(origin):

@@ -8,7 +8,12 @@ from archmatrix.model.errors import UsageError
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("ids", nargs="*", metavar="ID", help="builds or targets, listed in the matrix or not, or `all`")
+    parser.add_argument(
+        "ids",
+        nargs="*",
+        metavar="ID",
+        help="builds or targets, listed in the matrix or not, or `all`",
+    )
     shared.build_arguments(parser)
 
 

@@ -21,9 +21,14 @@ from archmatrix.toolchain import build_tools
 def arguments(parser: argparse.ArgumentParser) -> None:
     group_arguments(parser)
     parser.add_argument(
-        "--artifacts", type=Path, metavar="DIR", help="say which artifact `load` would take, and load none"
+        "--artifacts",
+        type=Path,
+        metavar="DIR",
+        help="say which artifact `load` would take, and load none",
     )
-    parser.add_argument("--target", help="with --artifacts: for this target, in place of the detected devices")
+    parser.add_argument(
+        "--target", help="with --artifacts: for this target, in place of the detected devices"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -31,16 +36,23 @@ def run(args: argparse.Namespace) -> None:
         _explain_choice(args.artifacts, args.target)
         return
     if args.target:
-        raise UsageError("--target goes with --artifacts", "To check another platform's packages, give --backend.")
+        raise UsageError(
+            "--target goes with --artifacts",
+            "To check another platform's packages, give --backend.",
+        )
     matrix = shared.matrix_of(args)
     backend = detected.one_backend(matrix, args.backend)
     rows = [
-        *python_requirements.against_installed(python_requirements.of(matrix, backend, args.extras)),
+        *python_requirements.against_installed(
+            python_requirements.of(matrix, backend, args.extras)
+        ),
         *_floors(matrix, backend),
     ]
     cells = [[need, found, "ok" if met else "NOT MET"] for need, found, met in rows]
     table = console.table([f"{backend.name} needs", "found", ""], cells)
-    console.say(table if rows else f"The matrix gives {backend.name} no requirements and no floors.")
+    console.say(
+        table if rows else f"The matrix gives {backend.name} no requirements and no floors."
+    )
     if unmet := [need for need, _, met in rows if not met]:
         raise MachineError(
             f"not met: {', '.join(unmet)}",
@@ -52,7 +64,9 @@ def run(args: argparse.Namespace) -> None:
 def _explain_choice(artifacts: Path, target: str | None) -> None:
     choice = choose(artifacts, target)
     artifact = choice.artifact
-    console.say(f"{artifact.manifest['id']} would be loaded, for {artifact.target}, from {artifact.path}")
+    console.say(
+        f"{artifact.manifest['id']} would be loaded, for {artifact.target}, from {artifact.path}"
+    )
     for name, reason in choice.refused.items():
         console.say(f"  not {name}: {reason}")
     if choice.fallback:
@@ -70,6 +84,14 @@ def _floors(matrix: Matrix, backend: Backend) -> list[tuple[str, str, bool]]:
     rows = []
     for name, floor in pick(backend.floors, tuple(found)).items():
         version, place = found[name]
-        met = versions.meets(version, floor) or (name == "driver" and not version)  # it binds only where there is one
-        rows.append((f"{name}{versions.spell(floor)}", f"{version or 'none'}{f' at {place}' if place else ''}", met))
+        met = versions.meets(version, floor) or (
+            name == "driver" and not version
+        )  # it binds only where there is one
+        rows.append(
+            (
+                f"{name}{versions.spell(floor)}",
+                f"{version or 'none'}{f' at {place}' if place else ''}",
+                met,
+            )
+        )
     return rows

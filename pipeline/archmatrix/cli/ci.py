@@ -34,15 +34,38 @@ _RUNNING = (
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("service", choices=("github", "gitlab"))
     form = parser.add_mutually_exclusive_group().add_argument
-    form("--workflow", action="store_true", help="a file to commit, which reads the matrix each time it runs")
-    form("--outputs", action="store_true", help="GitHub: one job matrix for each kind, as lines for $GITHUB_OUTPUT")
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write here, not to standard output")
+    form(
+        "--workflow",
+        action="store_true",
+        help="a file to commit, which reads the matrix each time it runs",
+    )
+    form(
+        "--outputs",
+        action="store_true",
+        help="GitHub: one job matrix for each kind, as lines for $GITHUB_OUTPUT",
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="write here, not to standard output"
+    )
 
     choice = parser.add_argument_group("which sessions").add_argument
-    for name, what in (("backend", "backend"), ("kind", "kind: build, floor or test"), ("tag", "Nox tag")):
-        choice(f"--{name}", action="append", default=[], help=f"only those of this {what} (repeatable)")
-    choice("--changed-since", metavar="REF", help="only those that the changes since REF can affect")
-    choice("--max-jobs", type=int, metavar="N", help="pack them into at most N jobs (in a workflow: of each kind)")
+    for name, what in (
+        ("backend", "backend"),
+        ("kind", "kind: build, floor or test"),
+        ("tag", "Nox tag"),
+    ):
+        choice(
+            f"--{name}", action="append", default=[], help=f"only those of this {what} (repeatable)"
+        )
+    choice(
+        "--changed-since", metavar="REF", help="only those that the changes since REF can affect"
+    )
+    choice(
+        "--max-jobs",
+        type=int,
+        metavar="N",
+        help="pack them into at most N jobs (in a workflow: of each kind)",
+    )
 
     jobs = parser.add_argument_group("how jobs run")
     source = jobs.add_mutually_exclusive_group().add_argument
@@ -59,15 +82,25 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         ("--setup", "COMMAND", "a shell command to run before each build, floor and test session"),
         ("--runner", "LABEL", "a label of the runners for all but test jobs"),
     ):
-        jobs.add_argument(name, action="append", default=[], metavar=value, help=f"{text} (repeatable)")
+        jobs.add_argument(
+            name, action="append", default=[], metavar=value, help=f"{text} (repeatable)"
+        )
     jobs.add_argument(
-        "--matrix-requirements", action="store_true", help="test jobs install their backend's requirements"
+        "--matrix-requirements",
+        action="store_true",
+        help="test jobs install their backend's requirements",
     )
     jobs.add_argument("--python", metavar="VERSION", help="the jobs' Python (default: 3.12)")
     jobs.add_argument("--image", help="GitLab: the jobs' container image (default: python:VERSION)")
-    jobs.add_argument("--branch", help="GitHub: the branch whose pushes start the workflow (default: main)")
-    jobs.add_argument("--prefix", default="", help="the prefix that the noxfile gives to archmatrix.register")
-    jobs.add_argument("--allow-forks", action="store_true", help="let code from forks run on your own runners")
+    jobs.add_argument(
+        "--branch", help="GitHub: the branch whose pushes start the workflow (default: main)"
+    )
+    jobs.add_argument(
+        "--prefix", default="", help="the prefix that the noxfile gives to archmatrix.register"
+    )
+    jobs.add_argument(
+        "--allow-forks", action="store_true", help="let code from forks run on your own runners"
+    )
 
 
 def _spelt(args: argparse.Namespace, *names: str) -> tuple[str, ...]:
@@ -93,7 +126,9 @@ def _refuse_secrets(args: argparse.Namespace) -> None:
 def _setup(args: argparse.Namespace, matrix: Matrix) -> Setup:
     top, noxfile, python = setup.repository(matrix), setup.noxfile(matrix), args.python or "3.12"
     if not noxfile.is_file():
-        console.notice(f"The jobs need {files.shown(noxfile)}, with `import archmatrix` and `archmatrix.register()`.")
+        console.notice(
+            f"The jobs need {files.shown(noxfile)}, with `import archmatrix` and `archmatrix.register()`."
+        )
     github = args.service == "github"
     return setup.Setup(
         matrix=os.path.relpath(matrix.file, top),
@@ -117,7 +152,9 @@ def _text(args: argparse.Namespace, matrix: Matrix) -> str:
     most = github.MOST_JOBS if on_github else gitlab.MOST_JOBS
     limit = most if args.max_jobs is None else args.max_jobs
     if not 1 <= limit <= most:
-        raise UsageError(f"--max-jobs is {limit}", f"For {args.service}, give a number from 1 to {most}.")
+        raise UsageError(
+            f"--max-jobs is {limit}", f"For {args.service}, give a number from 1 to {most}."
+        )
     for name in ("image",) if on_github else ("outputs", "branch"):
         if getattr(args, name):
             raise UsageError(f"--{name} does not apply to {args.service}", "Leave it out.")

@@ -11,14 +11,18 @@ from archmatrix.plan import builds
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", nargs="?", help="the build to install against; by default the detected one")
+    parser.add_argument(
+        "id", nargs="?", help="the build to install against; by default the detected one"
+    )
     shared.build_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     matrix = shared.matrix_of(args)
     if not (packages := matrix.section("python_packages")):
-        raise UsageError("the matrix names no Python packages", "List them under 'python_packages'.")
+        raise UsageError(
+            "the matrix names no Python packages", "List them under 'python_packages'."
+        )
     if args.id:
         build = builds.find(matrix, args.id)
     else:

@@ -21,4 +21,8 @@ def run(args: argparse.Namespace) -> str | None:
     records = floors.prove(matrix, named_backend(matrix, args.backend), shared.options(args))
     for record in records:
         console.say(f"floor-{args.backend}: {record['message']}")
-    return None if all(record["status"] == "proved" for record in records) else "the floor is not proved"
+    return (
+        None
+        if all(record["status"] == "proved" for record in records)
+        else "the floor is not proved"
+    )

@@ -11,7 +11,11 @@ from archmatrix.system import console, files
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--hooks", action="store_true", help="also install a pre-commit hook that validates the matrix")
+    parser.add_argument(
+        "--hooks",
+        action="store_true",
+        help="also install a pre-commit hook that validates the matrix",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -20,7 +24,11 @@ def run(args: argparse.Namespace) -> None:
     has_matrix = next((name for name in loader.NAMES if os.path.lexists(root / name)), None)
     if has_matrix:
         console.say(f"Kept {has_matrix}")
-    proposed, notes = proposal.Proposal({"noxfile.py": proposal.NOXFILE}, []) if has_matrix else proposal.propose(root)
+    proposed, notes = (
+        proposal.Proposal({"noxfile.py": proposal.NOXFILE}, [])
+        if has_matrix
+        else proposal.propose(root)
+    )
     for name, text in proposed.items():
         if not os.path.lexists(root / name):
             files.write(root / name, text)
@@ -31,4 +39,11 @@ def run(args: argparse.Namespace) -> None:
             console.say(f"Kept {name}")
     if hooks:
         hooks.install()
-    console.say("\n".join([*notes, "Next: `nox -l` lists the sessions, and `nox -s build-all` builds every target."]))
+    console.say(
+        "\n".join(
+            [
+                *notes,
+                "Next: `nox -l` lists the sessions, and `nox -s build-all` builds every target.",
+            ]
+        )
+    )

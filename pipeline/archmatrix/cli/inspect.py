@@ -21,7 +21,8 @@ def run(args: argparse.Namespace) -> None:
         return
     console.say(f"targets: {', '.join(found['targets']) or 'none that can be read'}")
     if rows := [
-        ["-" if function[key] is None else str(function[key]) for key in _COLUMNS] for function in found["functions"]
+        ["-" if function[key] is None else str(function[key]) for key in _COLUMNS]
+        for function in found["functions"]
     ]:
         console.say(console.table(_COLUMNS, rows))
     for reason in found["unverified"]:

@@ -11,8 +11,16 @@ from archmatrix.toolchain import lockfile, locking
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     choice = parser.add_mutually_exclusive_group().add_argument
-    choice("--upgrade", action="store_true", help="solve everything again, in place of keeping what is locked")
-    choice("--check", action="store_true", help="write nothing, and fail unless the lock fits the matrix")
+    choice(
+        "--upgrade",
+        action="store_true",
+        help="solve everything again, in place of keeping what is locked",
+    )
+    choice(
+        "--check",
+        action="store_true",
+        help="write nothing, and fail unless the lock fits the matrix",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -24,7 +32,12 @@ def run(args: argparse.Namespace) -> None:
     lock = locking.update(matrix, old, upgrade=args.upgrade)
     files.write(matrix.lock_file, lockfile.render(lock))
     rows = [
-        [entry.name, entry.host, str(len(entry.packages)), f"{sum(row.bytes for row in entry.packages) / 1e6:.1f} MB"]
+        [
+            entry.name,
+            entry.host,
+            str(len(entry.packages)),
+            f"{sum(row.bytes for row in entry.packages) / 1e6:.1f} MB",
+        ]
         for entry in lock.entries
     ]
     console.say(console.table(["part", "host", "packages", "download"], rows))
@@ -38,7 +51,9 @@ def _check(matrix: Matrix) -> None:
     lock.require(needed)
     # A recipe may consist of `files` alone.
     without_packages = {part.name for part in needed if not lock.required(part)}
-    if empty := [entry for entry in lock.entries if not entry.packages and entry.name not in without_packages]:
+    if empty := [
+        entry for entry in lock.entries if not entry.packages and entry.name not in without_packages
+    ]:
         message = f"{lock.file} lists no package for {empty[0].name} ({empty[0].host})"
         raise UsageError(message, "Run `archmatrix lock` on that kind of machine.")
     console.say(f"{lock.file} fits the matrix")

@@ -35,13 +35,17 @@ COMMANDS = {
 }
 
 
-def execute(command: str, words: Sequence[str], *, lenient: bool = False, **fixed: object) -> str | None:
+def execute(
+    command: str, words: Sequence[str], *, lenient: bool = False, **fixed: object
+) -> str | None:
     """Run a command, for the command line or a session.
 
     Returns the reason where nothing failed but the command could not do its work.
     """
     module = import_module(f"archmatrix.cli.{command.replace('-', '_')}")
-    parser = argparse.ArgumentParser(f"archmatrix {command}", description=COMMANDS[command], allow_abbrev=False)
+    parser = argparse.ArgumentParser(
+        f"archmatrix {command}", description=COMMANDS[command], allow_abbrev=False
+    )
     if command not in ("init", "inspect", "schema"):
         parser.add_argument(
             "--matrix",
@@ -68,9 +72,13 @@ def execute(command: str, words: Sequence[str], *, lenient: bool = False, **fixe
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     listing = "commands:\n" + "\n".join(f"  {name:<14}{about}" for name, about in COMMANDS.items())
-    parser = argparse.ArgumentParser("archmatrix", epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        "archmatrix", epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--version", action="version", version=f"archmatrix {__version__}")
-    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="see below; each takes --help")
+    parser.add_argument(
+        "command", choices=COMMANDS, metavar="COMMAND", help="see below; each takes --help"
+    )
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

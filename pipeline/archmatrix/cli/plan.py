@@ -14,6 +14,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     sessions = all_sessions(loader.load(args.matrix))
     if args.json:
-        console.result(files.to_json({"sessions": [session.as_json() for session in sessions]}, indent=2))
+        console.result(
+            files.to_json({"sessions": [session.as_json() for session in sessions]}, indent=2)
+        )
     else:
-        console.say(console.table(["session", "does"], [[session.name, session.description] for session in sessions]))
+        console.say(
+            console.table(
+                ["session", "does"], [[session.name, session.description] for session in sessions]
+            )
+        )

@@ -13,10 +13,17 @@ from archmatrix.system import console, files
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folders", nargs="*", type=Path, metavar="DIR", help="folders of records (default: build)")
-    parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="where to write (default: build/report)")
     parser.add_argument(
-        "--baseline", type=Path, metavar="DIR", help="an earlier report or its records: show what got worse"
+        "folders", nargs="*", type=Path, metavar="DIR", help="folders of records (default: build)"
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="DIR", help="where to write (default: build/report)"
+    )
+    parser.add_argument(
+        "--baseline",
+        type=Path,
+        metavar="DIR",
+        help="an earlier report or its records: show what got worse",
     )
     parser.add_argument(
         "--strict",
@@ -29,7 +36,10 @@ def run(args: argparse.Namespace) -> None:
     matrix = shared.matrix_of(args)
     for folder in filter(None, [*args.folders, args.baseline]):
         if not folder.is_dir():
-            raise UsageError(f"{folder} is not a folder", "Name a folder that holds records, such as a job's build/.")
+            raise UsageError(
+                f"{folder} is not a folder",
+                "Name a folder that holds records, such as a job's build/.",
+            )
     results = collect.read([*(args.folders or [matrix.root / "build"]), matrix.root / "artifacts"])
     report = merge.merge(matrix, results)
     if args.baseline:
@@ -45,6 +55,11 @@ def run(args: argparse.Namespace) -> None:
         with open(destination, "a", encoding="utf-8") as stream:
             stream.write(markdown.for_step_summary(summary))
     console.say(views.for_terminal(report))
-    console.say(f"\nWrote index.html, report.md, report.json and junit.xml in {files.shown(output)}")
+    console.say(
+        f"\nWrote index.html, report.md, report.json and junit.xml in {files.shown(output)}"
+    )
     if args.strict and (faults := views.faults(report)):
-        raise BuildError(f"the report is not clean: {'; '.join(faults)}", f"See {files.shown(output / 'index.html')}.")
+        raise BuildError(
+            f"the report is not clean: {'; '.join(faults)}",
+            f"See {files.shown(output / 'index.html')}.",
+        )

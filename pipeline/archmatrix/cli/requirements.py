@@ -24,7 +24,9 @@ def group_arguments(parser: argparse.ArgumentParser) -> None:
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     group_arguments(parser)
-    parser.add_argument("--json", action="store_true", help="print the requirements and the whole mapping of extras")
+    parser.add_argument(
+        "--json", action="store_true", help="print the requirements and the whole mapping of extras"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -33,7 +35,10 @@ def run(args: argparse.Namespace) -> None:
     wanted = python_requirements.of(matrix, backend, args.extras)
     if args.json:
         console.result(
-            files.to_json({"requirements": wanted, "extras": python_requirements.extras_of(matrix, backend)}, indent=2)
+            files.to_json(
+                {"requirements": wanted, "extras": python_requirements.extras_of(matrix, backend)},
+                indent=2,
+            )
         )
     elif wanted:
         console.result("\n".join(wanted))

@@ -10,4 +10,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    console.result((cache.schema_folder() / "matrix.schema.json").read_text(encoding="utf-8").rstrip())
+    console.result(
+        (cache.schema_folder() / "matrix.schema.json").read_text(encoding="utf-8").rstrip()
+    )

@@ -37,8 +37,18 @@ def build_arguments(parser: argparse.ArgumentParser) -> None:
     add("--clean", action="store_true", help="empty the build tree first")
     step("--configure-only", action="store_true", help="stop after writing compile_commands.json")
     step("--no-configure", action="store_true", help="use the tree as it was last configured")
-    add("--build-dir", type=Path, metavar="DIR", help="the build tree; for several builds, the folder of their trees")
-    add("--build-type", default="", metavar="TYPE", help="Debug, Release, RelWithDebInfo or MinSizeRel")
+    add(
+        "--build-dir",
+        type=Path,
+        metavar="DIR",
+        help="the build tree; for several builds, the folder of their trees",
+    )
+    add(
+        "--build-type",
+        default="",
+        metavar="TYPE",
+        help="Debug, Release, RelWithDebInfo or MinSizeRel",
+    )
     add(
         "-D",
         dest="defines",
@@ -56,10 +66,14 @@ def build_arguments(parser: argparse.ArgumentParser) -> None:
 
 def options(args: argparse.Namespace) -> Options:
     given = {name: getattr(args, name) for name in Options._fields if hasattr(args, name)}
-    toolchain = os.path.abspath(args.toolchain) if os.path.exists(args.toolchain) else args.toolchain
+    toolchain = (
+        os.path.abspath(args.toolchain) if os.path.exists(args.toolchain) else args.toolchain
+    )
     secrets.learn(dict(args.defines))
     build_dir = args.build_dir and args.build_dir.absolute()
-    return Options(**given)._replace(defines=dict(args.defines), toolchain=toolchain, build_dir=build_dir)
+    return Options(**given)._replace(
+        defines=dict(args.defines), toolchain=toolchain, build_dir=build_dir
+    )
 
 
 def matrix_of(args: argparse.Namespace) -> Matrix:
@@ -68,7 +82,11 @@ def matrix_of(args: argparse.Namespace) -> Matrix:
 
 
 def matrix_or_default(args: argparse.Namespace) -> Matrix:
-    return loader.default() if args.matrix == loader.NAMES[0] and not loader.find() else matrix_of(args)
+    return (
+        loader.default()
+        if args.matrix == loader.NAMES[0] and not loader.find()
+        else matrix_of(args)
+    )
 
 
 def named_builds(matrix: Matrix, names: list[str]) -> list[Build]:
@@ -78,16 +96,27 @@ def named_builds(matrix: Matrix, names: list[str]) -> list[Build]:
     """
     if not names:
         return detected_builds(matrix)
-    everything = [build for build in builds.all_builds(matrix) if not build.profile] if "all" in names else []
+    everything = (
+        [build for build in builds.all_builds(matrix) if not build.profile]
+        if "all" in names
+        else []
+    )
     found = [*everything, *(builds.find(matrix, name) for name in names if name != "all")]
     return list({build.id: build for build in found}.values())
 
 
-def build_and_report(workspace: Workspace, chosen: Sequence[Build], *, refresh: bool = True) -> list[Outcome]:
+def build_and_report(
+    workspace: Workspace, chosen: Sequence[Build], *, refresh: bool = True
+) -> list[Outcome]:
     """Build, refresh the editable packages and show the summary. Raises if any build failed."""
     outcomes = build_all(workspace, chosen)
     built = [outcome.build for outcome in outcomes if outcome.manifest]
-    if refresh and built and workspace.matrix.section("python_packages") and not workspace.options.no_refresh:
+    if (
+        refresh
+        and built
+        and workspace.matrix.section("python_packages")
+        and not workspace.options.no_refresh
+    ):
         from archmatrix import develop  # with uv and the binary readers, which a no-op does without
 
         develop.refresh(workspace, built)

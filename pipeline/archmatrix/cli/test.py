@@ -49,4 +49,8 @@ def run(args: argparse.Namespace) -> str | None:
         raise errors.popitem()[1]
     if errors:
         raise BuildError("\n".join(f"{name}: {error}" for name, error in errors.items()))
-    return "built, not run" if all(record["status"] == "not-run" for record in results.values()) else None
+    return (
+        "built, not run"
+        if all(record["status"] == "not-run" for record in results.values())
+        else None
+    )

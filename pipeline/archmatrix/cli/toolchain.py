@@ -22,7 +22,9 @@ from archmatrix.toolchain.recipes import Needs
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", default="list", choices=["list", "install", "remove"])
     parser.add_argument(
-        "name", nargs="?", help="a backend; to install, also a build's id; to remove, also a folder as listed"
+        "name",
+        nargs="?",
+        help="a backend; to install, also a build's id; to remove, also a folder as listed",
     )
     parser.add_argument("version", nargs="?", help="a version or a range, such as 12.8")
 
@@ -32,7 +34,8 @@ def run(args: argparse.Namespace) -> None:
     backends = {**loader.default().backends, **matrix.backends}
     if args.action != "list" and not args.name:
         raise UsageError(
-            f"say which toolchain to {args.action}", f"For example: archmatrix toolchain {args.action} cuda 12.8"
+            f"say which toolchain to {args.action}",
+            f"For example: archmatrix toolchain {args.action} cuda 12.8",
         )
     wanted = versions.series(args.version or "")
     try:
@@ -49,7 +52,10 @@ def run(args: argparse.Namespace) -> None:
 
 def _parts(backend: Backend, wanted: str = "") -> Iterator[tuple[Part, bool]]:
     """Yield each part that can be fetched for recipes in the range `wanted`, and whether it is a compiler."""
-    specs = [backend.toolchain, *(backend.specialised(variant["targets"]).toolchain for variant in backend.variants)]
+    specs = [
+        backend.toolchain,
+        *(backend.specialised(variant["targets"]).toolchain for variant in backend.variants),
+    ]
     for spec in specs:
         for recipe in recipes.for_this_host(spec):
             if versions.meets(recipe.version, wanted):
@@ -61,7 +67,9 @@ def _parts(backend: Backend, wanted: str = "") -> Iterator[tuple[Part, bool]]:
 def _list(backends: dict[str, Backend]) -> None:
     rows, unclaimed = [], {path for path in cache.toolchains().glob("*") if path.is_dir()}
     for name, backend in backends.items():
-        for part, is_compiler in {part.name: (part, flag) for part, flag in _parts(backend)}.values():
+        for part, is_compiler in {
+            part.name: (part, flag) for part, flag in _parts(backend)
+        }.values():
             folders = store.all_folders(part)
             rows += [[name, part.name, *_state(folder)] for folder in folders]
             if is_compiler and not folders:
@@ -80,7 +88,9 @@ def _state(folder: Path) -> list[str]:
 
 def _install(matrix: Matrix, backends: dict[str, Backend], name: str, wanted: str) -> None:
     if backend := backends.get(name):
-        needs = Needs(backend, (), {"the command line": wanted}) if wanted else Needs.of_floor(backend)
+        needs = (
+            Needs(backend, (), {"the command line": wanted}) if wanted else Needs.of_floor(backend)
+        )
     else:
         build = builds.find(matrix, name)
         needs = with_torch(matrix, build, Needs.of_build(matrix, build))

@@ -9,7 +9,9 @@ from archmatrix.system import console
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="*", metavar="FILE", help="matrices to check, in place of --matrix")
+    parser.add_argument(
+        "files", nargs="*", metavar="FILE", help="matrices to check, in place of --matrix"
+    )
 
 
 def run(args: argparse.Namespace) -> None:

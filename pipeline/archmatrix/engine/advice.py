@@ -26,7 +26,9 @@ _MISSING_SYMBOL = re.compile(r"undefined reference to [`'‘](\w+)|undefined sym
 _CUDA_HEADER = re.compile(
     r"cuda[\w/]*\.h|cu(blas|sparse|solver|rand|fft|Complex)\w*\.h|cub/.*|cooperative_groups.*|device_launch_parameters\.h|mma\.h"
 )
-_CUDA_NAME = re.compile(r"(?:undeclared identifier|unknown type name) '(cuda[A-Z]\w+|threadIdx|blockIdx|dim3)'")
+_CUDA_NAME = re.compile(
+    r"(?:undeclared identifier|unknown type name) '(cuda[A-Z]\w+|threadIdx|blockIdx|dim3)'"
+)
 
 
 def _found(pattern: re.Pattern[str], output: str) -> list[str]:
@@ -39,15 +41,28 @@ def for_output(backend: Backend, recipe: Recipe | None, output: str) -> list[str
     missing = [*headers, *others, *_found(_MISSING_SYMBOL, output)]
     advice = [*_libraries_to_add(backend, missing), *_hipify(backend, headers, output)]
     if found := re.search(r"No module named '(\w+)'", output):
-        advice.append(f"Install {found[1]} beside archmatrix, or give its folder as PYTHONPATH under 'env'.")
+        advice.append(
+            f"Install {found[1]} beside archmatrix, or give its folder as PYTHONPATH under 'env'."
+        )
     if "Python.h" in headers:
-        advice.append("Python.h comes with Python's development files, as from `apt install python3-dev`.")
+        advice.append(
+            "Python.h comes with Python's development files, as from `apt install python3-dev`."
+        )
     if "TORCH_TARGET_VERSION is defined" in output:
-        advice.append("That header is outside torch's stable ABI. Use torch/csrc/stable, or build with `versions`.")
-    elif any(header.startswith(("torch/", "ATen/", "c10/")) for header in headers) or "Torch" in others:
-        advice.append("That comes with PyTorch. See that the matrix has a `torch:` key, with a version that has it.")
+        advice.append(
+            "That header is outside torch's stable ABI. Use torch/csrc/stable, or build with `versions`."
+        )
+    elif (
+        any(header.startswith(("torch/", "ATen/", "c10/")) for header in headers)
+        or "Torch" in others
+    ):
+        advice.append(
+            "That comes with PyTorch. See that the matrix has a `torch:` key, with a version that has it."
+        )
     if not advice and (headers or others) and recipe and recipe.lacks:
-        advice.append(f"This fetched toolchain has no {recipe.lacks}. For those, install the vendor's toolkit.")
+        advice.append(
+            f"This fetched toolchain has no {recipe.lacks}. For those, install the vendor's toolkit."
+        )
     return advice
 
 
@@ -59,9 +74,15 @@ def for_undefined(backend: Backend, symbols: list[str]) -> list[str]:
         if symbol := next(filter(libraries[name].provides, symbols), None):
             link = " ".join(f"-l{word}" for word in libraries[name].link[:1])
             advice.append(f"{symbol} comes with {name}. Have the project link it, as with {link}.")
-    others = [symbol for symbol in symbols if not any(library.provides(symbol) for library in libraries.values())]
+    others = [
+        symbol
+        for symbol in symbols
+        if not any(library.provides(symbol) for library in libraries.values())
+    ]
     if any("<" in symbol.partition("(")[0] for symbol in others):
-        advice.append("A template that is defined in a source file needs an explicit instantiation for each use.")
+        advice.append(
+            "A template that is defined in a source file needs an explicit instantiation for each use."
+        )
     if others:
         advice.append(
             'Compile the source that defines it or link its library, and check that both sides agree on extern "C". '
@@ -74,7 +95,8 @@ def _libraries_to_add(backend: Backend, missing: list[str]) -> Iterator[str]:
     causes = {
         name: cause
         for name, library in backend.toolchain.libraries.items()
-        if name not in backend.needed_libraries and (cause := next(filter(library.provides, missing), None))
+        if name not in backend.needed_libraries
+        and (cause := next(filter(library.provides, missing), None))
     }
     if causes:
         reasons = "; ".join(

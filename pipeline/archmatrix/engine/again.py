@@ -39,4 +39,7 @@ def until_settled(work: Callable[[], Result]) -> Result:
             return work()
         except GoAgain as again:
             reason = str(again)
-    raise BuildError(f"the sources kept changing during the build: {reason}", "Run it again once they hold still.")
+    raise BuildError(
+        f"the sources kept changing during the build: {reason}",
+        "Run it again once they hold still.",
+    )

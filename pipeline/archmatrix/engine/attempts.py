@@ -79,7 +79,10 @@ class Attempt:
     def __init__(self, layout: Layout, kind: str, name: str, backend: str) -> None:
         folder = layout.records / slug(f"{kind}-{name}")
         self._started = time.time()
-        stem = time.strftime("%Y%m%dT%H%M%S", time.gmtime(self._started)) + f"{int(self._started % 1 * 1e6):06d}"
+        stem = (
+            time.strftime("%Y%m%dT%H%M%S", time.gmtime(self._started))
+            + f"{int(self._started % 1 * 1e6):06d}"
+        )
         self.path, self.log = folder / f"{stem}.json", folder / f"{stem}.log"
         self.record: Record = {
             "record": FORMAT,
@@ -116,7 +119,9 @@ class Attempt:
 
 
 def last_build_failed(layout: Layout, build: Build) -> bool:
-    latest: Path | None = max((layout.records / slug(f"build-{build.id}")).glob("*.json"), default=None)
+    latest: Path | None = max(
+        (layout.records / slug(f"build-{build.id}")).glob("*.json"), default=None
+    )
     return bool(latest and '"status": "failed"' in files.read_text(latest))
 
 

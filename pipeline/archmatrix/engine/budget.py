@@ -38,7 +38,9 @@ def _groups(top: Path, controller: str) -> Iterator[Path]:
 
 
 def _numbers(group: Path, *names: str) -> list[int]:
-    return [int(word) for name in names for word in files.peek(group / name).split() if word.isdecimal()]
+    return [
+        int(word) for name in names for word in files.peek(group / name).split() if word.isdecimal()
+    ]
 
 
 def free_memory(top: Path = CGROUPS) -> int:
@@ -50,20 +52,32 @@ def free_memory(top: Path = CGROUPS) -> int:
         )
         if len(found) == 2:
             # The usage counts cached files, which the kernel gives up on demand.
-            cached = re.findall(r"^(?:in)?active_file (\d+)", files.peek(group / "memory.stat"), re.M)
+            cached = re.findall(
+                r"^(?:in)?active_file (\d+)", files.peek(group / "memory.stat"), re.M
+            )
             limits.append(found[0] - max(found[1] - sum(map(int, cached)), 0))
     return min(limits)
 
 
 def cores(top: Path = CGROUPS) -> int:
-    quotas = (_numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us") for group in _groups(top, "cpu"))
-    return min([len(os.sched_getaffinity(0)), *(math.ceil(quota[0] / quota[1]) for quota in quotas if len(quota) == 2)])
+    quotas = (
+        _numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        for group in _groups(top, "cpu")
+    )
+    return min(
+        [
+            len(os.sched_getaffinity(0)),
+            *(math.ceil(quota[0] / quota[1]) for quota in quotas if len(quota) == 2),
+        ]
+    )
 
 
 def measure(jobs: int | None) -> Budget:
     for variable in ("CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"):
         if not jobs and (text := os.environ.get(variable, "").strip()):
             if not text.isdecimal():
-                raise UsageError(f"{variable} is '{text}'", "Set it to a number of jobs, or unset it.")
+                raise UsageError(
+                    f"{variable} is '{text}'", "Set it to a number of jobs, or unset it."
+                )
             jobs = int(text)
     return Budget(min(jobs or cores(), 512), free_memory())

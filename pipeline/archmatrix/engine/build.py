@@ -48,7 +48,9 @@ def build_one(workspace: Workspace, build: Build) -> Outcome:
 def _attempt(workspace: Workspace, build: Build, reason: str) -> Outcome:
     """Build, and keep a record of the attempt for reports and one of its inputs for the next run."""
     options = workspace.options
-    if (workspace.layout.artifacts / build.id).exists() and not (options.quiet or options.configure_only):
+    if (workspace.layout.artifacts / build.id).exists() and not (
+        options.quiet or options.configure_only
+    ):
         console.say(f"{build.id}: rebuilding, as {reason}")
     workspace.record_file(build).unlink(missing_ok=True)
     attempt = Attempt(workspace.layout, build_kind(workspace.area), build.id, build.backend.name)
@@ -68,7 +70,9 @@ def _attempt(workspace: Workspace, build: Build, reason: str) -> Outcome:
     attempt.record["manifest"] = manifest
     attempt.record["overrides"] = bool(options.defines or options.build_type or options.toolchain)
     attempt.finish("built")
-    record.inputs.update(signatures.take([attempt.path]))  # so that a report always has this build's record
+    record.inputs.update(
+        signatures.take([attempt.path])
+    )  # so that a report always has this build's record
     record.save(workspace.record_file(build))
     return Outcome(build, "built", manifest=manifest)
 
@@ -94,7 +98,9 @@ def _make_artifact(workspace: Workspace, job: Job) -> tuple[Manifest, InputRecor
     return manifests.read(job.artifact), _input_record(job, resolved, compiled, manifest, hashes)
 
 
-def _check_nothing_changed(job: Job, compiled: Compiled, before: ResolvedBuild, now: ResolvedBuild) -> None:
+def _check_nothing_changed(
+    job: Job, compiled: Compiled, before: ResolvedBuild, now: ResolvedBuild
+) -> None:
     """Go again if a file was saved after the last step that read it, as a dependency's can be."""
     own = {
         path: signature
@@ -121,7 +127,11 @@ def _select_kernels(job: Job) -> Selection:
 
 
 def _input_record(
-    job: Job, resolved: ResolvedBuild, compiled: Compiled, manifest: Manifest, hashes: dict[str, str]
+    job: Job,
+    resolved: ResolvedBuild,
+    compiled: Compiled,
+    manifest: Manifest,
+    hashes: dict[str, str],
 ) -> InputRecord:
     results = [job.artifact / entry["path"] for entry in manifest["files"]]
     tools = [*job.toolchain.watched, build_tools.cmake(), *(job.torch.watched if job.torch else ())]

@@ -74,7 +74,9 @@ class Compiled:
         self.commands += other.commands
         self.links += other.links
         self.messages += other.messages
-        self.inputs = other.inputs | self.inputs  # where both read a file, the earlier state is the one to compare
+        self.inputs = (
+            other.inputs | self.inputs
+        )  # where both read a file, the earlier state is the one to compare
         self.generated |= other.generated
         self.always_runs |= other.always_runs
         self.roles |= other.roles

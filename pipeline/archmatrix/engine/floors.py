@@ -45,16 +45,26 @@ def prove(matrix: Matrix, backend: Backend, options: Options) -> list[Record]:
 
 def _oldest(chooser: Chooser) -> Toolchain:
     installed = [
-        toolchain for toolchain in chooser.installed() if toolchain.version and versions.is_version(toolchain.version)
+        toolchain
+        for toolchain in chooser.installed()
+        if toolchain.version and versions.is_version(toolchain.version)
     ]
-    best = min(installed, key=lambda toolchain: versions.key(toolchain.version or "0"), default=None)
+    best = min(
+        installed, key=lambda toolchain: versions.key(toolchain.version or "0"), default=None
+    )
     usable = chooser.recipes()
-    if chooser.lock and not chooser.backend.floors.get("toolkit"):  # with no floor to prove, none was locked for it
+    if chooser.lock and not chooser.backend.floors.get(
+        "toolkit"
+    ):  # with no floor to prove, none was locked for it
         usable = [
-            recipe for recipe in usable if not chooser.lock.lacking(chooser.needs.parts_to_build(recipe))
+            recipe
+            for recipe in usable
+            if not chooser.lock.lacking(chooser.needs.parts_to_build(recipe))
         ] or usable
     recipe = min(usable, key=lambda recipe: versions.key(recipe.version), default=None)
-    if recipe and not (best and versions.key(best.version or "0")[:2] <= versions.key(recipe.version)[:2]):
+    if recipe and not (
+        best and versions.key(best.version or "0")[:2] <= versions.key(recipe.version)[:2]
+    ):
         return chooser.fetch(recipe)
     if not best:
         raise chooser.failure()
@@ -72,24 +82,38 @@ def _obstacle(matrix: Matrix, build: Build, oldest: Toolchain) -> str | None:
 
 def _prove_toolkit(matrix: Matrix, backend: Backend, options: Options, attempt: Attempt) -> Record:
     floor = backend.floors.get("toolkit", "")
-    everything = [builds.for_floor(matrix, backend, target) for target in matrix.targets[backend.name]]
+    everything = [
+        builds.for_floor(matrix, backend, target) for target in matrix.targets[backend.name]
+    ]
     needs = Needs.of_floor(backend)
-    oldest = _oldest(Chooser(matrix, with_torch(matrix, everything[0], needs) if everything else needs))
-    uncovered = {build.id: reason for build in everything if (reason := _obstacle(matrix, build, oldest))}
+    oldest = _oldest(
+        Chooser(matrix, with_torch(matrix, everything[0], needs) if everything else needs)
+    )
+    uncovered = {
+        build.id: reason for build in everything if (reason := _obstacle(matrix, build, oldest))
+    }
     workspace = Workspace(matrix, options._replace(build_dir=None), FLOOR_AREAS["toolkit"], oldest)
     return _build(workspace, everything, uncovered, floor, oldest, attempt)
 
 
 def _prove_triton(matrix: Matrix, backend: Backend, options: Options, attempt: Attempt) -> Record:
-    everything = [builds.for_floor(matrix, backend, target) for target in matrix.targets[backend.name]]
+    everything = [
+        builds.for_floor(matrix, backend, target) for target in matrix.targets[backend.name]
+    ]
     workspace = Workspace(matrix, options._replace(build_dir=None), FLOOR_AREAS["triton"])
     oldest, uncovered = Toolchain.of_triton(triton_for(matrix, backend)), {}
     for build in everything:
         if needs_toolchain(matrix, build):
             uncovered[build.id] = "it has no Triton kernel"
             continue
-        job = Job.start(dataclasses.replace(workspace, options=options._replace(quiet=True)), build, attempt.log)
-        if reasons := list(filter(None, (runs.why_unknown(job, backend.scheme.chip(each)) for each in build.targets))):
+        job = Job.start(
+            dataclasses.replace(workspace, options=options._replace(quiet=True)), build, attempt.log
+        )
+        if reasons := list(
+            filter(
+                None, (runs.why_unknown(job, backend.scheme.chip(each)) for each in build.targets)
+            )
+        ):
             uncovered[build.id] = "; ".join(reasons)
     return _build(workspace, everything, uncovered, backend.floors["triton"], oldest, attempt)
 
@@ -107,7 +131,9 @@ def _build(
     attempt.record["floor"] = floor
     attempt.record["toolchain"] = {"name": oldest.name, "version": oldest.version}
     attempt.record["covered"] = [build.id for build in covered]
-    attempt.record["uncovered"] = [{"id": name, "reason": reason} for name, reason in uncovered.items()]
+    attempt.record["uncovered"] = [
+        {"id": name, "reason": reason} for name, reason in uncovered.items()
+    ]
 
     if outcomes := build_all(workspace, covered):
         summary.show(workspace.layout, outcomes)
@@ -117,8 +143,14 @@ def _build(
     if not covered:
         message = f"the floor is not proved: {oldest} knows none of the targets"
         raise MachineError(message, "Raise the floor, or list a target that it knows.")
-    if why := "nothing was compiled" if workspace.options.configure_only else _shortfall(floor, oldest):
-        return attempt.finish("unproved", f"the floor is NOT proved: {why}. The oldest toolkit to be had is {oldest}")
+    if (
+        why := "nothing was compiled"
+        if workspace.options.configure_only
+        else _shortfall(floor, oldest)
+    ):
+        return attempt.finish(
+            "unproved", f"the floor is NOT proved: {why}. The oldest toolkit to be had is {oldest}"
+        )
     share = f"{len(covered)} of {len(everything)} targets"
     return attempt.finish("proved", f"the floor {floor} is proved with {oldest}, for {share}")
 
@@ -132,5 +164,7 @@ def _shortfall(floor: str, oldest: Toolchain) -> str | None:
         return "floors.toolkit gives no oldest version"
     release = ".".join(lowest.split(".")[:2])
     return (
-        None if versions.meets(oldest.version, f"=={release}") else f"no recipe or installed toolkit reaches {lowest}"
+        None
+        if versions.meets(oldest.version, f"=={release}")
+        else f"no recipe or installed toolkit reaches {lowest}"
     )

@@ -95,10 +95,22 @@ class Job:
         if not options.quiet:
             also = f" and {triton}" if triton and len(needed) > 1 else ""
             against = f", against {release}" if release else ""
-            console.say(f"{build.id}: building with {toolchain} ({toolchain.origin}){also}{against}")
+            console.say(
+                f"{build.id}: building with {toolchain} ({toolchain.origin}){also}{against}"
+            )
         tree, variables = workspace.tree(build), workspace.extra_variables
         return cls(
-            matrix, build, options, workspace.layout, tree, toolchain, workspace.budget, variables, log, torch, triton
+            matrix,
+            build,
+            options,
+            workspace.layout,
+            tree,
+            toolchain,
+            workspace.budget,
+            variables,
+            log,
+            torch,
+            triton,
         )
 
     @property
@@ -111,7 +123,11 @@ class Job:
 
     def shown(self, path: str) -> str:
         """Return a path for the manifest: relative to the matrix where it is in the checkout, or else its last part."""
-        return os.path.relpath(path, self.matrix.root) if files.within(path, self.checkout) else os.path.basename(path)
+        return (
+            os.path.relpath(path, self.matrix.root)
+            if files.within(path, self.checkout)
+            else os.path.basename(path)
+        )
 
     def is_toolchains(self, path: str) -> bool:
         """Return whether a file is one of the compilers' own runtimes, which test the CPU for themselves."""
@@ -119,7 +135,10 @@ class Job:
         return (
             "/lib/gcc/" in path
             or "/lib/clang/" in path
-            or (vendor and files.within(os.path.realpath(path), os.path.realpath(self.toolchain.root)))
+            or (
+                vendor
+                and files.within(os.path.realpath(path), os.path.realpath(self.toolchain.root))
+            )
         )
 
     def sources_of(self, unit: Unit) -> list[str]:
@@ -128,7 +147,10 @@ class Job:
         return [path for path in paths if not path.endswith(HEADER_SUFFIXES)]
 
     def include_dirs_of(self, unit: Unit) -> list[str]:
-        return [os.path.normpath(self.matrix.source(self.backend) / folder) for folder in unit.include_dirs]
+        return [
+            os.path.normpath(self.matrix.source(self.backend) / folder)
+            for folder in unit.include_dirs
+        ]
 
     @cached_property
     def backend(self) -> Backend:
@@ -171,11 +193,18 @@ class Job:
 
     def environment(self, own: Mapping[str, str]) -> dict[str, str]:
         """Return the environment for the project's tools: `own` on top of ours, less what overrides detection."""
-        dropped = {*self.backend.target_variables, "DESTDIR", "CMAKE_BUILD_TYPE", "CMAKE_INSTALL_MODE"}
+        dropped = {
+            *self.backend.target_variables,
+            "DESTDIR",
+            "CMAKE_BUILD_TYPE",
+            "CMAKE_INSTALL_MODE",
+        }
         ambient = {name: value for name, value in os.environ.items() if name not in dropped}
         if self.backend.device_code:
             # Projects call hipcc by name. It comes last, as a fetched toolchain also has a linker of its own.
-            ambient["PATH"] = os.pathsep.join([ambient.get("PATH", os.defpath), f"{self.toolchain.root}/bin"])
+            ambient["PATH"] = os.pathsep.join(
+                [ambient.get("PATH", os.defpath), f"{self.toolchain.root}/bin"]
+            )
         return ambient | {"NINJA_STATUS": "[%f/%t] "} | dict(own)
 
     def note(self, text: str) -> None:
@@ -188,7 +217,9 @@ class Job:
         if not self.options.quiet:
             console.progress(self.build.id, activity, done, total)
 
-    def run(self, step: str, command: Sequence[str | Path], env: Mapping[str, str], cwd: Path) -> str:
+    def run(
+        self, step: str, command: Sequence[str | Path], env: Mapping[str, str], cwd: Path
+    ) -> str:
         """Run a command, and log it with its output. A failure quotes the part of the output that says why."""
 
         def on_line(line: str) -> None:

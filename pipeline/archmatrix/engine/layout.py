@@ -81,7 +81,9 @@ def claim(tree: Path) -> None:
     """Mark a folder as ours to empty. One that holds someone else's files is refused."""
     if (tree / MARKER).exists():
         return
-    lost_marker = (tree / "archmatrix/launcher").is_file() or (tree / "archmatrix/cache.cmake").is_file()
+    lost_marker = (tree / "archmatrix/launcher").is_file() or (
+        tree / "archmatrix/cache.cmake"
+    ).is_file()
     if tree.exists() and any(tree.iterdir()) and not lost_marker:
         raise UsageError(
             f"{files.shown(tree)} holds files that archmatrix did not put there",

@@ -29,5 +29,6 @@ class Options(NamedTuple):
     def layer(self) -> Data:
         """Return the options as the last layer of settings."""
         return {
-            "cmake": {"variables": dict(self.defines)} | ({"build_type": self.build_type} if self.build_type else {})
+            "cmake": {"variables": dict(self.defines)}
+            | ({"build_type": self.build_type} if self.build_type else {})
         }

@@ -17,11 +17,17 @@ def build_all(workspace: Workspace, builds: Sequence[Build]) -> list[Outcome]:
     builds = [workspace.adjusted(build) for build in builds]
     seen: dict[str, str] = {}  # builds share most of their inputs
     with sources.listing_once():
-        pending = [build for build in builds if workspace.why_build(build, needs_tree=True, seen=seen)]
+        pending = [
+            build for build in builds if workspace.why_build(build, needs_tree=True, seen=seen)
+        ]
     pending_ids = {build.id for build in pending}
-    outcomes = {build.id: workspace.up_to_date(build) for build in builds if build.id not in pending_ids}
+    outcomes = {
+        build.id: workspace.up_to_date(build) for build in builds if build.id not in pending_ids
+    }
     if pending:
-        from archmatrix.engine.build import build_one  # with the binary readers, which a no-op does without
+        from archmatrix.engine.build import (
+            build_one,
+        )  # with the binary readers, which a no-op does without
 
         backends = {build.backend.name: build.backend for build in pending}
         loader.report(workspace.matrix, sources.check(workspace.matrix, list(backends.values())))

@@ -51,7 +51,10 @@ class Workspace:
     def layout(self) -> Layout:
         """Return where results go: beside the matrix, or into --build-dir where the checkout is read-only."""
         root, chosen = self.matrix.root, self.options.build_dir
-        writable = all(os.access(folder if folder.exists() else root, os.W_OK) for folder in self.matrix.outputs)
+        writable = all(
+            os.access(folder if folder.exists() else root, os.W_OK)
+            for folder in self.matrix.outputs
+        )
         return Layout(chosen if chosen and not writable else root, self.area)
 
     @cached_property
@@ -72,7 +75,9 @@ class Workspace:
         if not (chosen := self.options.build_dir):
             return self.layout.tree(build.id)
         several = (
-            self.options.several_builds or self.layout.root == chosen or (chosen / slug(build.id) / MARKER).exists()
+            self.options.several_builds
+            or self.layout.root == chosen
+            or (chosen / slug(build.id) / MARKER).exists()
         )
         return Path(os.path.realpath(chosen / slug(build.id) if several else chosen))
 
@@ -96,13 +101,22 @@ class Workspace:
 
         One whose compiler is gone does not count: that is no reason to distrust what it built.
         """
-        record = InputRecord.load(self.record_file(build), self.layout.artifacts / build.id / manifests.NAME)
+        record = InputRecord.load(
+            self.record_file(build), self.layout.artifacts / build.id / manifests.NAME
+        )
         return record if record and os.path.exists(record.compiler) else None
 
     def resolved(self, build: Build) -> ResolvedBuild:
-        return resolve(self.matrix, build, self.options, compiler=self.toolchain.compiler if self.toolchain else "")
+        return resolve(
+            self.matrix,
+            build,
+            self.options,
+            compiler=self.toolchain.compiler if self.toolchain else "",
+        )
 
-    def why_stale(self, build: Build, record: InputRecord | None, seen: dict[str, str] | None = None) -> str | None:
+    def why_stale(
+        self, build: Build, record: InputRecord | None, seen: dict[str, str] | None = None
+    ) -> str | None:
         """Return why the build's artifact is not the wanted one: by its record, or without one by its manifest."""
         if record:
             return verdict.why_stale(self.resolved(build).parts(), record, seen)
@@ -112,9 +126,13 @@ class Workspace:
             integrity.verify_files(folder, manifest["files"])
         except DamagedError as error:
             return str(error).partition("\n")[0]
-        return verdict.why_stale(self.resolved(build).portable_parts(), Provenance(self.matrix, build, manifest))
+        return verdict.why_stale(
+            self.resolved(build).portable_parts(), Provenance(self.matrix, build, manifest)
+        )
 
-    def why_build(self, build: Build, *, needs_tree: bool, seen: dict[str, str] | None = None) -> str | None:
+    def why_build(
+        self, build: Build, *, needs_tree: bool, seen: dict[str, str] | None = None
+    ) -> str | None:
         """Return why the build has to run, or None. Without `needs_tree`, an artifact from another machine will do."""
         if self.options.clean:
             return "--clean was given"
@@ -130,7 +148,9 @@ class Workspace:
         return None
 
     def up_to_date(self, build: Build) -> Outcome:
-        return Outcome(build, "up to date", manifest=manifests.read(self.layout.artifacts / build.id))
+        return Outcome(
+            build, "up to date", manifest=manifests.read(self.layout.artifacts / build.id)
+        )
 
     def note_dropped_builds(self) -> None:
         """Tell `load` which artifacts are of builds that the matrix listed, and no longer does."""

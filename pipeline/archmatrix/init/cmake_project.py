@@ -32,7 +32,12 @@ def _use_of(walk: Walk, backend: str) -> int:
             enables
             or command.startswith(f"{language.lower()}_add_")
             or (language == "HIP" and _finds_hip(command, words))
-            or (language == "CUDA" and command == "find_package" and words[:1] == ["Torch"] and _lists_cuda(walk))
+            or (
+                language == "CUDA"
+                and command == "find_package"
+                and words[:1] == ["Torch"]
+                and _lists_cuda(walk)
+            )
         ):
             use = max(use, _CERTAIN if certain else _POSSIBLE)
     return use
@@ -44,7 +49,9 @@ def _lists_cuda(walk: Walk) -> bool:
 
 
 def _finds_hip(command: str, words: list[str]) -> bool:
-    return (command == "find_package" and words[:1] in (["hip"], ["HIP"])) or (command == "set" and _names_hipcc(words))
+    return (command == "find_package" and words[:1] in (["hip"], ["HIP"])) or (
+        command == "set" and _names_hipcc(words)
+    )
 
 
 def _names_hipcc(words: list[str]) -> bool:
@@ -52,7 +59,10 @@ def _names_hipcc(words: list[str]) -> bool:
 
 
 def _fails(walk: Walk) -> bool:
-    return any(command == "message" and certain and "FATAL_ERROR" in words for command, words, certain in walk.reached)
+    return any(
+        command == "message" and certain and "FATAL_ERROR" in words
+        for command, words, certain in walk.reached
+    )
 
 
 def _score(walk: Walk, backend: str) -> tuple[int, ...]:
@@ -66,13 +76,30 @@ def _score(walk: Walk, backend: str) -> tuple[int, ...]:
 
 def _switches(walk: Walk, backend: str) -> Iterator[tuple[str, str]]:
     """Yield the settings to try, those whose names speak of a GPU first."""
-    about_gpus = re.compile("|".join([*_NAMES.values(), "GPU|BACKEND|RUNTIME|LANG|DEVICE|PLATFORM|MODEL"]), re.I)
+    about_gpus = re.compile(
+        "|".join([*_NAMES.values(), "GPU|BACKEND|RUNTIME|LANG|DEVICE|PLATFORM|MODEL"]), re.I
+    )
     is_off = not _score(walk, backend)[0]  # only then is it worth trying every option
     values = [*_NAMES[backend].split("|"), *_NAMES[backend].lower().split("|")]
     for name in sorted(walk.settings, key=lambda name: (not about_gpus.search(name), len(name))):
         default = walk.settings[name]
-        is_flag = UNKNOWN in default or default.upper() in ("", "ON", "OFF", "TRUE", "FALSE", "YES", "NO", "0", "1")
-        if is_flag and truth(default) is not True and backend in _LANGUAGES and (is_off or about_gpus.search(name)):
+        is_flag = UNKNOWN in default or default.upper() in (
+            "",
+            "ON",
+            "OFF",
+            "TRUE",
+            "FALSE",
+            "YES",
+            "NO",
+            "0",
+            "1",
+        )
+        if (
+            is_flag
+            and truth(default) is not True
+            and backend in _LANGUAGES
+            and (is_off or about_gpus.search(name))
+        ):
             yield name, "ON"
         if is_flag and truth(default) is not False and about_gpus.search(name):
             yield name, "OFF"
@@ -84,7 +111,10 @@ def _variables_for(walk_with: Callable[..., Walk], backend: str) -> dict[str, st
     """Return the few variables that best make the project build for the backend, or None where none do."""
     chosen: list[tuple[str, str]] = []
     for _ in range(_MOST_SWITCHES):
-        options = [chosen, *([*chosen, switch] for switch in _switches(walk_with(*chosen), backend))]
+        options = [
+            chosen,
+            *([*chosen, switch] for switch in _switches(walk_with(*chosen), backend)),
+        ]
         if (best := max(options, key=lambda option: _score(walk_with(*option), backend))) == chosen:
             break
         chosen = best
@@ -102,10 +132,21 @@ def read(
             continue
         walk = walk_with(*variables.items())
         own = {path: text for path, text in texts.items() if _nearest_project(path) in walk.folders}
-        named = {Path(word).name for call in walk.reached if call.command.startswith("add_") for word in call.words}
-        compiled = (text for path, text in own.items() if path.suffix in SOURCE_SUFFIXES and path.name in named)
+        named = {
+            Path(word).name
+            for call in walk.reached
+            if call.command.startswith("add_")
+            for word in call.words
+        }
+        compiled = (
+            text
+            for path, text in own.items()
+            if path.suffix in SOURCE_SUFFIXES and path.name in named
+        )
         if name == "cuda" and variables and any(map(sources.is_hip_only, compiled)):
-            notes.append("cuda is left out: the project's sources include HIP's headers, also when it builds for CUDA")
+            notes.append(
+                "cuda is left out: the project's sources include HIP's headers, also when it builds for CUDA"
+            )
         else:
             plans[name] = _plan(walk, backends[name], variables, list(own.values()))
     return plans or {"cpu": BackendPlan()}, notes
@@ -115,9 +156,14 @@ def _nearest_project(path: Path) -> Path | None:
     return next((folder for folder in path.parents if (folder / "CMakeLists.txt").is_file()), None)
 
 
-def _plan(walk: Walk, backend: Backend, variables: dict[str, str], texts: Sequence[str]) -> BackendPlan:
+def _plan(
+    walk: Walk, backend: Backend, variables: dict[str, str], texts: Sequence[str]
+) -> BackendPlan:
     words = {
-        word for call in walk.reached if call.command not in ("message", "option", "project") for word in call.words
+        word
+        for call in walk.reached
+        if call.command not in ("message", "option", "project")
+        for word in call.words
     }
     # A bare word such as `cuda` names a library only where it is linked or looked for.
     asking = re.compile(r".*link_libraries|find_(package|library|program)")
@@ -126,15 +172,22 @@ def _plan(walk: Walk, backend: Backend, variables: dict[str, str], texts: Sequen
         word for word in words if re.search(r"::|_|/bin/|^hipcc$|^-l", word)
     }
     plan = BackendPlan(variables=variables)
-    plan.libraries = sources.libraries_for(backend, {word.removeprefix("-l") for word in named}, texts)
+    plan.libraries = sources.libraries_for(
+        backend, {word.removeprefix("-l") for word in named}, texts
+    )
     for name, default in walk.settings.items():
-        if default.rstrip("/") == _USUAL_ROOTS.get(backend.name) and name not in backend.toolchain.variables:
+        if (
+            default.rstrip("/") == _USUAL_ROOTS.get(backend.name)
+            and name not in backend.toolchain.variables
+        ):
             plan.variables[name] = "{toolchain_root}"
     if backend.language == "HIP" and _expects_hipcc(walk, words):
         plan.variables["CMAKE_CXX_COMPILER"] = "{toolchain_root}/bin/hipcc"
         plan.libraries = list(dict.fromkeys([*plan.libraries, "hipcc"]))
     # Code for the building machine's CPU is not code for the target.
-    plan.remove_flags = sorted({flag for word in words for flag in re.findall(r"-m(?:arch|cpu)=native", word)})
+    plan.remove_flags = sorted(
+        {flag for word in words for flag in re.findall(r"-m(?:arch|cpu)=native", word)}
+    )
     return plan
 
 

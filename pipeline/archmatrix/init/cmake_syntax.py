@@ -88,8 +88,12 @@ def holds(words: Sequence[str], value_of: Callable[[str], str | None]) -> bool |
         case ["DEFINED", name]:
             value = UNKNOWN if name.startswith("ENV{") else value_of(name)
             return None if value == UNKNOWN else value is not None
-        case [left, "STREQUAL" | "IN_LIST" as operator, right] if UNKNOWN not in text(left) + text(right):
-            return text(left) in (text(right).split(";") if operator == "IN_LIST" else [text(right)])
+        case [left, "STREQUAL" | "IN_LIST" as operator, right] if UNKNOWN not in text(left) + text(
+            right
+        ):
+            return text(left) in (
+                text(right).split(";") if operator == "IN_LIST" else [text(right)]
+            )
     return None
 
 

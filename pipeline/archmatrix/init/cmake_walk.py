@@ -16,10 +16,36 @@ from archmatrix.init.cmake_syntax import UNKNOWN, Call, holds, parse
 
 _DEEPEST = 40
 _MOST_CALLS = 200_000
-_PLATFORM = {"UNIX": "1", "LINUX": "1", "CMAKE_SYSTEM_NAME": "Linux", "CMAKE_HOST_SYSTEM_NAME": "Linux"}
-_NOT_THIS_PLATFORM = ("WIN32", "APPLE", "MSVC", "MINGW", "CYGWIN", "ANDROID", "IOS", "EMSCRIPTEN", "XCODE")
+_PLATFORM = {
+    "UNIX": "1",
+    "LINUX": "1",
+    "CMAKE_SYSTEM_NAME": "Linux",
+    "CMAKE_HOST_SYSTEM_NAME": "Linux",
+}
+_NOT_THIS_PLATFORM = (
+    "WIN32",
+    "APPLE",
+    "MSVC",
+    "MINGW",
+    "CYGWIN",
+    "ANDROID",
+    "IOS",
+    "EMSCRIPTEN",
+    "XCODE",
+)
 _SET_BY_CMAKE = re.compile(r"CMAKE_.*|PROJECT_.*|.*_(FOUND|VERSION\w*)")
-_KEYWORDS = ("NOT", "AND", "OR", "DEFINED", "STREQUAL", "MATCHES", "EXISTS", "TARGET", "EQUAL", "IN_LIST")
+_KEYWORDS = (
+    "NOT",
+    "AND",
+    "OR",
+    "DEFINED",
+    "STREQUAL",
+    "MATCHES",
+    "EXISTS",
+    "TARGET",
+    "EQUAL",
+    "IN_LIST",
+)
 _REFERENCE = re.compile(r"\$(ENV|CACHE)?\{([^${}]*)\}")
 # Commands that we don't follow, and that leave a result in a variable which they name.
 _SETS_A_VARIABLE = re.compile(
@@ -57,12 +83,16 @@ class Walk:
     def _holds(self, condition: list[str]) -> bool | None:
         for name in condition:
             if name.isidentifier() and name not in _KEYWORDS and self._value(name) is None:
-                self.settings.setdefault(name, "")  # a user may set it, though the project doesn't declare it
+                self.settings.setdefault(
+                    name, ""
+                )  # a user may set it, though the project doesn't declare it
         return holds(self._words(condition, keep_quotes=True), self._value)
 
     def _expand(self, text: str) -> str:
         while found := _REFERENCE.search(text):  # the innermost first
-            value = UNKNOWN if found[1] == "ENV" or UNKNOWN in found[2] else self._value(found[2]) or ""
+            value = (
+                UNKNOWN if found[1] == "ENV" or UNKNOWN in found[2] else self._value(found[2]) or ""
+            )
             text = text[: found.start()] + value.replace("$", "")[:10_000] + text[found.end() :]
         return text
 
@@ -79,25 +109,31 @@ class Walk:
     def _set(self, name: str, value: str, certain: bool) -> None:
         if not certain:
             known = [*self._choices.get(name, []), self._variables.get(name, ""), value]
-            self._choices[name] = [word for text in known for word in text.split(";") if word and UNKNOWN not in word][
-                -50:
-            ]
+            self._choices[name] = [
+                word for text in known for word in text.split(";") if word and UNKNOWN not in word
+            ][-50:]
         self._variables[name] = value if certain or self._variables.get(name) == value else UNKNOWN
 
     def _folder(self, folder: Path, certain: bool) -> None:
         if folder not in self.folders:
             self.folders.add(folder)
             outer = self._variables
-            self._variables = outer | dict.fromkeys(("CMAKE_CURRENT_SOURCE_DIR", "CMAKE_CURRENT_LIST_DIR"), str(folder))
+            self._variables = outer | dict.fromkeys(
+                ("CMAKE_CURRENT_SOURCE_DIR", "CMAKE_CURRENT_LIST_DIR"), str(folder)
+            )
             self._run(parse(folder / "CMakeLists.txt"), certain)
-            self._variables = {name: self._variables[name] for name in self.settings if name in self._variables} | outer
+            self._variables = {
+                name: self._variables[name] for name in self.settings if name in self._variables
+            } | outer
 
     def _run(self, calls: list[Call], certain: bool) -> bool:
         """Follow the calls. Returns False after a `return()` that is certain to be reached."""
         self._depth += 1
         try:
             for call in calls if self._depth < _DEEPEST and len(self.reached) < _MOST_CALLS else ():
-                if call.name == "return" or (call.name == "if" and not self._branches(call, certain)):
+                if call.name == "return" or (
+                    call.name == "if" and not self._branches(call, certain)
+                ):
                     return False
                 if call.name != "if":
                     self._call(call, certain)
@@ -129,7 +165,11 @@ class Walk:
         if unknown := [name for name in names if self._value(name) in (UNKNOWN, None)]:
             # With the variables' own names, since ${CUDA_cublas_LIBRARY} tells of a library whatever its value.
             self.reached.append(
-                Reached(call.name, [word for name in unknown for word in (name, *self._choices.get(name, []))], False)
+                Reached(
+                    call.name,
+                    [word for name in unknown for word in (name, *self._choices.get(name, []))],
+                    False,
+                )
             )
         here = Path(self._variables["CMAKE_CURRENT_SOURCE_DIR"])
         match call.name, words:
@@ -148,13 +188,24 @@ class Walk:
             case "add_subdirectory", [folder, *_] if UNKNOWN not in folder:
                 self._folder(Path(os.path.normpath(here / folder)), certain)
             case "include", [name, *_] if UNKNOWN not in name:
-                places = [here / name, *(here / folder / f"{name}.cmake" for folder in self._module_path())]
-                self._run(next((parse(path) for path in places if os.path.isfile(path)), []), certain)
+                places = [
+                    here / name,
+                    *(here / folder / f"{name}.cmake" for folder in self._module_path()),
+                ]
+                self._run(
+                    next((parse(path) for path in places if os.path.isfile(path)), []), certain
+                )
             case "function" | "macro", [name, *parameters]:
                 self._functions[name.lower()] = (parameters, call.body)
             case "foreach", [name, *items]:
-                listed = self._words([f"${{{item}}}" for item in items[2:]]) if items[:2] == ["IN", "LISTS"] else items
-                for item in [item for item in listed if item not in ("IN", "ITEMS")][:20] or [UNKNOWN]:
+                listed = (
+                    self._words([f"${{{item}}}" for item in items[2:]])
+                    if items[:2] == ["IN", "LISTS"]
+                    else items
+                )
+                for item in [item for item in listed if item not in ("IN", "ITEMS")][:20] or [
+                    UNKNOWN
+                ]:
                     self._variables[name] = item
                     self._run(call.body, certain)
             case command, _ if command in self._functions:
@@ -164,7 +215,9 @@ class Walk:
                 self._run(body, certain)
             case command, _ if _SETS_A_VARIABLE.fullmatch(command):
                 self._variables |= {
-                    word: UNKNOWN for word in words if word.isidentifier() and word not in self.settings
+                    word: UNKNOWN
+                    for word in words
+                    if word.isidentifier() and word not in self.settings
                 }
 
     def _module_path(self) -> list[str]:

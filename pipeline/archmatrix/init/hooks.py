@@ -37,7 +37,10 @@ class Hooks:
     def __init__(self, folder: Path) -> None:
         self._top = folder
         if not (top := self._git("rev-parse", "--show-toplevel")):
-            raise UsageError(f"{folder} is not in a git repository", "Run `git init` first, or leave out --hooks.")
+            raise UsageError(
+                f"{folder} is not in a git repository",
+                "Run `git init` first, or leave out --hooks.",
+            )
         self._top = Path(top)
         listed = self._git("config", "--show-scope", "--get-all", "core.hooksPath")
         self._settings = [line.partition("\t")[::2] for line in listed.splitlines()]
@@ -51,7 +54,10 @@ class Hooks:
         A setting outside the repository is refused whatever it says: other repositories depend on it.
         """
         default = os.path.realpath(self._top / self._git("rev-parse", "--git-common-dir") / "hooks")
-        if os.path.realpath(self._top / os.path.expanduser(value)) != default or scope not in ("local", "worktree"):
+        if os.path.realpath(self._top / os.path.expanduser(value)) != default or scope not in (
+            "local",
+            "worktree",
+        ):
             raise UsageError(
                 f"git's {scope} core.hooksPath is set to {value}, where pre-commit cannot install",
                 "Nothing was changed. Call `archmatrix validate` from the hooks there, "
@@ -72,5 +78,7 @@ class Hooks:
         elif "archmatrix" not in files.read_text(config):
             console.say(f"Kept {CONFIG}. Add this under its 'repos':\n{_HOOK}")
         if (result := process.run([*self._pre_commit, "install"], cwd=self._top)).code != 0:
-            raise MachineError(f"pre-commit {result.describe()}", "Run `pre-commit install` to see more.")
+            raise MachineError(
+                f"pre-commit {result.describe()}", "Run `pre-commit install` to see more."
+            )
         console.say(result.stdout.strip())

@@ -62,10 +62,15 @@ def propose(root: Path) -> Proposal:
     starter = {} if any(_is_source(root / path) for path in paths) else _STARTER
     own = [path for path in paths if not _NOT_KERNELS.search(path)]
     texts = {path: files.read_text(root / path) for path in own if path.endswith(_CODE)}
-    if projects := [Path(path).parent for path in own if os.path.basename(path) == "CMakeLists.txt"]:
+    if projects := [
+        Path(path).parent for path in own if os.path.basename(path) == "CMakeLists.txt"
+    ]:
         starter = {}
         body, notes = _for_cmake(machine, projects, paths)
-        if any(_FINDS_TORCH.search(files.read_text(root / folder / "CMakeLists.txt")) for folder in projects):
+        if any(
+            _FINDS_TORCH.search(files.read_text(root / folder / "CMakeLists.txt"))
+            for folder in projects
+        ):
             body += torch_extension.torch_lines(texts, build_script="")
     elif torch_extension.is_one(texts):
         body, notes = _for_torch_extension(machine, texts, paths)
@@ -80,18 +85,30 @@ def propose(root: Path) -> Proposal:
         *_test_lines([*(path for path in paths if not _NOT_OURS.search(path)), *starter]),
         *_wheel_lines(own),
     ]
-    return Proposal({"matrix.yaml": "\n".join(lines) + "\n", "noxfile.py": NOXFILE, **starter}, notes)
+    return Proposal(
+        {"matrix.yaml": "\n".join(lines) + "\n", "noxfile.py": NOXFILE, **starter}, notes
+    )
 
 
 def _is_source(path: Path) -> bool:
-    return path.suffix in (*_CODE, ".cl", ".metal") or (path.suffix == ".py" and "triton.jit" in files.read_text(path))
+    return path.suffix in (*_CODE, ".cl", ".metal") or (
+        path.suffix == ".py" and "triton.jit" in files.read_text(path)
+    )
 
 
-def _for_cmake(machine: Matrix, projects: list[Path], paths: list[str]) -> tuple[list[str], list[str]]:
+def _for_cmake(
+    machine: Matrix, projects: list[Path], paths: list[str]
+) -> tuple[list[str], list[str]]:
     """Return the matrix's lines and notes. Where there are several projects, each backend gets the first for it."""
     tops = [folder for folder in projects if not set(folder.parents) & set(projects)]
-    texts = {machine.root / path: files.read_text(machine.root / path) for path in paths if path.endswith(_CODE)}
-    readings = {top: cmake_project.read(machine.root / top, machine.backends, texts) for top in tops}
+    texts = {
+        machine.root / path: files.read_text(machine.root / path)
+        for path in paths
+        if path.endswith(_CODE)
+    }
+    readings = {
+        top: cmake_project.read(machine.root / top, machine.backends, texts) for top in tops
+    }
     plans: dict[str, BackendPlan] = {}
     notes = []
     # A project that is for one backend alone is the likelier home of that backend.
@@ -102,10 +119,16 @@ def _for_cmake(machine: Matrix, projects: list[Path], paths: list[str]) -> tuple
             plan.source = str(top)
         plans |= new
         notes += (
-            said if new else [f"{top} is left out: each of its backends has another project. Name it as a 'source'."]
+            said
+            if new
+            else [
+                f"{top} is left out: each of its backends has another project. Name it as a 'source'."
+            ]
         )
     folders = {plan.source for plan in plans.values()}
-    audit = "\naudit: native  # fail where a binary has only PTX or an older chip's code for a target"
+    audit = (
+        "\naudit: native  # fail where a binary has only PTX or an older chip's code for a target"
+    )
     if len(folders) > 1:
         return [audit, *_backend_lines(machine, plans)], notes
     for plan in plans.values():
@@ -114,16 +137,25 @@ def _for_cmake(machine: Matrix, projects: list[Path], paths: list[str]) -> tuple
     return [source, audit, *_backend_lines(machine, plans)], notes
 
 
-def _for_loose_sources(machine: Matrix, texts: Mapping[str, str], paths: list[str]) -> tuple[list[str], list[str]]:
+def _for_loose_sources(
+    machine: Matrix, texts: Mapping[str, str], paths: list[str]
+) -> tuple[list[str], list[str]]:
     loose = LooseSources(texts, machine.backends)
     lines = list(_backend_lines(machine, loose.plans))
     if not loose.kernels:
-        example = "\n# kernels:\n#   my_kernel: {sources: [src/my_kernel.cu], include_dirs: [include]}"
-        return [*lines, example], [*loose.notes, "No source could be taken as a kernel. List yours under 'kernels'."]
+        example = (
+            "\n# kernels:\n#   my_kernel: {sources: [src/my_kernel.cu], include_dirs: [include]}"
+        )
+        return [*lines, example], [
+            *loose.notes,
+            "No source could be taken as a kernel. List yours under 'kernels'.",
+        ]
     return [*lines, *_kernel_lines(loose.kernels, loose.support, paths)], loose.notes
 
 
-def _for_torch_extension(machine: Matrix, texts: Mapping[str, str], paths: list[str]) -> tuple[list[str], list[str]]:
+def _for_torch_extension(
+    machine: Matrix, texts: Mapping[str, str], paths: list[str]
+) -> tuple[list[str], list[str]]:
     listed, plans, notes = torch_extension.plan(texts, machine.backends)
     lines = [
         *torch_extension.torch_lines(texts, files.read_text(machine.root / "setup.py")),
@@ -138,7 +170,9 @@ def _backend_lines(machine: Matrix, plans: Mapping[str, BackendPlan]) -> Iterato
     backends = [machine.backends[name] for name in _USUAL_TARGETS if name in plans]
     for backend, found in zip(backends, devices(machine, backends), strict=True):
         # A chip's own SYCL target needs ocloc, which spir64 does without.
-        here = [device.target for device in found.devices if device.target and backend.name != "xpu"]
+        here = [
+            device.target for device in found.devices if device.target and backend.name != "xpu"
+        ]
         remark = "found on this machine" if here else "common ones; add yours"
         yield f"  {backend.name}:"
         yield f"    targets: {_flow(dict.fromkeys(here or _USUAL_TARGETS[backend.name]))}  # {remark}"
@@ -162,9 +196,13 @@ def _plan_lines(plan: BackendPlan) -> Iterator[str]:
         yield f"  remove_flags: {_flow(plan.remove_flags)}  # build for the target, not for this machine"
 
 
-def _kernel_lines(kernels: Mapping[str, Sources], support: Sources, all_files: list[str]) -> Iterator[str]:
+def _kernel_lines(
+    kernels: Mapping[str, Sources], support: Sources, all_files: list[str]
+) -> Iterator[str]:
     headers = (path for path in all_files if path.endswith(HEADER_SUFFIXES))
-    include_dirs = sorted({found[0] for path in headers if (found := re.match(r"(.*/)?include(?=/)", path))})
+    include_dirs = sorted(
+        {found[0] for path in headers if (found := re.match(r"(.*/)?include(?=/)", path))}
+    )
 
     def unit(indent: str, sources: Sources) -> Iterator[str]:
         yield f"{indent}sources:"
@@ -182,21 +220,31 @@ def _kernel_lines(kernels: Mapping[str, Sources], support: Sources, all_files: l
 
 
 def _test_lines(paths: list[str]) -> Iterator[str]:
-    tests = sorted({path.partition("/")[0] for path in paths if re.search(r"(^|/)test_\w+\.py$", path)})
+    tests = sorted(
+        {path.partition("/")[0] for path in paths if re.search(r"(^|/)test_\w+\.py$", path)}
+    )
     yield "\n# CTest tests are found unaided. pytest gets the built library as the fixture `artifact`."
     yield f"test: {{pytest: {_flow(tests)}}}" if tests else "# test: {pytest: [tests]}"
 
 
 def _wheel_lines(paths: list[str]) -> Iterator[str]:
     """Offer a wheel of the project's Python package. It is a comment, as the key makes builds bundle libraries."""
-    packages = (re.fullmatch(r"(?:src/|python/)?(\w+)/__init__\.py", path) for path in sorted(paths))
-    if {"pyproject.toml", "setup.py"} & set(paths) and (package := next(filter(None, packages), None)):
+    packages = (
+        re.fullmatch(r"(?:src/|python/)?(\w+)/__init__\.py", path) for path in sorted(paths)
+    )
+    if {"pyproject.toml", "setup.py"} & set(paths) and (
+        package := next(filter(None, packages), None)
+    ):
         yield "\n# With this line, `nox -s wheel` packs the package and every build into one wheel."
         yield f"# wheel: {{package: {package[1]}}}"
 
 
 def _scalar(word: str) -> str:
-    return word if re.fullmatch(r"[A-Za-z_][\w./+-]*", word, re.A) else json.dumps(word, ensure_ascii=False)
+    return (
+        word
+        if re.fullmatch(r"[A-Za-z_][\w./+-]*", word, re.A)
+        else json.dumps(word, ensure_ascii=False)
+    )
 
 
 def _flow(words: Iterable[str]) -> str:

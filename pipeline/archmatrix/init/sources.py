@@ -74,7 +74,11 @@ def libraries_for(backend: Backend, names: Iterable[str], texts: Iterable[str]) 
     """Return the backend's libraries that provide one of `names`, or something that the sources use."""
     used, known = set(names), backend.toolchain.libraries
     # Calls count only for a library that has no header of its own.
-    calls = [re.compile(rf"\b(?:{one.symbols})(?=\s*\()") for one in known.values() if one.symbols and not one.headers]
+    calls = [
+        re.compile(rf"\b(?:{one.symbols})(?=\s*\()")
+        for one in known.values()
+        if one.symbols and not one.headers
+    ]
     for text in texts if known else ():
         used.update(includes(text), (found[0] for call in calls for found in call.finditer(text)))
     return [name for name, library in known.items() if any(map(library.provides, used))]
@@ -115,7 +119,9 @@ class LooseSources:
             self._add(path)
         in_use = {name for sources in self.kernels.values() for name in sources}
         self.support = {name: paths for name, paths in self.support.items() if name in in_use}
-        for name in in_use or {name for path in code for name in _vendors(path, texts[path])} or {"cpu"}:
+        for name in (
+            in_use or {name for path in code for name in _vendors(path, texts[path])} or {"cpu"}
+        ):
             self.plans[name] = self._plan(backends[name])
 
     def _with_headers(self, path: str) -> list[str]:
@@ -124,13 +130,21 @@ class LooseSources:
         for current in found:  # grows as it goes
             for name in includes(self._texts[current]):
                 ending = f"/{name.rpartition('../')[2]}"
-                found += [other for other in self._texts if f"/{other}".endswith(ending) and other not in found]
+                found += [
+                    other
+                    for other in self._texts
+                    if f"/{other}".endswith(ending) and other not in found
+                ]
         return [self._texts[each] for each in found]
 
     def _add(self, path: str) -> None:
         text = "\n".join(self._with_headers(path))
         if PROGRAM.search(self._texts[path]) or _includes_any(text, _BINDINGS):
-            what = "needs Python's headers" if _includes_any(text, _BINDINGS) else "is a program, not a kernel"
+            what = (
+                "needs Python's headers"
+                if _includes_any(text, _BINDINGS)
+                else "is a program, not a kernel"
+            )
             self.notes.append(f"{path} is left out: it {what}")
             return
         vendors = _vendors(path, text)
@@ -141,18 +155,30 @@ class LooseSources:
                 vendors.append("rocm")
                 self._hipified.add(path)
         file = Path(path)
-        kernel = name_from(file.parent.name if file.stem in _GENERIC_STEMS and file.parent.name else file.stem)
+        kernel = name_from(
+            file.parent.name if file.stem in _GENERIC_STEMS and file.parent.name else file.stem
+        )
         for backend in vendors:
             helper = backend in _GPU_BACKENDS and "__global__" not in text
             sources = self.support if helper else self.kernels.setdefault(kernel, {})
             sources.setdefault(backend, []).append(glob.escape(path))
 
     def _plan(self, backend: Backend) -> BackendPlan:
-        listed = {path for sources in (*self.kernels.values(), self.support) for path in sources.get(backend.name, ())}
+        listed = {
+            path
+            for sources in (*self.kernels.values(), self.support)
+            for path in sources.get(backend.name, ())
+        }
         paths = [path for path in self._texts if glob.escape(path) in listed]
         texts = [text for path in paths for text in self._with_headers(path)]
-        plan = plan_for(backend, texts, hipify=backend.name == "rocm" and not self._hipified.isdisjoint(paths))
-        endings = {Path(path).suffix for sources in self.kernels.values() for path in sources.get(backend.name, ())}
+        plan = plan_for(
+            backend, texts, hipify=backend.name == "rocm" and not self._hipified.isdisjoint(paths)
+        )
+        endings = {
+            Path(path).suffix
+            for sources in self.kernels.values()
+            for path in sources.get(backend.name, ())
+        }
         if backend.suffixes and (others := sorted(endings - set(backend.suffixes))):
             plan.suffixes = [*backend.suffixes, *others]
         return plan

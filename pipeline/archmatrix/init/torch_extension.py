@@ -57,25 +57,38 @@ def plan(
     texts: Mapping[str, str], backends: Mapping[str, Backend]
 ) -> tuple[Sources, dict[str, BackendPlan], list[str]]:
     """Return the sources and settings of each backend, and notes. An extension is linked whole, or not at all."""
-    code = [path for path in texts if path.endswith(SOURCE_SUFFIXES) and not sources.PROGRAM.search(texts[path])]
+    code = [
+        path
+        for path in texts
+        if path.endswith(SOURCE_SUFFIXES) and not sources.PROGRAM.search(texts[path])
+    ]
     cuda, hip = ([path for path in code if path.endswith(suffix)] for suffix in (".cu", ".hip"))
     host = [path for path in code if path not in (*cuda, *hip)]
     listed: Sources = {"cuda": [*host, *cuda]} if cuda else {}
-    notes = ["If setup.py gives compiler flags or macros, copy them to the kernel's 'flags' and 'macros'."]
+    notes = [
+        "If setup.py gives compiler flags or macros, copy them to the kernel's 'flags' and 'macros'."
+    ]
     if hip:
         listed["rocm"] = [*host, *hip]
     elif obstacle := sources.obstacle_to_hipify("\n".join(texts.values())):
         notes.append(f"rocm is left out: the sources use {obstacle}")
     elif cuda:
         listed["rocm"] = listed["cuda"]
-    if not listed or _stands_alone([texts[path] for path in host], [texts[path] for path in (*cuda, *hip)]):
+    if not listed or _stands_alone(
+        [texts[path] for path in host], [texts[path] for path in (*cuda, *hip)]
+    ):
         listed["cpu"] = host
-    plans = {name: sources.plan_for(backends[name], texts.values(), hipify=name == "rocm") for name in listed}
+    plans = {
+        name: sources.plan_for(backends[name], texts.values(), hipify=name == "rocm")
+        for name in listed
+    }
     return {name: list(map(glob.escape, paths)) for name, paths in listed.items()}, plans, notes
 
 
 def _stands_alone(host: list[str], device: list[str]) -> bool:
     """Return whether the host sources link without the others: they have CPU operators, and call no GPU code."""
-    uses_gpu = any(_GPU_HEADER.match(header) for text in host for header in sources.includes(text, always=True))
+    uses_gpu = any(
+        _GPU_HEADER.match(header) for text in host for header in sources.includes(text, always=True)
+    )
     has_operators = any(re.search(r"LIBRARY_IMPL\s*\([^,]*,\s*CPU", text) for text in host)
     return has_operators and not uses_gpu and all("LIBRARY_IMPL" in text for text in device)

@@ -50,11 +50,16 @@ def jit(
         remove_flags=_words(remove_flags),
         include_dirs=tuple(os.path.abspath(folder) for folder in _words(include_dirs)),
         macros=_words(macros),
-        link=tuple(os.path.abspath(word) if "/" in word and word[0] != "-" else word for word in _words(link)),
+        link=tuple(
+            os.path.abspath(word) if "/" in word and word[0] != "-" else word
+            for word in _words(link)
+        ),
         torch=_torch() if torch else (),
     )
     if not (artifact := results.find(request.folder)):
-        from archmatrix.just_in_time.compile import build  # with the whole engine, which a hit does without
+        from archmatrix.just_in_time.compile import (
+            build,
+        )  # with the whole engine, which a hit does without
 
         artifact = build(request, download=download)
     artifact._register_operators()
@@ -63,14 +68,20 @@ def jit(
 
 def _check_name(name: str) -> None:
     if not _NAME.fullmatch(name):
-        raise UsageError(f"{name!r} cannot name a library or a source", "Use up to 80 letters, digits and . _ -")
+        raise UsageError(
+            f"{name!r} cannot name a library or a source", "Use up to 80 letters, digits and . _ -"
+        )
 
 
 def _words(given: Source | Iterable[Source]) -> Words:
-    return tuple(os.fspath(word) for word in ([given] if isinstance(given, str | os.PathLike) else given))
+    return tuple(
+        os.fspath(word) for word in ([given] if isinstance(given, str | os.PathLike) else given)
+    )
 
 
-def _split(sources: Source | Iterable[Source] | Mapping[str, str]) -> tuple[Words, tuple[tuple[str, str], ...]]:
+def _split(
+    sources: Source | Iterable[Source] | Mapping[str, str],
+) -> tuple[Words, tuple[tuple[str, str], ...]]:
     paths, texts = [], []
     if isinstance(sources, Mapping):
         for name, text in sources.items():
@@ -83,7 +94,10 @@ def _split(sources: Source | Iterable[Source] | Mapping[str, str]) -> tuple[Word
             elif isinstance(source, str) and re.search(r"[\n{;#]", source):
                 texts.append(("", source))
             else:
-                raise UsageError(f"there is no source file {os.path.abspath(source)}", "Give files or source text.")
+                raise UsageError(
+                    f"there is no source file {os.path.abspath(source)}",
+                    "Give files or source text.",
+                )
     if not paths and not texts:
         raise UsageError("jit was given no sources", "Give files or source text.")
     return tuple(paths), tuple(texts)

@@ -13,7 +13,12 @@ from archmatrix.engine.parallel import build_all
 from archmatrix.engine.workspace import Workspace
 from archmatrix.just_in_time import request_matrix, results
 from archmatrix.just_in_time.results import Request
-from archmatrix.model.errors import DamagedError, MachineError, UnavailableError, explaining_os_errors
+from archmatrix.model.errors import (
+    DamagedError,
+    MachineError,
+    UnavailableError,
+    explaining_os_errors,
+)
 from archmatrix.plan.builds import all_builds
 from archmatrix.runtime import integrity
 from archmatrix.runtime import manifest as manifests
@@ -45,8 +50,12 @@ def _build(request: Request, destination: request_matrix.Destination, download: 
     except MachineError as error:
         if download or not only.backend.toolchain.recipes:
             raise
-        raise UnavailableError(str(error), "With download=True, jit fetches a toolchain itself.") from None
-    if only.backend.toolchain.dialect in ("gnu", "nvcc") and _is_gcc(toolchain.host.cxx or toolchain.compiler):
+        raise UnavailableError(
+            str(error), "With download=True, jit fetches a toolchain itself."
+        ) from None
+    if only.backend.toolchain.dialect in ("gnu", "nvcc") and _is_gcc(
+        toolchain.host.cxx or toolchain.compiler
+    ):
         # Otherwise a rebuilt library would take its inline and template statics from the one loaded before it.
         only = only.with_layer({"cmake": {"host_flags": ("-fno-gnu-unique",)}})
     workspace = Workspace(matrix, options, toolchain=toolchain)
@@ -80,7 +89,11 @@ def _lasting_inputs(request: Request, built: InputRecord, outputs: list[Path]) -
     """
     ignored: list[str | Path] = [*outputs, files.PACKAGE, build_tools.cmake()]
     kept = {path: sign for path, sign in built.inputs.items() if not files.within(path, *ignored)}
-    own: list[str | Path] = [*(os.path.dirname(path) for path in request.paths), *request.include_dirs, request.folder]
+    own: list[str | Path] = [
+        *(os.path.dirname(path) for path in request.paths),
+        *request.include_dirs,
+        request.folder,
+    ]
     # With its hash, a file can be touched or installed anew. One that changed since the build must get none.
     hashes = {
         path: content

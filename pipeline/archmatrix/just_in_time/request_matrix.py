@@ -32,10 +32,16 @@ def destination(request: Request) -> Destination:
     if request.target:
         return _named(backends, request.target)
     names = [*request.paths, *(_file_name(name, text, 0, ".cu") for name, text in request.texts)]
-    for_devices = [name for name in names if any(name.endswith(backend.suffixes) for backend in backends)]
+    for_devices = [
+        name for name in names if any(name.endswith(backend.suffixes) for backend in backends)
+    ]
     if not for_devices:
         return _detected(request, [backend for backend in backends if not backend.accelerator])
-    able = [backend for backend in backends if all(name.endswith(backend.suffixes) for name in for_devices)]
+    able = [
+        backend
+        for backend in backends
+        if all(name.endswith(backend.suffixes) for name in for_devices)
+    ]
     forced = [backend for backend in able if backend.name == os.environ.get("ARCHMATRIX_BACKEND")]
     return _detected(request, forced or able)
 
@@ -47,7 +53,9 @@ def _named(backends: list[Backend], target: str) -> Destination:
     for backend in eligible:
         if known := backend.scheme.known(arch):
             return Destination(backend, (known,))
-    examples = "; ".join(f"{backend.scheme.example} ({backend.name})" for backend in eligible or backends)
+    examples = "; ".join(
+        f"{backend.scheme.example} ({backend.name})" for backend in eligible or backends
+    )
     raise UsageError(f"'{target}' is not a target", f"Targets look like {examples}.")
 
 
@@ -58,14 +66,18 @@ def _detected(request: Request, backends: list[Backend]) -> Destination:
         if (overridden := from_environment(backend)) and overridden[1]:
             return Destination(backend, tuple(overridden[1]), consulted)
         found = fitness.look(backend)
-        chips = dict.fromkeys(backend.scheme.chip(device.target) for device in found.devices if device.target)
+        chips = dict.fromkeys(
+            backend.scheme.chip(device.target) for device in found.devices if device.target
+        )
         if chips and not found.broken:
             return Destination(backend, tuple(chips), consulted)
         steps = (*backend.runtime.detect, *backend.detect)
         asked = ", ".join(step.run[0] if step.run else step.strategy for step in steps)
         tried += " ".join([f"\n  {backend.name}: tried {asked}.", *found.problems])
     remedy = "To compile without a device, name its target, as in target='sm_90'."
-    raise UnavailableError(f"'{request.name}' has device code, and no device was found for it:{tried}", remedy)
+    raise UnavailableError(
+        f"'{request.name}' has device code, and no device was found for it:{tried}", remedy
+    )
 
 
 def _file_name(given: str, text: str, index: int, device_suffix: str) -> str:
@@ -82,7 +94,9 @@ def matrix(request: Request, backend: Backend, targets: Words) -> Matrix:
     for index, (name, text) in enumerate(request.texts):
         path = source / _file_name(name, text, index, next(iter(backend.suffixes), ".cpp"))
         if path.name == "CMakeLists.txt":
-            raise UsageError("jit takes no CMakeLists.txt", "Build a CMake project from a matrix.yaml.")
+            raise UsageError(
+                "jit takes no CMakeLists.txt", "Build a CMake project from a matrix.yaml."
+            )
         files.write(path, text)
         paths.append(str(path))
     kernel = {
@@ -91,14 +105,18 @@ def matrix(request: Request, backend: Backend, targets: Words) -> Matrix:
         "macros": _literal(request.macros),
         "link": _literal(request.link),
     }
-    cmake: dict[str, Any] = {key: _literal(getattr(request, key)) for key in ("flags", "host_flags", "remove_flags")}
+    cmake: dict[str, Any] = {
+        key: _literal(getattr(request, key)) for key in ("flags", "host_flags", "remove_flags")
+    }
     data: dict[str, Any] = {
         "project": {"name": request.name, "source": source.name},
         "cmake": cmake,
         # The caller chose these flags in the very process that will open the result.
         "dispatch": ["*"],
         "allow_undefined": ["*"],
-        "backends": {backend.name: {"targets": [{"name": "-".join(targets)[:80], "archs": list(targets)}]}},
+        "backends": {
+            backend.name: {"targets": [{"name": "-".join(targets)[:80], "archs": list(targets)}]}
+        },
         "kernels": {request.name: kernel},
     }
     if request.torch:
@@ -109,7 +127,10 @@ def matrix(request: Request, backend: Backend, targets: Words) -> Matrix:
 
 def _literal(words: Iterable[str]) -> list[str]:
     """Escape a caller's braces, which are not placeholders."""
-    return [_BRACES.sub(lambda found: found[1] or ("{{" if found[0] == "{" else f"{{{found[0]}}}"), w) for w in words]
+    return [
+        _BRACES.sub(lambda found: found[1] or ("{{" if found[0] == "{" else f"{{{found[0]}}}"), w)
+        for w in words
+    ]
 
 
 def _for_installed_torch(backend: Backend) -> dict[str, Any]:

@@ -55,7 +55,11 @@ class Request(NamedTuple):
 
     @property
     def folder(self) -> Path:
-        return cache.root() / "jit" / f"{self.name}-{files.digest(_FORMAT, os.uname().machine, self)[:24]}"
+        return (
+            cache.root()
+            / "jit"
+            / f"{self.name}-{files.digest(_FORMAT, os.uname().machine, self)[:24]}"
+        )
 
 
 class Entry(NamedTuple):
@@ -89,11 +93,19 @@ def find(folder: Path) -> Artifact | None:
 
 
 def save(
-    folder: Path, result: Path, record: InputRecord, consulted: Sequence[Backend], runtime_folders: Sequence[str]
+    folder: Path,
+    result: Path,
+    record: InputRecord,
+    consulted: Sequence[Backend],
+    runtime_folders: Sequence[str],
 ) -> None:
     """Make `result` the request's latest. `consulted` are the backends whose devices chose the target."""
     definitions = {backend.name: backend.for_loading() for backend in consulted}
-    detected = [(name, definition, _devices(name, definition)) for name, definition in definitions.items()]
+    detected = [
+        (name, definition, _devices(name, definition)) for name, definition in definitions.items()
+    ]
     entry = Entry(str(result.relative_to(folder)), detected, runtime_folders)
-    dataclasses.replace(record, result=signatures.content(result / manifests.NAME)).save(folder / _INPUTS)
+    dataclasses.replace(record, result=signatures.content(result / manifests.NAME)).save(
+        folder / _INPUTS
+    )
     files.save_state(folder / _ENTRY, entry._asdict())

@@ -19,13 +19,16 @@ from archmatrix.system import console, threads
 
 def named_backend(matrix: Matrix, name: str) -> Backend:
     if name not in matrix.backends:
-        raise UsageError(f"the backend '{name}' is not in the matrix", nearest(name, matrix.backends))
+        raise UsageError(
+            f"the backend '{name}' is not in the matrix", nearest(name, matrix.backends)
+        )
     return matrix.backends[name]
 
 
 def devices(matrix: Matrix, backends: Sequence[Backend]) -> list[Findings]:
     return threads.each(
-        lambda backend: detect(backend, seconds=matrix.data.get("probe_timeout"), cwd=matrix.root), backends
+        lambda backend: detect(backend, seconds=matrix.data.get("probe_timeout"), cwd=matrix.root),
+        backends,
     )
 
 
@@ -38,7 +41,8 @@ def one_backend(matrix: Matrix, name: str | None = None) -> Backend:
         if found.devices:
             return backend
     raise MachineError(
-        f"no device was found for {', '.join(matrix.backends)}", "Name a backend with --backend or ARCHMATRIX_BACKEND."
+        f"no device was found for {', '.join(matrix.backends)}",
+        "Name a backend with --backend or ARCHMATRIX_BACKEND.",
     )
 
 
@@ -47,14 +51,22 @@ def detected_builds(matrix: Matrix, only: Backend | None = None) -> list[Build]:
     chosen: dict[str, Build] = {}
     for backend, found in zip(backends, devices(matrix, backends), strict=True):
         if override := from_environment(backend):
-            console.notice(f"note: {override[0]} overrides detection for {backend.name}: {', '.join(override[1])}")
+            console.notice(
+                f"note: {override[0]} overrides detection for {backend.name}: {', '.join(override[1])}"
+            )
             wanted = [builds.for_target(matrix, backend, target) for target in override[1]]
         else:
             for problem in found.problems:
                 console.notice(f"note: {backend.name}: {problem}")
-            best = {device: builds.for_device(matrix, backend, device.exact) for device in found.devices}
+            best = {
+                device: builds.for_device(matrix, backend, device.exact) for device in found.devices
+            }
             for device in (device for device, build in best.items() if not build):
-                why = f"exclude_targets names {device.target}" if device.target else "its target is unknown"
+                why = (
+                    f"exclude_targets names {device.target}"
+                    if device.target
+                    else "its target is unknown"
+                )
                 console.notice(f"note: nothing is built for {device.name}: {why}")
             wanted = list(filter(None, best.values()))
         for build in wanted:

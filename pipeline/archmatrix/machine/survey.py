@@ -66,22 +66,39 @@ def _toolchain(matrix: Matrix, backend: Backend) -> tuple[dict[str, Any] | None,
     machine = Machine(os.environ, timeout(matrix.data.get("probe_timeout")), matrix.root)
     # Variants for other compilers of the vendor count, but not those for cross compilers.
     others = (
-        backend.specialised(variant["targets"]).toolchain for variant in backend.variants if "host" not in variant
+        backend.specialised(variant["targets"]).toolchain
+        for variant in backend.variants
+        if "host" not in variant
     )
-    for spec in (backend.toolchain, *(other for other in others if other.compiler != backend.toolchain.compiler)):
+    for spec in (
+        backend.toolchain,
+        *(other for other in others if other.compiler != backend.toolchain.compiler),
+    ):
         installed = [(candidate, None) for candidate in Search(machine).candidates(spec)]
         candidates = [*installed, *fetched_compilers(spec)[:1]]
-        examined = threads.each(functools.partial(examine, spec, machine=machine), [entry[0] for entry in candidates])
+        examined = threads.each(
+            functools.partial(examine, spec, machine=machine), [entry[0] for entry in candidates]
+        )
         for (_, recipe), facts in zip(candidates, examined, strict=True):
             version = recipe.version if recipe else facts.version
-            described = {"compiler": facts.compiler, "version": version, "origin": "managed" if recipe else "system"}
+            described = {
+                "compiler": facts.compiler,
+                "version": version,
+                "origin": "managed" if recipe else "system",
+            }
             if not facts.version and spec.version:
-                problems.append(f"the version of {facts.compiler} cannot be read: it {facts.fault}. Reinstall it.")
+                problems.append(
+                    f"the version of {facts.compiler} cannot be read: it {facts.fault}. Reinstall it."
+                )
             elif versions.meets(version, floor):
                 return described, problems
             else:
                 fallback = fallback or described
-                remedy = "A build will fetch one that fits." if spec.recipes else "Install one that fits."
+                remedy = (
+                    "A build will fetch one that fits."
+                    if spec.recipes
+                    else "Install one that fits."
+                )
                 problems.append(
                     f"floors.toolkit needs {versions.spell(floor)}, found {version} at {facts.compiler}. {remedy}"
                 )

@@ -34,13 +34,24 @@ def assemble(file: Path, data: Data, builtin: Data, problems: list[Problem]) -> 
     for name in declared:
         if resolved := _definition(name, declared, builtin["backends"], (), problems):
             definition, lineage = resolved
-            definition = merge(pick(data, ("floors",)), definition) if "floors" in data else definition
+            definition = (
+                merge(pick(data, ("floors",)), definition) if "floors" in data else definition
+            )
             backends[name] = backend = Backend.parse(name, definition, lineage)
             targets[name] = tuple(_targets(backend, problems))
     named = data.get("profiles", EMPTY)
-    profiles = {name: _profile(name, named, builtin["profiles"]) for name in {**named, **builtin["profiles"]}}
+    profiles = {
+        name: _profile(name, named, builtin["profiles"])
+        for name in {**named, **builtin["profiles"]}
+    }
     problems += first(_check_profiles(named, builtin["profiles"]))
-    return Matrix(file, data, MappingProxyType(backends), MappingProxyType(targets), MappingProxyType(profiles))
+    return Matrix(
+        file,
+        data,
+        MappingProxyType(backends),
+        MappingProxyType(targets),
+        MappingProxyType(profiles),
+    )
 
 
 def _definition(
@@ -51,7 +62,11 @@ def _definition(
     if parent := own.get("extends"):
         if parent in (*children, name):
             chain = " -> ".join((*children, name, parent))
-            problems.append(Problem((*path, "extends"), f"backends extend in a cycle: {chain}", "Break the cycle."))
+            problems.append(
+                Problem(
+                    (*path, "extends"), f"backends extend in a cycle: {chain}", "Break the cycle."
+                )
+            )
             return None
         if parent not in declared and parent not in builtin:
             remedy = nearest(parent, {**builtin, **declared})
@@ -68,7 +83,11 @@ def _definition(
         problems.append(Problem(path, f"unknown backend '{name}'", remedy, at_key=True))
         return None
     if own.get("language") in ("CUDA", "HIP") and "target_scheme" not in own:
-        kin = next(definition for definition in builtin.values() if definition.get("language") == own["language"])
+        kin = next(
+            definition
+            for definition in builtin.values()
+            if definition.get("language") == own["language"]
+        )
         return _inherit(pick(kin, _PART_OF_A_LANGUAGE), own), (name,)
     return own, (name,)
 
@@ -89,7 +108,13 @@ def _targets(backend: Backend, problems: list[Problem]) -> Iterator[Target]:
         try:
             return spell(text)
         except ValueError as error:
-            problems.append(Problem(path, str(error), f"A {backend.name} target looks like {backend.scheme.example}."))
+            problems.append(
+                Problem(
+                    path,
+                    str(error),
+                    f"A {backend.name} target looks like {backend.scheme.example}.",
+                )
+            )
             return ""
 
     for index, entry in enumerate(backend.definition.get("targets", ())):
@@ -100,14 +125,30 @@ def _targets(backend: Backend, problems: list[Problem]) -> Iterator[Target]:
             name = canonical(name, at_name)
             yield Target(name, (name,) if name else (), pick(fields, SETTINGS))
             continue
-        archs = tuple(dict.fromkeys(canonical(arch, (*path, "archs", i)) for i, arch in enumerate(fields["archs"])))
+        archs = tuple(
+            dict.fromkeys(
+                canonical(arch, (*path, "archs", i)) for i, arch in enumerate(fields["archs"])
+            )
+        )
         if not SCHEMES["plain"].known(name):
-            problems.append(Problem(at_name, f"'{name}' cannot name a build", "Use letters, digits and . _ + : -"))
+            problems.append(
+                Problem(
+                    at_name, f"'{name}' cannot name a build", "Use letters, digits and . _ + : -"
+                )
+            )
         if not archs:
-            problems.append(Problem((*path, "archs"), "'archs' is empty", "List the targets of this fat binary."))
+            problems.append(
+                Problem(
+                    (*path, "archs"), "'archs' is empty", "List the targets of this fat binary."
+                )
+            )
         if len(archs) > 1 and not backend.has_fat_binaries:
             problems.append(
-                Problem((*path, "archs"), f"{backend.name} has no fat binaries", "List each target by itself.")
+                Problem(
+                    (*path, "archs"),
+                    f"{backend.name} has no fat binaries",
+                    "List each target by itself.",
+                )
             )
         yield Target(name, tuple(filter(None, archs)), pick(fields, SETTINGS))
 
@@ -123,19 +164,25 @@ def _ancestry(name: str, named: Data, seen: set[str]) -> Iterator[str]:
 
 def _profile(name: str, named: Data, builtin: Data) -> Profile:
     ancestry = _ancestry(name, named, set())
-    layers = (pick(source.get(each, EMPTY), SETTINGS) for each in ancestry for source in (builtin, named))
+    layers = (
+        pick(source.get(each, EMPTY), SETTINGS) for each in ancestry for source in (builtin, named)
+    )
     return Profile(merge(*layers), named.get(name, EMPTY).get("backends", ()))
 
 
 def _check_profiles(named: Data, builtin: Data) -> Iterator[Problem]:
     for name, own in named.items():
         if name not in builtin and not own.keys() - {"backends"}:
-            remedy = f"{nearest(name, builtin)} A profile of your own needs settings, such as 'cmake'."
+            remedy = (
+                f"{nearest(name, builtin)} A profile of your own needs settings, such as 'cmake'."
+            )
             yield Problem(("profiles", name), f"unknown profile '{name}'", remedy, at_key=True)
         seen: set[str] = set()
         for index, parent in enumerate(own.get("extends", ())):
             path = ("profiles", name, "extends", index)
             if parent not in named and parent not in builtin:
-                yield Problem(path, f"unknown profile '{parent}'", nearest(parent, {**builtin, **named}))
+                yield Problem(
+                    path, f"unknown profile '{parent}'", nearest(parent, {**builtin, **named})
+                )
             elif name in _ancestry(parent, named, seen):
                 yield Problem(path, f"the profile '{name}' extends itself", "Break the cycle.")

@@ -25,16 +25,29 @@ _FIRST_STABLE_ABI = "2.10"  # the first to heed TORCH_TARGET_VERSION
 def too_many_builds(data: Data) -> Problem | None:
     """Return a problem if the matrix has too many builds, judging from the data before any work is spent on them."""
     backends = data.get("backends", EMPTY).values()
-    plain = sum(len(backend.get("targets", ())) * (len(backend.get("toolkits", ())) or 1) for backend in backends)
+    plain = sum(
+        len(backend.get("targets", ())) * (len(backend.get("toolkits", ())) or 1)
+        for backend in backends
+    )
     torches = len(data.get("torch", EMPTY).get("versions", ())) or 1
     if plain * torches * (1 + len(data.get("profiles", ()))) <= MOST_BUILDS:
         return None
-    return Problem(("backends",), f"the matrix goes past the limit of {MOST_BUILDS:,} builds", "Split it.", True)
+    return Problem(
+        ("backends",),
+        f"the matrix goes past the limit of {MOST_BUILDS:,} builds",
+        "Split it.",
+        True,
+    )
 
 
 def check(matrix: Matrix) -> Iterator[Problem]:
     if matrix.data.get("backends") == EMPTY:
-        yield Problem(("backends",), "there are no backends", "Add one, such as `cpu: {targets: [x86-64-v3]}`.", True)
+        yield Problem(
+            ("backends",),
+            "there are no backends",
+            "Add one, such as `cpu: {targets: [x86-64-v3]}`.",
+            True,
+        )
     for backend in matrix.backends.values():
         yield from _check_backend(backend, matrix.data["backends"][backend.name])
         yield from _check_libraries(backend, matrix.data["backends"][backend.name])
@@ -46,7 +59,9 @@ def check(matrix: Matrix) -> Iterator[Problem]:
     yield from _check_units(matrix)
     yield from _check_dependencies(matrix)
     for name, profile in matrix.section("profiles").items():
-        yield from _check_backend_names(matrix, ("profiles", name, "backends"), enumerate(profile.get("backends", ())))
+        yield from _check_backend_names(
+            matrix, ("profiles", name, "backends"), enumerate(profile.get("backends", ()))
+        )
 
 
 @functools.lru_cache(256)
@@ -58,7 +73,9 @@ def _pattern_fault(scheme: Scheme, pattern: str) -> str:
     return ""
 
 
-def _check_pattern(backend: Backend, path: KeyPath, pattern: str, at_key: bool = False) -> Iterator[Problem]:
+def _check_pattern(
+    backend: Backend, path: KeyPath, pattern: str, at_key: bool = False
+) -> Iterator[Problem]:
     if fault := _pattern_fault(backend.scheme, pattern):
         yield Problem(path, fault, 'Use a target, a glob such as gfx9*, or ">=sm_80".', at_key)
 
@@ -67,17 +84,37 @@ def _check_backend(backend: Backend, own: Data) -> Iterator[Problem]:
     path = ("backends", backend.name)
     if backend.definition.get("targets"):
         if not backend.language and not backend.command:
-            yield Problem(path, f"{backend.name} does not say how to compile", "Give it 'language' or 'command'.", True)
+            yield Problem(
+                path,
+                f"{backend.name} does not say how to compile",
+                "Give it 'language' or 'command'.",
+                True,
+            )
         if not backend.toolchain.compiler:
-            yield Problem(path, f"{backend.name} names no compiler", "Add `toolchain: {compiler: NAME}`.", True)
+            yield Problem(
+                path,
+                f"{backend.name} names no compiler",
+                "Add `toolchain: {compiler: NAME}`.",
+                True,
+            )
     yield from _check_glibc((*path, "floors", "glibc"), own)
     if "language" in own and "command" in own:
-        yield Problem((*path, "command"), "'language' and 'command' exclude each other", "Remove one.", True)
+        yield Problem(
+            (*path, "command"), "'language' and 'command' exclude each other", "Remove one.", True
+        )
     if own.get("command") and "output" not in placeholders.names(" ".join(backend.command["run"])):
-        yield Problem((*path, "command", "run"), "the command has no {output}", "Say where it writes its result.")
+        yield Problem(
+            (*path, "command", "run"),
+            "the command has no {output}",
+            "Say where it writes its result.",
+        )
     for index, step in enumerate(backend.detect if "detect" in own else ()):
         if step.strategy == "pattern" and not (step.match and (step.run or step.path)):
-            yield Problem((*path, "detect", index), "this step cannot find a device", "Give it 'run' and 'match'.")
+            yield Problem(
+                (*path, "detect", index),
+                "this step cannot find a device",
+                "Give it 'run' and 'match'.",
+            )
         elif step.strategy == "pattern" and "(?P<target>" not in step.match and not step.target:
             remedy = "Add a group (?P<target>...), or a 'target' key for all its devices."
             yield Problem((*path, "detect", index, "match"), "this pattern gives no target", remedy)
@@ -88,14 +125,24 @@ def _check_backend(backend: Backend, own: Data) -> Iterator[Problem]:
     for index, pattern in enumerate(own.get("triton", EMPTY).get("not_for", ())):
         yield from _check_pattern(backend, (*path, "triton", "not_for", index), pattern)
     always = backend.triton.get("chips", EMPTY).get("*", EMPTY)
-    if backend.triton and not ("backend" in backend.triton and always.keys() >= {"warp_size", "threads", "processors"}):
+    if backend.triton and not (
+        "backend" in backend.triton and always.keys() >= {"warp_size", "threads", "processors"}
+    ):
         remedy = "Give 'backend', and under 'chips' a \"*\" with warp_size, threads and processors."
-        yield Problem((*path, "triton"), "this does not say all that Triton must know of a chip", remedy, at_key=True)
+        yield Problem(
+            (*path, "triton"),
+            "this does not say all that Triton must know of a chip",
+            remedy,
+            at_key=True,
+        )
     for pattern in own.get("toolchain", EMPTY).get("supports", ()):
         yield from _check_pattern(backend, (*path, "toolchain", "supports", pattern), pattern, True)
     for section, table in (("toolchain", "host_gcc"), ("runtime", "least_driver")):
         for wanted in own.get(section, EMPTY).get(table, ()):
-            yield from (Problem((*path, section, table, wanted), *fault, True) for fault in GRAMMARS["range"](wanted))
+            yield from (
+                Problem((*path, section, table, wanted), *fault, True)
+                for fault in GRAMMARS["range"](wanted)
+            )
 
 
 def _check_libraries(backend: Backend, own: Data) -> Iterator[Problem]:
@@ -111,14 +158,21 @@ def _check_libraries(backend: Backend, own: Data) -> Iterator[Problem]:
                 remedy = f"{nearest(name, known)} Or define it under toolchain.libraries."
                 yield Problem((*place, index), f"{backend.name} has no library '{name}'", remedy)
     if backend.hipify and (backend.language != "HIP" or "hipify" not in known):
-        yield Problem((*path, "hipify"), f"{backend.name} does not compile HIP", "Move this key to 'rocm'.", True)
+        yield Problem(
+            (*path, "hipify"),
+            f"{backend.name} does not compile HIP",
+            "Move this key to 'rocm'.",
+            True,
+        )
 
 
 def _check_glibc(path: KeyPath, data: Data) -> Iterator[Problem]:
     floor = data.get("floors", EMPTY).get("glibc", "")
     if versions.is_version(floor) and not versions.meets(floor, f">={manylinux.OLDEST},<3"):
         yield Problem(
-            path, f"glibc {floor} cannot be built against", f'Give {manylinux.OLDEST} or later, such as "2.28".'
+            path,
+            f"glibc {floor} cannot be built against",
+            f'Give {manylinux.OLDEST} or later, such as "2.28".',
         )
 
 
@@ -127,36 +181,65 @@ def _check_torch(matrix: Matrix) -> Iterator[Problem]:
     listed = torch.get("versions", ())
     if listed and "stable_abi" in torch:
         remedy = "Keep one: 'stable_abi' gives one build for that torch and all later ones."
-        yield Problem(("torch", "stable_abi"), "'versions' and 'stable_abi' exclude each other", remedy, at_key=True)
-    if versions.is_version(oldest := torch.get("stable_abi", "")) and not versions.meets(oldest, _FIRST_STABLE_ABI):
-        remedy = f"Give \"{_FIRST_STABLE_ABI}\" or later, or build for each release with 'versions'."
-        yield Problem(("torch", "stable_abi"), f"torch {oldest} cannot be made a stable ABI's target", remedy)
+        yield Problem(
+            ("torch", "stable_abi"),
+            "'versions' and 'stable_abi' exclude each other",
+            remedy,
+            at_key=True,
+        )
+    if versions.is_version(oldest := torch.get("stable_abi", "")) and not versions.meets(
+        oldest, _FIRST_STABLE_ABI
+    ):
+        remedy = (
+            f"Give \"{_FIRST_STABLE_ABI}\" or later, or build for each release with 'versions'."
+        )
+        yield Problem(
+            ("torch", "stable_abi"), f"torch {oldest} cannot be made a stable ABI's target", remedy
+        )
     first_at = {version: index for index, version in reversed(list(enumerate(listed)))}
     for index, version in enumerate(listed):
         if index != first_at[version]:
-            yield Problem(("torch", "versions", index), f"torch {version} is listed twice", "Remove one.")
+            yield Problem(
+                ("torch", "versions", index), f"torch {version} is listed twice", "Remove one."
+            )
 
 
 def _check_ids(matrix: Matrix) -> Iterator[Problem]:
     owners: dict[str, str] = {}
     for backend in matrix.backends.values():
         variants = list(matrix.variants_of(backend))
-        variants += [form for variant in variants for form in matrix.shorter_forms(backend, variant)]
+        variants += [
+            form for variant in variants for form in matrix.shorter_forms(backend, variant)
+        ]
         for index, target in enumerate(matrix.targets[backend.name]):
             path = ("backends", backend.name, "targets", index)
-            for name in [variant.build_id(target.name) for variant in variants] if target.archs else []:
+            for name in (
+                [variant.build_id(target.name) for variant in variants] if target.archs else []
+            ):
                 if name == "all":
-                    yield Problem(path, "the id 'all' is reserved for build-all", "Choose another name.")
+                    yield Problem(
+                        path, "the id 'all' is reserved for build-all", "Choose another name."
+                    )
                 elif name == "wheel" and "wheel" in matrix.data:
-                    yield Problem(path, "the id 'wheel' is reserved for test-wheel", "Choose another name.")
+                    yield Problem(
+                        path, "the id 'wheel' is reserved for test-wheel", "Choose another name."
+                    )
                 elif name in owners:
                     remedy = "Remove one, or rename it: {name: other, archs: [...]}."
-                    yield Problem(path, f"two builds have the id '{name}': this one and one of {owners[name]}", remedy)
+                    yield Problem(
+                        path,
+                        f"two builds have the id '{name}': this one and one of {owners[name]}",
+                        remedy,
+                    )
                     break
                 owners[name] = backend.name
     for index, pattern in enumerate(matrix.section("wheel").get("builds", ())):
         if not fnmatch.filter(owners, pattern):
-            yield Problem(("wheel", "builds", index), f"no build matches '{pattern}'", nearest(pattern, owners))
+            yield Problem(
+                ("wheel", "builds", index),
+                f"no build matches '{pattern}'",
+                nearest(pattern, owners),
+            )
 
 
 def _check_sanitizers(matrix: Matrix, backend: Backend) -> Iterator[Problem]:
@@ -174,16 +257,27 @@ def _check_sanitizers(matrix: Matrix, backend: Backend) -> Iterator[Problem]:
             return
         for name in matrix.section("profiles"):
             profile = matrix.profiles[name]
-            if profile.covers(backend) and (clash := sanitizers_clash(Settings.of(*shared, layer, profile.layer))):
+            if profile.covers(backend) and (
+                clash := sanitizers_clash(Settings.of(*shared, layer, profile.layer))
+            ):
                 yield Problem(("profiles", name), *clash, at_key=True)
 
 
-def _check_backend_names(matrix: Matrix, path: KeyPath, names: Iterable[tuple[str | int, str]]) -> Iterator[Problem]:
+def _check_backend_names(
+    matrix: Matrix, path: KeyPath, names: Iterable[tuple[str | int, str]]
+) -> Iterator[Problem]:
     declared = matrix.section("backends")
     for key, name in names:
-        if name not in declared and not any(name in backend.lineage for backend in matrix.backends.values()):
+        if name not in declared and not any(
+            name in backend.lineage for backend in matrix.backends.values()
+        ):
             remedy = f"{nearest(name, declared)} Or declare it under 'backends'."
-            yield Problem((*path, key), f"the backend '{name}' is not declared", remedy, at_key=isinstance(key, str))
+            yield Problem(
+                (*path, key),
+                f"the backend '{name}' is not declared",
+                remedy,
+                at_key=isinstance(key, str),
+            )
 
 
 def _check_units(matrix: Matrix) -> Iterator[Problem]:
@@ -194,11 +288,22 @@ def _check_units(matrix: Matrix) -> Iterator[Problem]:
     for path, _, data in matrix.unit_data():
         for key in ("sources", "include_dirs", "flags", "host_flags", "link", "targets", "floors"):
             if isinstance(data.get(key), MappingProxyType):
-                yield from _check_backend_names(matrix, (*path, key), ((name, name) for name in data[key]))
-        serving = (backend for backend in matrix.backends.values() if "triton" in data and backend.triton)
-        if both := next((each for each in serving if Unit.parse("", "kernel", data, each).sources), None):
+                yield from _check_backend_names(
+                    matrix, (*path, key), ((name, name) for name in data[key])
+                )
+        serving = (
+            backend for backend in matrix.backends.values() if "triton" in data and backend.triton
+        )
+        if both := next(
+            (each for each in serving if Unit.parse("", "kernel", data, each).sources), None
+        ):
             remedy = "Make them two kernels, or give the sources only for backends that Triton does not serve."
-            yield Problem((*path, "triton"), f"this kernel has both 'triton' and sources for {both.name}", remedy, True)
+            yield Problem(
+                (*path, "triton"),
+                f"this kernel has both 'triton' and sources for {both.name}",
+                remedy,
+                True,
+            )
         for name, patterns in data.get("targets", EMPTY).items():
             for backend in heirs.get(name, ()):
                 for index, pattern in enumerate(patterns):
@@ -209,11 +314,19 @@ def _check_dependencies(matrix: Matrix) -> Iterator[Problem]:
     dependencies = matrix.section("dependencies")
     for name, dependency in dependencies.items():
         path = ("dependencies", name)
-        yield from _check_backend_names(matrix, (*path, "backends"), enumerate(dependency.get("backends", ())))
+        yield from _check_backend_names(
+            matrix, (*path, "backends"), enumerate(dependency.get("backends", ()))
+        )
         for index, needed in enumerate(dependency.get("needs", ())):
             if needed not in dependencies:
-                yield Problem((*path, "needs", index), f"unknown dependency '{needed}'", nearest(needed, dependencies))
-            elif not dependency.get("per_target", True) and dependencies[needed].get("per_target", True):
+                yield Problem(
+                    (*path, "needs", index),
+                    f"unknown dependency '{needed}'",
+                    nearest(needed, dependencies),
+                )
+            elif not dependency.get("per_target", True) and dependencies[needed].get(
+                "per_target", True
+            ):
                 message = f"{name} is built once, but needs {needed}, which is built per target"
                 yield Problem((*path, "needs", index), message, "Give both the same 'per_target'.")
     try:
@@ -221,7 +334,9 @@ def _check_dependencies(matrix: Matrix) -> Iterator[Problem]:
     except ValueError as error:
         cycle = error.args[1]
         yield Problem(
-            ("dependencies", cycle[0], "needs"), f"dependencies form a cycle: {' -> '.join(cycle)}", "Break the cycle."
+            ("dependencies", cycle[0], "needs"),
+            f"dependencies form a cycle: {' -> '.join(cycle)}",
+            "Break the cycle.",
         )
 
 

@@ -60,11 +60,15 @@ def _texts(value: object, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
             yield from _texts(item, (*path, step))
 
 
-def _check_grammar(validator: object, grammar: str, value: object, part: Schema) -> Iterator[ValidationError]:
+def _check_grammar(
+    validator: object, grammar: str, value: object, part: Schema
+) -> Iterator[ValidationError]:
     """Apply the keyword `x-grammar`, which holds for every text within the value."""
     for path, text in _texts(value):
         if len(text) <= part.get("maxLength", len(text)):
-            yield from (ValidationError("\n".join(fault), path=path) for fault in GRAMMARS[grammar](text))
+            yield from (
+                ValidationError("\n".join(fault), path=path) for fault in GRAMMARS[grammar](text)
+            )
 
 
 _Validator = validators.extend(Draft202012Validator, {"x-grammar": _check_grammar})  # type: ignore[no-untyped-call]
@@ -93,7 +97,9 @@ class Document:
         self._places: dict[KeyPath, _Place] = {}
         self.data: Any = None
         count = -1
-        while count < len(self._refused):  # leaving out a value can leave its parent without a required key
+        while count < len(
+            self._refused
+        ):  # leaving out a value can leave its parent without a required key
             count, self._places = len(self._refused), {}
             self.data = self._read(_Place(self._root, self._root, ()), part, ())
             for error in _Validator(part).iter_errors(self.data):
@@ -116,7 +122,11 @@ class Document:
     def _refuse_newer(self) -> None:
         """Stop at a newer format. Its keys would all be unknown, which would bury the one fault that matters."""
         _, node = (self._root.pairs or {}).get("version", (None, self._root))
-        if node.text and re.fullmatch(r"\d{1,9}(\.\d+)?", node.text, re.A) and float(node.text) > VERSION:
+        if (
+            node.text
+            and re.fullmatch(r"\d{1,9}(\.\d+)?", node.text, re.A)
+            and float(node.text) > VERSION
+        ):
             message = f"this matrix has version {node.text}, and this archmatrix reads up to version {VERSION}"
             raise problems.error(self._file, [node.fault(message, "Upgrade archmatrix.")])
 
@@ -131,7 +141,9 @@ class Document:
         )
         if not was_left_out and (fault := self.locate(problem)) not in self.faults:
             self.faults.append(fault)
-        if len(self.faults) > problems.MOST_SHOWN or (not place.written and error.validator == "type"):
+        if len(self.faults) > problems.MOST_SHOWN or (
+            not place.written and error.validator == "type"
+        ):
             raise problems.error(self._file, self.faults)
         if place.written and error.validator != "x-grammar":
             self._refused.add(place.written)
@@ -156,10 +168,14 @@ class Document:
     def _items(self, place: _Place, inner: Schema, path: KeyPath) -> list[object]:
         """Return a list. One value stands for a list of it, and so one command for a list of commands."""
         items = place.value.items
-        if items is None or (inner["type"][0] == "array" and items and all(item.text is not None for item in items)):
+        if items is None or (
+            inner["type"][0] == "array" and items and all(item.text is not None for item in items)
+        ):
             places = [_Place(place.key, place.value, (*place.written, 0))]
         else:
-            places = [_Place(item, item, (*place.written, index)) for index, item in enumerate(items)]
+            places = [
+                _Place(item, item, (*place.written, index)) for index, item in enumerate(items)
+            ]
         # A dash with nothing after it is no item.
         kept = [
             each
@@ -168,7 +184,9 @@ class Document:
         ]
         return [self._read(each, inner, (*path, index)) for index, each in enumerate(kept)]
 
-    def _entries(self, place: _Place, pairs: nodes.Pairs, part: Schema, path: KeyPath) -> Iterator[tuple[str, object]]:
+    def _entries(
+        self, place: _Place, pairs: nodes.Pairs, part: Schema, path: KeyPath
+    ) -> Iterator[tuple[str, object]]:
         fixed = part.get("properties")
         for name, (key, node) in pairs.items():
             written = (*place.written, name)
@@ -176,7 +194,9 @@ class Document:
                 continue
             inner = fixed.get(name, {"type": ["null"]}) if fixed else part["additionalProperties"]
             # An empty section is as good as none, but a bare `cpu:` or `torch:` names one, and `X: NULL` is text.
-            optional = name in fixed and written != ("torch",) if fixed else inner["type"][0] == "array"
+            optional = (
+                name in fixed and written != ("torch",) if fixed else inner["type"][0] == "array"
+            )
             if node.is_null and optional:
                 continue
             if node.is_null and inner["type"][0] == "object":

@@ -21,7 +21,10 @@ def _placeholders(known: frozenset[str], text: str) -> Faults:
         return
     for name in dict.fromkeys(placeholders.names(text)):
         if name not in known:
-            yield f"unknown placeholder {{{name}}}", f"{nearest(name, sorted(known))} Write {{{{ for a brace."
+            yield (
+                f"unknown placeholder {{{name}}}",
+                f"{nearest(name, sorted(known))} Write {{{{ for a brace.",
+            )
         elif name in placeholders.LISTS and text != f"{{{name}}}":
             yield f"{{{name}}} becomes a list", "Make it an argument by itself."
     for opened in re.findall(r"(?<![{$])(?<!\$ENV)\{(\w+)\b(?![^{}]*\})", text):
@@ -54,7 +57,10 @@ def _requirement(text: str) -> Faults:
     try:
         Requirement(text.replace("{version}", "1.0"))
     except (InvalidRequirement, RecursionError):
-        yield f"'{text}' is not a Python requirement", 'Write one such as "torch>=2.1.2", in quotes.'
+        yield (
+            f"'{text}' is not a Python requirement",
+            'Write one such as "torch>=2.1.2", in quotes.',
+        )
 
 
 GRAMMARS: dict[str, Callable[[str], Faults]] = {

@@ -32,7 +32,10 @@ def builtin() -> Data:
             return Document(file, file.read_bytes(), part).data
 
         sections = schema()["properties"]
-        data["backends"] = {name: read(name, sections["backends"]["additionalProperties"]) for name in backends.NAMES}
+        data["backends"] = {
+            name: read(name, sections["backends"]["additionalProperties"])
+            for name in backends.NAMES
+        }
         data["profiles"] = read("profiles", sections["profiles"])
         cache.remember("matrices", "built in", data)
     result: Data = frozen(data)
@@ -46,7 +49,9 @@ def from_data(file: Path, data: dict[str, Any]) -> Matrix:
 
 def default() -> Matrix:
     """Return the matrix to use where there is none: every built-in backend, and nothing to build."""
-    return from_data(Path.cwd() / "matrix.yaml", {"backends": {name: {} for name in backends.NAMES}})
+    return from_data(
+        Path.cwd() / "matrix.yaml", {"backends": {name: {} for name in backends.NAMES}}
+    )
 
 
 def load(path: str | os.PathLike[str], *, check_files: bool = False) -> Matrix:
@@ -112,7 +117,9 @@ def report(matrix: Matrix, found: Iterable[Problem]) -> None:
             raise UsageError(faults[0].message, faults[0].remedy)
         from archmatrix.matrix.document import Document  # with PyYAML and jsonschema
 
-        raise problems.error(matrix.file, map(Document(matrix.file, _content(matrix.file)).locate, faults))
+        raise problems.error(
+            matrix.file, map(Document(matrix.file, _content(matrix.file)).locate, faults)
+        )
 
 
 def _content(file: Path) -> bytes:

@@ -29,17 +29,27 @@ def problems_in(error: ValidationError) -> Iterator[Problem]:
     limit: Any = error.validator_value
     match error.validator:
         case "pattern" if error.schema_path[-2] == "propertyNames":
-            yield Problem((*path, value), f"'{value}' cannot be a name in {where}", f"Use {part['title']}.", True)
+            yield Problem(
+                (*path, value),
+                f"'{value}' cannot be a name in {where}",
+                f"Use {part['title']}.",
+                True,
+            )
         case "pattern":
             yield Problem(path, f"'{value}' is not allowed for {where}", f"Use {part['title']}.")
-        case "enum" if isinstance(value, str):  # anything else has the wrong type, which is said by itself
+        case "enum" if isinstance(
+            value, str
+        ):  # anything else has the wrong type, which is said by itself
             yield Problem(path, f"'{value}' is not allowed for {where}", nearest(value, limit))
         case "type":
             yield Problem(path, *_wrong_type(where, part["type"][0], value))
         case "additionalProperties":
             for name in (name for name in value if name not in part["properties"]):
                 yield Problem(
-                    (*path, name), f"unknown key '{name}' in {where}", nearest(name, part["properties"]), True
+                    (*path, name),
+                    f"unknown key '{name}' in {where}",
+                    nearest(name, part["properties"]),
+                    True,
                 )
         case "required":
             for name in (name for name in limit if name not in value):
@@ -54,16 +64,26 @@ def problems_in(error: ValidationError) -> Iterator[Problem]:
             message = f"{where} goes past the limit of {limit:,} {unit}"
             yield Problem(path, message, "Shorten or split it.", at_key=unit == "entries")
         case "minimum" | "exclusiveMinimum" | "maximum":
-            yield Problem(path, f"{where} cannot be {value}", f"Give {_BOUNDS[str(error.validator)]} {limit}.")
+            yield Problem(
+                path, f"{where} cannot be {value}", f"Give {_BOUNDS[str(error.validator)]} {limit}."
+            )
         case "x-grammar":
             message, _, remedy = error.message.rpartition("\n")
             yield Problem(path, message, remedy)
         case keyword if keyword != "enum":
-            yield Problem(path, f"{where} is not valid: {error.message}", "See the matrix reference.")
+            yield Problem(
+                path, f"{where} is not valid: {error.message}", "See the matrix reference."
+            )
 
 
 def _wrong_type(where: str, kind: str, value: object) -> tuple[str, str]:
-    found = "a map" if isinstance(value, dict) else "a list" if isinstance(value, list) else f"'{value}'"
+    found = (
+        "a map"
+        if isinstance(value, dict)
+        else "a list"
+        if isinstance(value, list)
+        else f"'{value}'"
+    )
     remedy = f"Give {_KINDS[kind]} here."
     if kind == "string" and isinstance(value, dict):
         remedy = "Quote text that starts with { or holds ': '."

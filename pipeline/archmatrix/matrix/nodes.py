@@ -29,7 +29,9 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _SPECIAL_SPACE = re.compile(r"[^#'\"]*?([\xa0\u2000-\u200b\u202f\u3000])")
 _FENCE = re.compile(r"^(?:```|~~~)|\A\s*(?:```|~~~)", re.M)
 _STANDARD = "tag:yaml.org,2002:"
-_HARMLESS_TAGS = {_STANDARD + name for name in ("str", "int", "float", "bool", "null", "seq", "map", "merge")}
+_HARMLESS_TAGS = {
+    _STANDARD + name for name in ("str", "int", "float", "bool", "null", "seq", "map", "merge")
+}
 
 
 @dataclass(eq=False, slots=True)
@@ -70,7 +72,14 @@ def parse(file: Path, content: bytes) -> tuple[Node, list[Located]]:
         text = _decode(content)
         if fence := _FENCE.search(text):
             line = text.count("\n", 0, fence.start()) + 1
-            raise _Stop(Located(line, 1, "this line is a Markdown code fence, not YAML", "Delete it, and its partner."))
+            raise _Stop(
+                Located(
+                    line,
+                    1,
+                    "this line is a Markdown code fence, not YAML",
+                    "Delete it, and its partner.",
+                )
+            )
         return _compose(text, faults), faults
     except _Stop as stop:
         faults.append(stop.args[0])
@@ -81,12 +90,24 @@ def parse(file: Path, content: bytes) -> tuple[Node, list[Located]]:
 
 def _decode(content: bytes) -> str:
     if len(content) > MOST_BYTES:
-        raise _Stop(Located(1, 1, f"the file is larger than the limit of {MOST_BYTES >> 20} MB", "Is it a matrix?"))
+        raise _Stop(
+            Located(
+                1,
+                1,
+                f"the file is larger than the limit of {MOST_BYTES >> 20} MB",
+                "Is it a matrix?",
+            )
+        )
     try:
         return content.decode(json.detect_encoding(content))  # YAML's encodings are JSON's
     except UnicodeDecodeError as error:
         before = error.object[: error.start].split(b"\n")
-        fault = Located(len(before), len(before[-1]) + 1, "this is not UTF-8 or UTF-16 text", "Save the file as UTF-8.")
+        fault = Located(
+            len(before),
+            len(before[-1]) + 1,
+            "this is not UTF-8 or UTF-16 text",
+            "Save the file as UTF-8.",
+        )
         raise _Stop(fault) from None
 
 
@@ -102,7 +123,9 @@ def _compose(text: str, faults: list[Located]) -> Node:
         elif isinstance(event, yaml.CollectionStartEvent):
             node = _start(event)
             if len(stack) > MOST_DEPTH:
-                raise _Stop(node.fault(f"nesting goes past the limit of {MOST_DEPTH} levels", "Flatten it."))
+                raise _Stop(
+                    node.fault(f"nesting goes past the limit of {MOST_DEPTH} levels", "Flatten it.")
+                )
             stack.append(_Open(node, event.anchor, [], total))
             total += 1
             continue
@@ -122,12 +145,18 @@ def _compose(text: str, faults: list[Located]) -> Node:
         else:
             continue
         if total > MOST_VALUES:
-            message = f"with its aliases expanded, the file goes past the limit of {MOST_VALUES:,} values"
-            raise _Stop(_start(event).fault(message, "Look for aliases of aliases, or split the matrix."))
+            message = (
+                f"with its aliases expanded, the file goes past the limit of {MOST_VALUES:,} values"
+            )
+            raise _Stop(
+                _start(event).fault(message, "Look for aliases of aliases, or split the matrix.")
+            )
         stack[-1].children.append(node)
     documents = [node for node in stack[0].children if not node.is_null]
     if len(documents) > 1:
-        raise _Stop(documents[1].fault("a second YAML document starts here", "Remove the '---' above it."))
+        raise _Stop(
+            documents[1].fault("a second YAML document starts here", "Remove the '---' above it.")
+        )
     return documents[0] if documents else Node(1, 1, pairs={})
 
 
@@ -144,7 +173,11 @@ def _scalar(event: Any) -> Node:
     node, text = _start(event), event.value
     node.text, node.plain, node.weight = text, not event.style, 1 + len(text) // 32
     if len(text) > MOST_CHARACTERS:
-        raise _Stop(node.fault(f"this text goes past the limit of {MOST_CHARACTERS:,} characters", "Shorten it."))
+        raise _Stop(
+            node.fault(
+                f"this text goes past the limit of {MOST_CHARACTERS:,} characters", "Shorten it."
+            )
+        )
     if "\0" in text:
         raise _Stop(node.fault("this text holds a NUL character", "Remove it."))
     return node
@@ -159,7 +192,11 @@ def _pairs(children: list[Node], faults: list[Located]) -> Pairs:
         elif key.text == "<<" and key.plain:
             for source in value.items if value.items is not None else [value]:
                 if source.pairs is None:
-                    faults.append(key.fault("'<<' merges maps, and this is not one", "Give it the alias of a map."))
+                    faults.append(
+                        key.fault(
+                            "'<<' merges maps, and this is not one", "Give it the alias of a map."
+                        )
+                    )
                 for name, pair in (source.pairs or {}).items():
                     merged.setdefault(name, pair)
         elif key.text in own:
@@ -173,19 +210,35 @@ def _pairs(children: list[Node], faults: list[Located]) -> Pairs:
 def _syntax_fault(error: yaml.YAMLError, text: str) -> Located:
     if isinstance(error, yaml.reader.ReaderError):
         before = text.encode()[: error.position].split(b"\n")
-        return Located(len(before), len(before[-1]) + 1, "a control character is not allowed here", "Remove it.")
-    marks = [mark for name in ("problem_mark", "context_mark") if (mark := getattr(error, name, None))]
+        return Located(
+            len(before),
+            len(before[-1]) + 1,
+            "a control character is not allowed here",
+            "Remove it.",
+        )
+    marks = [
+        mark for name in ("problem_mark", "context_mark") if (mark := getattr(error, name, None))
+    ]
     lines = text.split("\n")
     for mark in marks:
         if mark.line < len(lines) and "\t" in lines[mark.line][: mark.column + 1]:
             return Located(
-                mark.line + 1, lines[mark.line].index("\t") + 1, "a tab is not allowed here", "Indent with spaces."
+                mark.line + 1,
+                lines[mark.line].index("\t") + 1,
+                "a tab is not allowed here",
+                "Indent with spaces.",
             )
     for number, content in enumerate(lines[: marks[0].line + 1] if marks else ()):
         if found := _SPECIAL_SPACE.match(content):
             message = f"this is a no-break or other special space (U+{ord(found[1]):04X})"
-            return Located(number + 1, found.start(1) + 1, message, "Replace it with a plain space.")
+            return Located(
+                number + 1, found.start(1) + 1, message, "Replace it with a plain space."
+            )
     line, column = (marks[0].line + 1, marks[0].column + 1) if marks else (1, 1)
-    context = f" ({getattr(error, 'context', '')} on line {marks[1].line + 1})" if len(marks) > 1 else ""
+    context = (
+        f" ({getattr(error, 'context', '')} on line {marks[1].line + 1})" if len(marks) > 1 else ""
+    )
     remedy = "Check the indentation and brackets. Quote text that starts with one of { [ * & > ! % @ or holds ': '."
-    return Located(line, column, f"this is not valid YAML: {getattr(error, 'problem', error)}{context}", remedy)
+    return Located(
+        line, column, f"this is not valid YAML: {getattr(error, 'problem', error)}{context}", remedy
+    )

@@ -67,7 +67,9 @@ class Variant(NamedTuple):
     profile: str | None = None
 
     def build_id(self, name: str) -> str:
-        return "-".join(filter(None, (name, self.toolkit, self.torch and f"torch{self.torch}", self.profile)))
+        return "-".join(
+            filter(None, (name, self.toolkit, self.torch and f"torch{self.torch}", self.profile))
+        )
 
 
 class Profile(NamedTuple):
@@ -106,7 +108,9 @@ class Unit(NamedTuple):
 
         macros = data.get("macros", ())
         if isinstance(macros, Mapping):
-            macros = tuple(f"{macro}={value}" if value else macro for macro, value in macros.items())
+            macros = tuple(
+                f"{macro}={value}" if value else macro for macro, value in macros.items()
+            )
         return cls(
             name=name,
             kind=kind,
@@ -165,7 +169,9 @@ class Matrix(NamedTuple):
         return section
 
     def source(self, backend: Backend) -> Path:
-        return Path(self.root, backend.source or self.section("project").get("source", ".")).resolve()
+        return Path(
+            self.root, backend.source or self.section("project").get("source", ".")
+        ).resolve()
 
     def unit_data(self) -> Iterator[tuple[tuple[str, ...], str, Data]]:
         """Yield each unit's place in the file, its kind and its data."""
@@ -177,7 +183,9 @@ class Matrix(NamedTuple):
 
     def units(self, backend: Backend) -> list[Unit]:
         units = (Unit.parse(path[-1], kind, data, backend) for path, kind, data in self.unit_data())
-        return [unit for unit in units if self.share in ("all", "triton" if unit.triton else "native")]
+        return [
+            unit for unit in units if self.share in ("all", "triton" if unit.triton else "native")
+        ]
 
     def for_floor(self, backend: Backend, of: str) -> Matrix:
         """Return the matrix that proves the backend's floor of the `toolkit` or of `triton`."""
@@ -189,7 +197,9 @@ class Matrix(NamedTuple):
     def floors_to_prove(self, backend: Backend) -> list[str]:
         """Return those of `toolkit` and `triton` that the backend sets a floor for."""
         has_triton = bool(backend.triton) and any(unit.triton for unit in self.units(backend))
-        return [of for of in ("toolkit", *(["triton"] if has_triton else [])) if backend.floors.get(of)]
+        return [
+            of for of in ("toolkit", *(["triton"] if has_triton else [])) if backend.floors.get(of)
+        ]
 
     def uses_torch(self, backend: Backend) -> bool:
         return "torch" in self.data and backend.driver == "cmake"
@@ -205,20 +215,33 @@ class Matrix(NamedTuple):
 
     def variants_of(self, backend: Backend) -> Iterator[Variant]:
         """Yield each way in which a target of the backend is built."""
-        profiles = [name for name in self.section("profiles") if self.profiles[name].covers(backend)]
+        profiles = [
+            name for name in self.section("profiles") if self.profiles[name].covers(backend)
+        ]
         for toolkit in backend.toolkits or [None]:
             for torch in self.torch_versions(backend) or [None]:
                 yield from (Variant(toolkit, torch, profile) for profile in (None, *profiles))
 
     def completed(self, backend: Backend, variant: Variant) -> Variant:
         """Return the variant with the first toolkit and the first torch in place of any that it leaves out."""
-        toolkit, torch = next(iter(backend.toolkits), None), next(iter(self.torch_versions(backend)), None)
+        toolkit, torch = (
+            next(iter(backend.toolkits), None),
+            next(iter(self.torch_versions(backend)), None),
+        )
         return Variant(variant.toolkit or toolkit, variant.torch or torch, variant.profile)
 
     def shorter_forms(self, backend: Backend, variant: Variant) -> list[Variant]:
         """Return the variants that stand for this one, since they leave out only a first toolkit or torch."""
-        forms = (variant._replace(toolkit=None), variant._replace(torch=None), Variant(profile=variant.profile))
-        return [form for form in dict.fromkeys(forms) if form != variant and self.completed(backend, form) == variant]
+        forms = (
+            variant._replace(toolkit=None),
+            variant._replace(torch=None),
+            Variant(profile=variant.profile),
+        )
+        return [
+            form
+            for form in dict.fromkeys(forms)
+            if form != variant and self.completed(backend, form) == variant
+        ]
 
 
 def size_in_bytes(text: str) -> int:

@@ -51,4 +51,6 @@ def error(file: Path, faults: Iterable[Located]) -> MatrixError:
 def _brief(text: str) -> str:
     """Shorten a message and make it printable, since it quotes the matrix, which may hold anything."""
     text = text if len(text) < 600 else f"{text[:300]} ... {text[-200:]}"
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+    return "".join(
+        character if character.isprintable() else repr(character)[1:-1] for character in text
+    )

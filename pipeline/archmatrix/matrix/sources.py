@@ -50,13 +50,17 @@ def expand(matrix: Matrix, folder: Path, pattern: str) -> list[str]:
     found = (os.path.normpath(os.path.join(folder, name)) for name in names)
     ours = [folder for folder in matrix.outputs if not files.within(literal, folder)]
     return sorted(
-        path for path in found if os.path.isfile(path) and "/CMakeFiles/" not in path and not files.within(path, *ours)
+        path
+        for path in found
+        if os.path.isfile(path) and "/CMakeFiles/" not in path and not files.within(path, *ours)
     )
 
 
 def has_own_project(matrix: Matrix, backend: Backend) -> bool:
     return (
-        matrix.share != "triton" and backend.driver == "cmake" and (matrix.source(backend) / "CMakeLists.txt").is_file()
+        matrix.share != "triton"
+        and backend.driver == "cmake"
+        and (matrix.source(backend) / "CMakeLists.txt").is_file()
     )
 
 
@@ -71,20 +75,37 @@ def check(matrix: Matrix, backends: list[Backend]) -> Iterator[Problem]:
         for path, _, data in matrix.unit_data():
             for place, pattern in _entries(backend, (*path, "sources"), data.get("sources", ())):
                 if not expand(matrix, folder, pattern):
-                    yield Problem(place, f"no source file matches '{pattern}'", _hint(folder, pattern))
-                elif pattern.endswith(".py") and backend.driver == "cmake" and not has_own_project(matrix, backend):
+                    yield Problem(
+                        place, f"no source file matches '{pattern}'", _hint(folder, pattern)
+                    )
+                elif (
+                    pattern.endswith(".py")
+                    and backend.driver == "cmake"
+                    and not has_own_project(matrix, backend)
+                ):
                     remedy = "For a Triton kernel, name a function that launches it: `triton: FILE:FUNCTION`."
-                    yield Problem(place, f"'{pattern}' is Python, which {backend.name} cannot compile", remedy)
+                    yield Problem(
+                        place, f"'{pattern}' is Python, which {backend.name} cannot compile", remedy
+                    )
             if "triton" in data:
                 yield from _check_launcher((*path, "triton"), folder, data["triton"])
-            for place, name in _entries(backend, (*path, "include_dirs"), data.get("include_dirs", ())):
+            for place, name in _entries(
+                backend, (*path, "include_dirs"), data.get("include_dirs", ())
+            ):
                 if not os.path.isdir(folder / name):
-                    yield Problem(place, f"the include folder '{name}' does not exist", _hint(folder, name))
-    for section, needed in (("dependencies", "CMakeLists.txt"), ("python_packages", "pyproject.toml")):
+                    yield Problem(
+                        place, f"the include folder '{name}' does not exist", _hint(folder, name)
+                    )
+    for section, needed in (
+        ("dependencies", "CMakeLists.txt"),
+        ("python_packages", "pyproject.toml"),
+    ):
         for name, data in matrix.section(section).items():
             if not os.path.isfile(matrix.root / data["source"] / needed):
                 remedy = "Give the folder relative to this file. For a submodule, run `git submodule update --init`."
-                yield Problem((section, name, "source"), f"'{data['source']}' has no {needed}", remedy)
+                yield Problem(
+                    (section, name, "source"), f"'{data['source']}' has no {needed}", remedy
+                )
 
 
 def _check_launcher(place: KeyPath, folder: Path, launcher: str) -> Iterator[Problem]:
@@ -94,7 +115,9 @@ def _check_launcher(place: KeyPath, folder: Path, launcher: str) -> Iterator[Pro
         yield Problem(place, f"there is no file '{name}'", _hint(folder, name))
     elif not re.search(rf"\b{function}\b|import \*", text := files.read_text(folder / name)):
         yield Problem(
-            place, f"{name} has no function '{function}'", nearest(function, re.findall(r"(?m)^def (\w+)", text))
+            place,
+            f"{name} has no function '{function}'",
+            nearest(function, re.findall(r"(?m)^def (\w+)", text)),
         )
 
 

@@ -14,7 +14,9 @@ _APPENDED = {"flags", "host_flags", "link_flags", "remove_flags", "dispatch", "a
 
 def frozen(value: Any) -> Any:
     if type(value) is dict:
-        return MappingProxyType({name: item if type(item) is str else frozen(item) for name, item in value.items()})
+        return MappingProxyType(
+            {name: item if type(item) is str else frozen(item) for name, item in value.items()}
+        )
     if type(value) is list:
         return tuple([item if type(item) is str else frozen(item) for item in value])
     return value

@@ -60,7 +60,9 @@ class FallbackWarning(UserWarning):
     """The CPU's artifact was chosen on a machine that has an accelerator."""
 
 
-_PERMISSIONS = "Make that folder writable. ARCHMATRIX_CACHE moves the user cache and --build-dir a build tree."
+_PERMISSIONS = (
+    "Make that folder writable. ARCHMATRIX_CACHE moves the user cache and --build-dir a build tree."
+)
 _SPACE = "Free some space and run again. `archmatrix toolchain list` shows the toolchains that can be removed."
 _OS_REMEDIES = {
     errno.ENOSPC: _SPACE,

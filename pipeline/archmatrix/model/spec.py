@@ -128,7 +128,9 @@ class ToolchainSpec(NamedTuple):
         for name in ("root", "version", "lists"):
             fields[name] = tuple(Query(**query) for query in data.get(name, ()))
         fields["recipes"] = tuple(Recipe(**recipe) for recipe in data.get("recipes", ()))
-        fields["libraries"] = {name: Library.parse(entry) for name, entry in data.get("libraries", EMPTY).items()}
+        fields["libraries"] = {
+            name: Library.parse(entry) for name, entry in data.get("libraries", EMPTY).items()
+        }
         fields["torch"] = TorchSpec(**data.get("torch", EMPTY))
         return cls(**fields)
 
@@ -143,7 +145,10 @@ class RuntimeSpec(NamedTuple):
     compilers: Words = ()
     torch_device: str = ""
     pip: Data = EMPTY
-    exclusive: Words = ("libamdhip64", "libsycl")  # a default, so that it holds for the first release's manifests too
+    exclusive: Words = (
+        "libamdhip64",
+        "libsycl",
+    )  # a default, so that it holds for the first release's manifests too
 
     @classmethod
     def parse(cls, data: Data) -> RuntimeSpec:
@@ -154,8 +159,15 @@ class RuntimeSpec(NamedTuple):
 
     def how_to_install(self, libraries: Sequence[str], toolkit: str | None) -> str:
         """Return how to get these shared libraries of the toolkit: with pip, where it has them all."""
-        packages = self.pip.get("packages", EMPTY) if versions.meets(toolkit, self.pip.get("toolkits", "0")) else EMPTY
-        found = [next((packages[each] for each in packages if fnmatchcase(name, each)), None) for name in libraries]
+        packages = (
+            self.pip.get("packages", EMPTY)
+            if versions.meets(toolkit, self.pip.get("toolkits", "0"))
+            else EMPTY
+        )
+        found = [
+            next((packages[each] for each in packages if fnmatchcase(name, each)), None)
+            for name in libraries
+        ]
         if not toolkit or None in found:
             return f"install {self.requirement(toolkit) or 'the runtime'}"
         words = (f'"{text}=={versions.major(toolkit)}.*"' for text in dict.fromkeys(found))
@@ -241,12 +253,18 @@ class Backend(NamedTuple):
 
     def triton_facts(self, chip: str) -> dict[str, int]:
         """Return a chip's limits and sizes. Of the patterns that match it, a later one wins."""
-        matching = (facts for pattern, facts in self.triton["chips"].items() if self.scheme.matches(pattern, chip))
+        matching = (
+            facts
+            for pattern, facts in self.triton["chips"].items()
+            if self.scheme.matches(pattern, chip)
+        )
         return {name: value for facts in matching for name, value in facts.items()}
 
     def for_loading(self) -> Data:
         """Return the part of the definition that a manifest carries."""
-        toolchain = pick(self.definition.get("toolchain", EMPTY), ("version",) if self.runtime.compilers else ())
+        toolchain = pick(
+            self.definition.get("toolchain", EMPTY), ("version",) if self.runtime.compilers else ()
+        )
         return pick(self.definition, _LOADER_KEYS) | {"toolchain": toolchain}
 
     def specialised(self, targets: Sequence[str]) -> Backend:
@@ -256,6 +274,12 @@ class Backend(NamedTuple):
             pick(variant, ("toolchain", "command", "emulator"))
             for variant in self.variants
             if variant.get("host", host) == host
-            and any(fnmatchcase(target, pattern) for target in targets for pattern in variant["targets"])
+            and any(
+                fnmatchcase(target, pattern) for target in targets for pattern in variant["targets"]
+            )
         ]
-        return self.parse(self.name, merge(self.definition, *matching), self.lineage) if matching else self
+        return (
+            self.parse(self.name, merge(self.definition, *matching), self.lineage)
+            if matching
+            else self
+        )

@@ -19,7 +19,9 @@ _MARKERS = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 def _first_allowed(machine: str) -> dict[str, str]:
     """Return, for each symbol version, the glibc of the oldest policy that allows it."""
     table = json.loads(Path(__file__).with_name("manylinux.json").read_bytes())
-    return {name: glibc for glibc, names in table.get(machine, {}).items() for name in names.split()}
+    return {
+        name: glibc for glibc, names in table.get(machine, {}).items() for name in names.split()
+    }
 
 
 def split(name: str) -> tuple[str, str] | None:

@@ -11,11 +11,23 @@ T = TypeVar("T")
 Key = tuple[tuple[int, int], ...]
 
 # CANN orders 8.0.RC1 < 8.0.T63 < 8.0.0. A plain number ranks 0.
-_RANKS = {"dev": -5, "a": -4, "alpha": -4, "b": -3, "beta": -3, "rc": -2, "t": -1, "post": 1, "spc": 1}
+_RANKS = {
+    "dev": -5,
+    "a": -4,
+    "alpha": -4,
+    "b": -3,
+    "beta": -3,
+    "rc": -2,
+    "t": -1,
+    "post": 1,
+    "spc": 1,
+}
 _PARTS = 8
 # After a dash only a whole word is a stage: `-ab12` is a build hash.
 _STAGE = rf"\.?(?:{'|'.join(_RANKS)})|-(?:dev|alpha|beta|rc)"
-_VERSION = re.compile(rf"v?(\d{{1,12}}(?:\.\d{{1,12}}|(?:{_STAGE})\d{{0,12}})*)(?:[-+_~][\w.+~-]*|git)?", re.A)
+_VERSION = re.compile(
+    rf"v?(\d{{1,12}}(?:\.\d{{1,12}}|(?:{_STAGE})\d{{0,12}})*)(?:[-+_~][\w.+~-]*|git)?", re.A
+)
 _CLAUSE = re.compile(r"(>=|<=|==|!=|~=|>|<|=)?\s*(\S+?)(\.\*)?")
 _OPERATORS: dict[str, Callable[[Key, Key], bool]] = {
     ">=": operator.ge,
@@ -93,7 +105,11 @@ def spell(wanted: str) -> str:
 
 
 def lowest(wanted: str) -> str | None:
-    bounds = [bound for comparison, bound in clauses(wanted) if comparison in (">=", "==")] if wanted else []
+    bounds = (
+        [bound for comparison, bound in clauses(wanted) if comparison in (">=", "==")]
+        if wanted
+        else []
+    )
     return max(bounds, key=key, default=None)
 
 

@@ -38,7 +38,9 @@ class Build(NamedTuple):
         where = f"backends.{self.backend.name}"
         ranges = {f"{where}.floors.toolkit": self.backend.floors.get("toolkit", "")}
         if self.toolkit:
-            ranges[f"{where}.toolkits.{self.toolkit}"] = versions.series(self.backend.toolkits[self.toolkit])
+            ranges[f"{where}.toolkits.{self.toolkit}"] = versions.series(
+                self.backend.toolkits[self.toolkit]
+            )
         return {key: wanted for key, wanted in ranges.items() if wanted}
 
     def with_layer(self, layer: Data) -> Build:
@@ -59,7 +61,9 @@ def make(matrix: Matrix, backend: Backend, target: Target, variant: Variant = _P
     profile = matrix.profiles[variant.profile].layer if variant.profile else EMPTY
     aliases = tuple(form.build_id(target.name) for form in matrix.shorter_forms(backend, variant))
     layers = (matrix.data, backend.definition, target.layer, profile)
-    return Build(variant.build_id(target.name), target.name, backend, target.archs, *variant, aliases, layers)
+    return Build(
+        variant.build_id(target.name), target.name, backend, target.archs, *variant, aliases, layers
+    )
 
 
 def for_floor(matrix: Matrix, backend: Backend, target: Target) -> Build:
@@ -95,7 +99,9 @@ def is_listed(matrix: Matrix, build: Build) -> bool:
     """Return whether the matrix gives the build a session, as it doesn't for one that only the command line named."""
     targets = matrix.targets[build.backend.name]
     variant = Variant(build.toolkit, build.torch, build.profile)
-    return any(target.name == build.name for target in targets) and variant in matrix.variants_of(build.backend)
+    return any(target.name == build.name for target in targets) and variant in matrix.variants_of(
+        build.backend
+    )
 
 
 def bundles_libraries(matrix: Matrix, build: Build) -> bool:
@@ -107,18 +113,24 @@ def bundles_libraries(matrix: Matrix, build: Build) -> bool:
 
 def loaders(matrix: Matrix, build: Build) -> dict[str, dict[str, Any]]:
     """Return the rules for loading that a build's manifest carries: those of every backend that has a target."""
-    in_use = [name for name in matrix.backends if matrix.targets[name] or name == build.backend.name]
+    in_use = [
+        name for name in matrix.backends if matrix.targets[name] or name == build.backend.name
+    ]
     return {name: dict(matrix.backends[name].for_loading()) for name in in_use}
 
 
 def for_target(matrix: Matrix, backend: Backend, arch: str, variant: Variant = _PLAIN) -> Build:
     """Return the build of exactly this target, whether or not the matrix lists it."""
     listed = [target for target in matrix.targets[backend.name] if target.archs == (arch,)]
-    target = next((target for target in listed if target.name == arch), listed[0] if listed else Target(arch, (arch,)))
+    target = next(
+        (target for target in listed if target.name == arch),
+        listed[0] if listed else Target(arch, (arch,)),
+    )
     build = make(matrix, backend, target, matrix.completed(backend, variant))
     if not listed and any(build.id in (other.id, *other.aliases) for other in all_builds(matrix)):
         raise UsageError(
-            f"the id '{build.id}' belongs to another build", f"List {arch} under {backend.name} with a name."
+            f"the id '{build.id}' belongs to another build",
+            f"List {arch} under {backend.name} with a name.",
         )
     return build._replace(listed=bool(listed))
 
@@ -159,14 +171,30 @@ def find(matrix: Matrix, text: str) -> Build:
         return exact
     if {"asan", "tsan"} <= set(text.split("-")):
         raise UsageError(*SANITIZERS_CLASH)
-    profile = next((name for name in sorted(matrix.profiles, key=len, reverse=True) if text.endswith(f"-{name}")), None)
+    profile = next(
+        (
+            name
+            for name in sorted(matrix.profiles, key=len, reverse=True)
+            if text.endswith(f"-{name}")
+        ),
+        None,
+    )
     stem = text.removesuffix(f"-{profile}") if profile else text
     for backend in matrix.backends.values():
-        with_torch = re.fullmatch(r"(.+)-torch(\d+(?:\.\d+){1,2})", stem) if matrix.torch_versions(backend) else None
+        with_torch = (
+            re.fullmatch(r"(.+)-torch(\d+(?:\.\d+){1,2})", stem)
+            if matrix.torch_versions(backend)
+            else None
+        )
         name, torch = with_torch.groups() if with_torch else (stem, None)
         toolkit = next((label for label in backend.toolkits if name.endswith(f"-{label}")), None)
-        name, variant = name.removesuffix(f"-{toolkit}") if toolkit else name, Variant(toolkit, torch, profile)
-        if target := next((target for target in matrix.targets[backend.name] if target.name == name), None):
+        name, variant = (
+            name.removesuffix(f"-{toolkit}") if toolkit else name,
+            Variant(toolkit, torch, profile),
+        )
+        if target := next(
+            (target for target in matrix.targets[backend.name] if target.name == name), None
+        ):
             build = make(matrix, backend, target, matrix.completed(backend, variant))
             return build._replace(listed=torch in (None, *matrix.torch_versions(backend))).checked()
         # Any word is a plain target, so for those backends a typing error would become a build.

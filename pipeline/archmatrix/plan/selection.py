@@ -33,7 +33,10 @@ class Selection(NamedTuple):
 
 
 def _matching(unit: Unit, build: Build) -> Words:
-    matches, not_for = build.backend.scheme.matches, build.backend.triton.get("not_for", ()) if unit.triton else ()
+    matches, not_for = (
+        build.backend.scheme.matches,
+        build.backend.triton.get("not_for", ()) if unit.triton else (),
+    )
     return tuple(
         target
         for target in build.targets
@@ -43,20 +46,35 @@ def _matching(unit: Unit, build: Build) -> Words:
 
 
 def select(
-    matrix: Matrix, build: Build, toolkit: str | None, *, judge_floors: bool = True, own_project: bool = False
+    matrix: Matrix,
+    build: Build,
+    toolkit: str | None,
+    *,
+    judge_floors: bool = True,
+    own_project: bool = False,
 ) -> Selection:
     """Choose the kernels of a build. A project with its own CMakeLists need not list a kernel's sources."""
     selection = Selection([], [])
-    unlisted = {name for name, data in matrix.section("kernels").items() if own_project and not data.get("sources")}
+    unlisted = {
+        name
+        for name, data in matrix.section("kernels").items()
+        if own_project and not data.get("sources")
+    }
     for unit in matrix.units(build.backend):
         targets = _matching(unit, build)
         others = tuple(target for target in build.targets if target not in targets)
-        only_for = f"it is only for {', '.join(unit.targets or ['no target'])}, not {', '.join(others)}"
+        only_for = (
+            f"it is only for {', '.join(unit.targets or ['no target'])}, not {', '.join(others)}"
+        )
         if unit.targets is None:
             only_for = f"Triton compiles for one chip, not for {', '.join(others)}"
         if unit.triton and not build.backend.triton:
             reason = f"it is a Triton kernel, and Triton does not serve {build.backend.name}"
-        elif not unit.sources and not unit.triton and not (unit.kind == "kernel" and unit.name in unlisted):
+        elif (
+            not unit.sources
+            and not unit.triton
+            and not (unit.kind == "kernel" and unit.name in unlisted)
+        ):
             reason = f"it has no sources for {build.backend.name}"
         elif not targets or (others and build.backend.language not in ("CUDA", "HIP")):
             reason = only_for

@@ -48,11 +48,20 @@ def all_sessions(matrix: Matrix) -> list[Session]:
     ]
     for name in matrix.backends:
         sessions.append(
-            Session(f"probe-{name}", "probe", f"Show {name} devices and toolchains.", name, None, _tags("probe", name))
+            Session(
+                f"probe-{name}",
+                "probe",
+                f"Show {name} devices and toolchains.",
+                name,
+                None,
+                _tags("probe", name),
+            )
         )
         if matrix.targets[name]:
             description = f"Build every {name} target with the oldest toolkit allowed."
-            sessions.append(Session(f"floor-{name}", "floor", description, name, None, _tags("floor", name)))
+            sessions.append(
+                Session(f"floor-{name}", "floor", description, name, None, _tags("floor", name))
+            )
     for build in all_builds(matrix):
         backend = build.backend.name
         how = (backend, build.toolkit, build.torch and f"torch {build.torch}", build.profile)
@@ -62,12 +71,22 @@ def all_sessions(matrix: Matrix) -> list[Session]:
             tags = (*_tags(kind, backend, build.profile), *torch_tag)
             sessions.append(Session(f"{kind}-{build.id}", kind, description, backend, build, tags))
             same = f"The same as {kind}-{build.id}."
-            sessions += [Session(f"{kind}-{alias}", kind, same, backend, build) for alias in build.aliases]
+            sessions += [
+                Session(f"{kind}-{alias}", kind, same, backend, build) for alias in build.aliases
+            ]
     if matrix.section("python_packages"):
         sessions.append(Session("develop", "develop", "Install the Python packages, editable."))
     if "wheel" in matrix.data:
-        sessions.append(Session("wheel", "wheel", "Pack the package, its builds and their loader into dist/."))
-        sessions.append(Session("test-wheel", "test-wheel", "Install the wheel in a new environment, and test it."))
-    sessions.append(Session("check", "check", "Compare installed packages and toolchains with the matrix."))
+        sessions.append(
+            Session("wheel", "wheel", "Pack the package, its builds and their loader into dist/.")
+        )
+        sessions.append(
+            Session(
+                "test-wheel", "test-wheel", "Install the wheel in a new environment, and test it."
+            )
+        )
+    sessions.append(
+        Session("check", "check", "Compare installed packages and toolchains with the matrix.")
+    )
     sessions.append(Session("report", "report", "Merge the results into a report."))
     return sessions

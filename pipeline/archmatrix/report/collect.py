@@ -20,7 +20,9 @@ from archmatrix.runtime.manifest import Manifest
 _STATUSES = {
     "build": ("built", "configured", "failed"),
     # These two are read only to tell which sources a floor was tried with.
-    **dict.fromkeys(map(attempts.build_kind, attempts.FLOOR_AREAS.values()), ("built", "configured", "failed")),
+    **dict.fromkeys(
+        map(attempts.build_kind, attempts.FLOOR_AREAS.values()), ("built", "configured", "failed")
+    ),
     "test": ("hardware", "emulated", "not-run", "failed"),
     "narrowed-test": ("hardware", "emulated", "not-run", "failed"),
     "floor": ("proved", "unproved", "failed"),
@@ -55,7 +57,9 @@ def _record(path: Path) -> Record | None:
 
     def require(condition: object, what: str | None) -> None:
         if not condition:
-            raise DamagedError(f"{path} is damaged: '{what}' is missing or has the wrong form", _REMEDY)
+            raise DamagedError(
+                f"{path} is damaged: '{what}' is missing or has the wrong form", _REMEDY
+            )
 
     require(isinstance(data, dict) and isinstance(data.get("record"), int), "record")
     if data["record"] > attempts.FORMAT:
@@ -84,12 +88,16 @@ def _files(top: Path) -> Iterator[Path]:
         folder = Path(name)
         if MARKER in names:  # a build tree
             subfolders.clear()
-        elif manifests.NAME in names and (folder.parent.name == "artifacts" or top in (folder, folder.parent)):
+        elif manifests.NAME in names and (
+            folder.parent.name == "artifacts" or top in (folder, folder.parent)
+        ):
             subfolders.clear()
             yield folder / manifests.NAME
         else:
             # Of our private folders only one has results. Floor builds keep their artifacts in another.
-            subfolders[:] = sorted(sub for sub in subfolders if sub[0] not in "._" or sub == "_records")
+            subfolders[:] = sorted(
+                sub for sub in subfolders if sub[0] not in "._" or sub == "_records"
+            )
             pattern = r"[^.].*\.json" if folder.parent.name == "_records" else r"\d{8}T\d+\.json"
             yield from (folder / file for file in sorted(names) if re.fullmatch(pattern, file))
 

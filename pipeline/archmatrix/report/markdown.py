@@ -24,9 +24,14 @@ def _table(table: views.Table) -> str:
 
 def render(report: Report) -> str:
     parts = [f"# {_text(report['project'])}", views.headline(report), _table(views.grid(report))]
-    parts.append("\n".join(f"- ({number}) {_text(reason)}" for reason, number in views.notes(report).items()))
+    parts.append(
+        "\n".join(f"- ({number}) {_text(reason)}" for reason, number in views.notes(report).items())
+    )
     if report["worse"] is not None:
-        parts += ["## Worse than the baseline", _table(views.worse(report)) if report["worse"] else "Nothing."]
+        parts += [
+            "## Worse than the baseline",
+            _table(views.worse(report)) if report["worse"] else "Nothing.",
+        ]
     if failures := views.failures(report):
         parts.append("## Failures")
         for name, message in failures:
@@ -44,5 +49,8 @@ def render(report: Report) -> str:
 
 def for_step_summary(text: str) -> str:
     if len(data := text.encode()) > _MOST_SUMMARY_BYTES:
-        text = data[:_MOST_SUMMARY_BYTES].rpartition(b"\n")[0].decode() + "\n\nThe rest is in report.md.\n"
+        text = (
+            data[:_MOST_SUMMARY_BYTES].rpartition(b"\n")[0].decode()
+            + "\n\nThe rest is in report.md.\n"
+        )
     return f"\n{text}"

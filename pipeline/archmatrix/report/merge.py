@@ -20,12 +20,23 @@ from archmatrix.plan import builds
 from archmatrix.plan.builds import Build
 from archmatrix.plan.selection import select
 from archmatrix.report.collect import Results
-from archmatrix.report.document import FORMAT, BuildEntry, Case, Cell, FloorEntry, Report, TestVerdict, Verdict
+from archmatrix.report.document import (
+    FORMAT,
+    BuildEntry,
+    Case,
+    Cell,
+    FloorEntry,
+    Report,
+    TestVerdict,
+    Verdict,
+)
 from archmatrix.report.states import STATES, WHOLE_PROJECT
 from archmatrix.runtime.manifest import ExcludedEntry, Manifest, ToolchainVersion
 from archmatrix.system.secrets import redacted
 
-_UNPRINTABLE = re.compile("\x1b\\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_UNPRINTABLE = re.compile(
+    "\x1b\\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]"
+)
 _LONGEST_TEXT = 8000
 
 
@@ -39,7 +50,9 @@ def clean(value: Any, key: str = "") -> Any:
         return value
     text = _UNPRINTABLE.sub("", value)
     return (
-        redacted(text) if key in ("message", "reason", "case", "unverified", "warnings", "compiler_warnings") else text
+        redacted(text)
+        if key in ("message", "reason", "case", "unverified", "warnings", "compiler_warnings")
+        else text
     )[:_LONGEST_TEXT]
 
 
@@ -72,7 +85,9 @@ def _judge_build(
     if reasons[0] == CANNOT_BE_JUDGED:  # what it holds is still known, and is shown
         return _verdict("stale", CANNOT_BE_JUDGED, record), found[0]
     if record and record.get("overrides"):
-        return _verdict("stale", "it was built with settings from the command line, not the matrix's alone"), None
+        return _verdict(
+            "stale", "it was built with settings from the command line, not the matrix's alone"
+        ), None
     return _verdict("stale", reasons[0] or ""), None
 
 
@@ -81,23 +96,35 @@ def _test_record(name: str, manifest: Manifest | None, results: Results) -> Reco
 
     def is_current(record: Record) -> bool:
         return bool(
-            manifest and "manifest" in record and record["manifest"]["source_digest"] == manifest["source_digest"]
+            manifest
+            and "manifest" in record
+            and record["manifest"]["source_digest"] == manifest["source_digest"]
         )
 
-    whole, narrowed = results.latest.get(("test", name)), results.latest.get(("narrowed-test", name))
+    whole, narrowed = (
+        results.latest.get(("test", name)),
+        results.latest.get(("narrowed-test", name)),
+    )
     if not narrowed or not is_current(narrowed):
         return whole
-    stands = whole and (whole["started"] > narrowed["started"] or (whole["status"] == "failed" and is_current(whole)))
+    stands = whole and (
+        whole["started"] > narrowed["started"]
+        or (whole["status"] == "failed" and is_current(whole))
+    )
     return whole if stands else narrowed
 
 
-def _judge_test(build: Build | None, name: str, manifest: Manifest | None, results: Results) -> TestVerdict:
+def _judge_test(
+    build: Build | None, name: str, manifest: Manifest | None, results: Results
+) -> TestVerdict:
     def not_run(status: str, message: str = "") -> TestVerdict:
         return {**_verdict(status, message), "cases": [], "venue": None, "complete": False}
 
     record, built = _test_record(name, manifest, results), results.latest.get(("build", name))
     # One that failed before it had an artifact says nothing about an artifact that was built later.
-    if not record or (not record.get("manifest") and built and built["started"] > record["started"]):
+    if not record or (
+        not record.get("manifest") and built and built["started"] > record["started"]
+    ):
         expected = build and build.settings.runner and manifest
         return not_run("missing", "its test was never reported") if expected else not_run("none")
     if tested := record.get("manifest"):
@@ -105,7 +132,10 @@ def _judge_test(build: Build | None, name: str, manifest: Manifest | None, resul
             return not_run("stale", "its last test was of another build")
         if _version(tested["toolchain"]) != _version(manifest["toolchain"]):
             return not_run("stale", "its last test was of a build with another toolchain")
-    venue = next((way for way in ("hardware", "emulated") if way in (record["status"], record.get("venue"))), None)
+    venue = next(
+        (way for way in ("hardware", "emulated") if way in (record["status"], record.get("venue"))),
+        None,
+    )
     cases = list(map(_case, record.get("cases", ())))
     complete = record["kind"] == "test" and not record.get("stopped_early")
     return {
@@ -139,22 +169,34 @@ def _how_it_ran(kernel: str, test: TestVerdict, *, is_triton: bool) -> tuple[str
         failed = [case for case in cases if case["outcome"] == "failed"]
         # A failure that names no kernel could be any kernel's.
         if own := [case for case in failed if not named or case["kernel"] in (None, kernel)]:
-            return "failed", f"{own[0]['case']} failed" + (f", and {len(own) - 1} more" if own[1:] else "")
+            return "failed", f"{own[0]['case']} failed" + (
+                f", and {len(own) - 1} more" if own[1:] else ""
+            )
         if not failed:
             return "failed", test["message"]
     elif not test["venue"]:
         return "built", test["message"]
-    if not any(case["outcome"] == "passed" and (not named or case["kernel"] == kernel) for case in cases):
+    if not any(
+        case["outcome"] == "passed" and (not named or case["kernel"] == kernel) for case in cases
+    ):
         return "built", "no test of this kernel ran"
     if is_triton and test["venue"] == "emulated":
         return "built", "it has not run on a device"
     if not test["complete"]:
         return "built", "only a part of the suite ran"
-    return (test["venue"], "") if test["venue"] else ("built", "its own tests passed, in a run that failed")
+    return (
+        (test["venue"], "")
+        if test["venue"]
+        else ("built", "its own tests passed, in a run that failed")
+    )
 
 
 def _cells(
-    matrix: Matrix, build: Build | None, manifest: Manifest | None, built: Verdict, test: TestVerdict
+    matrix: Matrix,
+    build: Build | None,
+    manifest: Manifest | None,
+    built: Verdict,
+    test: TestVerdict,
 ) -> dict[str, Cell]:
     kernels: list[str] = []
     excluded: list[ExcludedEntry] = []
@@ -172,12 +214,17 @@ def _cells(
         kernels = [WHOLE_PROJECT]
     for name in kernels:
         state, reason = (
-            _how_it_ran(name, test, is_triton=name in triton) if manifest else (built["status"], built["message"])
+            _how_it_ran(name, test, is_triton=name in triton)
+            if manifest
+            else (built["status"], built["message"])
         )
         if not manifest and state == "failed":
             reason = "the build failed"
         partly = f"left out in part: {reasons[name]}" if name in reasons else ""
-        cells[name] = {"state": state, "reason": "; ".join(filter(None, (reason.partition("\n")[0], partly)))}
+        cells[name] = {
+            "state": state,
+            "reason": "; ".join(filter(None, (reason.partition("\n")[0], partly))),
+        }
     return cells
 
 
@@ -189,7 +236,9 @@ def _unlisted(matrix: Matrix, name: str, backend: str) -> Build | None:
     return None
 
 
-def _entry(matrix: Matrix, name: str, backend: str, listed: Build | None, results: Results, check: bool) -> BuildEntry:
+def _entry(
+    matrix: Matrix, name: str, backend: str, listed: Build | None, results: Results, check: bool
+) -> BuildEntry:
     build = listed or _unlisted(matrix, name, backend)
     built, manifest = _judge_build(matrix, build, name, results, check)
     current = manifest if built["status"] == "built" else None
@@ -218,7 +267,10 @@ def _entry(matrix: Matrix, name: str, backend: str, listed: Build | None, result
 def _floors(matrix: Matrix, results: Results, check: bool) -> list[FloorEntry]:
     entries: list[FloorEntry] = []
     for (name, backend), of in itertools.product(matrix.backends.items(), FLOOR_AREAS):
-        floor, record = backend.floors.get(of, ""), results.latest.get(("floor", floor_name(name, of)))
+        floor, record = (
+            backend.floors.get(of, ""),
+            results.latest.get(("floor", floor_name(name, of))),
+        )
         if not record and not (of in matrix.floors_to_prove(backend) and matrix.targets[name]):
             continue
         if not record:
@@ -265,15 +317,26 @@ def merge(matrix: Matrix, results: Results, *, check: bool = True) -> Report:
     """
     listed = {build.id: build for build in builds.all_builds(matrix)}
     others = {name: found[0]["backend"] for name, found in results.artifacts.items()}
-    others |= {name: record["backend"] for (kind, name), record in results.latest.items() if kind in ("build", "test")}
+    others |= {
+        name: record["backend"]
+        for (kind, name), record in results.latest.items()
+        if kind in ("build", "test")
+    }
     backends = {name: build.backend.name for name, build in listed.items()}
     backends |= {name: others[name] for name in sorted(others) if name not in listed}
-    entries = [_entry(matrix, name, backend, listed.get(name), results, check) for name, backend in backends.items()]
+    entries = [
+        _entry(matrix, name, backend, listed.get(name), results, check)
+        for name, backend in backends.items()
+    ]
     counts = Counter(cell["state"] for entry in entries for cell in entry["kernels"].values())
     report: Report = {
         "format": FORMAT,
         "project": matrix.name,
-        "kernels": list(dict.fromkeys([*matrix.section("kernels"), *(name for e in entries for name in e["kernels"])])),
+        "kernels": list(
+            dict.fromkeys(
+                [*matrix.section("kernels"), *(name for e in entries for name in e["kernels"])]
+            )
+        ),
         "counts": {state: counts[state] for state in STATES},
         "builds": entries,
         "floors": _floors(matrix, results, check),

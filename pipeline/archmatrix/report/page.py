@@ -22,8 +22,11 @@ def render(report: Report) -> str:
     peaks = views.peaks(report)
     # One scale for all kernels, so that their bars can be compared.
     scales: dict[str, float] = {
-        figure: max((peak[figure] or 0 for own in peaks.values() for peak in own), default=0) or 1 for figure in FIGURES
+        figure: max((peak[figure] or 0 for own in peaks.values() for peak in own), default=0) or 1
+        for figure in FIGURES
     }
-    scales["seconds"] = max((entry["build"]["seconds"] or 0 for entry in report["builds"]), default=0) or 1
+    scales["seconds"] = (
+        max((entry["build"]["seconds"] or 0 for entry in report["builds"]), default=0) or 1
+    )
     template = environment.get_template("page.html")
     return template.render(report=report, views=views, states=STATES, peaks=peaks, scales=scales)

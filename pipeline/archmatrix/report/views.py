@@ -17,7 +17,9 @@ class Table(NamedTuple):
 
 
 def headline(report: Report) -> str:
-    counts = [f"{count} {STATES[state].label}" for state, count in report["counts"].items() if count]
+    counts = [
+        f"{count} {STATES[state].label}" for state, count in report["counts"].items() if count
+    ]
     return f"Kernels by target: {', '.join(counts)}." if counts else "The matrix has no builds."
 
 
@@ -47,7 +49,11 @@ def sessions(report: Report) -> Iterator[tuple[str, Verdict]]:
 
 
 def failures(report: Report) -> list[tuple[str, str]]:
-    return [(name, verdict["message"]) for name, verdict in sessions(report) if verdict["status"] == "failed"]
+    return [
+        (name, verdict["message"])
+        for name, verdict in sessions(report)
+        if verdict["status"] == "failed"
+    ]
 
 
 def faults(report: Report) -> list[str]:
@@ -60,7 +66,9 @@ def faults(report: Report) -> list[str]:
 
 def notes(report: Report) -> dict[str, int]:
     """Return each distinct reason in the grid, with its number."""
-    cells = (entry["kernels"].get(kernel) for entry in report["builds"] for kernel in report["kernels"])
+    cells = (
+        entry["kernels"].get(kernel) for entry in report["builds"] for kernel in report["kernels"]
+    )
     reasons = dict.fromkeys(cell["reason"] for cell in cells if cell and cell["reason"])
     return {reason: number for number, reason in enumerate(reasons, 1)}
 
@@ -69,9 +77,17 @@ def grid(report: Report) -> Table:
     numbers = notes(report)
 
     def text(cell: Cell | None) -> str:
-        return STATES[cell["state"]].label + (f" ({numbers[cell['reason']]})" if cell["reason"] else "") if cell else ""
+        return (
+            STATES[cell["state"]].label
+            + (f" ({numbers[cell['reason']]})" if cell["reason"] else "")
+            if cell
+            else ""
+        )
 
-    rows = [[title(e), *(text(e["kernels"].get(kernel)) for kernel in report["kernels"])] for e in report["builds"]]
+    rows = [
+        [title(e), *(text(e["kernels"].get(kernel)) for kernel in report["kernels"])]
+        for e in report["builds"]
+    ]
     return Table(["Target", *report["kernels"]], rows)
 
 
@@ -79,17 +95,34 @@ def builds(report: Report) -> Table:
     rows = []
     for entry in report["builds"]:
         built, test = entry["build"], entry["test"]
-        audit = ": ".join(filter(None, (_verdict(entry), "; ".join(entry["unverified"] + entry["unchecked_budgets"]))))
+        audit = ": ".join(
+            filter(
+                None, (_verdict(entry), "; ".join(entry["unverified"] + entry["unchecked_budgets"]))
+            )
+        )
         passed = sum(case["outcome"] == "passed" for case in test["cases"])
-        tested = STATUSES[test["status"]] + (f", {passed} of {len(test['cases'])} passed" if test["cases"] else "")
+        tested = STATUSES[test["status"]] + (
+            f", {passed} of {len(test['cases'])} passed" if test["cases"] else ""
+        )
         rows.append(
-            [entry["id"], STATUSES[built["status"]], toolchain(entry), audit, tested, duration(built["seconds"])]
+            [
+                entry["id"],
+                STATUSES[built["status"]],
+                toolchain(entry),
+                audit,
+                tested,
+                duration(built["seconds"]),
+            ]
         )
     return Table(["Target", "Build", "Toolchain", "Audit", "Test", "Build time"], rows)
 
 
 def _verdict(entry: BuildEntry) -> str:
-    return ", ".join(filter(None, [entry["audit"], *dict.fromkeys(each["kind"] for each in entry["inexact_code"])]))
+    return ", ".join(
+        filter(
+            None, [entry["audit"], *dict.fromkeys(each["kind"] for each in entry["inexact_code"])]
+        )
+    )
 
 
 def warnings(report: Report) -> Table:
@@ -98,13 +131,24 @@ def warnings(report: Report) -> Table:
         rows += [[entry["id"], text] for text in entry["warnings"]]
         if triton := entry["triton"]:
             rows += [
-                [entry["id"], f"does not fit: {each['specialisation']}: {each['reason']}"] for each in triton["misfits"]
+                [entry["id"], f"does not fit: {each['specialisation']}: {each['reason']}"]
+                for each in triton["misfits"]
             ]
             if names := triton["unreached"]:
-                rows.append([entry["id"], f"{len(names)} Triton functions were never reached. The first: {names[0]}"])
+                rows.append(
+                    [
+                        entry["id"],
+                        f"{len(names)} Triton functions were never reached. The first: {names[0]}",
+                    ]
+                )
         if printed := entry["compiler_warnings"]:
             first = printed[0].partition("\n")[0]
-            rows.append([entry["id"], f"{len(printed)} from the compilers and the linker. The first: {first}"])
+            rows.append(
+                [
+                    entry["id"],
+                    f"{len(printed)} from the compilers and the linker. The first: {first}",
+                ]
+            )
     return Table(["Target", "Warning"], rows)
 
 
@@ -149,14 +193,21 @@ def peaks(report: Report) -> dict[str, list[Peak]]:
         for kernel, functions in groups.items():
             peak = Peak(id=entry["id"], registers=None, spills=None, shared_bytes=None)
             for figure in FIGURES:
-                peak[figure] = max((value for each in functions if (value := each[figure]) is not None), default=None)
+                peak[figure] = max(
+                    (value for each in functions if (value := each[figure]) is not None),
+                    default=None,
+                )
             result.setdefault(kernel, []).append(peak)
     return result
 
 
 def resources(report: Report) -> Table:
     rows = [
-        [kernel, peak["id"], *("unknown" if peak[name] is None else str(peak[name]) for name in FIGURES)]
+        [
+            kernel,
+            peak["id"],
+            *("unknown" if peak[name] is None else str(peak[name]) for name in FIGURES),
+        ]
         for kernel, own in peaks(report).items()
         for peak in own
     ]
@@ -164,10 +215,17 @@ def resources(report: Report) -> Table:
 
 
 def for_terminal(report: Report) -> str:
-    parts = [console.table(*grid(report)), "\n".join(f"({n}) {reason}" for reason, n in notes(report).items())]
+    parts = [
+        console.table(*grid(report)),
+        "\n".join(f"({n}) {reason}" for reason, n in notes(report).items()),
+    ]
     parts.append("\n".join(f"{name}: warning: {text}" for name, text in warnings(report).rows))
     if report["floors"]:
-        parts.append("\n".join(f"{floor_session(floor)}: {STATUSES[floor['status']]}" for floor in report["floors"]))
+        parts.append(
+            "\n".join(
+                f"{floor_session(floor)}: {STATUSES[floor['status']]}" for floor in report["floors"]
+            )
+        )
     if report["worse"]:
         parts.append(f"Worse than the baseline:\n{console.table(*worse(report))}")
     elif report["worse"] is not None:

@@ -89,9 +89,15 @@ class Candidate(NamedTuple):
 def read(top: Path) -> tuple[list[Candidate], dict[str, str]]:
     """Return the artifacts at `top`, which is one or a folder of them, and the fault of each unreadable one."""
     if not top.is_dir():
-        raise UnavailableError(f"there is no artifacts folder at {top}", "Build first, with `nox -s build`.")
+        raise UnavailableError(
+            f"there is no artifacts folder at {top}", "Build first, with `nox -s build`."
+        )
     single = (top / manifests.NAME).exists()
-    folders = [top] if single else sorted(path for path in top.iterdir() if path.is_dir() and path.name[0] != ".")
+    folders = (
+        [top]
+        if single
+        else sorted(path for path in top.iterdir() if path.is_dir() and path.name[0] != ".")
+    )
     candidates, unreadable = [], {}
     for folder in folders:
         try:
@@ -105,7 +111,11 @@ def read(top: Path) -> tuple[list[Candidate], dict[str, str]]:
 def dropped_among(top: Path, candidates: list[Candidate]) -> list[str]:
     """Return the names of the artifacts that the matrix has dropped. One that was built again since is not."""
     marks = files.load_state(top / DROPPED)
-    return [each.folder.name for each in candidates if marks.get(each.folder.name) == each.manifest["source_digest"]]
+    return [
+        each.folder.name
+        for each in candidates
+        if marks.get(each.folder.name) == each.manifest["source_digest"]
+    ]
 
 
 def backends_of(folder: Path, manifest: Manifest) -> dict[str, Backend]:
@@ -130,10 +140,14 @@ def _parse(name: str, data: dict[str, Any]) -> Backend:
         raise ValueError(f"the loader of {name} has the wrong form")
     backend = Backend.parse(name, frozen(data))
     runtime, steps = backend.runtime, (*backend.detect, *backend.runtime.detect)
-    if unknown := ({step.strategy for step in steps} - STRATEGIES.keys()) | ({backend.target_scheme} - SCHEMES.keys()):
+    if unknown := ({step.strategy for step in steps} - STRATEGIES.keys()) | (
+        {backend.target_scheme} - SCHEMES.keys()
+    ):
         raise ValueError(f"the loader of {name} uses '{min(unknown)}'")
     patterns = [query.match for query in (*runtime.version, *backend.toolchain.version)]
-    patterns += [step.match for step in steps] + [fault["match"] for step in steps for fault in step.faults]
+    patterns += [step.match for step in steps] + [
+        fault["match"] for step in steps for fault in step.faults
+    ]
     for pattern in patterns:
         re.compile(pattern)
     for wanted in (

@@ -27,7 +27,9 @@ class Choice(NamedTuple):
     """Why this may be a second best: an accelerator goes unused, or another manifest can't be read."""
 
 
-def load(artifacts_dir: str | os.PathLike[str], target: str | None = None, *, profile: str | None = None) -> Artifact:
+def load(
+    artifacts_dir: str | os.PathLike[str], target: str | None = None, *, profile: str | None = None
+) -> Artifact:
     """Return the best artifact for this machine's devices, or for `target`, which may also be a build's id.
 
     A torch extension is opened at once, so that its operators are registered.
@@ -46,25 +48,42 @@ def choose(top: Path, target: str | None = None, profile: str | None = None) -> 
     dropped = dropped_among(top, candidates)
     candidates = [candidate for candidate in candidates if candidate.folder.name not in dropped]
     forced = None if target else os.environ.get("ARCHMATRIX_BACKEND")
-    backends = {name: backend for candidate in candidates for name, backend in candidate.backends.items()}
+    backends = {
+        name: backend for candidate in candidates for name, backend in candidate.backends.items()
+    }
     backends |= {candidate.backend.name: candidate.backend for candidate in candidates}
-    probed = [] if target else [backend for backend in backends.values() if (forced or backend.name) == backend.name]
-    findings = dict(zip((backend.name for backend in probed), threads.each(fitness.look, probed), strict=True))
+    probed = (
+        []
+        if target
+        else [backend for backend in backends.values() if (forced or backend.name) == backend.name]
+    )
+    findings = dict(
+        zip((backend.name for backend in probed), threads.each(fitness.look, probed), strict=True)
+    )
 
     fitting, refused = [], unreadable | dict.fromkeys(dropped, "the matrix no longer lists it")
     for candidate, wanted in _considered(candidates, target, profile, forced, refused):
         backend = candidate.backend
         try:
-            fit = fitness.judge(backend, candidate.manifest, findings.get(backend.name, Findings()), wanted)
-            fitting.append(((backend.accelerator, -list(backends).index(backend.name), fit), candidate))
+            fit = fitness.judge(
+                backend, candidate.manifest, findings.get(backend.name, Findings()), wanted
+            )
+            fitting.append(
+                ((backend.accelerator, -list(backends).index(backend.name), fit), candidate)
+            )
         except fitness.Refused as reason:
             refused[candidate.folder.name] = str(reason)
     if not fitting:
-        listing = "".join(f"\n  {name}: {refused[name]}" for name in sorted(refused)) or " it holds no artifacts"
+        listing = (
+            "".join(f"\n  {name}: {refused[name]}" for name in sorted(refused))
+            or " it holds no artifacts"
+        )
         remedy = "Build for this machine with `nox -s build`; `archmatrix probe` shows its devices."
         if "._kernels." in __name__:
             remedy = "Mend one of those reasons, or ask the package's authors for a build for this machine."
-        raise UnavailableError(f"no artifact in {top} can run {f'on {target}' if target else 'here'}:{listing}", remedy)
+        raise UnavailableError(
+            f"no artifact in {top} can run {f'on {target}' if target else 'here'}:{listing}", remedy
+        )
 
     (*_, fit), best = max(fitting, key=lambda entry: entry[0])
     integrity.verify_files(best.folder, best.manifest["files"])
@@ -73,21 +92,31 @@ def choose(top: Path, target: str | None = None, profile: str | None = None) -> 
     unused = [
         reason
         for backend in ([] if best.backend.accelerator else probed)
-        for reason in fallback.unused_accelerator(backend, findings[backend.name], candidates, refused)
+        for reason in fallback.unused_accelerator(
+            backend, findings[backend.name], candidates, refused
+        )
     ]
-    damaged = [reason for name, reason in unreadable.items() if (top / name / manifests.NAME).exists()]
+    damaged = [
+        reason for name, reason in unreadable.items() if (top / name / manifests.NAME).exists()
+    ]
     warning = fallback.message(best.folder.name, unused, damaged)
     return Choice(Artifact(best.folder, best.manifest, fit.code), refused, warning)
 
 
 def _considered(
-    candidates: list[Candidate], target: str | None, profile: str | None, forced: str | None, refused: dict[str, str]
+    candidates: list[Candidate],
+    target: str | None,
+    profile: str | None,
+    forced: str | None,
+    refused: dict[str, str],
 ) -> Iterator[tuple[Candidate, str | None]]:
     """Yield the candidates that the caller's arguments allow, each with the target to judge it for.
 
     The rest go into `refused`.
     """
-    by_id = [c for c in candidates if c.manifest["id"] == target and target not in c.manifest["targets"]]
+    by_id = [
+        c for c in candidates if c.manifest["id"] == target and target not in c.manifest["targets"]
+    ]
     for candidate in candidates:
         built_with = candidate.manifest["profile"] or None
         if candidate in by_id:

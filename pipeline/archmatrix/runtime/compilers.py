@@ -18,14 +18,18 @@ _SLOW_START = 60.0  # a compiler written in Python takes seconds to say its vers
 
 @functools.cache
 def _version(name: str, how: tuple[Query, ...], search_path: str | None) -> str:
-    from importlib import metadata  # it takes longer to import than all of `load`, which rarely comes here
+    from importlib import (
+        metadata,
+    )  # it takes longer to import than all of `load`, which rarely comes here
 
     machine = Machine(os.environ, _SLOW_START)
     if program := machine.find(name, [os.path.dirname(sys.executable)]):
         values = {"compiler": program, "toolchain_root": os.path.dirname(os.path.dirname(program))}
         answers, fault = queries.ask(how or [queries.ANY_VERSION], values, machine)
         if not answers:
-            raise UnavailableError(f"{program} does not give its version: it {fault}", f"Reinstall {name}.")
+            raise UnavailableError(
+                f"{program} does not give its version: it {fault}", f"Reinstall {name}."
+            )
         return answers[0]
     try:
         return metadata.version(name)
@@ -39,16 +43,22 @@ def installed_version(name: str) -> str:
     return _version(name, (), os.environ.get("PATH"))
 
 
-def check_compiler(name: str, version: str, known: Sequence[str] = ("neuron-cc", "neuronx-cc")) -> None:
+def check_compiler(
+    name: str, version: str, known: Sequence[str] = ("neuron-cc", "neuronx-cc")
+) -> None:
     """Raise unless what this version of this compiler made can be used with the one installed."""
     check(name, version, known, ())
 
 
 def check(name: str, version: str | None, known: Sequence[str], how: tuple[Query, ...]) -> None:
     if name not in known:
-        raise UnavailableError(f"it was made by an unknown compiler, '{name}'", f"Build it with {' or '.join(known)}.")
+        raise UnavailableError(
+            f"it was made by an unknown compiler, '{name}'", f"Build it with {' or '.join(known)}."
+        )
     if not version or not versions.is_version(version):
-        raise UnavailableError(f"it does not say which version of {name} made it", "Build it again.")
+        raise UnavailableError(
+            f"it does not say which version of {name} made it", "Build it again."
+        )
     found = _version(name, how, os.environ.get("PATH"))
     if not versions.is_version(found) or versions.key(found) < versions.key(version):
         message = f"it was made by {name} {version}, which is newer than the installed {found}"
@@ -65,4 +75,6 @@ def require_feature(feature: str, name: str, floor: str) -> None:
     except UnavailableError as error:
         raise UnavailableError(f"{needs}, and {error}") from None
     if not versions.meets(found, floor):
-        raise UnavailableError(f"{needs}, and {found} is installed", f"Install a {name} in that range.")
+        raise UnavailableError(
+            f"{needs}, and {found} is installed", f"Install a {name} in that range."
+        )

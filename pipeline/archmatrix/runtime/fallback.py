@@ -14,7 +14,11 @@ def unused_accelerator(
     backend: Backend, found: Findings, candidates: Sequence[Candidate], refused: Mapping[str, str]
 ) -> Iterator[str]:
     if backend.accelerator and (found.devices or found.broken):
-        folders = [candidate.folder.name for candidate in candidates if candidate.backend.name == backend.name]
+        folders = [
+            candidate.folder.name
+            for candidate in candidates
+            if candidate.backend.name == backend.name
+        ]
         yield from (f"{folder}: {refused[folder]}" for folder in folders)
         if not folders:
             yield f"there is no {backend.name} artifact for {listed(found.devices) or 'its device'}"
@@ -23,5 +27,9 @@ def unused_accelerator(
 def message(chosen: str, unused: Sequence[str], damaged: Sequence[str]) -> str:
     if not unused and not damaged:
         return ""
-    what = "the CPU's kernels, though this machine has an accelerator" if unused else f"{chosen}, and passing over"
+    what = (
+        "the CPU's kernels, though this machine has an accelerator"
+        if unused
+        else f"{chosen}, and passing over"
+    )
     return "\n  ".join([f"using {what}:", *unused, *damaged])

@@ -33,7 +33,11 @@ class Fit(NamedTuple):
 
 
 def look(
-    backend: Backend, *, seconds: float | None = None, cwd: Path | None = None, env: Mapping[str, str] | None = None
+    backend: Backend,
+    *,
+    seconds: float | None = None,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
 ) -> Findings:
     """Detect the devices: by asking the driver in this process where the backend can, and its tools otherwise."""
     ask = functools.partial(detect, backend, seconds=seconds, cwd=cwd, env=env)
@@ -47,7 +51,9 @@ def look(
 
 
 def listed(devices: Sequence[Device]) -> str:
-    return ", ".join(dict.fromkeys(device.exact or f"{device.name} (unknown target)" for device in devices))
+    return ", ".join(
+        dict.fromkeys(device.exact or f"{device.name} (unknown target)" for device in devices)
+    )
 
 
 def judge(backend: Backend, manifest: Manifest, found: Findings, target: str | None) -> Fit:
@@ -63,7 +69,9 @@ def judge(backend: Backend, manifest: Manifest, found: Findings, target: str | N
     devices = (Device(target, scheme.known(target)),) if target else found.devices
     if not devices or found.broken:
         raise Refused("; ".join([f"no working {backend.name} device was found", *found.problems]))
-    served = [(rank, device) for device in devices if (rank := scheme.best_rank(targets, device.exact))]
+    served = [
+        (rank, device) for device in devices if (rank := scheme.best_rank(targets, device.exact))
+    ]
     if not served:
         raise Refused(f"its code, for {', '.join(targets)}, does not run on {listed(devices)}")
     rank, device = max(served, key=lambda pair: pair[0])
@@ -81,11 +89,18 @@ def judge(backend: Backend, manifest: Manifest, found: Findings, target: str | N
     named = names_more_than_a_chip and code == device.exact
     version = manifest["toolchain"]["version"] or ""
     newest = versions.key(version) if versions.is_version(version) else ()
-    suits_the_process = (_is_for_this_very_torch(manifest), all(map(libraries.is_loaded, vendor_needs(manifest))))
-    return Fit((named, len(served), rank, len(manifest["kernels"]), suits_the_process, newest), code)
+    suits_the_process = (
+        _is_for_this_very_torch(manifest),
+        all(map(libraries.is_loaded, vendor_needs(manifest))),
+    )
+    return Fit(
+        (named, len(served), rank, len(manifest["kernels"]), suits_the_process, newest), code
+    )
 
 
-def device_fault(backend: Backend, manifest: Manifest, found: Findings, device: Device) -> str | None:
+def device_fault(
+    backend: Backend, manifest: Manifest, found: Findings, device: Device
+) -> str | None:
     """Return why the artifact cannot run here, on a device that its code suits. Tests and `load` both go by this."""
     portable = needs_portable(backend, manifest, device.exact)
     return (
@@ -99,21 +114,33 @@ def runtime_clash(backend: Backend, manifest: Manifest) -> str | None:
     """Say so if the artifact needs a runtime that a process may have only once, and this one has another version."""
     for name in needed_to_load(manifest):
         stem = name.partition(".so")[0]
-        if stem in backend.runtime.exclusive and not libraries.is_loaded(name) and (other := libraries.mapped(stem)):
+        if (
+            stem in backend.runtime.exclusive
+            and not libraries.is_loaded(name)
+            and (other := libraries.mapped(stem))
+        ):
             major = re.search(r"\.so\.(\d+)", other[0])
-            advice = f". {_other_toolkit(backend, major[1])}" if major and backend.runtime.name else ""
+            advice = (
+                f". {_other_toolkit(backend, major[1])}" if major and backend.runtime.name else ""
+            )
             return f"it needs {name}, and this process already has {other[0]}; two of them cannot work together{advice}"
     return None
 
 
 def _other_toolkit(backend: Backend, major: str) -> str:
     line = f'toolkits: {{{backend.name}{major}: "{major}"}}'
-    return f"A build for {backend.runtime.name} {major} takes `{line}` under backends.{backend.name}"
+    return (
+        f"A build for {backend.runtime.name} {major} takes `{line}` under backends.{backend.name}"
+    )
 
 
 def python_fault(manifest: Manifest) -> str | None:
     """Return why this Python or its torch cannot open the artifact, if they cannot."""
-    for_torch = torch_builds.fault(manifest["torch"], torch_builds.installed()) if "torch" in manifest else None
+    for_torch = (
+        torch_builds.fault(manifest["torch"], torch_builds.installed())
+        if "torch" in manifest
+        else None
+    )
     return for_torch or torch_builds.python_fault(manifest)
 
 
@@ -128,8 +155,12 @@ def host_fault(backend: Backend, manifest: Manifest) -> str | None:
     Opening a library runs some of its code, so this holds even where the caller names the target.
     """
     if not is_native(manifest):
-        return f"its host code is for {manifest['machine']}, and this machine is {os.uname().machine}"
-    return cpu_fault(backend, manifest) or libraries.version_fault(backend, manifest["symbol_versions"])
+        return (
+            f"its host code is for {manifest['machine']}, and this machine is {os.uname().machine}"
+        )
+    return cpu_fault(backend, manifest) or libraries.version_fault(
+        backend, manifest["symbol_versions"]
+    )
 
 
 def cpu_fault(backend: Backend, manifest: Manifest) -> str | None:
@@ -152,9 +183,13 @@ def needs_portable(backend: Backend, manifest: Manifest, device: str | None) -> 
     """Return whether the driver must compile any of the artifact's functions, as from PTX, to run it on the device."""
     scheme = backend.scheme
     groups = (
-        [form for form in forms if scheme.known(form)] for forms in (manifest["targets"], *manifest["code_forms"])
+        [form for form in forms if scheme.known(form)]
+        for forms in (manifest["targets"], *manifest["code_forms"])
     )
-    return any(scheme.best_rank(forms, device) and scheme.runs_only_portable(forms, device) for forms in groups)
+    return any(
+        scheme.best_rank(forms, device) and scheme.runs_only_portable(forms, device)
+        for forms in groups
+    )
 
 
 def needed_to_load(manifest: Manifest) -> list[str]:
@@ -179,7 +214,9 @@ def _compiler_fault(backend: Backend, manifest: Manifest) -> str | None:
 def library_fault(backend: Backend, manifest: Manifest) -> str | None:
     folders = libraries.runtime_folders(backend, needed_to_load(manifest))
     absent = [name for name, folder in folders.items() if not folder]
-    return f"it needs {', '.join(absent)}: {how_to_get(backend, manifest, absent)}" if absent else None
+    return (
+        f"it needs {', '.join(absent)}: {how_to_get(backend, manifest, absent)}" if absent else None
+    )
 
 
 def how_to_get(backend: Backend, manifest: Manifest, absent: Sequence[str]) -> str:
@@ -187,7 +224,12 @@ def how_to_get(backend: Backend, manifest: Manifest, absent: Sequence[str]) -> s
     runtime, toolkit = backend.runtime, manifest["toolchain"]["version"]
     advice = f"{runtime.how_to_install(absent, toolkit)}, or add its folder to LD_LIBRARY_PATH"
     here = _installed_runtime(backend, manifest) if runtime.name else None
-    if here and toolkit and versions.is_version(here) and not versions.meets(toolkit, f"=={versions.major(here)}"):
+    if (
+        here
+        and toolkit
+        and versions.is_version(here)
+        and not versions.meets(toolkit, f"=={versions.major(here)}")
+    ):
         advice += f". {runtime.name} {here} is no substitute. {_other_toolkit(backend, str(versions.major(here)))}"
     return advice
 
@@ -200,7 +242,9 @@ def driver_fault(backend: Backend, found: Findings) -> str | None:
     return None
 
 
-def version_fault(backend: Backend, manifest: Manifest, found: Findings, *, portable: bool) -> str | None:
+def version_fault(
+    backend: Backend, manifest: Manifest, found: Findings, *, portable: bool
+) -> str | None:
     """Return why the driver or runtime is too old for the artifact's toolkit, if it is.
 
     `portable` is for code that the driver must compile, which it can do only for toolkits that it knows.
@@ -213,7 +257,9 @@ def version_fault(backend: Backend, manifest: Manifest, found: Findings, *, port
     least = versions.lookup(backend.runtime.least_driver, toolkit)
     # With a forward-compatibility package an old driver supports a newer toolkit, so its own word comes first.
     if least and found.driver and not found.runtime and not versions.meets(found.driver, least):
-        return f"it was built with toolkit {toolkit}, which needs driver {least}; found {found.driver}"
+        return (
+            f"it was built with toolkit {toolkit}, which needs driver {least}; found {found.driver}"
+        )
     parts = 1 if backend.runtime.minor_compatible and not portable else 2
     needed = ".".join(toolkit.split(".")[:parts])
     runtime = found.runtime or _installed_runtime(backend, manifest)
@@ -223,7 +269,10 @@ def version_fault(backend: Backend, manifest: Manifest, found: Findings, *, port
 
 
 def _installed_runtime(backend: Backend, manifest: Manifest) -> str | None:
-    own = (libraries.is_loaded(name) or libraries.from_pip(backend, name) for name in vendor_needs(manifest))
+    own = (
+        libraries.is_loaded(name) or libraries.from_pip(backend, name)
+        for name in vendor_needs(manifest)
+    )
     if not backend.runtime.version or all(own):
         return None  # the process brings its own, as with PyTorch or AMD's wheels
     return next(iter(queries.ask(backend.runtime.version, {}, Machine(os.environ))[0]), None)

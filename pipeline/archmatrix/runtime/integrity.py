@@ -22,11 +22,15 @@ def verify_files(folder: Path, entries: list[FileEntry]) -> None:
     for entry in entries:
         name = entry["path"]
         if os.path.isabs(name) or not files.within(path := os.path.realpath(folder / name), *tops):
-            raise DamagedError(f"{folder / NAME} lists {name!r}, which is outside the artifact's folder", REMEDY)
+            raise DamagedError(
+                f"{folder / NAME} lists {name!r}, which is outside the artifact's folder", REMEDY
+            )
         if not os.path.isfile(path):
             raise DamagedError(f"{folder / name} is missing", REMEDY)
         if _sha256(path) != entry["sha256"]:
-            raise DamagedError(f"{folder / name} does not have the sha256 hash that its manifest gives", REMEDY)
+            raise DamagedError(
+                f"{folder / name} does not have the sha256 hash that its manifest gives", REMEDY
+            )
 
 
 def _sha256(path: str) -> str:

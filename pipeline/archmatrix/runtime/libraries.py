@@ -37,9 +37,23 @@ def is_loaded(name: str) -> bool:
 
 def _on_system(name: str) -> list[str]:
     """Return the files of that name where the system's loader looks."""
-    folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), "/lib64", "/usr/lib64", "/lib", "/usr/lib"]
-    cached = (text for text in files.peek("/etc/ld.so.cache", 16 << 20).split("\0") if text.endswith(f"/{name}"))
-    return [path for path in (*(f"{folder}/{name}" for folder in folders if folder), *cached) if os.path.exists(path)]
+    folders = [
+        *os.environ.get("LD_LIBRARY_PATH", "").split(":"),
+        "/lib64",
+        "/usr/lib64",
+        "/lib",
+        "/usr/lib",
+    ]
+    cached = (
+        text
+        for text in files.peek("/etc/ld.so.cache", 16 << 20).split("\0")
+        if text.endswith(f"/{name}")
+    )
+    return [
+        path
+        for path in (*(f"{folder}/{name}" for folder in folders if folder), *cached)
+        if os.path.exists(path)
+    ]
 
 
 def system_has(name: str) -> bool:
@@ -54,13 +68,19 @@ def version_fault(backend: Backend, needed: Mapping[str, str]) -> str | None:
             found = os.confstr("CS_GNU_LIBC_VERSION")
         if not found or versions.key(found.split()[-1]) < versions.key(glibc):
             return f"it needs glibc {glibc}, and this machine has {found or 'another C library'}"
-    if wanted := [f"{family}_{needed[family]}" for family in ("GLIBCXX", "CXXABI") if family in needed]:
+    if wanted := [
+        f"{family}_{needed[family]}" for family in ("GLIBCXX", "CXXABI") if family in needed
+    ]:
         # One that is loaded decides. It is read as a file: opening it would rule out a runtime's newer one.
         loaded = mapped("libstdc++")
-        beside_runtime = (f"{folder}/{_CXX_LIBRARY}" for folder in _vendor_folders(backend) if backend.accelerator)
+        beside_runtime = (
+            f"{folder}/{_CXX_LIBRARY}" for folder in _vendor_folders(backend) if backend.accelerator
+        )
         paths = loaded[:1] or [*_on_system(_CXX_LIBRARY), *filter(os.path.exists, beside_runtime)]
         contents = (Path(path).read_bytes() for path in paths)
-        if paths and not any(all(f"{name}\0".encode() in data for name in wanted) for data in contents):
+        if paths and not any(
+            all(f"{name}\0".encode() in data for name in wanted) for data in contents
+        ):
             return f"it needs a libstdc++ with {' and '.join(wanted)}, and {paths[0]} is older"
     return None
 
@@ -72,7 +92,9 @@ def _vendor_folders(backend: Backend) -> list[str]:
 
 def pip_folders(sites: Sequence[str]) -> list[str]:
     """Return the folders in which pip has put torch's libraries and the vendors', under these site-packages."""
-    patterns = (os.path.join(glob.escape(site), inner) for site in sites for inner in _IN_SITE_PACKAGES)
+    patterns = (
+        os.path.join(glob.escape(site), inner) for site in sites for inner in _IN_SITE_PACKAGES
+    )
     return [folder for pattern in patterns for folder in sorted(glob.glob(pattern))]
 
 
@@ -80,19 +102,31 @@ def _file_in(folder: str, name: str) -> str | None:
     """Return the folder's file for a soname. Wheels hold no links, and torch's keep a library without its version."""
     if os.path.exists(path := f"{folder}/{name}"):
         return path
-    if not folder.endswith("/torch/lib") or not os.path.isfile(path := f"{folder}/{name.partition('.so')[0]}.so"):
+    if not folder.endswith("/torch/lib") or not os.path.isfile(
+        path := f"{folder}/{name.partition('.so')[0]}.so"
+    ):
         return None
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
         return path if contents.find(f"\0{name}\0".encode()) >= 0 else None
 
 
-def runtime_folders(backend: Backend, needs: Sequence[str], first: Sequence[str] = ()) -> dict[str, str | None]:
+def runtime_folders(
+    backend: Backend, needs: Sequence[str], first: Sequence[str] = ()
+) -> dict[str, str | None]:
     """Return, for each needed library that the system's loader won't find, the folder that has it, or None."""
     missing = [name for name in needs if not system_has(name)]
     if not missing:
         return {}
-    folders = [*first, *pip_folders(_sites(backend)), f"{sys.prefix}/lib", *_vendor_folders(backend)]
-    return {name: next((folder for folder in folders if _file_in(folder, name)), None) for name in missing}
+    folders = [
+        *first,
+        *pip_folders(_sites(backend)),
+        f"{sys.prefix}/lib",
+        *_vendor_folders(backend),
+    ]
+    return {
+        name: next((folder for folder in folders if _file_in(folder, name)), None)
+        for name in missing
+    }
 
 
 def _sites(backend: Backend) -> list[str]:
@@ -100,12 +134,17 @@ def _sites(backend: Backend) -> list[str]:
     program = backend.runtime.pip.get("program")
     folders = os.environ.get("PATH", "").split(os.pathsep) if program else []
     prefixes = (Path(folder).parent for folder in folders if os.path.isfile(f"{folder}/{program}"))
-    return [*sys.path, *(str(site) for prefix in prefixes for site in prefix.glob("lib/python*/site-packages"))]
+    return [
+        *sys.path,
+        *(str(site) for prefix in prefixes for site in prefix.glob("lib/python*/site-packages")),
+    ]
 
 
 def from_pip(backend: Backend, name: str) -> str | None:
     """Return the file that pip has installed for a soname, if any."""
-    return next(filter(None, (_file_in(folder, name) for folder in pip_folders(_sites(backend)))), None)
+    return next(
+        filter(None, (_file_in(folder, name) for folder in pip_folders(_sites(backend)))), None
+    )
 
 
 def load_from_pip(backend: Backend, needs: Sequence[str]) -> None:
@@ -124,7 +163,9 @@ def mapped(stem: str) -> list[str]:
     return [line[line.index("/") :] for line in maps.splitlines() if f"/{stem}.so" in line]
 
 
-def open_library(path: Path, sha256: str, backend: Backend, folders: Sequence[str] = ()) -> ctypes.CDLL:
+def open_library(
+    path: Path, sha256: str, backend: Backend, folders: Sequence[str] = ()
+) -> ctypes.CDLL:
     # The loader answers a path that it has seen with the old code. A rebuilt file needs a new spelling.
     builds = _opened.setdefault(str(path), [])
     if sha256 not in builds:
@@ -145,7 +186,10 @@ def open_library(path: Path, sha256: str, backend: Backend, folders: Sequence[st
 
 def _explained(path: Path, backend: Backend, error: OSError) -> Error:
     """Return the error for a library that won't open. It is an ImportError unless the library itself is at fault."""
-    message, about_itself = f"{path} cannot be loaded: {error}", str(error).startswith(f"{path.parent}/")
+    message, about_itself = (
+        f"{path} cannot be loaded: {error}",
+        str(error).startswith(f"{path.parent}/"),
+    )
     if outdated := re.match(r"(\S+): version `\S+' not found", str(error)):
         # A fetched runtime brings a newer C++ library, too late once NumPy or torch has loaded the system's.
         if (newer := path.with_name(os.path.basename(outdated[1]))).exists():

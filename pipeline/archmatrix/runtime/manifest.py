@@ -194,6 +194,8 @@ def _is_plain(manifest: Manifest) -> bool:
     JSON can spell a NUL or half a surrogate pair, and the system's calls raise ValueError for both.
     """
     try:
-        return rb"\u0000" not in json.dumps(manifest, ensure_ascii=False).encode(errors="surrogateescape")
+        return rb"\u0000" not in json.dumps(manifest, ensure_ascii=False).encode(
+            errors="surrogateescape"
+        )
     except (UnicodeError, RecursionError):
         return False

@@ -16,7 +16,10 @@ def check_tf32(device: object, policy: str = "raise") -> None:
     if policy not in POLICIES:
         raise UsageError(f"'{policy}' is not a TF32 policy", f"Choose from: {', '.join(POLICIES)}.")
     # torch.device reads a bare index as a CUDA device.
-    if not isinstance(device, int) and str(getattr(device, "type", device)).partition(":")[0] != "cuda":
+    if (
+        not isinstance(device, int)
+        and str(getattr(device, "type", device)).partition(":")[0] != "cuda"
+    ):
         return
     import torch
 
@@ -28,9 +31,13 @@ def check_tf32(device: object, policy: str = "raise") -> None:
         message = f"TensorFloat-32 was on for {' and '.join(enabled)}, and is now off. To switch it back: {back}"
         warnings.warn(message, ReproducibilityWarning, stacklevel=2)
     elif policy == "warn":
-        warnings.warn(f"{state}. Use the policy 'fix' to switch it off.", ReproducibilityWarning, stacklevel=2)
+        warnings.warn(
+            f"{state}. Use the policy 'fix' to switch it off.", ReproducibilityWarning, stacklevel=2
+        )
     else:
-        raise ReproducibilityError(state, "Use the policy 'fix' to switch it off, or 'warn' to go on with it.")
+        raise ReproducibilityError(
+            state, "Use the policy 'fix' to switch it off, or 'warn' to go on with it."
+        )
 
 
 def _enabled(backends: Any) -> list[str]:
@@ -38,7 +45,11 @@ def _enabled(backends: Any) -> list[str]:
         flags = {"cuda.matmul": backends.cuda.matmul, "cudnn": backends.cudnn}
         return [name for name, holder in flags.items() if holder.allow_tf32]
     # Reading allow_tf32 raises once fp32_precision has been set, but fp32_precision reflects both styles.
-    flags = {"cuda.matmul": backends.cuda.matmul, "cudnn.conv": backends.cudnn.conv, "cudnn.rnn": backends.cudnn.rnn}
+    flags = {
+        "cuda.matmul": backends.cuda.matmul,
+        "cudnn.conv": backends.cudnn.conv,
+        "cudnn.rnn": backends.cudnn.rnn,
+    }
     return [name for name, holder in flags.items() if holder.fp32_precision == "tf32"]
 
 
@@ -57,7 +68,9 @@ def _switch_off(torch: Any, enabled: list[str]) -> str:
     had_one_precision = _readable(torch.get_float32_matmul_precision)
     backends.cuda.matmul.allow_tf32 = backends.cudnn.allow_tf32 = False
     if had_one_precision and not _readable(torch.get_float32_matmul_precision):
-        torch.set_float32_matmul_precision("highest")  # the user set it this way, for the CPU as well
+        torch.set_float32_matmul_precision(
+            "highest"
+        )  # the user set it this way, for the CPU as well
     if hasattr(backends, "fp32_precision"):
         backends.cudnn.conv.fp32_precision = backends.cudnn.rnn.fp32_precision = "ieee"
         if backends.cudnn.fp32_precision == "tf32":

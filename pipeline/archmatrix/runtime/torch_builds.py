@@ -35,12 +35,18 @@ class Torch(NamedTuple):
 
 def read(folder: str) -> Torch | None:
     """Return the torch whose package folder this is. It is not imported, which would take seconds."""
-    values = dict(re.findall(r"""^(\w+)[^=\n]*= *['"](.+)['"]""", files.read_text(f"{folder}/version.py"), re.M))
+    values = dict(
+        re.findall(
+            r"""^(\w+)[^=\n]*= *['"](.+)['"]""", files.read_text(f"{folder}/version.py"), re.M
+        )
+    )
     if not versions.is_version(version := values.get("__version__", "").partition("+")[0]):
         return None
     name = next((name for name in _FLAVOURS if name in values), "")
     toolkit = values[name] if name in ("cuda", "hip") else None
-    old_abi = "_GLIBCXX_USE_CXX11_ABI=0" in files.read_text(f"{folder}/share/cmake/Torch/TorchConfig.cmake")
+    old_abi = "_GLIBCXX_USE_CXX11_ABI=0" in files.read_text(
+        f"{folder}/share/cmake/Torch/TorchConfig.cmake"
+    )
     return Torch(version, _FLAVOURS.get(name, "cpu"), toolkit, folder, not old_abi)
 
 
@@ -67,7 +73,9 @@ def fault(entry: TorchEntry, torch: Torch | None) -> str | None:
         return f"it needs {wanted(entry)}, and no torch is installed"
     stable = entry["stable_abi"]
     same_version = (
-        versions.meets(torch.version, stable) if stable else series(torch.version) == series(entry["version"])
+        versions.meets(torch.version, stable)
+        if stable
+        else series(torch.version) == series(entry["version"])
     )
     same_toolkit = not entry["toolkit"] or versions.meets(torch.toolkit, f"=={entry['toolkit']}")
     if not (same_version and entry["flavour"] in (None, torch.flavour) and same_toolkit):
@@ -86,6 +94,8 @@ def python_fault(manifest: Manifest) -> str | None:
     """Return why this Python cannot open the artifact's code that calls Python, if it cannot."""
     abi = manifest.get("python_abi", python_abi())
     limited = re.fullmatch(r"cp3(\d+)-abi3", abi)
-    if abi == python_abi() or (limited and int(limited[1]) <= sys.version_info.minor and "t" not in sys.abiflags):
+    if abi == python_abi() or (
+        limited and int(limited[1]) <= sys.version_info.minor and "t" not in sys.abiflags
+    ):
         return None
     return f"it was built for the Python ABI {abi}, and this Python has {python_abi()}"

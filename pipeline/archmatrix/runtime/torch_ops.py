@@ -29,11 +29,21 @@ def torch_op(
     import torch
 
     parameters = torch._C.parse_schema(name + schema).arguments
-    mutated = [parameter.name for parameter in parameters if parameter.alias_info and parameter.alias_info.is_write]
+    mutated = [
+        parameter.name
+        for parameter in parameters
+        if parameter.alias_info and parameter.alias_info.is_write
+    ]
 
     def complete(given: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
         # The dispatcher leaves out trailing arguments that equal their defaults.
-        return [*given, *(named.get(parameter.name, parameter.default_value) for parameter in parameters[len(given) :])]
+        return [
+            *given,
+            *(
+                named.get(parameter.name, parameter.default_value)
+                for parameter in parameters[len(given) :]
+            ),
+        ]
 
     def fake(*given: Any, **named: Any) -> Any:
         return output(*complete(given, named)) if output else None
@@ -41,10 +51,13 @@ def torch_op(
     def implementation(*given: Any, **named: Any) -> Any:
         result = fake(*given, **named)
         values = arguments(*complete(given, named), *([result] if output else []))
-        devices = {value.device for value in values if isinstance(value, torch.Tensor)} or {torch.device("cpu")}
+        devices = {value.device for value in values if isinstance(value, torch.Tensor)} or {
+            torch.device("cpu")
+        }
         if len(devices) > 1:
             raise UsageError(
-                f"{name} was given tensors on {' and '.join(sorted(map(str, devices)))}", "Move them to one."
+                f"{name} was given tensors on {' and '.join(sorted(map(str, devices)))}",
+                "Move them to one.",
             )
         device = devices.pop()
         call = function if hasattr(function, "argtypes") else function(device)
@@ -52,8 +65,15 @@ def torch_op(
         if len(types) != len(values) + 1:
             message = f"{name} passes {len(values)} values and a stream to a function that takes {len(types)}"
             raise UsageError(message, "List the stream last in its argtypes, as c_void_p.")
-        with nullcontext() if device.type == "cpu" else torch.get_device_module(device).device(device):
-            status = call(*(_to_c(torch, *pair) for pair in zip(values, types, strict=False)), _stream(torch, device))
+        with (
+            nullcontext()
+            if device.type == "cpu"
+            else torch.get_device_module(device).device(device)
+        ):
+            status = call(
+                *(_to_c(torch, *pair) for pair in zip(values, types, strict=False)),
+                _stream(torch, device),
+            )
         if status:
             raise Error(f"{name} failed on {device} with status {status}")
         return result
@@ -75,5 +95,9 @@ def _stream(torch: Any, device: Any) -> ctypes.c_void_p:
     if device.type == "cpu":
         return ctypes.c_void_p()
     stream = torch.get_device_module(device).current_stream(device)
-    handles = (getattr(stream, name) for name in ("cuda_stream", "sycl_queue", "npu_stream") if hasattr(stream, name))
+    handles = (
+        getattr(stream, name)
+        for name in ("cuda_stream", "sycl_queue", "npu_stream")
+        if hasattr(stream, name)
+    )
     return ctypes.c_void_p(next(handles))

@@ -35,7 +35,9 @@ def _claim(folder: Path) -> None:
     """Make a private folder, or check that the one which is there is this user's."""
     folder.mkdir(mode=0o700, exist_ok=True)
     if folder.lstat().st_uid not in (0, os.getuid()):
-        raise PermissionError(errno.EACCES, "another user owns the folder for the cache", str(folder))
+        raise PermissionError(
+            errno.EACCES, "another user owns the folder for the cache", str(folder)
+        )
 
 
 def fetched(pattern: str) -> list[Path]:

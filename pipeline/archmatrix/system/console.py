@@ -77,11 +77,15 @@ def folded(title: str) -> Iterator[None]:
 
 def annotate(message: str, **place: str) -> None:
     if on_github():
-        properties = ",".join(f"{name}={_escaped(value, ':,')}" for name, value in place.items() if value)
+        properties = ",".join(
+            f"{name}={_escaped(value, ':,')}" for name, value in place.items() if value
+        )
         say(f"::error {properties}::{_escaped(message)}")
 
 
-def progress(row: str, activity: str, done: float = 0, total: float | None = None, *, logged: bool = False) -> None:
+def progress(
+    row: str, activity: str, done: float = 0, total: float | None = None, *, logged: bool = False
+) -> None:
     """Update a live line. Without a terminal, a `logged` one prints a bar at each quarter."""
     global _live
     with _lock:
@@ -93,8 +97,13 @@ def progress(row: str, activity: str, done: float = 0, total: float | None = Non
         if not _live:
             from rich import progress as bars
 
-            name, note = (bars.TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[note]}"))
-            _live = bars.Progress(name, bars.BarColumn(), bars.TimeElapsedColumn(), note, transient=True)
+            name, note = (
+                bars.TextColumn(text, markup=False)
+                for text in ("{task.description}", "{task.fields[note]}")
+            )
+            _live = bars.Progress(
+                name, bars.BarColumn(), bars.TimeElapsedColumn(), note, transient=True
+            )
             _live.start()
         if row not in _rows:
             _rows[row] = _live.add_task(row, total=None, note="")

@@ -18,7 +18,9 @@ _DIRECTIVE = re.compile(rf"#{_GAP}(?P<word>include|embed)(?:_next)?\b{_GAP}{_NAM
 _ASKED = re.compile(rf"(?:has_include|HAS_INCLUDE|has_embed)(?:_next)?\s*\(\s*{_NAME}")
 _MACRO = re.compile(rf"#{_GAP}define[ \t]+\w+{_GAP}{_NAME}")
 # Within a C string, the quotes are escaped.
-_ASSEMBLER = re.compile(r"""\.inc(?:bin\b|lude(?=\s+\\?"))\s*(?:\\?"(?P<quoted>[^"\\\n\0]+)\\?")?""")
+_ASSEMBLER = re.compile(
+    r"""\.inc(?:bin\b|lude(?=\s+\\?"))\s*(?:\\?"(?P<quoted>[^"\\\n\0]+)\\?")?"""
+)
 _STRING = re.compile(r'"([^"\\\n\0]+)"')
 
 

@@ -10,7 +10,9 @@ from pathlib import Path
 
 
 @contextmanager
-def locked(path: Path, on_wait: Callable[[], object] | None = None, *, shared: bool = False) -> Iterator[None]:
+def locked(
+    path: Path, on_wait: Callable[[], object] | None = None, *, shared: bool = False
+) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)

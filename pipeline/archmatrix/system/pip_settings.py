@@ -79,4 +79,6 @@ def _from_files() -> dict[str, str]:
     except (configparser.Error, UnicodeError) as error:
         raise OSError(f"pip's configuration cannot be read: {error}") from None
     sections = filter(parser.has_section, _SECTIONS)
-    return {_normalised(name): value for section in sections for name, value in parser.items(section)}
+    return {
+        _normalised(name): value for section in sections for name, value in parser.items(section)
+    }

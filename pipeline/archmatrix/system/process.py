@@ -38,7 +38,9 @@ class Result(NamedTuple):
         """Say how the program ended, to follow its name in a sentence."""
         if self.code is None:
             return self.failure
-        ending = f"crashed with signal {-self.code}" if self.code < 0 else f"exited with {self.code}"
+        ending = (
+            f"crashed with signal {-self.code}" if self.code < 0 else f"exited with {self.code}"
+        )
         said = next((line.strip() for line in self.output.splitlines() if line.strip()), "")
         return f"{ending}: {''.join(filter(str.isprintable, said[:200]))}" if said else ending
 
@@ -65,7 +67,13 @@ def run(
     stderr = subprocess.STDOUT if echo else pipe
     try:
         child = subprocess.Popen(
-            command, env=env, cwd=cwd, stdin=stdin, stdout=pipe, stderr=stderr, start_new_session=True
+            command,
+            env=env,
+            cwd=cwd,
+            stdin=stdin,
+            stdout=pipe,
+            stderr=stderr,
+            start_new_session=True,
         )
     except (OSError, ValueError) as error:
         return Result(None, failure=f"could not be started ({getattr(error, 'strerror', error)})")
@@ -85,7 +93,10 @@ def run(
 
 
 def _collect(
-    child: subprocess.Popen[bytes], timeout: float | None, on_line: Callable[[str], None] | None, limit: int
+    child: subprocess.Popen[bytes],
+    timeout: float | None,
+    on_line: Callable[[str], None] | None,
+    limit: int,
 ) -> Result:
     deadline = time.monotonic() + (timeout or float("inf"))
     stdout, output, delivered = bytearray(), bytearray(), 0
@@ -150,7 +161,9 @@ def _track(pid: int, *, running: bool) -> None:
         (_running.add if running else _running.discard)(pid)
         if _supervisors and not _watchdog:
             script = [sys.executable, "-I", "-S", reaper.__file__]
-            _watchdog = subprocess.Popen(script, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
+            _watchdog = subprocess.Popen(
+                script, stdin=subprocess.PIPE, bufsize=0, start_new_session=True
+            )
         if _watchdog and _watchdog.stdin:
             with suppress(OSError):
                 _watchdog.stdin.write(f"{'+' if running else '-'}{pid}\n".encode())

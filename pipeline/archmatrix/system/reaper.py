@@ -31,7 +31,11 @@ def end_sessions(sessions: set[int], grace: float = 0.0) -> None:
     Gives up on one stuck in a driver.
     """
     started = time.monotonic()
-    while sessions and (waited := time.monotonic() - started) < grace + 0.5 and (members := _members(sessions)):
+    while (
+        sessions
+        and (waited := time.monotonic() - started) < grace + 0.5
+        and (members := _members(sessions))
+    ):
         for pid in members:
             try:
                 os.kill(pid, signal.SIGTERM if waited < grace else signal.SIGKILL)

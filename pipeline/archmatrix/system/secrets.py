@@ -45,9 +45,13 @@ _URL = re.compile(r"""://[^\s"'<>]+""")
 _CREDENTIALS_IN_A_URL = (
     re.compile(r"^://([^/]*:[^/]*)@"),  # user:password
     re.compile(r"^://((?=[^/@]*\d)[^/@]{6,}|[^/@]{20,})@"),  # a token in the user's place
-    re.compile(r"^://[^/:@]*:(?!\d*/)([^@]*/[^@]*)@"),  # a password with a slash that nobody escaped
+    re.compile(
+        r"^://[^/:@]*:(?!\d*/)([^@]*/[^@]*)@"
+    ),  # a password with a slash that nobody escaped
     re.compile(r"/t/([\w-]{8,})/"),  # conda's place for a token
-    re.compile(r"(?i)[?&;#][\w.-]*(?:token|secret|passw\w*|credential|key|auth|sig|signature|code)=([^&;#]+)"),
+    re.compile(
+        r"(?i)[?&;#][\w.-]*(?:token|secret|passw\w*|credential|key|auth|sig|signature|code)=([^&;#]+)"
+    ),
 )
 
 _given: dict[str, str] = {}
@@ -68,7 +72,9 @@ def is_secret(name: str, value: str) -> bool:
     if any(map(_PASSWORD_WORD.fullmatch, words)):
         return True
     is_a_count = value.isdecimal() and len(value) < _SHORTEST_PIECE
-    named_so = any(map(_TOKEN_WORD.fullmatch, words)) or (len(words) > 1 and words[-1] in _SECRET_LAST_WORDS)
+    named_so = any(map(_TOKEN_WORD.fullmatch, words)) or (
+        len(words) > 1 and words[-1] in _SECRET_LAST_WORDS
+    )
     return named_so and not is_a_count
 
 
@@ -88,7 +94,9 @@ def fit_to_hash(name: str, value: str) -> str:
 
 def variables() -> dict[str, str]:
     """Return the variables and options that hold a secret."""
-    return {name: value for name, value in {**os.environ, **_given}.items() if holds_one(name, value)}
+    return {
+        name: value for name, value in {**os.environ, **_given}.items() if holds_one(name, value)
+    }
 
 
 def value_of(name: str) -> str | None:
@@ -139,9 +147,13 @@ def _known() -> set[str]:
             known.add(value.strip())
         for start, end in _credentials(value):
             user, _, password = value[start:end].partition(":")
-            secret = user if len(user) > len(password) + _SHORTEST_PIECE or not password else password
+            secret = (
+                user if len(user) > len(password) + _SHORTEST_PIECE or not password else password
+            )
             known.update((secret, unquote(secret)))
-            known.add(base64.b64encode(os.fsencode(unquote(value[start:end]))).decode())  # as in an HTTP header
+            known.add(
+                base64.b64encode(os.fsencode(unquote(value[start:end]))).decode()
+            )  # as in an HTTP header
     return {text for text in known if len(text) >= _SHORTEST}
 
 

@@ -65,10 +65,14 @@ def signature(name: str | Path) -> str:
     if name.startswith("/"):
         return _of_path(name)
     if pattern := pattern_of(name):
-        return files.digest(sorted(match for match in glob.glob(pattern) if "/__pycache__" not in match))
+        return files.digest(
+            sorted(match for match in glob.glob(pattern) if "/__pycache__" not in match)
+        )
     if pattern := variable_of(name):
         names = fnmatch.filter(os.environ, pattern) if "*" in pattern else [pattern]
-        return files.digest({each: os.environ.get(each) for each in names})  # a hash, as it may hold a token
+        return files.digest(
+            {each: os.environ.get(each) for each in names}
+        )  # a hash, as it may hold a token
     if name.startswith(_PROGRAM):
         found = shutil.which(name.removeprefix(_PROGRAM))
         return _of_path(found) if found else ""
@@ -82,7 +86,12 @@ def _of_path(path: str, *, by_headers: bool = True) -> str:
     try:
         status = os.stat(path)
         if by_headers and stat.S_ISDIR(status.st_mode):
-            return "/".join(["folder", *sorted(name for name in os.listdir(path) if name.endswith(HEADER_SUFFIXES))])
+            return "/".join(
+                [
+                    "folder",
+                    *sorted(name for name in os.listdir(path) if name.endswith(HEADER_SUFFIXES)),
+                ]
+            )
     except OSError:
         return ""
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
@@ -131,7 +140,9 @@ class Clock:
         moments = [0 if got_entry else status.st_ctime_ns, self.last_change(folder)]
         if stat.S_ISLNK(status.st_mode):
             moments.append(
-                self.last_change(os.path.normpath(os.path.join(os.path.realpath(folder), os.readlink(path))))
+                self.last_change(
+                    os.path.normpath(os.path.join(os.path.realpath(folder), os.readlink(path)))
+                )
             )
         return max(moments)
 
@@ -147,7 +158,9 @@ def of_variables(names: Iterable[str]) -> dict[str, str]:
 
 
 def first_changed(
-    before: Mapping[str, str], hashes: Mapping[str, str] | None = None, seen: dict[str, str] | None = None
+    before: Mapping[str, str],
+    hashes: Mapping[str, str] | None = None,
+    seen: dict[str, str] | None = None,
 ) -> str | None:
     """Return the first input whose signature is not as `before`, if any.
 

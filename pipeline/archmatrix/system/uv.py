@@ -28,7 +28,13 @@ def run(
     pip = pip_settings.read()
 
     def attempt(sources: dict[str, str], *options: str) -> process.Result:
-        variables = {**_connection(pip), **sources, **os.environ, **_certificates(pip), **(env or {})}
+        variables = {
+            **_connection(pip),
+            **sources,
+            **os.environ,
+            **_certificates(pip),
+            **(env or {}),
+        }
         return process.run([find_uv_bin(), *arguments, *options], env=variables, cwd=cwd)
 
     other_sources = _other_sources(pip)
@@ -65,5 +71,7 @@ def _other_sources(pip: PipSettings) -> dict[str, str]:
         variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # as pip chooses among indexes
     # pip passes over a folder that is not there, and uv would fail.
     if links := [place for place in pip.find_links if "://" in place or os.path.exists(place)]:
-        variables["UV_FIND_LINKS"] = ",".join(place if "://" in place else os.path.abspath(place) for place in links)
+        variables["UV_FIND_LINKS"] = ",".join(
+            place if "://" in place else os.path.abspath(place) for place in links
+        )
     return variables

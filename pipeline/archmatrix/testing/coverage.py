@@ -29,12 +29,22 @@ def write(tree: Path, root: Path, sources: list[str], compiler: str) -> Path:
             "They must run on the machine that built them.",
         )
     folder, name = os.path.split(compiler)
-    gcov = os.path.join(folder, re.sub(r"[gc]\+\+|gcc", "gcov", name))  # counters can be read only by their own version
+    gcov = os.path.join(
+        folder, re.sub(r"[gc]\+\+|gcc", "gcov", name)
+    )  # counters can be read only by their own version
     result = process.run(
-        [gcov if gcov != compiler and os.path.exists(gcov) else "gcov", "--json-format", "--stdout", *notes], cwd=tree
+        [
+            gcov if gcov != compiler and os.path.exists(gcov) else "gcov",
+            "--json-format",
+            "--stdout",
+            *notes,
+        ],
+        cwd=tree,
     )
     if result.code != 0:
-        raise MachineError(f"gcov {result.describe()}", "Coverage needs GCC 9 or later, with its gcov.")
+        raise MachineError(
+            f"gcov {result.describe()}", "Coverage needs GCC 9 or later, with its gcov."
+        )
     hits: dict[str, Counter[int]] = defaultdict(Counter)
     for report in (json.loads(line) for line in result.stdout.splitlines() if line.startswith("{")):
         for entry in report["files"]:
@@ -49,6 +59,11 @@ def write(tree: Path, root: Path, sources: list[str], compiler: str) -> Path:
         rows.append((source, covered, len(lines)))
     rows.append(("total", sum(row[1] for row in rows), sum(row[2] for row in rows)))
     files.write(path := tree / "coverage.lcov", text)
-    cells = [[source, f"{covered} of {total}", f"{covered / max(total, 1):.0%}"] for source, covered, total in rows]
-    console.say(f"\n{console.table(['file', 'lines run', 'coverage'], cells)}\nWrote {files.shown(path)}")
+    cells = [
+        [source, f"{covered} of {total}", f"{covered / max(total, 1):.0%}"]
+        for source, covered, total in rows
+    ]
+    console.say(
+        f"\n{console.table(['file', 'lines run', 'coverage'], cells)}\nWrote {files.shown(path)}"
+    )
     return path

@@ -39,7 +39,9 @@ def held(workspace: Workspace, builds: Sequence[Build]) -> Iterator[None]:
     Raises GoAgain for one that is not, or under ARCHMATRIX_NO_BUILD an error.
     """
     with ExitStack() as locks:
-        for build in sorted(builds, key=lambda build: build.id):  # in one order, so that two runs can't deadlock
+        for build in sorted(
+            builds, key=lambda build: build.id
+        ):  # in one order, so that two runs can't deadlock
             locks.enter_context(workspace.lock(build))
         faults = {build.id: fault for build in builds if (fault := _fault(workspace, build))}
         listing = "; ".join(faults.values())

@@ -23,11 +23,19 @@ def look(backend: Backend, seconds: float | None, cwd: Path, env: Mapping[str, s
     request = files.to_json([backend.name, backend.for_loading(), seconds])
     result = process.run([sys.executable, "-m", __name__, request], env=env, cwd=cwd)
     if not (answer := json_in(result.stdout)):
-        return Findings(problems=(f"the process that asks the driver {result.describe()}",), broken=True)
+        return Findings(
+            problems=(f"the process that asks the driver {result.describe()}",), broken=True
+        )
     devices, problems, *others = answer
     return Findings(tuple(Device(*fields) for fields in devices), tuple(problems), *others)
 
 
 if __name__ == "__main__":
     name, definition, time_limit = json.loads(sys.argv[1])
-    print(json.dumps(fitness.look(Backend.parse(name, frozen(definition)), seconds=time_limit, cwd=Path.cwd())))
+    print(
+        json.dumps(
+            fitness.look(
+                Backend.parse(name, frozen(definition)), seconds=time_limit, cwd=Path.cwd()
+            )
+        )
+    )

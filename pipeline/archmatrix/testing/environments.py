@@ -23,10 +23,15 @@ def site_packages(environment: Path) -> Path:
     return next(environment.glob("lib/python*/site-packages"))
 
 
-def create(environment: Path, requirements: list[str], what: str, *, main_index_first: bool = False) -> None:
+def create(
+    environment: Path, requirements: list[str], what: str, *, main_index_first: bool = False
+) -> None:
     """Make a new environment of this Python, and install into it."""
     making = ["venv", "--clear", f"--python={sys.executable}", str(environment)]
-    for arguments in (making, ["pip", "install", f"--python={environment}/bin/python", *requirements]):
+    for arguments in (
+        making,
+        ["pip", "install", f"--python={environment}/bin/python", *requirements],
+    ):
         if (result := uv.run(arguments, main_index_first=main_index_first)).code != 0:
             said = " ".join(result.output.partition("error:")[2].split()) or result.describe()
             raise MachineError(f"uv could not install {what}: {said[:600]}")
@@ -50,22 +55,32 @@ def for_artifact(build: Build, manifest: Manifest) -> Path | None:
     requirements = [f"torch=={entry['version']}"]
     if entry["flavour"] in ("rocm", "xpu"):  # these are only on PyTorch's own index
         release = ".".join((manifest["toolchain"]["version"] or "").split(".")[:2])
-        requirements.append(f"--torch-backend={'xpu' if entry['flavour'] == 'xpu' else f'rocm{release}'}")
+        requirements.append(
+            f"--torch-backend={'xpu' if entry['flavour'] == 'xpu' else f'rocm{release}'}"
+        )
     home = (
-        cache.toolchains() / f"torch-{entry['version']}-environment-{files.digest(sys.executable, requirements)[:12]}"
+        cache.toolchains()
+        / f"torch-{entry['version']}-environment-{files.digest(sys.executable, requirements)[:12]}"
     )
     with locked(home.with_name(f"{home.name}.lock")):
         if not (home / FETCHED_MARKER).exists():
-            console.notice(f"{build.id}: {fault}. Installing that torch, which may take several GB, into {home}")
+            console.notice(
+                f"{build.id}: {fault}. Installing that torch, which may take several GB, into {home}"
+            )
             try:
                 create(home, requirements, torch_builds.wanted(entry), main_index_first=True)
             except MachineError as error:
                 files.remove(home)
                 raise MachineError(f"{fault}; {error}") from None
             # All else, pytest and the project's own packages among it, is as in the user's environment.
-            lines = (f"import site; site.addsitedir({json.dumps(folder)})\n" for folder in site.getsitepackages())
+            lines = (
+                f"import site; site.addsitedir({json.dumps(folder)})\n"
+                for folder in site.getsitepackages()
+            )
             files.write(site_packages(home) / "outer.pth", "".join(lines))
-            files.write(home / FETCHED_MARKER, files.to_json({"name": home.name, "packages": requirements}))
+            files.write(
+                home / FETCHED_MARKER, files.to_json({"name": home.name, "packages": requirements})
+            )
     if other := _fault(build, entry, torch_builds.read(str(site_packages(home) / "torch"))):
         raise MachineError(f"{fault}; nor does the package index have one that fits: {other}")
     return home

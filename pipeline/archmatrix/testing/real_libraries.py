@@ -21,7 +21,9 @@ def fetch(matrix: Matrix, build: Build, manifest: Manifest) -> list[str]:
     # One that is in the cache may be for another release, so only an installed one counts.
     found = libraries.runtime_folders(build.backend, manifest["needs"])
     absent = {
-        name.partition(".so")[0] for name, folder in found.items() if files.within(folder or cache.root(), cache.root())
+        name.partition(".so")[0]
+        for name, folder in found.items()
+        if files.within(folder or cache.root(), cache.root())
     }
     wanted = {
         name: library
@@ -33,5 +35,7 @@ def fetch(matrix: Matrix, build: Build, manifest: Manifest) -> list[str]:
     recipe = next(iter(needs.fitting_recipes()), None)
     if not wanted or not recipe:
         return []
-    folders = Chooser(matrix, needs).fetch_parts(parts.of_real_libraries(build.backend.toolchain, recipe, wanted))
+    folders = Chooser(matrix, needs).fetch_parts(
+        parts.of_real_libraries(build.backend.toolchain, recipe, wanted)
+    )
     return [str(folder / "lib") for folder in folders]

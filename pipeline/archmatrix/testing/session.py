@@ -33,7 +33,9 @@ _SELECTING = re.compile(
 _SANITIZER = re.compile(r"lib[at]san\.so")
 
 
-def test(workspace: Workspace, build: Build, pytest_arguments: Sequence[str], rebuild: current.Rebuild) -> Record:
+def test(
+    workspace: Workspace, build: Build, pytest_arguments: Sequence[str], rebuild: current.Rebuild
+) -> Record:
     """Test a build, and return the record of a pass or of a test that could not run here. Raises for a failure."""
     kind = "narrowed-test" if _is_narrowed(workspace.matrix, build, pytest_arguments) else "test"
     attempt = Attempt(workspace.layout, kind, build.id, build.backend.name)
@@ -54,23 +56,32 @@ def _is_narrowed(matrix: Matrix, build: Build, pytest_arguments: Sequence[str]) 
         {"root": str(matrix.root), "source_dir": str(matrix.source(build.backend))},
     )
     words = [*pytest_arguments, *os.environ.get("PYTEST_ADDOPTS", "").split()]
-    return bool(paths) and any(_SELECTING.match(word) or _names_a_test(matrix.root, word, paths) for word in words)
+    return bool(paths) and any(
+        _SELECTING.match(word) or _names_a_test(matrix.root, word, paths) for word in words
+    )
 
 
 def _toolchain_if_named(workspace: Workspace, build: Build, manifest: Manifest) -> Toolchain | None:
     """Return the toolchain if a placeholder asks where it is. Tests need none otherwise."""
     settings, emulator = build.settings, build.backend.specialised(build.targets).emulator
     if re.search(
-        r"\{(toolchain_root|compiler)\}", files.to_json([settings.env, settings.test, settings.launcher, emulator])
+        r"\{(toolchain_root|compiler)\}",
+        files.to_json([settings.env, settings.test, settings.launcher, emulator]),
     ):
-        wanted = {"the artifact": f"=={version}"} if (version := manifest["toolchain"]["version"]) else {}
+        wanted = (
+            {"the artifact": f"=={version}"}
+            if (version := manifest["toolchain"]["version"])
+            else {}
+        )
         needs = Needs.of_build(workspace.matrix, build)._replace(versions=wanted)
         with suppress(MachineError, UsageError):
             return Chooser(workspace.matrix, needs).choose(may_fetch=False)
     return None
 
 
-def _library_folders(matrix: Matrix, build: Build, manifest: Manifest, place: Location, home: Path | None) -> list[str]:
+def _library_folders(
+    matrix: Matrix, build: Build, manifest: Manifest, place: Location, home: Path | None
+) -> list[str]:
     """Return the folders that the loader needs for the artifact's vendor libraries, and warn of any that is absent."""
     if manifest.get("machine") != os.uname().machine:
         return []
@@ -85,24 +96,34 @@ def _library_folders(matrix: Matrix, build: Build, manifest: Manifest, place: Lo
     return list(dict.fromkeys([*fetched, *filter(None, found.values())]))
 
 
-def plugin_variables(build: Build, manifest: Manifest, place: Location, folder: Path, scratch: Path) -> dict[str, str]:
+def plugin_variables(
+    build: Build, manifest: Manifest, place: Location, folder: Path, scratch: Path
+) -> dict[str, str]:
     """Return the environment variables that tell our pytest plugin what is under test."""
     policy = build.settings.precision.get("tf32")
     session = {
         "report": str(scratch / "pytest.xml"),
         "emulated": place.status == "emulated",
         "launcher": place.launcher,
-        "excluded": {entry["kernel"]: entry["reason"] for entry in manifest["excluded"] if "targets" not in entry},
+        "excluded": {
+            entry["kernel"]: entry["reason"]
+            for entry in manifest["excluded"]
+            if "targets" not in entry
+        },
         "tf32": policy and [build.backend.runtime.torch_device, policy],
     }
     return {"ARCHMATRIX_ARTIFACT": str(folder), "ARCHMATRIX_TEST_SESSION": files.to_json(session)}
 
 
-def _test(workspace: Workspace, build: Build, pytest_arguments: Sequence[str], attempt: Attempt) -> Record:
+def _test(
+    workspace: Workspace, build: Build, pytest_arguments: Sequence[str], attempt: Attempt
+) -> Record:
     matrix, settings, tree = workspace.matrix, build.settings, workspace.tree(build)
     folder = workspace.layout.artifacts / build.id
     attempt.record["manifest"] = manifest = manifests.read(folder)
-    values = placeholder_values(matrix, build, workspace.layout, tree, _toolchain_if_named(workspace, build, manifest))
+    values = placeholder_values(
+        matrix, build, workspace.layout, tree, _toolchain_if_named(workspace, build, manifest)
+    )
     env = {**os.environ, **placeholders.fill_map(settings.env, values)}
     place = location.find(matrix, build, manifest, values, env)
     home = None
@@ -125,14 +146,31 @@ def _test(workspace: Workspace, build: Build, pytest_arguments: Sequence[str], a
     folders = _library_folders(matrix, build, manifest, place, home)
     env |= {**place.env, **plugin_variables(build, manifest, place, folder, scratch)}
     if folders:
-        env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [env.get("LD_LIBRARY_PATH"), *folders]))
-    suites = Suites(matrix.root, folder, scratch, env, values["python"], place.launcher, manifests.is_native(manifest))
+        env["LD_LIBRARY_PATH"] = os.pathsep.join(
+            filter(None, [env.get("LD_LIBRARY_PATH"), *folders])
+        )
+    suites = Suites(
+        matrix.root,
+        folder,
+        scratch,
+        env,
+        values["python"],
+        place.launcher,
+        manifests.is_native(manifest),
+    )
     cases = suites.ctest(tree, place.devices) if settings.test.get("ctest", True) else []
     if paths := placeholders.fill_all(settings.test.get("pytest", ()), values):
-        cases += suites.pytest(pytest_words(matrix.root, paths, pytest_arguments), _preloaded(manifest))
+        cases += suites.pytest(
+            pytest_words(matrix.root, paths, pytest_arguments), _preloaded(manifest)
+        )
     elif pytest_arguments:
-        console.notice(f"note: the matrix has no test.pytest, so nothing takes {' '.join(pytest_arguments)}")
-    cases += [suites.command(placeholders.fill_all(command, values)) for command in settings.test.get("run", ())]
+        console.notice(
+            f"note: the matrix has no test.pytest, so nothing takes {' '.join(pytest_arguments)}"
+        )
+    cases += [
+        suites.command(placeholders.fill_all(command, values))
+        for command in settings.test.get("run", ())
+    ]
 
     attempt.record["cases"] = [case.as_entry() for case in cases]
     attempt.record["stopped_early"] = suites.stopped_early
@@ -157,18 +195,27 @@ def _preloaded(manifest: Manifest) -> list[str]:
 def tally(build: Build, cases: Sequence[Case]) -> str:
     """Return the counts of a run in words. Raises unless some test passed and none failed."""
     if failed := [case for case in cases if case.outcome == "failed"]:
-        listing = "".join(f"\n    {case.name}: {case.message.partition(chr(10))[0]}" for case in failed[:10])
+        listing = "".join(
+            f"\n    {case.name}: {case.message.partition(chr(10))[0]}" for case in failed[:10]
+        )
         raise BuildError(f"{len(failed)} of {len(cases)} tests failed for {build.id}:{listing}")
     counts = Counter(case.outcome for case in cases)
     if not counts["passed"]:
-        remedy = "All were skipped." if cases else "Name some under test.pytest or test.run, or add CTest tests."
+        remedy = (
+            "All were skipped."
+            if cases
+            else "Name some under test.pytest or test.run, or add CTest tests."
+        )
         raise BuildError(f"no test ran for {build.id}", remedy)
     return f"{counts['passed']} passed and {counts['skipped']} skipped"
 
 
 def pytest_words(root: Path, configured: Sequence[str], arguments: Sequence[str]) -> list[str]:
     """Return pytest's arguments: the user's, after the configured paths unless the user names a test."""
-    return [*([] if any(_names_a_test(root, word, configured) for word in arguments) else configured), *arguments]
+    return [
+        *([] if any(_names_a_test(root, word, configured) for word in arguments) else configured),
+        *arguments,
+    ]
 
 
 def _names_a_test(root: Path, word: str, configured: Sequence[str]) -> bool:
@@ -177,4 +224,6 @@ def _names_a_test(root: Path, word: str, configured: Sequence[str]) -> bool:
     That narrows the run, where adding it to the configured paths would not.
     """
     path = os.path.normpath(root / word.partition("::")[0])
-    return os.path.exists(path) and any(files.within(path, os.path.normpath(root / top)) for top in configured)
+    return os.path.exists(path) and any(
+        files.within(path, os.path.normpath(root / top)) for top in configured
+    )

@@ -17,7 +17,11 @@ _REMEDY = "Install archmatrix again, with its dependencies."
 @functools.cache
 def cmake(program: str = "cmake") -> str:
     spec = importlib.util.find_spec("cmake")
-    if not spec or not spec.origin or not (path := Path(spec.origin).parent / "data" / "bin" / program).exists():
+    if (
+        not spec
+        or not spec.origin
+        or not (path := Path(spec.origin).parent / "data" / "bin" / program).exists()
+    ):
         raise MachineError("the Python package cmake is not installed", _REMEDY)
     return str(path)
 
@@ -37,12 +41,23 @@ def python() -> str:
 @functools.cache
 def program(name: str) -> str:
     """Return the path of the program that our dependency of the same name installs."""
-    if sys.prefix != sys.base_prefix and os.path.exists(path := os.path.join(sys.prefix, "bin", name)):
+    if sys.prefix != sys.base_prefix and os.path.exists(
+        path := os.path.join(sys.prefix, "bin", name)
+    ):
         return path
     from importlib import metadata  # slow to import, and not needed in a virtual environment
 
-    listed = (file for each in metadata.distributions(name=name) for file in each.files or () if file.name == name)
-    if not (found := next((str(file.locate()) for file in listed if os.path.isfile(file.locate())), None)):
+    listed = (
+        file
+        for each in metadata.distributions(name=name)
+        for file in each.files or ()
+        if file.name == name
+    )
+    if not (
+        found := next(
+            (str(file.locate()) for file in listed if os.path.isfile(file.locate())), None
+        )
+    ):
         raise MachineError(f"the Python package {name} has lost its program", _REMEDY)
     return os.path.normpath(found)
 

@@ -61,8 +61,13 @@ class Toolchain(NamedTuple):
     @classmethod
     def of_triton(cls, found: Triton) -> Toolchain:
         """Return what stands for the toolchain in a build that has only Triton kernels."""
-        recipe, no_host = Recipe(found.version) if found.fetched else None, host.Host(None, None, [])
-        return cls("triton", sys.executable, found.version, found.folder, recipe, no_host, {}, [], [])
+        recipe, no_host = (
+            Recipe(found.version) if found.fetched else None,
+            host.Host(None, None, []),
+        )
+        return cls(
+            "triton", sys.executable, found.version, found.folder, recipe, no_host, {}, [], []
+        )
 
     @property
     def origin(self) -> str:
@@ -71,7 +76,9 @@ class Toolchain(NamedTuple):
     def identity(self) -> str:
         """Return a hash that is the same for the same compilers on any machine."""
         packages = self.recipe and os.path.basename(self.root)  # the folder is named by them
-        return files.digest(self.version, self.recipe, packages, [content_hash(path) for path in self.programs])
+        return files.digest(
+            self.version, self.recipe, packages, [content_hash(path) for path in self.programs]
+        )
 
     def __str__(self) -> str:
         return f"{self.name} {self.version or '(version unknown)'}"
@@ -92,7 +99,9 @@ def check_paths(backend: Backend, *paths: str) -> None:
     """Raise for a path that CMake or the backend's compiler would mangle."""
     for path in paths:
         if bad := [
-            character for character in backend.toolchain.forbidden_in_paths + _BREAKS_CMAKE if character in path
+            character
+            for character in backend.toolchain.forbidden_in_paths + _BREAKS_CMAKE
+            if character in path
         ]:
             message = f"{backend.name}'s build tools cannot cope with {bad[0]!r} in a path: {path}"
             raise MachineError(message, "Move that folder. ARCHMATRIX_CACHE moves the user cache.")
@@ -108,7 +117,9 @@ class Chooser:
         self._lacking: list[str] = []
         self._lock_file = matrix.lock_file
         self._old_glibc = glibc.floor(self.backend) if mode() != "system" else None
-        self.lock = lockfile.read(matrix) if mode() != "system" and needs.fitting_recipes() else None
+        self.lock = (
+            lockfile.read(matrix) if mode() != "system" and needs.fitting_recipes() else None
+        )
 
     def choose(self, *, may_fetch: bool = True) -> Toolchain:
         if found := next(self.installed(), None):
@@ -130,17 +141,27 @@ class Chooser:
     def _in_order_of_preference(self) -> list[Recipe]:
         usable = self.recipes()
         if self.lock:
-            return [recipe for recipe in usable if recipe == locking.recipe_for(self.needs, self.lock)]
+            return [
+                recipe for recipe in usable if recipe == locking.recipe_for(self.needs, self.lock)
+            ]
 
         def preference(recipe: Recipe) -> tuple[int, bool]:
-            return self.needs.unmet_kernel_floors(recipe), not store.find(parts.of_compiler(self.spec, recipe))
+            return self.needs.unmet_kernel_floors(recipe), not store.find(
+                parts.of_compiler(self.spec, recipe)
+            )
 
-        return sorted((recipe for recipe in self.needs.ranked_recipes() if recipe in usable), key=preference)
+        return sorted(
+            (recipe for recipe in self.needs.ranked_recipes() if recipe in usable), key=preference
+        )
 
     def installed(self) -> Iterator[Toolchain]:
         """Yield the installed toolchains that fit, unless the user asked for fetched ones."""
         if self.lock or (mode() == "managed" and self.spec.recipes):
-            why = f"{self.lock.file} gives the toolchain" if self.lock else "ARCHMATRIX_TOOLCHAIN is 'managed'"
+            why = (
+                f"{self.lock.file} gives the toolchain"
+                if self.lock
+                else "ARCHMATRIX_TOOLCHAIN is 'managed'"
+            )
             self.refusals.append(f"installed toolchains: {why}")
             return
         if self._old_glibc and not self.backend.accelerator and recipes.for_this_host(self.spec):
@@ -154,9 +175,12 @@ class Chooser:
                 self.refusals.append(str(reason))
         if not candidate:
             places = ", ".join(
-                entry if isinstance(entry, str) else f"`{' '.join(entry)}`" for entry in self.spec.search
+                entry if isinstance(entry, str) else f"`{' '.join(entry)}`"
+                for entry in self.spec.search
             )
-            self.refusals.append(f"{' or '.join(self.spec.compiler)}: not found (looked in {places})")
+            self.refusals.append(
+                f"{' or '.join(self.spec.compiler)}: not found (looked in {places})"
+            )
 
     def recipes(self) -> list[Recipe]:
         """Return the recipes that fit, as far as can be told without fetching."""
@@ -179,13 +203,18 @@ class Chooser:
         return self.lock.packages(part) if self.lock else None
 
     def _is_fetched(self, recipe: Recipe) -> bool:
-        return all(store.find(part, self._locked(part)) for part in self.needs.parts_to_build(recipe))
+        return all(
+            store.find(part, self._locked(part)) for part in self.needs.parts_to_build(recipe)
+        )
 
     def fetch_parts(self, wanted: Sequence[Part], must_have: str = "") -> list[Path]:
         """Return the parts' folders, downloading what is missing. The first must hold the file `must_have`."""
         if self.lock:
             self.lock.require(wanted)
-        return [store.fetch(part, self._locked(part), must_have if part is wanted[0] else "") for part in wanted]
+        return [
+            store.fetch(part, self._locked(part), must_have if part is wanted[0] else "")
+            for part in wanted
+        ]
 
     def fetch(self, recipe: Recipe) -> Toolchain:
         """Return the recipe's toolchain with the needed libraries, downloading what is missing."""
@@ -202,7 +231,11 @@ class Chooser:
     def exactly(self, place: str) -> Toolchain:
         """Return the toolchain whose compiler or folder the user named."""
         for candidate in self.search.at(self.spec, place):
-            fetched = (recipe for known, recipe in fetched_compilers(self.spec) if known.compiler == candidate.compiler)
+            fetched = (
+                recipe
+                for known, recipe in fetched_compilers(self.spec)
+                if known.compiler == candidate.compiler
+            )
             try:
                 return self._judge(candidate, next(fetched, None))
             except _Refused as reason:
@@ -221,13 +254,23 @@ class Chooser:
 
     def failure(self) -> MachineError:
         listing = "".join(f"\n  - {refusal}" for refusal in self.refusals)
-        fetchable = ", or fetch one with `archmatrix toolchain install`" if self.needs.fitting_recipes() else ""
+        fetchable = (
+            ", or fetch one with `archmatrix toolchain install`"
+            if self.needs.fitting_recipes()
+            else ""
+        )
         remedy = f"Install a toolchain that fits or name one with --toolchain{fetchable}."
         targets = ", ".join(self.needs.targets)
-        return MachineError(f"no {self.backend.name} toolchain can build {targets}:{listing}", remedy)
+        return MachineError(
+            f"no {self.backend.name} toolchain can build {targets}:{listing}", remedy
+        )
 
     def _host(self, version: str | None, compiler: str, cxx: str = "") -> host.Host:
-        backend = self.backend._replace(toolchain=self.spec._replace(host_compiler=cxx)) if cxx else self.backend
+        backend = (
+            self.backend._replace(toolchain=self.spec._replace(host_compiler=cxx))
+            if cxx
+            else self.backend
+        )
         try:
             return host.find(backend, version, compiler, self.search)
         except host.NoHost as reason:
@@ -238,9 +281,15 @@ class Chooser:
         if not self._old_glibc:
             return "", glibc.Flags()
         if not self.backend.accelerator:
-            own = glibc.flags(facts.compiler, Path(facts.root), self._old_glibc, for_clang=False) if recipe else None
+            own = (
+                glibc.flags(facts.compiler, Path(facts.root), self._old_glibc, for_clang=False)
+                if recipe
+                else None
+            )
             return "", own or glibc.Flags()
-        if self.spec.host_compiler not in ("system", "toolchain") or not (gcc := self.needs.host_gcc()):
+        if self.spec.host_compiler not in ("system", "toolchain") or not (
+            gcc := self.needs.host_gcc()
+        ):
             return "", glibc.Flags()
         (root,) = self.fetch_parts(gcc[:1], gcc[1])
         cxx = str(root / gcc[1])
@@ -251,7 +300,9 @@ class Chooser:
         for target in self.needs.targets:
             if facts.chips and scheme.chip(target) not in facts.chips:
                 raise _Refused(f"it does not know {target}, only {', '.join(facts.chips)}")
-            if said := rejection(self.spec, facts, scheme.placeholders([target]), self.search.machine):
+            if said := rejection(
+                self.spec, facts, scheme.placeholders([target]), self.search.machine
+            ):
                 raise _Refused(f"it does not know {target}: {said}")
 
     def _judge(self, candidate: Candidate, recipe: Recipe | None) -> Toolchain:
@@ -276,7 +327,16 @@ class Chooser:
         watched = [*self.search.tried, *programs, *facts.version_files, str(self._lock_file)]
         name = self.spec.name or os.path.basename(facts.compiler)
         return Toolchain(
-            name, facts.compiler, version, facts.root, recipe, hosts, found, programs, watched, glibc_flags
+            name,
+            facts.compiler,
+            version,
+            facts.root,
+            recipe,
+            hosts,
+            found,
+            programs,
+            watched,
+            glibc_flags,
         )
 
 
@@ -320,10 +380,14 @@ def compiler_cache_for(matrix: Matrix, build: Build, *, may_fetch: bool) -> Comp
     may_fetch &= compiler_cache.is_worth_fetching(matrix, build)
     lock = lockfile.read(matrix) if may_fetch else None
     packages = lock.packages(compiler_cache.PART) if lock else None
-    return compiler_cache.fetched(configured, packages, may_fetch=may_fetch and (not lock or bool(packages)))
+    return compiler_cache.fetched(
+        configured, packages, may_fetch=may_fetch and (not lock or bool(packages))
+    )
 
 
-def for_build(matrix: Matrix, build: Build, named: str = "", *, may_fetch: bool = True) -> Toolchain:
+def for_build(
+    matrix: Matrix, build: Build, named: str = "", *, may_fetch: bool = True
+) -> Toolchain:
     """Return the toolchain for a build: the one `named`, one that its CMake variables name, or the best there is."""
 
     def variable(name: str) -> str:

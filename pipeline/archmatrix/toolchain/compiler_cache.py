@@ -47,11 +47,16 @@ def installed(configured: str) -> CompilerCache | None:
     names = {"auto": ["ccache", "sccache"], "none": []}.get(choice, [choice])
     program = next(filter(None, map(shutil.which, names)), None)
     if not program and choice not in ("auto", "none"):
-        raise MachineError(f"the compiler cache {choice} is not installed", "Install it, or choose 'auto' or 'none'.")
+        raise MachineError(
+            f"the compiler cache {choice} is not installed",
+            "Install it, or choose 'auto' or 'none'.",
+        )
     return CompilerCache(program, {}) if program else None
 
 
-def fetched(configured: str, packages: list[Package] | None, *, may_fetch: bool) -> CompilerCache | None:
+def fetched(
+    configured: str, packages: list[Package] | None, *, may_fetch: bool
+) -> CompilerCache | None:
     """Return our own ccache, under `auto`. One that can't be fetched only costs time, and is tried once a day."""
     if _choice(configured) != "auto":
         return None
@@ -61,7 +66,9 @@ def fetched(configured: str, packages: list[Package] | None, *, may_fetch: bool)
             folder = store.fetch(PART, packages, _PROGRAM)
         except MachineError as error:
             cache.remember("failed-fetches", (PART.name, today), {"failed": True})
-            console.notice(f"note: building without a compiler cache, as {str(error).splitlines()[0].rstrip(':')}")
+            console.notice(
+                f"note: building without a compiler cache, as {str(error).splitlines()[0].rstrip(':')}"
+            )
     own_folder = {} if "CCACHE_DIR" in os.environ else {"CCACHE_DIR": str(cache.root() / "ccache")}
     return CompilerCache(str(folder / _PROGRAM), own_folder) if folder else None
 
@@ -70,4 +77,6 @@ def users_prefix(found: CompilerCache | None) -> str:
     """Return the program, such as distcc, that the user has told ccache to compile through."""
     if not found or os.path.basename(found.program) != "ccache":
         return os.environ.get("CCACHE_PREFIX", "")
-    return process.run([found.program, "--get-config", "prefix_command"], env=os.environ | found.env).stdout.strip()
+    return process.run(
+        [found.program, "--get-config", "prefix_command"], env=os.environ | found.env
+    ).stdout.strip()

@@ -32,7 +32,9 @@ def _handed_to(compiler: str) -> list[str] | None:
     if files.peek(compiler, 2) != "#!":
         return None
     paths = re.findall(r"(?<![\w}])/[\w./+-]+", files.peek(compiler, 1 << 16).partition("\n")[2])
-    return [path for path in dict.fromkeys(paths) if os.path.isfile(path) and os.access(path, os.X_OK)]
+    return [
+        path for path in dict.fromkeys(paths) if os.path.isfile(path) and os.access(path, os.X_OK)
+    ]
 
 
 def _root(spec: ToolchainSpec, compiler: str) -> str:
@@ -54,22 +56,38 @@ def examine(spec: ToolchainSpec, candidate: Candidate, machine: Machine) -> Fact
     values["toolchain_root"] = root
     # Once is enough to wait for a compiler that hangs.
     found, fault = (
-        ([], fault) if "timed out" in fault else queries.ask(spec.version or [queries.ANY_VERSION], values, machine)
+        ([], fault)
+        if "timed out" in fault
+        else queries.ask(spec.version or [queries.ANY_VERSION], values, machine)
     )
     chips = queries.ask(spec.lists, values, machine)[0] if found else []
     others = _handed_to(compiler)
-    real = [os.path.join(root, inner) for inner in places_within(spec)] if others is not None else []
+    real = (
+        [os.path.join(root, inner) for inner in places_within(spec)] if others is not None else []
+    )
     programs = list(dict.fromkeys([compiler, *(others or []), *filter(os.path.isfile, real)]))
-    version_files = list(filter(None, (queries.path_of(query, values, machine) for query in spec.version)))
-    facts = Facts(compiler, root, found[0] if found else None, fault, chips, programs, version_files)
+    version_files = list(
+        filter(None, (queries.path_of(query, values, machine) for query in spec.version))
+    )
+    facts = Facts(
+        compiler, root, found[0] if found else None, fault, chips, programs, version_files
+    )
     if found and others is None:  # a script's answer may depend on anything
-        cache.remember("compilers", key, {"facts": facts, "stamp": signatures.take([*programs, *version_files])})
+        cache.remember(
+            "compilers",
+            key,
+            {"facts": facts, "stamp": signatures.take([*programs, *version_files])},
+        )
     return facts
 
 
-def rejection(spec: ToolchainSpec, facts: Facts, values: Mapping[str, str], machine: Machine) -> str | None:
+def rejection(
+    spec: ToolchainSpec, facts: Facts, values: Mapping[str, str], machine: Machine
+) -> str | None:
     """Return what the compiler says against a target, if anything."""
-    command = placeholders.fill_all(spec.accepts, {**values, "compiler": facts.compiler, "toolchain_root": facts.root})
+    command = placeholders.fill_all(
+        spec.accepts, {**values, "compiler": facts.compiler, "toolchain_root": facts.root}
+    )
     key = (command, signatures.take(facts.programs))
     if not command or cache.recall("compilers", key):
         return None

@@ -41,11 +41,16 @@ def with_sysroot(spec: ToolchainSpec, glibc: str) -> ToolchainSpec:
 
     def changed(recipe: Recipe) -> Recipe:
         conda = (
-            f"{name.partition('=')[0]}=={sysroot}" if name.startswith("sysroot_") else name for name in recipe.conda
+            f"{name.partition('=')[0]}=={sysroot}" if name.startswith("sysroot_") else name
+            for name in recipe.conda
         )
         return recipe._replace(conda=tuple(conda))
 
-    recipes = (recipe for recipe in spec.recipes if any(name.startswith("sysroot_") for name in recipe.conda))
+    recipes = (
+        recipe
+        for recipe in spec.recipes
+        if any(name.startswith("sysroot_") for name in recipe.conda)
+    )
     return spec._replace(recipes=tuple(map(changed, recipes)))
 
 
@@ -66,13 +71,22 @@ def flags(gcc: str, root: Path, glibc: str, *, for_clang: bool) -> Flags:
             machine = _ask(gcc, "-dumpmachine").partition("-")[0]
             for name, (soname, static) in _RUNTIMES.items():
                 found = exports.read(Path(_ask(gcc, f"-print-file-name={soname}")))
-                old = (each for each in found if symbol_versions.is_allowed(each.version, machine, glibc))
+                old = (
+                    each
+                    for each in found
+                    if symbol_versions.is_allowed(each.version, machine, glibc)
+                )
                 exports.write_stub(folder / f"old-{name}.so", soname, old, gcc)
                 archive = _ask(gcc, f"-print-file-name={static}")
-                files.write(folder / f"lib{name}.so", f'GROUP("{folder}/old-{name}.so" "{archive}" {_ONCE_APART})\n')
+                files.write(
+                    folder / f"lib{name}.so",
+                    f'GROUP("{folder}/old-{name}.so" "{archive}" {_ONCE_APART})\n',
+                )
             files.write(folder / FETCHED_MARKER, files.to_json({"parts": [root]}))
     link = (f"-L{folder}", "-Wl,--exclude-libs,libstdc++.a")
     if not for_clang:
         return Flags((), link)
     installation = os.path.dirname(_ask(gcc, "-print-libgcc-file-name"))
-    return Flags((f"--sysroot={_ask(gcc, '-print-sysroot')}", f"--gcc-install-dir={installation}"), link)
+    return Flags(
+        (f"--sysroot={_ask(gcc, '-print-sysroot')}", f"--gcc-install-dir={installation}"), link
+    )

@@ -12,8 +12,12 @@ from archmatrix.toolchain.facts import Facts, examine
 from archmatrix.toolchain.search import Candidate, Search
 
 _C_NAMES = {"clang++": "clang", "g++": "gcc", "icpx": "icx", "c++": "cc"}
-_GCC_VERSION = Query(("{compiler}", "--version"), match=r"\) (?P<version>\d+\.\d+\.\d+)(?s:.*)Free Software")
-_SYSTEM = ToolchainSpec(compiler=("g++", "clang++", "c++"), search=("$CXX", "PATH"), version=(_GCC_VERSION,))
+_GCC_VERSION = Query(
+    ("{compiler}", "--version"), match=r"\) (?P<version>\d+\.\d+\.\d+)(?s:.*)Free Software"
+)
+_SYSTEM = ToolchainSpec(
+    compiler=("g++", "clang++", "c++"), search=("$CXX", "PATH"), version=(_GCC_VERSION,)
+)
 
 
 class Host(NamedTuple):
@@ -29,7 +33,11 @@ class NoHost(Exception):
 def _c_beside(cxx: str) -> str | None:
     folder, name = os.path.split(cxx)
     sibling = re.sub("|".join(map(re.escape, _C_NAMES)), lambda found: _C_NAMES[found[0]], name)
-    return os.path.join(folder, sibling) if sibling != name and os.path.isfile(os.path.join(folder, sibling)) else None
+    return (
+        os.path.join(folder, sibling)
+        if sibling != name and os.path.isfile(os.path.join(folder, sibling))
+        else None
+    )
 
 
 def _system_cxx(backend: Backend, toolkit: str | None, search: Search) -> Facts | None:
@@ -42,7 +50,9 @@ def _system_cxx(backend: Backend, toolkit: str | None, search: Search) -> Facts 
     elif newest:
         older = tuple(f"g++-{major}" for major in range(versions.major(newest), 6, -1))
         candidates = list(
-            search.candidates(_SYSTEM._replace(compiler=("g++", *older), search=("$CUDAHOSTCXX", "$CXX", "PATH")))
+            search.candidates(
+                _SYSTEM._replace(compiler=("g++", *older), search=("$CUDAHOSTCXX", "$CXX", "PATH"))
+            )
         )
     else:
         first = next(search.candidates(_SYSTEM), None)
@@ -65,12 +75,16 @@ def find(backend: Backend, toolkit: str | None, compiler: str, search: Search) -
     own = backend.language == "CXX" or backend.toolchain.host_compiler == "toolchain"
     system = None if own else _system_cxx(backend, toolkit, search)
     cxx = compiler if own else system.compiler if system else None
-    named = [] if own and backend.language != "CXX" else search.machine.env.get("CC", "").split()[-1:]
+    named = (
+        [] if own and backend.language != "CXX" else search.machine.env.get("CC", "").split()[-1:]
+    )
     native = "CMAKE_SYSTEM_NAME" not in backend.toolchain.variables
     choices = (
         compiler if backend.language == "C" else None,
         next(search.programs(named), None) if native else None,
         _c_beside(cxx) if cxx else None,
     )
-    c = next(filter(None, choices), None) or (next(search.programs(["gcc", "cc"]), None) if native else None)
+    c = next(filter(None, choices), None) or (
+        next(search.programs(["gcc", "cc"]), None) if native else None
+    )
     return Host(c, cxx, [*(system.programs if system else []), *filter(None, [c])])

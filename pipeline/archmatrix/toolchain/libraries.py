@@ -31,7 +31,9 @@ class Lacking(Exception):
     """A toolkit lacks the library that the message names."""
 
 
-def find_all(libraries: Mapping[str, Library], root: str, tried: list[str]) -> dict[str, FoundLibrary]:
+def find_all(
+    libraries: Mapping[str, Library], root: str, tried: list[str]
+) -> dict[str, FoundLibrary]:
     """Return where the toolkit has each library, and add the paths that were looked at to `tried`. Raises Lacking."""
 
     def first(folders: Sequence[str], name: str) -> str | None:
@@ -45,7 +47,9 @@ def find_all(libraries: Mapping[str, Library], root: str, tried: list[str]) -> d
     found = {}
     for name, library in libraries.items():
         headers = {header: first(_INCLUDE_DIRS, header) for header in library.headers[:1]}
-        links = {word: first((*_LIBRARY_DIRS, *_STUB_DIRS), f"lib{word}.so") for word in library.link}
+        links = {
+            word: first((*_LIBRARY_DIRS, *_STUB_DIRS), f"lib{word}.so") for word in library.link
+        }
         programs = {program: first(["."], program) for program in library.programs}
         required = headers | {f"lib{word}.so": links[word] for word in library.link[:1]} | programs
         if missing := [what for what, path in required.items() if not path]:

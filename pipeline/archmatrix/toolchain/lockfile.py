@@ -25,7 +25,8 @@ _FILE_NAMES = {
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _MARKER = re.compile(r"^(<{7}|={7}|>{7})", re.MULTILINE)
 _CONFLICT = re.compile(
-    r"^<{7}[^\n]*\n(?P<ours>.*?)(?:^\|{7}.*?)?^={7}\n(?P<theirs>.*?)^>{7}[^\n]*\n?", re.MULTILINE | re.DOTALL
+    r"^<{7}[^\n]*\n(?P<ours>.*?)(?:^\|{7}.*?)?^={7}\n(?P<theirs>.*?)^>{7}[^\n]*\n?",
+    re.MULTILINE | re.DOTALL,
 )
 
 
@@ -68,8 +69,14 @@ class Lock(NamedTuple):
         """Return the part's packages on this kind of machine, or None where the lock lacks it."""
         for entry in self.entries:
             pinned = [package[:3] for package in entry.packages if package.is_pinned]
-            same_part = entry.key == part.key and pinned == [package[:3] for package in part.pinned_packages()]
-            if same_part and entry.host == os.uname().machine and _is_complete(part, entry.packages):
+            same_part = entry.key == part.key and pinned == [
+                package[:3] for package in part.pinned_packages()
+            ]
+            if (
+                same_part
+                and entry.host == os.uname().machine
+                and _is_complete(part, entry.packages)
+            ):
                 return entry.packages
         return None
 
@@ -84,14 +91,21 @@ class Lock(NamedTuple):
     def require(self, parts: Iterable[Part]) -> None:
         if names := [part.name for part in self.lacking(parts)]:
             message = f"{self.file} no longer fits the matrix: it lacks {', '.join(names)} ({os.uname().machine})"
-            raise UsageError(message, "Run `archmatrix lock`, or set ARCHMATRIX_TOOLCHAIN=system to do without it.")
+            raise UsageError(
+                message,
+                "Run `archmatrix lock`, or set ARCHMATRIX_TOOLCHAIN=system to do without it.",
+            )
 
 
 def _is_complete(part: Part, packages: list[Package]) -> bool:
     """Return whether a part's entry has each package that the part names."""
-    from_conda = {os.path.basename(each.file).rsplit("-", 2)[0] for each in packages if each.source == "conda"}
+    from_conda = {
+        os.path.basename(each.file).rsplit("-", 2)[0] for each in packages if each.source == "conda"
+    }
     named = {re.split(r"[^\w.+-]", spec.rpartition("::")[2])[0].lower() for spec in part.conda}
-    return named <= from_conda and (not part.wheel or any(each.source == "index" for each in packages))
+    return named <= from_conda and (
+        not part.wheel or any(each.source == "index" for each in packages)
+    )
 
 
 def read(matrix: Matrix) -> Lock | None:
@@ -100,7 +114,9 @@ def read(matrix: Matrix) -> Lock | None:
         return None
     shown, text = files.shown(matrix.lock_file), _text(matrix)
     if _CONFLICT.search(text):
-        raise UsageError(f"{shown} cannot be read: it holds a merge conflict", "Run `archmatrix lock --upgrade`.")
+        raise UsageError(
+            f"{shown} cannot be read: it holds a merge conflict", "Run `archmatrix lock --upgrade`."
+        )
     return _parse(shown, text)
 
 
@@ -110,10 +126,14 @@ def read_to_upgrade(matrix: Matrix) -> Lock | None:
     if not _CONFLICT.search(text):
         return read(matrix)
     here = os.uname().machine
-    sides = [_parse(shown, _CONFLICT.sub(rf"\g<{side}>", text)).entries for side in ("ours", "theirs")]
+    sides = [
+        _parse(shown, _CONFLICT.sub(rf"\g<{side}>", text)).entries for side in ("ours", "theirs")
+    ]
     ours, theirs = ([entry for entry in entries if entry.host != here] for entries in sides)
     added = [entry for entry in theirs if entry not in ours]
-    if hosts := sorted({entry.host for entry in added} & {entry.host for entry in ours if entry not in theirs}):
+    if hosts := sorted(
+        {entry.host for entry in added} & {entry.host for entry in ours if entry not in theirs}
+    ):
         raise UsageError(
             f"{shown} has a merge conflict in the section for {' and '.join(hosts)}, which {here} cannot solve",
             f"Take one side, as with `git checkout --ours {shown}`, and run `archmatrix lock` on each kind of machine.",
@@ -144,7 +164,9 @@ def _parse(shown: str, text: str) -> Lock:
     if not fits(data, _Versioned) or data["format"] < 1:
         raise _damaged(shown, "it has no format number")
     if data["format"] > FORMAT:
-        message = f"{shown} has format {data['format']}, and this archmatrix reads up to format {FORMAT}"
+        message = (
+            f"{shown} has format {data['format']}, and this archmatrix reads up to format {FORMAT}"
+        )
         raise UsageError(message, "Upgrade archmatrix.")
     if not fits(data.get("parts"), list[_StoredPart]):
         raise _damaged(shown, "its list of parts is not well formed")
@@ -160,16 +182,25 @@ def _parse(shown: str, text: str) -> Lock:
 
 def _is_well_formed(package: Package) -> bool:
     pattern = _FILE_NAMES.get(package.source)
-    return bool(pattern and re.fullmatch(pattern, package.file, re.A) and _SHA256.fullmatch(package.sha256))
+    return bool(
+        pattern and re.fullmatch(pattern, package.file, re.A) and _SHA256.fullmatch(package.sha256)
+    )
 
 
 def render(lock: Lock) -> str:
     """Return the lock as JSON with one package a line, so that its changes are easy to review."""
     parts = []
     for entry in lock.entries:
-        head = json.dumps({"name": entry.name, "host": entry.host, "key": entry.key}).removesuffix("}")
-        rows = (json.dumps({name: value for name, value in row._asdict().items() if value}) for row in entry.packages)
+        head = json.dumps({"name": entry.name, "host": entry.host, "key": entry.key}).removesuffix(
+            "}"
+        )
+        rows = (
+            json.dumps({name: value for name, value in row._asdict().items() if value})
+            for row in entry.packages
+        )
         parts.append(f'  {head}, "packages": [\n    ' + ",\n    ".join(rows) + "\n  ]}")
     return (
-        f'{{"about": "Written by `archmatrix lock`.", "format": {FORMAT}, "parts": [\n' + ",\n".join(parts) + "\n]}\n"
+        f'{{"about": "Written by `archmatrix lock`.", "format": {FORMAT}, "parts": [\n'
+        + ",\n".join(parts)
+        + "\n]}\n"
     )

@@ -61,10 +61,19 @@ class Part(NamedTuple):
     def pinned_packages(self) -> list[Package]:
         """Return the wheels and Debian packages, which a recipe gives by hash and which need no solving."""
         wheels = [
-            Package("pypi", w["requirement"], w["sha256"], w.get("megabytes", 0) * 10**6, w.get("license", ""))
+            Package(
+                "pypi",
+                w["requirement"],
+                w["sha256"],
+                w.get("megabytes", 0) * 10**6,
+                w.get("license", ""),
+            )
             for w in self.pypi
         ]
-        return wheels + [Package("debian", deb["file"], deb["sha256"], deb.get("bytes", 0)) for deb in self.debian]
+        return wheels + [
+            Package("debian", deb["file"], deb["sha256"], deb.get("bytes", 0))
+            for deb in self.debian
+        ]
 
     def for_this_python(self, wheels: list[Package]) -> list[Package]:
         """Return the one of the part's wheels that the running Python can import."""
@@ -107,12 +116,16 @@ def of_compiler(spec: ToolchainSpec, recipe: Recipe) -> Part:
 def source_for(library: Library, recipe: Recipe) -> LibrarySource | None:
     """Return the library's first source that suits the recipe and this machine."""
     for source in library.fetch:
-        if source.host in ("", os.uname().machine) and versions.meets(recipe.version, versions.series(source.recipes)):
+        if source.host in ("", os.uname().machine) and versions.meets(
+            recipe.version, versions.series(source.recipes)
+        ):
             return source
     return None
 
 
-def of_libraries(spec: ToolchainSpec, recipe: Recipe, libraries: Mapping[str, Library]) -> list[Part]:
+def of_libraries(
+    spec: ToolchainSpec, recipe: Recipe, libraries: Mapping[str, Library]
+) -> list[Part]:
     """Return the parts with these libraries' headers and link stubs, for those that the recipe doesn't hold."""
     parts = []
     for name, library in libraries.items():
@@ -122,7 +135,9 @@ def of_libraries(spec: ToolchainSpec, recipe: Recipe, libraries: Mapping[str, Li
     return parts
 
 
-def of_real_libraries(spec: ToolchainSpec, recipe: Recipe, libraries: Mapping[str, Library]) -> list[Part]:
+def of_real_libraries(
+    spec: ToolchainSpec, recipe: Recipe, libraries: Mapping[str, Library]
+) -> list[Part]:
     """Return the parts that running these libraries takes, for those that have one."""
     return [
         _with_conda(Part(f"{name} runtime"), source.runtime, spec, recipe)
@@ -135,4 +150,6 @@ def _with_conda(part: Part, conda: Words, spec: ToolchainSpec, recipe: Recipe) -
     if not conda:
         return part  # the same files serve every recipe
     name = f"{part.name} for {label(spec, recipe)}"
-    return part._replace(name=name, channel=recipe.channel, conda=conda, beside=recipe.conda or conda)
+    return part._replace(
+        name=name, channel=recipe.channel, conda=conda, beside=recipe.conda or conda
+    )

@@ -28,12 +28,19 @@ class Needs(NamedTuple):
     @classmethod
     def of_build(cls, matrix: Matrix, build: Build) -> Needs:
         floors = [unit.floor for unit in matrix.units(build.backend) if unit.floor]
-        return cls(for_glibc(build.backend.specialised(build.targets)), build.targets, build.wanted_versions, floors)
+        return cls(
+            for_glibc(build.backend.specialised(build.targets)),
+            build.targets,
+            build.wanted_versions,
+            floors,
+        )
 
     @classmethod
     def of_floor(cls, backend: Backend) -> Needs:
         return cls(
-            for_glibc(backend), (), {f"backends.{backend.name}.floors.toolkit": backend.floors.get("toolkit", "")}
+            for_glibc(backend),
+            (),
+            {f"backends.{backend.name}.floors.toolkit": backend.floors.get("toolkit", "")},
         )
 
     def version_fault(self, version: str | None) -> str | None:
@@ -44,14 +51,20 @@ class Needs(NamedTuple):
                 return f"{key} needs {versions.spell(wanted)}, found {found}"
         for pattern, wanted in self.backend.toolchain.supports.items() if version else ():
             for target in self.targets:
-                if self.backend.scheme.matches(pattern, target) and not versions.meets(version, wanted):
+                if self.backend.scheme.matches(pattern, target) and not versions.meets(
+                    version, wanted
+                ):
                     age = "new" if wanted.startswith("<") else "old"
                     return f"too {age} for {target}, which needs toolkit {versions.spell(wanted)}; found {found}"
         return None
 
     def recipe_fault(self, recipe: Recipe) -> str | None:
         """Return why the recipe won't do, if it won't."""
-        lacking = [name for name, one in self.backend.needed_libraries.items() if not parts.source_for(one, recipe)]
+        lacking = [
+            name
+            for name, one in self.backend.needed_libraries.items()
+            if not parts.source_for(one, recipe)
+        ]
         return self.version_fault(recipe.version) or (
             f"{', '.join(lacking)} cannot be fetched for it" if lacking else None
         )
@@ -60,24 +73,34 @@ class Needs(NamedTuple):
         return sum(not versions.meets(recipe.version, floor) for floor in self.kernel_floors)
 
     def fitting_recipes(self) -> list[Recipe]:
-        return [recipe for recipe in for_this_host(self.backend.toolchain) if not self.recipe_fault(recipe)]
+        return [
+            recipe
+            for recipe in for_this_host(self.backend.toolchain)
+            if not self.recipe_fault(recipe)
+        ]
 
     def ranked_recipes(self) -> list[Recipe]:
         """Return the recipes that a build may take, with those that leave out the fewest kernels first."""
         ranked = sorted(
-            self.fitting_recipes(), key=lambda recipe: (self.unmet_kernel_floors(recipe), recipe.on_request)
+            self.fitting_recipes(),
+            key=lambda recipe: (self.unmet_kernel_floors(recipe), recipe.on_request),
         )
         if ranked and not ranked[0].on_request:
             return [recipe for recipe in ranked if not recipe.on_request]
         return ranked
 
     def oldest_recipe(self) -> Recipe | None:
-        return min(self.fitting_recipes(), key=lambda recipe: versions.key(recipe.version), default=None)
+        return min(
+            self.fitting_recipes(), key=lambda recipe: versions.key(recipe.version), default=None
+        )
 
     def parts_to_build(self, recipe: Recipe) -> list[Part]:
         """Return the compiler's part, then the libraries'."""
         spec = self.backend.toolchain
-        return [parts.of_compiler(spec, recipe), *parts.of_libraries(spec, recipe, self.backend.needed_libraries)]
+        return [
+            parts.of_compiler(spec, recipe),
+            *parts.of_libraries(spec, recipe, self.backend.needed_libraries),
+        ]
 
     def host_gcc(self) -> tuple[Part, str] | None:
         """Return the host compiler that `floors.glibc` gives an accelerator's toolchain, with its path in that part."""
@@ -88,7 +111,9 @@ class Needs(NamedTuple):
         return recipe and (parts.of_compiler(spec, recipe), recipe.compiler)
 
     def parts_to_run(self, recipe: Recipe) -> list[Part]:
-        return parts.of_real_libraries(self.backend.toolchain, recipe, self.backend.needed_libraries)
+        return parts.of_real_libraries(
+            self.backend.toolchain, recipe, self.backend.needed_libraries
+        )
 
 
 def for_glibc(backend: Backend) -> Backend:

@@ -39,13 +39,19 @@ class Search:
 
         A name with a slash is a path from the matrix. A cache's stand-in for the compiler is passed over.
         """
-        folders = [folder for folder in self.machine.env.get("PATH", os.defpath).split(os.pathsep) if folder]
+        folders = [
+            folder
+            for folder in self.machine.env.get("PATH", os.defpath).split(os.pathsep)
+            if folder
+        ]
         for name in names:
             if "/" not in name:
                 self.tried.append(signatures.program(name))  # for a later run with another PATH
             for folder in [str(self.machine.cwd or "")] if "/" in name else folders:
                 path = os.path.abspath(os.path.join(folder, os.path.expanduser(name)))
-                if self._exists(path) and ("/" in name or os.path.basename(os.path.realpath(path)) not in _CACHES):
+                if self._exists(path) and (
+                    "/" in name or os.path.basename(os.path.realpath(path)) not in _CACHES
+                ):
                     yield path
 
     def at(self, spec: ToolchainSpec, place: str) -> Iterator[Candidate]:
@@ -55,7 +61,11 @@ class Search:
             if compiler := next(filter(self._exists, paths), None):
                 yield Candidate(compiler, os.path.abspath(place))
         else:
-            words = [place] if os.path.isfile(place) else [word for word in place.split() if word not in _CACHES]
+            words = (
+                [place]
+                if os.path.isfile(place)
+                else [word for word in place.split() if word not in _CACHES]
+            )
             yield from map(Candidate, self.programs(words[:1]))
 
     def candidates(self, spec: ToolchainSpec) -> Iterator[Candidate]:
@@ -78,9 +88,15 @@ class Search:
                 if place := self.machine.expand(entry):
                     yield from self.at(spec, place)
             else:
-                pattern = os.path.join(glob.escape(str(self.machine.cwd or "")), os.path.expanduser(entry))
-                self.tried.append(signatures.listing(pattern) if glob.has_magic(pattern) else pattern)
-                for place in sorted(glob.glob(pattern), key=lambda path: (len(path), path), reverse=True):
+                pattern = os.path.join(
+                    glob.escape(str(self.machine.cwd or "")), os.path.expanduser(entry)
+                )
+                self.tried.append(
+                    signatures.listing(pattern) if glob.has_magic(pattern) else pattern
+                )
+                for place in sorted(
+                    glob.glob(pattern), key=lambda path: (len(path), path), reverse=True
+                ):
                     yield from self.at(spec, place)
 
 
@@ -90,5 +106,9 @@ def places_within(spec: ToolchainSpec) -> list[str]:
 
 def variables(spec: ToolchainSpec) -> list[str]:
     """Return the environment variables that can change which compilers are found."""
-    named = [entry[1:].partition("/")[0] for entry in spec.search if isinstance(entry, str) and entry.startswith("$")]
+    named = [
+        entry[1:].partition("/")[0]
+        for entry in spec.search
+        if isinstance(entry, str) and entry.startswith("$")
+    ]
     return ["CC", "CXX", "CUDAHOSTCXX", *named]

@@ -47,7 +47,10 @@ def folder(part: Part, packages: Sequence[Package] | None = None) -> Path | None
         return None
     taken = [entry.get("take") for entry in (*part.pypi, *part.debian)]
     hashes = sorted(package.sha256 for package in packages)
-    return _path(part.name, files.digest(hashes, taken, part.files, part.links, part.stubs, part.symbols)[:12])
+    return _path(
+        part.name,
+        files.digest(hashes, taken, part.files, part.links, part.stubs, part.symbols)[:12],
+    )
 
 
 def all_folders(part: Part) -> list[Path]:
@@ -113,12 +116,16 @@ def _download(part: Part, packages: Sequence[Package], must_have: str) -> Path:
     about = f" ({part.description})" if part.description else ""
     console.notice(f"Fetching {part.name}{about}: {_megabytes(size)} to download, into {root}")
     if licences := sorted({package.license for package in packages} - {""}):
-        console.notice(f"  Licence: {'; '.join(licences)}.{'' if part.beside else ' Dependencies have their own.'}")
+        console.notice(
+            f"  Licence: {'; '.join(licences)}.{'' if part.beside else ' Dependencies have their own.'}"
+        )
 
     def on_progress(event: dict[str, Any]) -> None:
         console.progress(part.name, _megabytes(event["bytes"]), event["bytes"], size, logged=True)
 
-    downloads = cache.root() / "downloads" / root.name  # it outlives a failure, for the next run to go on from
+    downloads = (
+        cache.root() / "downloads" / root.name
+    )  # it outlives a failure, for the next run to go on from
     # Conda packages have their folder's path written into them, so they can't be unpacked elsewhere and moved.
     _delete(root)
     try:
@@ -127,9 +134,13 @@ def _download(part: Part, packages: Sequence[Package], must_have: str) -> Path:
         files.remove(root / ".unpacking")
         files.remove(downloads)
         if not (root / must_have).exists():
-            raise MachineError(f"the recipe for {part.name} gives no {root / must_have}", "Correct its 'compiler'.")
+            raise MachineError(
+                f"the recipe for {part.name} gives no {root / must_have}", "Correct its 'compiler'."
+            )
         listed = [f"{package.file} {package.sha256}" for package in packages]
-        files.write(root / FETCHED_MARKER, files.to_json({"name": part.name, "packages": listed}, indent=1))
+        files.write(
+            root / FETCHED_MARKER, files.to_json({"name": part.name, "packages": listed}, indent=1)
+        )
     except Exception:
         _delete(root)
         raise
@@ -170,10 +181,14 @@ def _run(
         raise_if_disk_full(result.output)
         detail = secrets.redacted("\n  ".join(said[-12:]) or result.describe())
         mirror = "ARCHMATRIX_DEBIAN_MIRROR" if ".deb " in detail else "ARCHMATRIX_CONDA_CHANNEL"
-        remedy = f"Check the network and run again, or install a toolchain. {mirror} names a mirror."
+        remedy = (
+            f"Check the network and run again, or install a toolchain. {mirror} names a mirror."
+        )
         if any(part.wheel for part in parts):
             remedy = "Check the version and the network, or install that package. PIP_INDEX_URL names a mirror."
-        raise MachineError(f"fetching {', '.join(part.name for part in parts)} failed:\n  {detail}", remedy)
+        raise MachineError(
+            f"fetching {', '.join(part.name for part in parts)} failed:\n  {detail}", remedy
+        )
 
 
 def _delete(root: Path) -> None:
@@ -188,4 +203,6 @@ def remove(root: Path) -> None:
 
 
 def size_on_disk(root: Path) -> int:
-    return sum(os.lstat(f"{top}/{name}").st_size for top, _, names in os.walk(root) for name in names)
+    return sum(
+        os.lstat(f"{top}/{name}").st_size for top, _, names in os.walk(root) for name in names
+    )

@@ -21,7 +21,10 @@ def join(parts: Sequence[Path], compiler: str) -> Path:
     """Return one folder with the files of all the parts. The first part holds `compiler`, and wins any clash."""
     if len(parts) == 1:
         return parts[0]
-    root = cache.toolkits() / f"{parts[0].name}-{files.digest(sorted(part.name for part in parts))[:8]}"
+    root = (
+        cache.toolkits()
+        / f"{parts[0].name}-{files.digest(sorted(part.name for part in parts))[:8]}"
+    )
     if _is_complete(root, compiler):
         return root
     with locked(cache.toolkits() / f"{parts[0].name}.lock"):

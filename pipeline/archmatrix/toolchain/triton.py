@@ -36,7 +36,9 @@ class Triton(NamedTuple):
 
 
 def _read(folder: str, *, fetched: bool) -> Triton | None:
-    found = re.search(r"""^__version__ = ['"]([\d.]+)""", files.read_text(f"{folder}/__init__.py"), re.M)
+    found = re.search(
+        r"""^__version__ = ['"]([\d.]+)""", files.read_text(f"{folder}/__init__.py"), re.M
+    )
     return Triton(found[1], folder, fetched) if found else None
 
 
@@ -46,7 +48,9 @@ def installed() -> Triton | None:
 
 
 def _part(version: str) -> Part:
-    return Part(f"triton {version}", wheel=parts.requirement("triton", version), machine=os.uname().machine)
+    return Part(
+        f"triton {version}", wheel=parts.requirement("triton", version), machine=os.uname().machine
+    )
 
 
 def _needs_linker(backend: Backend, version: str) -> bool:
@@ -56,7 +60,10 @@ def _needs_linker(backend: Backend, version: str) -> bool:
 def parts_to_lock(matrix: Matrix, backend: Backend) -> list[Part]:
     named, here = matrix.section("triton").get("version"), installed()
     version = named or (here and here.version)
-    return [*([_part(named)] if named else []), *([_LINKER] if version and _needs_linker(backend, version) else [])]
+    return [
+        *([_part(named)] if named else []),
+        *([_LINKER] if version and _needs_linker(backend, version) else []),
+    ]
 
 
 def for_backend(matrix: Matrix, backend: Backend, solve: Solver, *, is_locked: bool) -> Triton:
@@ -66,10 +73,19 @@ def for_backend(matrix: Matrix, backend: Backend, solve: Solver, *, is_locked: b
         part = _part(named)
         wanted = parse_wheel_filename(solve(part)[0].file)[1].public if is_locked else named
         if not triton or not versions.meets(triton.version, f"=={wanted}"):
-            triton = _read(str(store.fetch(part, part.for_this_python(solve(part)), "triton") / "triton"), fetched=True)
+            triton = _read(
+                str(store.fetch(part, part.for_this_python(solve(part)), "triton") / "triton"),
+                fetched=True,
+            )
     if not triton:
-        raise MachineError("Triton is not installed", 'Install it, or name one to fetch: `triton: {version: "3.7"}`.')
-    floors = {"archmatrix": OLDEST_TRITON, f"backends.{backend.name}.floors.triton": backend.floors.get("triton", "")}
+        raise MachineError(
+            "Triton is not installed",
+            'Install it, or name one to fetch: `triton: {version: "3.7"}`.',
+        )
+    floors = {
+        "archmatrix": OLDEST_TRITON,
+        f"backends.{backend.name}.floors.triton": backend.floors.get("triton", ""),
+    }
     for key, floor in floors.items():
         if not versions.meets(triton.version, floor):
             message = f"{key} needs Triton {versions.spell(floor)}, found {triton.version}"
@@ -77,4 +93,6 @@ def for_backend(matrix: Matrix, backend: Backend, solve: Solver, *, is_locked: b
     if not _needs_linker(backend, triton.version):
         return triton
     found = None if is_locked else shutil.which("ld.lld")
-    return triton._replace(linker=found or str(store.fetch(_LINKER, solve(_LINKER), "bin/ld.lld") / "bin/ld.lld"))
+    return triton._replace(
+        linker=found or str(store.fetch(_LINKER, solve(_LINKER), "bin/ld.lld") / "bin/ld.lld")
+    )

@@ -41,6 +41,8 @@ def pack(folder: Path, tag: Tag, into: Path) -> Path:
 
 
 def _run(*arguments: str | Path) -> None:
-    result = process.run([sys.executable, "-I", "-m", "wheel", *arguments], env={**os.environ, **environment()})
+    result = process.run(
+        [sys.executable, "-I", "-m", "wheel", *arguments], env={**os.environ, **environment()}
+    )
     if result.code != 0:
         raise BuildError(f"`wheel {arguments[0]}` failed:\n{diagnostics.excerpt(result.output)}")

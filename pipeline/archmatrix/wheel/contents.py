@@ -19,12 +19,23 @@ def shipped(manifest: Manifest) -> list[FileEntry]:
     Programs and static libraries are for tests, unless the project installs them or has no library.
     """
     has_library = any(entry["role"] == "library" for entry in manifest["files"])
-    roles = ("library", "dependency", "kernel", "device", "data", *(() if has_library else ("executable",)))
-    wanted = [entry for entry in manifest["files"] if entry["role"] in roles or entry.get("installed")]
+    roles = (
+        "library",
+        "dependency",
+        "kernel",
+        "device",
+        "data",
+        *(() if has_library else ("executable",)),
+    )
+    wanted = [
+        entry for entry in manifest["files"] if entry["role"] in roles or entry.get("installed")
+    ]
     return [entry for entry in wanted if not entry["path"].startswith(_FOR_TESTS)]
 
 
-def _names_in_wheel(folder: Path, manifest: Manifest, entry: FileEntry, asked_for: set[str]) -> list[str]:
+def _names_in_wheel(
+    folder: Path, manifest: Manifest, entry: FileEntry, asked_for: set[str]
+) -> list[str]:
     """Return the paths at which a wheel has a file. It can't hold links, so a file is copied to a link's place.
 
     A library has several names and can be large, so it is only under those that a binary asks for.
@@ -41,7 +52,9 @@ def copy(folder: Path, manifest: Manifest, destination: Path) -> None:
     """Copy the files, with a manifest of just those."""
     entries = shipped(manifest)
     asked_for = {name for entry in entries for name in elf.needs_of(folder / entry["path"])}
-    folder_links = [path for path in sorted(folder.rglob("*")) if path.is_symlink() and path.is_dir()]
+    folder_links = [
+        path for path in sorted(folder.rglob("*")) if path.is_symlink() and path.is_dir()
+    ]
     copies: list[FileEntry] = []
     for entry in entries:
         source = (folder / entry["path"]).resolve()
@@ -55,7 +68,9 @@ def copy(folder: Path, manifest: Manifest, destination: Path) -> None:
             copies.append({**entry, "path": name})
     slim = manifest.copy()
     # These serve builds and reports, and reading them would slow every start.
-    slim.update({"functions": [], "sources": [], "absent": [], "globs": {}, "compiler_warnings": []})
+    slim.update(
+        {"functions": [], "sources": [], "absent": [], "globs": {}, "compiler_warnings": []}
+    )
     slim.update({"resolved": {}, "variables": {}})
     slim["files"] = copies
     if triton := slim.pop("triton", None):  # Triton compiles those on the user's machine

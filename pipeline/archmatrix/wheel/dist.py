@@ -26,7 +26,9 @@ def publish(wheel: Path, dist: Path) -> Path:
             other.unlink()
             console.say(f"Removed {files.shown(other)}, an earlier wheel of this version")
         else:
-            console.notice(f"warning: pip may prefer {files.shown(other)}, which archmatrix did not make")
+            console.notice(
+                f"warning: pip may prefer {files.shown(other)}, which archmatrix did not make"
+            )
     return published
 
 

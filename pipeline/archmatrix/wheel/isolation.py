@@ -42,13 +42,17 @@ class _Finder(machinery.FileFinder):
         )
         self._tests, self._packages = tests, packages
 
-    def find_spec(self, fullname: str, target: ModuleType | None = None) -> machinery.ModuleSpec | None:
+    def find_spec(
+        self, fullname: str, target: ModuleType | None = None
+    ) -> machinery.ModuleSpec | None:
         spec = super().find_spec(fullname, target)
         if not spec or self._is_asked_by_the_wheel():
             return None
         if "." not in fullname and machinery.PathFinder.find_spec(fullname, [_INSTALLED]):
             return None
-        place = os.path.realpath(next(iter(spec.submodule_search_locations or ()), spec.origin or ""))
+        place = os.path.realpath(
+            next(iter(spec.submodule_search_locations or ()), spec.origin or "")
+        )
         holds_tests = any(_within(folder, [place]) for folder in self._tests)
         is_for_tests = _within(place, self._tests) or holds_tests or place.endswith("/conftest.py")
         return spec if is_for_tests else None

@@ -32,7 +32,9 @@ def _imported_by(module: Path) -> Iterator[Path]:
             base = module.parents[node.level - 1].joinpath(*(node.module or "").split("."))
             for place in (*base.parents, base, *(base / alias.name for alias in node.names)):
                 if files.PACKAGE in place.parents:
-                    yield from filter(Path.is_file, (place.with_suffix(".py"), place / "__init__.py"))
+                    yield from filter(
+                        Path.is_file, (place.with_suffix(".py"), place / "__init__.py")
+                    )
 
 
 def sources() -> list[Path]:
@@ -69,7 +71,9 @@ def add(package: Path) -> Path:
 def add_module(package: Path, name: str) -> None:
     """Make `from <package> import <name>` give the extension module, as it did when setup.py built that."""
     if own := next(package.glob(f"{name}.*so"), None):
-        remedy = "Take it out of setup.py's ext_modules: the wheel gets it from the matrix's builds."
+        remedy = (
+            "Take it out of setup.py's ext_modules: the wheel gets it from the matrix's builds."
+        )
         raise UsageError(f"the package's own backend builds {own.name} too", remedy)
     _refuse_own_code(package, name, offered=())
     (package / name / "__init__.py").unlink(missing_ok=True)
@@ -79,7 +83,11 @@ def add_module(package: Path, name: str) -> None:
 def _refuse_own_code(package: Path, name: str, offered: Collection[str]) -> None:
     """Raise unless all that the package has under a name is a stand-in for development, or type stubs."""
     stand_ins = (package / f"{name}.py", package / name / "__init__.py")
-    for path in (package / f"{name}.py", *package.glob(f"{name}.*so"), *sorted((package / name).rglob("*"))):
+    for path in (
+        package / f"{name}.py",
+        *package.glob(f"{name}.*so"),
+        *sorted((package / name).rglob("*")),
+    ):
         if not path.is_file() or path.suffix == ".pyi":
             continue
         lost = _lost_with(path, package, name, offered) if path in stand_ins else "it"

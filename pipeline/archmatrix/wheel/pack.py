@@ -42,7 +42,9 @@ def pack_all(workspace: Workspace, rebuild: current.Rebuild) -> tuple[Workspace,
         with tempfile.TemporaryDirectory() as scratch:
             wheels = _pack_once(present, rebuild, Path(scratch))
             folder = present.layout.root / present.matrix.dist.name
-            return present, [wheel._replace(path=dist.publish(wheel.path, folder)) for wheel in wheels]
+            return present, [
+                wheel._replace(path=dist.publish(wheel.path, folder)) for wheel in wheels
+            ]
 
     return again.until_settled(pack_present_state)
 
@@ -51,11 +53,14 @@ def _pack_once(workspace: Workspace, rebuild: current.Rebuild, scratch: Path) ->
     matrix = workspace.matrix
     if "wheel" not in matrix.data:
         raise UsageError(
-            "the matrix has no `wheel:` key", "Add `wheel: {package: NAME}`, with the name that users import."
+            "the matrix has no `wheel:` key",
+            "Add `wheel: {package: NAME}`, with the name that users import.",
         )
     builds = plan.in_wheel(matrix)
     workspace.expect(builds)
-    plain = package.build(workspace, scratch)  # first, as it fails in seconds where a build takes minutes
+    plain = package.build(
+        workspace, scratch
+    )  # first, as it fails in seconds where a build takes minutes
     loader.refuse_clash(package.folder_in(plain.folder, matrix.section("wheel")["package"]))
     current.ensure(workspace, builds, rebuild)
 
@@ -66,24 +71,40 @@ def _pack_once(workspace: Workspace, rebuild: current.Rebuild, scratch: Path) ->
         found = [manifests.read(workspace.layout.artifacts / build.id) for build in builds]
         found = [manifest for manifest in found if contents.shipped(manifest)]
         if not found:
-            raise UsageError("no build has a file for a wheel to carry", "List a target with a native kernel.")
-        machines = {manifest["machine"] for manifest in found if "machine" in manifest} or {os.uname().machine}
+            raise UsageError(
+                "no build has a file for a wheel to carry", "List a target with a native kernel."
+            )
+        machines = {manifest["machine"] for manifest in found if "machine" in manifest} or {
+            os.uname().machine
+        }
         wheels = []
         for machine in sorted(machines):
-            included = [manifest for manifest in found if manifest.get("machine", machine) == machine]
-            wheels.append(Wheel(_pack(workspace, plain, machine, included, scratch / machine), machine, included))
+            included = [
+                manifest for manifest in found if manifest.get("machine", machine) == machine
+            ]
+            wheels.append(
+                Wheel(
+                    _pack(workspace, plain, machine, included, scratch / machine), machine, included
+                )
+            )
     return wheels
 
 
-def _pack(workspace: Workspace, plain: Package, machine: str, included: Sequence[Manifest], scratch: Path) -> Path:
+def _pack(
+    workspace: Workspace, plain: Package, machine: str, included: Sequence[Manifest], scratch: Path
+) -> Path:
     """Return the checked wheel of one CPU family."""
     folder = Path(shutil.copytree(plain.folder, scratch / "files"))
     home = package.folder_in(folder, workspace.matrix.section("wheel")["package"])
     artifacts = loader.add(home)
     for manifest in included:
-        contents.copy(workspace.layout.artifacts / manifest["id"], manifest, artifacts / slug(manifest["id"]))
+        contents.copy(
+            workspace.layout.artifacts / manifest["id"], manifest, artifacts / slug(manifest["id"])
+        )
     for name in {manifest["module"]["name"] for manifest in included if "module" in manifest}:
         loader.add_module(home, name)
-    wheel = archive.pack(folder, tags.of_wheel(folder, plain.tags, included, machine), scratch / "packed")
+    wheel = archive.pack(
+        folder, tags.of_wheel(folder, plain.tags, included, machine), scratch / "packed"
+    )
     verify.check(workspace.matrix, wheel, included, scratch / "unpacked")
     return wheel

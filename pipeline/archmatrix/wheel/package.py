@@ -59,7 +59,8 @@ def build(workspace: Workspace, scratch: Path) -> Package:
     source = (matrix.root / matrix.section("wheel").get("source", ".")).resolve()
     if not any((source / name).is_file() for name in ("pyproject.toml", "setup.py")):
         raise UsageError(
-            f"{files.shown(source)} has no pyproject.toml", "Name the package's folder under wheel.source."
+            f"{files.shown(source)} has no pyproject.toml",
+            "Name the package's folder under wheel.source.",
         )
     before = _signatures(matrix, source)
     wheel = _run_backend(matrix, source, scratch)
@@ -72,8 +73,12 @@ def build(workspace: Workspace, scratch: Path) -> Package:
 def folder_in(unpacked: Path, name: str) -> Path:
     """Return the folder of the package with this import name."""
     if not (package := unpacked.joinpath(*name.split("."))).is_dir():
-        present = ", ".join(sorted(path.name for path in unpacked.iterdir() if not path.name.endswith(".dist-info")))
-        remedy = f"wheel.package is the name that users import. The wheel has: {present or 'nothing'}."
+        present = ", ".join(
+            sorted(path.name for path in unpacked.iterdir() if not path.name.endswith(".dist-info"))
+        )
+        remedy = (
+            f"wheel.package is the name that users import. The wheel has: {present or 'nothing'}."
+        )
         raise UsageError(f"the package's own wheel has no folder {name.replace('.', '/')}", remedy)
     return package
 
@@ -86,14 +91,24 @@ def _run_backend(matrix: Matrix, source: Path, scratch: Path) -> Path:
     # setuptools would work in the checkout's build/, and pack whatever an earlier run left there.
     config = scratch / "setup.cfg"
     files.write(config, f"[build]\nbuild_base={scratch}/build\n[egg_info]\negg_base={scratch}\n")
-    command = ["build", "--wheel", f"--python={sys.executable}", f"--out-dir={scratch}/plain", str(source)]
+    command = [
+        "build",
+        "--wheel",
+        f"--python={sys.executable}",
+        f"--out-dir={scratch}/plain",
+        str(source),
+    ]
     result = uv.run(command, env=archive.environment() | {"DIST_EXTRA_CONFIG": str(config)})
     if result.code != 0:
         remedy = "It must build without the kernels: archmatrix adds those."
         if "Multiple top-level packages" in result.output:
             line = f'packages.find.include = ["{matrix.section("wheel")["package"]}*"]'
-            remedy = f"setuptools takes artifacts/ for a package. Add `{line}` under [tool.setuptools]."
-        raise BuildError(f"building the Python package failed:\n{diagnostics.excerpt(result.output)}", remedy)
+            remedy = (
+                f"setuptools takes artifacts/ for a package. Add `{line}` under [tool.setuptools]."
+            )
+        raise BuildError(
+            f"building the Python package failed:\n{diagnostics.excerpt(result.output)}", remedy
+        )
     return next((scratch / "plain").glob("*.whl"))
 
 
@@ -104,13 +119,17 @@ def _remove_working_files(workspace: Workspace, unpacked: Path) -> None:
         if (matrix.dist / wheel.name).exists():
             wheel.unlink()
     for ours in (*matrix.outputs, *([build_dir] if build_dir else [])):
-        for namesake in [path for path in unpacked.rglob("*") if path.name == ours.name and path.is_dir()]:
+        for namesake in [
+            path for path in unpacked.rglob("*") if path.name == ours.name and path.is_dir()
+        ]:
             names = (path.relative_to(namesake) for path in namesake.rglob("*") if path.is_file())
             if not any((ours / name).is_file() for name in names):
                 continue
             if (namesake / "__init__.py").exists():
                 message = f"{files.shown(ours)} is a part of the Python package, and builds write there too"
-                raise UsageError(message, "Move the matrix to another folder, or rename that package.")
+                raise UsageError(
+                    message, "Move the matrix to another folder, or rename that package."
+                )
             files.remove(namesake)
 
 
@@ -124,7 +143,9 @@ def _raise_requires_python(unpacked: Path) -> None:
     if not any(map(own.contains, older)):
         return
     kept = [str(each) for each in own if each.operator not in (">=", ">")]
-    wanted = "Requires-Python: " + ",".join([">={}.{}".format(*loader.OLDEST_PYTHON), *sorted(kept)])
+    wanted = "Requires-Python: " + ",".join(
+        [">={}.{}".format(*loader.OLDEST_PYTHON), *sorted(kept)]
+    )
     if line:
         head = head.replace(line[0], wanted)
     else:

@@ -23,10 +23,20 @@ def show(wheel: Wheel) -> None:
         members = archive.infolist()
     rows = []
     for manifest in wheel.manifests:
-        own = [each for each in members if f"/{loader.NAME}/artifacts/{slug(manifest['id'])}/" in each.filename]
+        own = [
+            each
+            for each in members
+            if f"/{loader.NAME}/artifacts/{slug(manifest['id'])}/" in each.filename
+        ]
         sizes = (sum(each.compress_size for each in own), sum(each.file_size for each in own))
-        needs = [name for name in manifest["needs"] if name not in (*manylinux.LIBRARIES, *manifest["program_needs"])]
-        rows.append([manifest["id"], audit_in_words(manifest), *map(_megabytes, sizes), ", ".join(needs)])
+        needs = [
+            name
+            for name in manifest["needs"]
+            if name not in (*manylinux.LIBRARIES, *manifest["program_needs"])
+        ]
+        rows.append(
+            [manifest["id"], audit_in_words(manifest), *map(_megabytes, sizes), ", ".join(needs)]
+        )
     size = wheel.path.stat().st_size
     table = console.table(["build", "audit", "packed", "installed", "needs from the machine"], rows)
     console.say(f"\nWrote {files.shown(wheel.path)}: {_megabytes(size)}\n{table}")

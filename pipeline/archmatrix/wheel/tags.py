@@ -21,7 +21,9 @@ def _python(own: Iterable[Tag], manifests: Sequence[Manifest]) -> tuple[str, str
         needs.add((interpreter.rstrip("dt"), limited or abi))
     exact = sorted(need for need in needs if need[1] != "abi3")
     if len(exact) > 1:
-        message = f"the wheel's parts are for different Pythons: {', '.join(abi for _, abi in exact)}"
+        message = (
+            f"the wheel's parts are for different Pythons: {', '.join(abi for _, abi in exact)}"
+        )
         raise BuildError(message, "Build them all with one.")
     return max(exact or needs, key=lambda need: int(need[0][3:]), default=("py3", "none"))
 
@@ -34,8 +36,15 @@ def _platform(folder: Path, machine: str) -> str:
                 continue
             if binary.machine != machine:
                 message = f"{path.relative_to(folder)} is for {binary.machine}, and this wheel for {machine}"
-                raise BuildError(message, "Pack on a machine of that kind, or leave its builds out of wheel.builds.")
-            needed.update(name for library, name in symbols.versions_needed(binary) if library in manylinux.LIBRARIES)
+                raise BuildError(
+                    message,
+                    "Pack on a machine of that kind, or leave its builds out of wheel.builds.",
+                )
+            needed.update(
+                name
+                for library, name in symbols.versions_needed(binary)
+                if library in manylinux.LIBRARIES
+            )
     glibc = symbol_versions.oldest_glibc(needed, machine)
     return f"manylinux_{glibc.replace('.', '_')}_{machine}" if glibc else f"linux_{machine}"
 

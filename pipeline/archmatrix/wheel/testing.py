@@ -36,17 +36,29 @@ except ImportError as error:
 def test(workspace: Workspace, wheel: Wheel, pytest_arguments: Sequence[str]) -> bool:
     """Test the wheel under each torch that it has a build for. Returns False where none of its builds runs here."""
     entries = (manifest["torch"] for manifest in wheel.manifests if "torch" in manifest)
-    torches = dict.fromkeys(f"torch=={entry['version']}" for entry in entries if not entry["stable_abi"])
-    ran = [_test_with(workspace, wheel, more, pytest_arguments) for more in [[each] for each in torches] or [[]]]
+    torches = dict.fromkeys(
+        f"torch=={entry['version']}" for entry in entries if not entry["stable_abi"]
+    )
+    ran = [
+        _test_with(workspace, wheel, more, pytest_arguments)
+        for more in [[each] for each in torches] or [[]]
+    ]
     return any(ran)
 
 
-def _test_with(workspace: Workspace, wheel: Wheel, more: list[str], pytest_arguments: Sequence[str]) -> bool:
+def _test_with(
+    workspace: Workspace, wheel: Wheel, more: list[str], pytest_arguments: Sequence[str]
+) -> bool:
     matrix, name = workspace.matrix, " with ".join([wheel.path.name, *more])
     package = matrix.section("wheel")["package"]
     files.remove(scratch := workspace.layout.private("tests", "_wheel"))
     console.say(f"Installing {name} in a new environment")
-    requirements = [str(wheel.path), "pytest", *matrix.section("wheel").get("test_requirements", ()), *more]
+    requirements = [
+        str(wheel.path),
+        "pytest",
+        *matrix.section("wheel").get("test_requirements", ()),
+        *more,
+    ]
     environments.create(scratch / "environment", requirements, name)
     python = str(scratch / "environment/bin/python")
 
@@ -55,7 +67,10 @@ def _test_with(workspace: Workspace, wheel: Wheel, more: list[str], pytest_argum
         console.say(f"{name}: {location.nowhere(asked.output.strip()).about}")
         return False
     if asked.code != 0:
-        raise BuildError(f"{name} installs, and cannot be loaded:\n{asked.output[-3000:]}", "Check its dependencies.")
+        raise BuildError(
+            f"{name} installs, and cannot be loaded:\n{asked.output[-3000:]}",
+            "Check its dependencies.",
+        )
     folder = Path(asked.stdout.splitlines()[-1])
     manifest = manifests.read(folder)
     build = builds.find(matrix, manifest["id"])
@@ -64,21 +79,31 @@ def _test_with(workspace: Workspace, wheel: Wheel, more: list[str], pytest_argum
     values |= {"artifact": str(folder), "python": python}
     env = {**os.environ, **placeholders.fill_map(build.settings.env, values)}
     env["PATH"] = os.pathsep.join([os.path.dirname(python), env.get("PATH", os.defpath)])
-    env |= session.plugin_variables(build, manifest, location.Location("hardware", ""), folder, scratch)
+    env |= session.plugin_variables(
+        build, manifest, location.Location("hardware", ""), folder, scratch
+    )
     fixture = files.read_text(files.PACKAGE / "pytest_plugin.py").replace(
         "from archmatrix.", f"from {package}._kernels."
     )
-    files.write(environments.site_packages(scratch / "environment") / "archmatrix_fixture.py", fixture)
+    files.write(
+        environments.site_packages(scratch / "environment") / "archmatrix_fixture.py", fixture
+    )
     start = ("-I", "-m", "pytest", "-p", "archmatrix_fixture")
     suites = Suites(matrix.root, folder, scratch, env, python, (), native=True, start_pytest=start)
     paths = placeholders.fill_all(build.settings.test.get("pytest", ()), values)
     _isolate(workspace, wheel, scratch / "environment", paths)
-    cases = suites.pytest(session.pytest_words(matrix.root, paths, pytest_arguments), ()) if paths else []
+    cases = (
+        suites.pytest(session.pytest_words(matrix.root, paths, pytest_arguments), ())
+        if paths
+        else []
+    )
     console.say(f"{name}: {session.tally(build, cases)}, on its build {build.id}")
     return True
 
 
-def _isolate(workspace: Workspace, wheel: Wheel, environment: Path, test_paths: Sequence[str]) -> None:
+def _isolate(
+    workspace: Workspace, wheel: Wheel, environment: Path, test_paths: Sequence[str]
+) -> None:
     """Let nothing in the environment import from the checkout, apart from the tests' own code."""
     matrix, site = workspace.matrix, environments.site_packages(environment)
     source = (matrix.root / matrix.section("wheel").get("source", ".")).resolve()

@@ -24,19 +24,31 @@ class Share(NamedTuple):
 
 
 def _is_readable(binaries: Iterable[Binary]) -> bool:
-    return not any(binary.unread or any(piece.opaque for piece in binary.pieces) for binary in binaries)
+    return not any(
+        binary.unread or any(piece.opaque for piece in binary.pieces) for binary in binaries
+    )
 
 
 def _with_spills(functions: Iterable[Function], commands: Sequence[Command]) -> list[Function]:
-    reports = (files.read_text(command.spill_report) for command in commands if command.spill_report)
+    reports = (
+        files.read_text(command.spill_report) for command in commands if command.spill_report
+    )
     spills = nvidia.parse_spills("".join(reports))
-    return [found._replace(spills=spills.get((found.name, found.target), found.spills)) for found in functions]
+    return [
+        found._replace(spills=spills.get((found.name, found.target), found.spills))
+        for found in functions
+    ]
 
 
 class Attribution:
     """The device functions of the shipped binaries, by kernel. The objects only say where each came from."""
 
-    def __init__(self, commands: Sequence[Command], objects: Mapping[Path, list[Binary]], shipped: Sequence[Binary]):
+    def __init__(
+        self,
+        commands: Sequence[Command],
+        objects: Mapping[Path, list[Binary]],
+        shipped: Sequence[Binary],
+    ):
         self._commands, self._objects = commands, objects
         self._readable = _is_readable(shipped)
         self._unclaimed = dict.fromkeys(read.functions(shipped))
@@ -48,10 +60,16 @@ class Attribution:
             self._by_source[os.path.realpath(command.source)].append(command)
 
     def claim(self, kernel: str, sources: Iterable[str]) -> Share:
-        commands = [command for source in sources for command in self._by_source[os.path.realpath(source)]]
+        commands = [
+            command for source in sources for command in self._by_source[os.path.realpath(source)]
+        ]
         # Two kernels may compile one file with different macros.
-        commands = [command for command in commands if f"/archmatrix.{kernel}.dir/" in str(command.output)] or commands
-        objects = [binary for command in commands for binary in self._objects.get(command.output, [])]
+        commands = [
+            command for command in commands if f"/archmatrix.{kernel}.dir/" in str(command.output)
+        ] or commands
+        objects = [
+            binary for command in commands for binary in self._objects.get(command.output, [])
+        ]
         made, complete = set(read.functions(objects)), self._readable
         names = {function.name for function in made}
         if not _is_readable(objects):
@@ -61,7 +79,11 @@ class Attribution:
         named = [function for name in sorted(names) for function in self._by_name.get(name, [])]
         # Two files may each have a static function of one name. Then the figures tell them apart.
         told_apart = {(function.name, function.target) for function in named if function in made}
-        own = [function for function in named if function in made or (function.name, function.target) not in told_apart]
+        own = [
+            function
+            for function in named
+            if function in made or (function.name, function.target) not in told_apart
+        ]
         for function in own:
             self._unclaimed.pop(function, None)
         return Share(bool(commands), _with_spills(own, commands), complete)

@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from archmatrix.audit import judge, read
-from archmatrix.engine.artifact import cpu_level, device_code, linking, python_link, torch_link, triton_code
+from archmatrix.engine.artifact import (
+    cpu_level,
+    device_code,
+    linking,
+    python_link,
+    torch_link,
+    triton_code,
+)
 from archmatrix.engine.artifact.attribution import Attribution, Share
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.portable import glibc_floor
@@ -15,12 +22,12 @@ from archmatrix.engine.job import Job
 from archmatrix.matrix.objects import Unit
 from archmatrix.system import files
 
-_NO_FUNCTION = (
-    "A kernel's sources must be compiled, and on a GPU instantiate a kernel function. List others under 'support'."
-)
+_NO_FUNCTION = "A kernel's sources must be compiled, and on a GPU instantiate a kernel function. List others under 'support'."
 
 
-def audit_build(job: Job, kernels: list[Unit], compiled: Compiled, contents: Contents) -> AuditResult:
+def audit_build(
+    job: Job, kernels: list[Unit], compiled: Compiled, contents: Contents
+) -> AuditResult:
     """Read back the objects and the binaries that will be shipped. Raises BuildError for a fault."""
     job.show("auditing")
     result = AuditResult(enforced=job.audit_mode != "none")
@@ -33,16 +40,25 @@ def audit_build(job: Job, kernels: list[Unit], compiled: Compiled, contents: Con
     return result
 
 
-def _check_native(job: Job, kernels: list[Unit], compiled: Compiled, contents: Contents, result: AuditResult) -> None:
+def _check_native(
+    job: Job, kernels: list[Unit], compiled: Compiled, contents: Contents, result: AuditResult
+) -> None:
     commands = [command for command in compiled.commands if command.output.is_file()]
     with_device_code = commands if job.backend.device_code else []
-    objects = {command.output: read.read(command.output, files.shown(command.source)) for command in with_device_code}
+    objects = {
+        command.output: read.read(command.output, files.shown(command.source))
+        for command in with_device_code
+    }
     by_file = {name: read.read(contents.folder / name, name) for name in contents.binaries}
     shipped = [binary for found in by_file.values() for binary in found]
 
-    device_code.check(job, kernels, [binary for found in objects.values() for binary in found], shipped, result)
+    device_code.check(
+        job, kernels, [binary for found in objects.values() for binary in found], shipped, result
+    )
     embedding = (name for name in by_file if contents.role(name) not in ("test", "device"))
-    result.code_forms = device_code.forms_of(job, (binary for name in embedding for binary in by_file[name]))
+    result.code_forms = device_code.forms_of(
+        job, (binary for name in embedding for binary in by_file[name])
+    )
     cpu_level.check(job, compiled, contents, result)
     linking.check(job, compiled, contents, result)
     glibc_floor.check(job, contents)
@@ -52,16 +68,35 @@ def _check_native(job: Job, kernels: list[Unit], compiled: Compiled, contents: C
     _check_kernels(job, kernels, Attribution(commands, objects, shipped), result)
 
 
-def _check_kernels(job: Job, kernels: list[Unit], attribution: Attribution, result: AuditResult) -> None:
+def _check_kernels(
+    job: Job, kernels: list[Unit], attribution: Attribution, result: AuditResult
+) -> None:
     """Fail for a kernel that has no code or is over its budget, and list each one's functions."""
-    shares = [(unit, attribution.claim(unit.name, job.sources_of(unit))) for unit in kernels if unit.sources]
-    result.fail([fault for unit, share in shares for fault in _missing_code(job, unit, share, result)], _NO_FUNCTION)
+    shares = [
+        (unit, attribution.claim(unit.name, job.sources_of(unit)))
+        for unit in kernels
+        if unit.sources
+    ]
+    result.fail(
+        [fault for unit, share in shares for fault in _missing_code(job, unit, share, result)],
+        _NO_FUNCTION,
+    )
     excesses: list[str] = []
     for unit, share in shares:
-        unknown = [figure for figure in unit.budget if all(getattr(each, figure) is None for each in share.functions)]
+        unknown = [
+            figure
+            for figure in unit.budget
+            if all(getattr(each, figure) is None for each in share.functions)
+        ]
         if unknown and job.backend.accelerator:
-            result.unchecked_budgets.append(f"kernel {unit.name}: its code does not show {', '.join(unknown)}")
-        excesses += [fault for each in share.functions for fault in judge.over_budget(unit.name, each, unit.budget)]
+            result.unchecked_budgets.append(
+                f"kernel {unit.name}: its code does not show {', '.join(unknown)}"
+            )
+        excesses += [
+            fault
+            for each in share.functions
+            for fault in judge.over_budget(unit.name, each, unit.budget)
+        ]
         result.functions += [function_entry(function, unit.name) for function in share.functions]
     fail(excesses, "Lighten the kernel, or raise its budget in the matrix.")
     result.functions += [function_entry(function, None) for function in attribution.unclaimed()]
@@ -72,7 +107,9 @@ def _check_kernels(job: Job, kernels: list[Unit], attribution: Attribution, resu
 def _missing_code(job: Job, unit: Unit, share: Share, result: AuditResult) -> Iterator[str]:
     """Yield a fault if the kernel lacks code for one of its targets. Where that can't be told, note it."""
     forms = {function.target for function in share.functions}
-    lacking = [target for target in unit.targets or () if not job.backend.scheme.best_rank(forms, target)]
+    lacking = [
+        target for target in unit.targets or () if not job.backend.scheme.best_rank(forms, target)
+    ]
     if not share.compiled:
         yield f"kernel {unit.name}: none of its sources was compiled"
     elif job.backend.device_code and lacking and share.complete:

@@ -26,7 +26,9 @@ class Contents(NamedTuple):
 
     @property
     def binaries(self) -> list[str]:
-        return [entry["path"] for entry in self.files if entry["role"] not in ("data", "link", "triton")]
+        return [
+            entry["path"] for entry in self.files if entry["role"] not in ("data", "link", "triton")
+        ]
 
     def role(self, name: str) -> str | None:
         return next((entry["role"] for entry in self.files if entry["path"] == name), None)
@@ -41,7 +43,9 @@ class Contents(NamedTuple):
     def is_loaded(self, name: str) -> bool:
         """Return whether `load` must be able to use a binary: a library, or where there is none, a program."""
         has_library = any(entry["role"] == "library" for entry in self.files)
-        return self.role(name) in ("library", "dependency") or (not has_library and self.role(name) != "test")
+        return self.role(name) in ("library", "dependency") or (
+            not has_library and self.role(name) != "test"
+        )
 
 
 def _keep_only_origin(path: Path, search_paths: list[tuple[int, bytes]]) -> None:
@@ -60,9 +64,15 @@ def _keep_only_origin(path: Path, search_paths: list[tuple[int, bytes]]) -> None
 def _needs_executable_stack(link: Link) -> bool:
     """Return whether the link asked for one, or may have had a reason to."""
     asked = not link.arguments or any(
-        word == "execstack" or word.endswith((",execstack", "-zexecstack")) for word in link.arguments
+        word == "execstack" or word.endswith((",execstack", "-zexecstack"))
+        for word in link.arguments
     )
-    parts = (member for path in link.inputs if path.endswith((".o", ".a")) for member in elf.each_in(path))
+    parts = (
+        member
+        for path in link.inputs
+        if path.endswith((".o", ".a"))
+        for member in elf.each_in(path)
+    )
     return asked or any(map(symbols.may_run_code_on_stack, parts))
 
 
@@ -84,7 +94,11 @@ def _prepare_binary(path: Path, link: Link | None) -> str:
         if not binary.is_linked_for_host:
             return "data"
         _keep_only_origin(path, binary.search_paths())
-        if link and (offset := symbols.executable_stack_flag(binary)) and not _needs_executable_stack(link):
+        if (
+            link
+            and (offset := symbols.executable_stack_flag(binary))
+            and not _needs_executable_stack(link)
+        ):
             _clear_executable_stack(path, offset)
         return "executable" if binary.is_program() else "library"
 
@@ -103,7 +117,11 @@ def finish(job: Job, staging: Path, compiled: Compiled) -> Contents:
         role = "kernel" if name in compiled.kernel_files else "data"
         if path.is_symlink():
             role = "link"
-            if os.path.isabs(os.readlink(path)) or not files.within(path.resolve(), staging) or not path.exists():
+            if (
+                os.path.isabs(os.readlink(path))
+                or not files.within(path.resolve(), staging)
+                or not path.exists()
+            ):
                 raise BuildError(
                     f"the project installs {name} as a link to {os.readlink(path)}, outside the artifact",
                     "Install the file itself.",
@@ -114,7 +132,11 @@ def finish(job: Job, staging: Path, compiled: Compiled) -> Contents:
             role = "device"
         elif read.is_binary(path) and (found := _prepare_binary(path, links.get(name))) != "data":
             role = found
-        entry: FileEntry = {"path": name, "sha256": files.sha256(path), "role": compiled.roles.get(name, role)}
+        entry: FileEntry = {
+            "path": name,
+            "sha256": files.sha256(path),
+            "role": compiled.roles.get(name, role),
+        }
         if entry["role"] in ("executable", "static") and name in compiled.installed:
             entry["installed"] = True
         entries.append(entry)

@@ -22,7 +22,9 @@ class CpuFlags:
 
     def __init__(self, job: Job, inputs: Iterable[str]) -> None:
         self._job, self._inputs = job, inputs
-        self._compiler = (job.backend.accelerator and job.toolchain.host.cxx) or job.toolchain.compiler
+        self._compiler = (
+            job.backend.accelerator and job.toolchain.host.cxx
+        ) or job.toolchain.compiler
         self._identity = job.toolchain.identity()
         self._known: dict[tuple[str, ...], frozenset[str] | None] = {}
 
@@ -31,13 +33,24 @@ class CpuFlags:
         """Return the `-m` flags of a compile that reach its host code, in order."""
         words = command.arguments
         if os.path.basename(words[0]) == "nvcc":
-            before, after = (os.environ.get(f"NVCC_{place}_FLAGS", "").split() for place in ("PREPEND", "APPEND"))
+            before, after = (
+                os.environ.get(f"NVCC_{place}_FLAGS", "").split() for place in ("PREPEND", "APPEND")
+            )
             words = [words[0], *before, *words[1:], *after]
-        for_host = (word for previous, word in zip(words, words[1:], strict=False) if previous not in _NOT_FOR_HOST)  # noqa: RUF007
+        for_host = (
+            word
+            for previous, word in zip(words, words[1:], strict=False)
+            if previous not in _NOT_FOR_HOST
+        )  # noqa: RUF007
         unwrapped = (
-            flag for word in for_host for flag in re.split("[, ]", _HOST_WRAPPER.sub("", word)) if word[:2] != "-W"
+            flag
+            for word in for_host
+            for flag in re.split("[, ]", _HOST_WRAPPER.sub("", word))
+            if word[:2] != "-W"
         )
-        return tuple(flag for flag in unwrapped if flag.startswith("-m") and flag not in _NOT_FOR_HOST)
+        return tuple(
+            flag for flag in unwrapped if flag.startswith("-m") and flag not in _NOT_FOR_HOST
+        )
 
     def features(self, flags: Sequence[str]) -> frozenset[str]:
         """Return the features that these flags turn on. Those that only a device compiler knows are passed over."""
@@ -53,7 +66,9 @@ class CpuFlags:
                 self._known[flags] = frozenset(saved["features"])
             else:
                 result = process.run([self._compiler, *flags, "-dM", "-E", "-x", "c++", os.devnull])
-                self._known[flags] = found = cpu_features.in_macros(result.stdout) if result.code == 0 else None
+                self._known[flags] = found = (
+                    cpu_features.in_macros(result.stdout) if result.code == 0 else None
+                )
                 if found is not None and not any(flag.endswith("=native") for flag in flags):
                     cache.remember("cpu-features", key, {"features": sorted(found)})
         return self._known[flags]
@@ -62,7 +77,9 @@ class CpuFlags:
         """Return the flags that take a compile beyond the allowed features, each with where it came from."""
         excess = self.features(self.of(command)) - allowed
         causes = [
-            flag for flag in dict.fromkeys(self.of(command)) if (self.features([flag]) - self.features([])) & excess
+            flag
+            for flag in dict.fromkeys(self.of(command))
+            if (self.features([flag]) - self.features([])) & excess
         ]
         by_origin: dict[str, list[str]] = {}
         for flag in causes:
@@ -73,11 +90,19 @@ class CpuFlags:
     def origin(self, flag: str) -> str:
         """Return the environment variables, or else the lines of the matrix and the CMake files, that hold a flag."""
         written = re.compile(rf"(?<![\w-]){re.escape(flag)}(?![\w.-])")
-        if variables := [f"${name}" for name in environment.OF_COMPILERS if written.search(os.environ.get(name, ""))]:
+        if variables := [
+            f"${name}"
+            for name in environment.OF_COMPILERS
+            if written.search(os.environ.get(name, ""))
+        ]:
             return some(variables)
         if any(written.search(value) for value in self._job.options.defines.values()):
             return "a -D option"
-        scripts = sorted(path for path in self._inputs if path.endswith(("CMakeLists.txt", ".cmake", "Presets.json")))
+        scripts = sorted(
+            path
+            for path in self._inputs
+            if path.endswith(("CMakeLists.txt", ".cmake", "Presets.json"))
+        )
         places = (
             f"{os.path.relpath(path, self._job.matrix.root)}:{number}"
             for path in (str(self._job.matrix.file), *scripts)

@@ -19,7 +19,9 @@ _TOO_HIGH = (
 def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult) -> None:
     """Judge the compiles' flags, then the shipped binaries' instructions."""
     backend, target = job.backend, job.build.targets[0]
-    if backend.target_scheme == "plain" or not (backend.accelerator or cpu_features.is_known_level(target)):
+    if backend.target_scheme == "plain" or not (
+        backend.accelerator or cpu_features.is_known_level(target)
+    ):
         return
     code = HostCode(job, compiled, contents)
     if backend.accelerator:
@@ -37,16 +39,24 @@ def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult)
     instructions.warn_of_unexplained(code, level, allowed, result)
 
 
-def _check_whole_binaries(code: HostCode, level: str, allowed: Features, result: AuditResult) -> None:
+def _check_whole_binaries(
+    code: HostCode, level: str, allowed: Features, result: AuditResult
+) -> None:
     faults = []
     for link in code.used_by_everyone():
         commands = code.compiles_of(link)
-        above = [each for each in commands if code.features(each) - allowed and not code.is_dispatched(each.source)]
+        above = [
+            each
+            for each in commands
+            if code.features(each) - allowed and not code.is_dispatched(each.source)
+        ]
         if above and above == commands:
             excess = cpu_features.spell(code.features(above[0]) - allowed)
             names = some(code.shown(command.source) for command in above)
             cause = code.flags.blame(above[0], allowed)
-            faults.append(f"{names}: asked for {level}, found {cause}. So all of {link.name} may use {excess}")
+            faults.append(
+                f"{names}: asked for {level}, found {cause}. So all of {link.name} may use {excess}"
+            )
     result.fail(faults, _TOO_HIGH)
     if code.job.audit_mode == "exact":
         below = [each for each in code.commands.values() if allowed - code.features(each)]
@@ -59,7 +69,9 @@ def _check_whole_binaries(code: HostCode, level: str, allowed: Features, result:
         result.fail(faults, "Take the flag out, or list the source under 'dispatch'.")
 
 
-def _warn_of_this_machine(code: HostCode, level: str, needed: Features, result: AuditResult) -> None:
+def _warn_of_this_machine(
+    code: HostCode, level: str, needed: Features, result: AuditResult
+) -> None:
     native = {
         flag
         for each in code.commands.values()
@@ -72,10 +84,14 @@ def _warn_of_this_machine(code: HostCode, level: str, needed: Features, result: 
             "Name it under cmake.remove_flags"
         )
     if not native and (unnamed := needed - cpu_features.of_level(level)):
-        result.warnings.append(f"the host code may use {cpu_features.spell(unnamed)}, which `load` cannot check")
+        result.warnings.append(
+            f"the host code may use {cpu_features.spell(unnamed)}, which `load` cannot check"
+        )
 
 
-def _warn_of_single_files(code: HostCode, level: str, allowed: Features, result: AuditResult) -> None:
+def _warn_of_single_files(
+    code: HostCode, level: str, allowed: Features, result: AuditResult
+) -> None:
     excused = {
         each.output
         for link in code.links
@@ -91,7 +107,10 @@ def _warn_of_single_files(code: HostCode, level: str, allowed: Features, result:
         ):
             by_flags.setdefault(code.flags.of(command), []).append(command)
     for commands in by_flags.values():
-        names, excess = some(code.shown(each.source) for each in commands), code.features(commands[0]) - allowed
+        names, excess = (
+            some(code.shown(each.source) for each in commands),
+            code.features(commands[0]) - allowed,
+        )
         result.warnings.append(
             f"{names}: may use {cpu_features.spell(excess)}, above {level} ({code.flags.blame(commands[0], allowed)}). "
             "If that code is only called after a test of the CPU, list it under 'dispatch'"

@@ -18,13 +18,29 @@ from archmatrix.system.secrets import redacted
 
 _IMPRECISE = (
     *("--use_fast_math", "-use_fast_math", "-ftz=true", "-prec-div=false", "-prec-sqrt=false"),
-    *("-ffast-math", "-Ofast", "-funsafe-math-optimizations", "-ffinite-math-only", "-fp-model=fast"),
-    *("-munsafe-fp-atomics", "-fgpu-flush-denormals-to-zero", "-fgpu-approx-transcendentals", "-cl-fast-relaxed-math"),
+    *(
+        "-ffast-math",
+        "-Ofast",
+        "-funsafe-math-optimizations",
+        "-ffinite-math-only",
+        "-fp-model=fast",
+    ),
+    *(
+        "-munsafe-fp-atomics",
+        "-fgpu-flush-denormals-to-zero",
+        "-fgpu-approx-transcendentals",
+        "-cl-fast-relaxed-math",
+    ),
 )
 
 
 def describe(
-    job: Job, resolved: ResolvedBuild, selection: Selection, compiled: Compiled, contents: Contents, audit: AuditResult
+    job: Job,
+    resolved: ResolvedBuild,
+    selection: Selection,
+    compiled: Compiled,
+    contents: Contents,
+    audit: AuditResult,
 ) -> Manifest:
     matrix, build = job.matrix, job.build
     needed = needs.find(contents)
@@ -88,7 +104,11 @@ def describe(
 
 def _toolchain(job: Job) -> ToolchainEntry:
     toolchain = job.toolchain
-    entry: ToolchainEntry = {"name": toolchain.name, "version": toolchain.version, "origin": toolchain.origin}
+    entry: ToolchainEntry = {
+        "name": toolchain.name,
+        "version": toolchain.version,
+        "origin": toolchain.origin,
+    }
     if toolchain.recipe and toolchain.recipe.description:
         entry["description"] = toolchain.recipe.description
     return entry
@@ -96,6 +116,17 @@ def _toolchain(job: Job) -> ToolchainEntry:
 
 def _precision_flags(commands: list[Command]) -> list[str]:
     """Return the flags that trade precision for speed, taken out of any wrapper such as -Xcompiler=."""
-    words = {word for command in commands for argument in command.arguments for word in argument.split(",")}
+    words = {
+        word
+        for command in commands
+        for argument in command.arguments
+        for word in argument.split(",")
+    }
     unwrapped = (word.removeprefix("-Xcompiler=") for word in words)
-    return sorted({word for word in unwrapped if word.startswith(_IMPRECISE) or word[1:].startswith(_IMPRECISE)})
+    return sorted(
+        {
+            word
+            for word in unwrapped
+            if word.startswith(_IMPRECISE) or word[1:].startswith(_IMPRECISE)
+        }
+    )

@@ -16,32 +16,44 @@ _HARD_CODED = (
     "The project seems to hard-code its architecture. Let it take CMAKE_CUDA_ARCHITECTURES, CMAKE_HIP_ARCHITECTURES or "
     "GPU_TARGETS as given, pass the target to its own variable with {cmake_archs}, or drop the flag with remove_flags."
 )
-_MEANT_TO_BE_EMPTY = re.compile(r"(?i)empty|noop|no_op|dummy|warm_?up")  # as CUB's EmptyKernel, in most CUDA libraries
+_MEANT_TO_BE_EMPTY = re.compile(
+    r"(?i)empty|noop|no_op|dummy|warm_?up"
+)  # as CUB's EmptyKernel, in most CUDA libraries
 
 
-def check(job: Job, kernels: list[Unit], objects: list[Binary], shipped: list[Binary], result: AuditResult) -> None:
+def check(
+    job: Job, kernels: list[Unit], objects: list[Binary], shipped: list[Binary], result: AuditResult
+) -> None:
     """Fail unless all code is for the build's targets."""
     backend, targets, mode = job.backend, job.build.targets, job.audit_mode
     asked = list(dict.fromkeys([targets, *(unit.targets for unit in kernels if unit.targets)]))
     # A project may make one code object for each of many chips, and load the right one itself.
-    standalone = [binary for binary in shipped if not binary.machine and binary.pieces and not binary.unread]
+    standalone = [
+        binary for binary in shipped if not binary.machine and binary.pieces and not binary.unread
+    ]
     embedded = [binary for binary in shipped if binary.machine]
 
     # Objects come first: they name the source at fault, and a device link may pass over a wrong one in silence.
     judged = [binary for binary in (*objects, *embedded) if binary.machine]
     result.fail(
-        (fault for binary in judged for fault in judge.wrong_targets(binary, backend, asked, mode)), _HARD_CODED
+        (fault for binary in judged for fault in judge.wrong_targets(binary, backend, asked, mode)),
+        _HARD_CODED,
     )
 
     if backend.accelerator and not backend.device_code:
-        result.unverified.append(f"there is no reader for {backend.name} code, so its target was not read back")
+        result.unverified.append(
+            f"there is no reader for {backend.name} code, so its target was not read back"
+        )
         return
     result.unverified += [reason for binary in shipped for reason in binary.unread]
     if not backend.device_code:
         return
     if not result.unverified and not _pieces(job, embedded):
         _require_some_code(job, shipped, standalone, result)
-    result.inexact_code = [*_inexact_binaries(job, embedded), *_inexact_code_objects(job, standalone, result)]
+    result.inexact_code = [
+        *_inexact_binaries(job, embedded),
+        *_inexact_code_objects(job, standalone, result),
+    ]
     found = [
         f"{each['path']}: {each['kind']} for {each['target']}: it holds {', '.join(each['holds'])}"
         for each in result.inexact_code
@@ -54,11 +66,21 @@ def check(job: Job, kernels: list[Unit], objects: list[Binary], shipped: list[Bi
 
 def forms_of(job: Job, binaries: Iterable[Binary]) -> list[list[str]]:
     """Return each distinct set of forms that some device function was compiled to."""
-    return [list(forms) for forms in sorted({tuple(sorted(set(piece.forms))) for piece in _with_code(job, binaries)})]
+    return [
+        list(forms)
+        for forms in sorted(
+            {tuple(sorted(set(piece.forms))) for piece in _with_code(job, binaries)}
+        )
+    ]
 
 
 def _pieces(job: Job, binaries: Iterable[Binary]) -> list[Piece]:
-    return [piece for binary in binaries for piece in binary.pieces if piece.scheme == job.backend.target_scheme]
+    return [
+        piece
+        for binary in binaries
+        for piece in binary.pieces
+        if piece.scheme == job.backend.target_scheme
+    ]
 
 
 def _with_code(job: Job, binaries: Iterable[Binary]) -> list[Piece]:
@@ -66,15 +88,23 @@ def _with_code(job: Job, binaries: Iterable[Binary]) -> list[Piece]:
 
 
 def _joined(job: Job, binaries: Iterable[Binary]) -> Piece:
-    return Piece(job.backend.target_scheme, tuple(form for piece in _pieces(job, binaries) for form in piece.forms), ())
+    return Piece(
+        job.backend.target_scheme,
+        tuple(form for piece in _pieces(job, binaries) for form in piece.forms),
+        (),
+    )
 
 
 def _unserved(job: Job, standalone: Sequence[Binary]) -> list[str]:
     forms = _joined(job, standalone).forms
-    return [target for target in job.build.targets if not job.backend.scheme.best_rank(forms, target)]
+    return [
+        target for target in job.build.targets if not job.backend.scheme.best_rank(forms, target)
+    ]
 
 
-def _require_some_code(job: Job, shipped: list[Binary], standalone: list[Binary], result: AuditResult) -> None:
+def _require_some_code(
+    job: Job, shipped: list[Binary], standalone: list[Binary], result: AuditResult
+) -> None:
     if unserved := _unserved(job, standalone):
         found = ", ".join(read.spell(_joined(job, standalone).forms)) or "no device code"
         names = ", ".join(binary.name for binary in (standalone or shipped)[:5])
@@ -93,16 +123,24 @@ def _inexact(job: Job, name: str, pieces: list[Piece]) -> Iterable[InexactEntry]
 
 
 def _inexact_binaries(job: Job, binaries: list[Binary]) -> list[InexactEntry]:
-    return [entry for binary in binaries for entry in _inexact(job, binary.name, _with_code(job, [binary]))]
+    return [
+        entry
+        for binary in binaries
+        for entry in _inexact(job, binary.name, _with_code(job, [binary]))
+    ]
 
 
-def _inexact_code_objects(job: Job, standalone: list[Binary], result: AuditResult) -> list[InexactEntry]:
+def _inexact_code_objects(
+    job: Job, standalone: list[Binary], result: AuditResult
+) -> list[InexactEntry]:
     """Judge the code objects together, since any of them may be the one that the program loads."""
     if not _pieces(job, standalone):
         return []
     names, joined = some(binary.name for binary in standalone), _joined(job, standalone)
     if unserved := _unserved(job, standalone):
-        fault = f"{names}: asked for {', '.join(unserved)}, found {', '.join(read.spell(joined.forms))}"
+        fault = (
+            f"{names}: asked for {', '.join(unserved)}, found {', '.join(read.spell(joined.forms))}"
+        )
         result.fail([fault] if job.audit_mode in ("native", "exact") else [], _HARD_CODED)
         result.warnings.append(fault)
     return list(_inexact(job, standalone[0].name, [joined]))
@@ -116,12 +154,19 @@ def _warn_of_hollow_functions(job: Job, binaries: list[Binary], result: AuditRes
             function
             for piece in _pieces(job, binaries)
             for function in piece.hollow
-            if (rank := scheme.rank(function.form, target)) and rank == scheme.best_rank(piece.forms, target)
+            if (rank := scheme.rank(function.form, target))
+            and rank == scheme.best_rank(piece.forms, target)
         ]
         for traps, what in ((False, "empty"), (True, "only a trap")):
             names = sorted(
-                {each.name for each in hollow if each.traps == traps and not _MEANT_TO_BE_EMPTY.search(each.name)}
+                {
+                    each.name
+                    for each in hollow
+                    if each.traps == traps and not _MEANT_TO_BE_EMPTY.search(each.name)
+                }
             )
             if names:
                 shown = some([*(name[:120] for name in symbols.demangled(names[:3])), *names[3:]])
-                result.warnings.append(f"{shown}: {what} on {target}, as when an architecture guard leaves a body out")
+                result.warnings.append(
+                    f"{shown}: {what} on {target}, as when an architecture guard leaves a body out"
+                )

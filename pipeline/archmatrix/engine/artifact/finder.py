@@ -9,7 +9,12 @@ from archmatrix.audit import elf
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.job import Job
 
-_SYSTEM_FOLDERS = ("/lib/{machine}-linux-gnu", "/usr/{machine}-linux-gnu/lib", "/usr/lib64", "/usr/lib")
+_SYSTEM_FOLDERS = (
+    "/lib/{machine}-linux-gnu",
+    "/usr/{machine}-linux-gnu/lib",
+    "/usr/lib64",
+    "/usr/lib",
+)
 
 
 class LibraryFinder:
@@ -19,10 +24,20 @@ class LibraryFinder:
         """The paths at which a library was looked for in vain."""
         self._known = dict(held)
         self._read = list(
-            dict.fromkeys(path for link in compiled.links for path in link.inputs if ".so" in os.path.basename(path))
+            dict.fromkeys(
+                path
+                for link in compiled.links
+                for path in link.inputs
+                if ".so" in os.path.basename(path)
+            )
         )
-        system = (folder.format(machine=job.backend.host_machine(job.build.targets)) for folder in _SYSTEM_FOLDERS)
-        self._folders = list(dict.fromkeys([*map(os.path.dirname, self._read), f"{job.toolchain.root}/lib", *system]))
+        system = (
+            folder.format(machine=job.backend.host_machine(job.build.targets))
+            for folder in _SYSTEM_FOLDERS
+        )
+        self._folders = list(
+            dict.fromkeys([*map(os.path.dirname, self._read), f"{job.toolchain.root}/lib", *system])
+        )
 
     def find(self, name: str, *, needed_by: str = "") -> str | None:
         """Return a library's file. The search path of the file that it is `needed_by` is tried too."""

@@ -20,9 +20,17 @@ class HostCode:
     def __init__(self, job: Job, compiled: Compiled, contents: Contents) -> None:
         self.job, self.links, self.contents = job, compiled.links, contents
         self.flags = CpuFlags(job, compiled.inputs)
-        self.commands = {str(command.output): command for command in compiled.commands if command.output.is_file()}
+        self.commands = {
+            str(command.output): command
+            for command in compiled.commands
+            if command.output.is_file()
+        }
         self._folder, self._patterns = job.matrix.source(job.backend), job.settings.dispatch
-        self._dispatched = {path for each in self._patterns for path in sources.expand(job.matrix, self._folder, each)}
+        self._dispatched = {
+            path
+            for each in self._patterns
+            for path in sources.expand(job.matrix, self._folder, each)
+        }
 
     def features(self, command: Command) -> Features:
         return self.flags.features(self.flags.of(command))
@@ -34,12 +42,16 @@ class HostCode:
     def is_dispatched(self, path: str) -> bool:
         """Return whether `dispatch` names a source, a prebuilt library or a file of the artifact."""
         name = os.path.relpath(self._folder / path, self._folder)
-        return path in self._dispatched or any(fnmatchcase(name, pattern) for pattern in self._patterns)
+        return path in self._dispatched or any(
+            fnmatchcase(name, pattern) for pattern in self._patterns
+        )
 
     def compiles_of(self, link: Link) -> list[Command]:
         """Return a binary's own compiles, or where it has none, those of the static libraries that it is made of."""
         own = [self.commands[path] for path in link.inputs if path in self.commands]
-        parts = (part for part in self.links if part.kind == "static" and part.output in link.inputs)
+        parts = (
+            part for part in self.links if part.kind == "static" and part.output in link.inputs
+        )
         return own or [command for part in parts for command in self.compiles_of(part)]
 
     def used_by_everyone(self) -> list[Link]:
@@ -48,13 +60,18 @@ class HostCode:
         return [
             link
             for link in self.links
-            if link.name and self.contents.role(link.name) != "test" and not self.is_dispatched(link.name)
+            if link.name
+            and self.contents.role(link.name) != "test"
+            and not self.is_dispatched(link.name)
             if link.kind != "module" and not (link.kind == "static" and link.output in parts)
         ]
 
     def common_features(self, commands: list[Command]) -> Features:
         """Return the features that every one of these compiles has on, unless one is dispatched."""
-        each = [Features() if self.is_dispatched(command.source) else self.features(command) for command in commands]
+        each = [
+            Features() if self.is_dispatched(command.source) else self.features(command)
+            for command in commands
+        ]
         return Features.intersection(*each) if each else Features()
 
     def needed_features(self) -> Features:

@@ -24,8 +24,12 @@ def check_initialisers(code: HostCode, level: str, allowed: Features, result: Au
         for initialiser in found:
             if excess := initialiser.features - allowed:
                 (function,) = symbols.demangled([symbols.function_at(binary, initialiser.address)])
-                faults.append(f"{name}: the initialiser {function} uses {cpu_features.spell(excess)}, above {level}")
-        flushes = any(each.sets_float_mode for each in found) or (binary.machine != "x86_64" and _has_fast_math(binary))
+                faults.append(
+                    f"{name}: the initialiser {function} uses {cpu_features.spell(excess)}, above {level}"
+                )
+        flushes = any(each.sets_float_mode for each in found) or (
+            binary.machine != "x86_64" and _has_fast_math(binary)
+        )
         if flushes and not binary.named(".interp"):
             result.warnings.append(
                 f"{name} changes the floating-point mode of the process that opens it, as to flush subnormals. "
@@ -46,7 +50,9 @@ def warn_of_unexplained(code: HostCode, level: str, allowed: Features, result: A
     """Warn of instructions that no flag accounts for: those of a prebuilt library, assembly or a target attribute."""
     links = {link.name: link for link in code.links}
     for name in code.contents.binaries:
-        if code.is_dispatched(name) or not (excess := _used_in(code.contents.folder / name) - allowed):
+        if code.is_dispatched(name) or not (
+            excess := _used_in(code.contents.folder / name) - allowed
+        ):
             continue
         suspects = list(_parts_using(code, links[name], excess)) if name in links else [name]
         if suspects:
@@ -60,9 +66,16 @@ def warn_of_unexplained(code: HostCode, level: str, allowed: Features, result: A
 def _parts_using(code: HostCode, link: Link, features: Features) -> Iterator[str]:
     """Yield the sources and prebuilt libraries of a binary that use one of the features without a flag for it."""
     archives = {part.output: part.inputs for part in code.links if part.kind == "static"}
-    for path in (path for each in link.inputs for path in archives.get(each, [each]) if path.endswith((".o", ".a"))):
+    for path in (
+        path
+        for each in link.inputs
+        for path in archives.get(each, [each])
+        if path.endswith((".o", ".a"))
+    ):
         command = code.commands.get(path)
         unexplained = features - code.features(command) if command else features
-        excused = code.is_dispatched(command.source if command else path) or code.job.is_toolchains(path)
+        excused = code.is_dispatched(command.source if command else path) or code.job.is_toolchains(
+            path
+        )
         if unexplained and not excused and _used_in(path) & unexplained:
             yield code.shown(path)

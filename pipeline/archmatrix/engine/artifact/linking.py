@@ -33,14 +33,18 @@ def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult)
                 f"{name} asks for an executable stack, so glibc 2.41 and later refuse to open it. "
                 "Look for nested functions, or for assembly without a .note.GNU-stack section"
             )
-        wanted = [symbol for symbol in symbols.unresolved(binary) if not _FROM_THE_PROCESS.match(symbol)]
+        wanted = [
+            symbol for symbol in symbols.unresolved(binary) if not _FROM_THE_PROCESS.match(symbol)
+        ]
         missing = libraries.not_supplied(name, wanted)
         spelt = dict(zip(missing, symbols.demangled(missing), strict=True))
         patterns = job.settings.allow_undefined
         missing = [
             each
             for each in missing
-            if not any(fnmatchcase(text, pattern) for text in (each, spelt[each]) for pattern in patterns)
+            if not any(
+                fnmatchcase(text, pattern) for text in (each, spelt[each]) for pattern in patterns
+            )
             if not (job.torch and torch_link.may_be_exported(job.torch, spelt[each]))
         ]
         if not missing:
@@ -49,7 +53,9 @@ def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult)
         if job.torch and contents.role(name) == "library":
             doubt = libraries.user_that_supplies(name, missing)
         else:
-            doubt = "it is a plug-in" if name in modules else libraries.why_it_may_load(name, missing)
+            doubt = (
+                "it is a plug-in" if name in modules else libraries.why_it_may_load(name, missing)
+            )
         if doubt:
             result.warnings.append(
                 f"{name} leaves {some(spelt[each] for each in missing)} undefined; {doubt}. "
@@ -59,7 +65,10 @@ def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult)
             faults += [f"{name}: undefined symbol {spelt[each]}" for each in missing]
             lacking += [spelt[each] for each in missing]
     others = [symbol for symbol in lacking if not (job.torch and torch_link.is_torchs(symbol))]
-    fixes = [*(torch_link.advice(job.torch, lacking) if job.torch else ()), *advice.for_undefined(job.backend, others)]
+    fixes = [
+        *(torch_link.advice(job.torch, lacking) if job.torch else ()),
+        *advice.for_undefined(job.backend, others),
+    ]
     result.fail(faults, "\n  ".join(fixes))
 
 
@@ -74,7 +83,10 @@ class _Libraries:
 
     def __init__(self, job: Job, compiled: Compiled, contents: Contents) -> None:
         self._contents = contents
-        held = {os.path.basename(entry["path"]): str(contents.folder / entry["path"]) for entry in contents.files}
+        held = {
+            os.path.basename(entry["path"]): str(contents.folder / entry["path"])
+            for entry in contents.files
+        }
         self._finder = LibraryFinder(job, compiled, held)
         self._closures: dict[str, _Closure] = {}
 
@@ -104,19 +116,32 @@ class _Libraries:
             return "nothing in the artifact needs it"
         if reason := self.user_that_supplies(name, missing):
             return reason
-        programs = (entry["path"] for entry in self._contents.files if entry["role"] == "executable")
-        host = next((each for each in programs if not _not_defined([str(self._contents.folder / each)], missing)), None)
+        programs = (
+            entry["path"] for entry in self._contents.files if entry["role"] == "executable"
+        )
+        host = next(
+            (
+                each
+                for each in programs
+                if not _not_defined([str(self._contents.folder / each)], missing)
+            ),
+            None,
+        )
         return host and f"it can only be opened by {host}"
 
     def user_that_supplies(self, name: str, missing: list[str]) -> str | None:
         """Say which library of the artifact needs this one and brings the symbols, if any does."""
-        user = next((user for user in self._users_of(name) if not self.not_supplied(user, missing)), None)
+        user = next(
+            (user for user in self._users_of(name) if not self.not_supplied(user, missing)), None
+        )
         return user and f"it can only be opened through {user}"
 
     def _users_of(self, name: str) -> Iterator[str]:
         path = os.path.realpath(self._contents.folder / name)
         others = (
-            entry["path"] for entry in self._contents.files if entry["role"] == "library" and entry["path"] != name
+            entry["path"]
+            for entry in self._contents.files
+            if entry["role"] == "library" and entry["path"] != name
         )
         return (other for other in others if path in self._closure(other).paths)
 

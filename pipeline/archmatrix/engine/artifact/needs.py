@@ -28,13 +28,19 @@ def find(contents: Contents) -> Needs:
     newest: dict[str, str] = {}
     for name, binary in contents.linked():
         own = {
-            library for library in binary.needs() if library not in held and not library.startswith(_SYSTEM_LIBRARIES)
+            library
+            for library in binary.needs()
+            if library not in held and not library.startswith(_SYSTEM_LIBRARIES)
         }
         libraries |= own
         if not contents.is_loaded(name):
             continue
         for_loading |= own
         for library, version in symbols.versions_needed(binary):
-            if library not in held and (found := symbol_versions.split(version)) and found[0] in _FAMILIES:
+            if (
+                library not in held
+                and (found := symbol_versions.split(version))
+                and found[0] in _FAMILIES
+            ):
                 newest[found[0]] = max(newest.get(found[0], "0"), found[1], key=versions.key)
     return Needs(sorted(libraries), sorted(libraries - for_loading), dict(sorted(newest.items())))

@@ -65,9 +65,7 @@ def publish(job: Job, staging: Path) -> None:
     """Put the staged folder in the artifact's place. Files that the user has added to the old one stay."""
     for name in sorted(_users_files(job)):
         if os.path.lexists(staging / name):
-            message = (
-                f"the build makes {name}, and {files.shown(job.artifact)} has one that archmatrix did not put there"
-            )
+            message = f"the build makes {name}, and {files.shown(job.artifact)} has one that archmatrix did not put there"
             raise UsageError(message, "Move it elsewhere.")
         (staging / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(job.artifact / name, staging / name, follow_symlinks=False)
@@ -82,7 +80,10 @@ def _swap(staging: Path, destination: Path) -> None:
     exchange = getattr(ctypes.CDLL(None), "renameat2", None)
     if (
         exchange
-        and exchange(_WORKING_DIRECTORY, bytes(staging), _WORKING_DIRECTORY, bytes(destination), _EXCHANGE) == 0
+        and exchange(
+            _WORKING_DIRECTORY, bytes(staging), _WORKING_DIRECTORY, bytes(destination), _EXCHANGE
+        )
+        == 0
     ):
         return
     # NFS cannot exchange. For an instant there is then no result, but never half of one.

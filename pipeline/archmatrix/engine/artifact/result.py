@@ -40,7 +40,10 @@ def fail(faults: Iterable[str], remedy: str) -> None:
     """Raise BuildError if there are faults."""
     if shown := list(dict.fromkeys(faults)):
         more = [f"and {len(shown) - _MOST_FAULTS} more"] if len(shown) > _MOST_FAULTS else []
-        raise BuildError("the audit failed:" + "".join(f"\n    {line}" for line in shown[:_MOST_FAULTS] + more), remedy)
+        raise BuildError(
+            "the audit failed:" + "".join(f"\n    {line}" for line in shown[:_MOST_FAULTS] + more),
+            remedy,
+        )
 
 
 def some(names: Iterable[str]) -> str:

@@ -19,7 +19,11 @@ _ABOUT_THE_GPU = re.compile(r"(?i)cuda|hip|rocm|miopen|nccl")
 def may_be_exported(sdk: Sdk, symbol: str) -> bool:
     """Return whether the real torch could have a demangled symbol that its stand-in lacks."""
     in_reach = not sdk.release.stable_abi or "::" not in symbol
-    return sdk.release.stands_in and in_reach and bool(_TORCHS.search(symbol) and _ABOUT_THE_GPU.search(symbol))
+    return (
+        sdk.release.stands_in
+        and in_reach
+        and bool(_TORCHS.search(symbol) and _ABOUT_THE_GPU.search(symbol))
+    )
 
 
 def advice(sdk: Sdk, missing: list[str]) -> Iterator[str]:
@@ -49,7 +53,9 @@ def check(job: Job, sdk: Sdk, contents: Contents, result: AuditResult) -> None:
         if contents.role(path) == "library" and symbols.defined(binary, [f"PyInit_{name}"]):
             result.module = ModuleEntry(name=name, path=path)
     if named and not result.module:
-        remedy = "Name the module as its PYBIND11_MODULE or PyInit_ function does, or remove the key."
+        remedy = (
+            "Name the module as its PYBIND11_MODULE or PyInit_ function does, or remove the key."
+        )
         fail([f"torch.module is {named}, and no library defines PyInit_{named}"], remedy)
     if release.stands_in:
         result.unverified.append(

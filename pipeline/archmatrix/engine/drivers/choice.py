@@ -29,5 +29,7 @@ def compile_all(job: Job, selection: Selection, staging: Path) -> Compiled:
         units = [unit for unit in selection.units if unit.driver(job.backend) == name]
         left_out = [entry for entry in selection.left_out if entry[0].driver(job.backend) == name]
         if units or (name == "cmake" and job.own_project):
-            compiled.add(DRIVERS[name].compile_units(job, Selection(units, left_out), prefixes, staging))
+            compiled.add(
+                DRIVERS[name].compile_units(job, Selection(units, left_out), prefixes, staging)
+            )
     return compiled

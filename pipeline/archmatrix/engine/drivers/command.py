@@ -31,7 +31,9 @@ def compile_units(job: Job, selection: Selection, prefixes: list[Path], staging:
     inputs = signatures.take(_inputs_of(job, planned))
     messages = _run(job, planned, staging)
     made = {str(path.relative_to(staging)) for path in (staging / "kernels").rglob("*")}
-    return Compiled([command for _, command in planned], messages=messages, inputs=inputs, kernel_files=made)
+    return Compiled(
+        [command for _, command in planned], messages=messages, inputs=inputs, kernel_files=made
+    )
 
 
 def _command(job: Job, unit: Unit, source: str, output: Path) -> list[str]:
@@ -45,7 +47,9 @@ def _command(job: Job, unit: Unit, source: str, output: Path) -> list[str]:
     }
     template = job.backend.command["run"]
     template = template if "{flags}" in template else (*template, "{flags}")
-    words = [word for text in template for word in lists.get(text, [placeholders.fill(text, values)])]
+    words = [
+        word for text in template for word in lists.get(text, [placeholders.fill(text, values)])
+    ]
     return [words[0], *flags.without(words[1:], list(settings.remove_flags))]
 
 
@@ -57,7 +61,12 @@ def _plan(job: Job, units: list[Unit]) -> list[tuple[Unit, Command]]:
         names = [Path(os.path.relpath(source, top)) for source in sources]
         stems = [name.with_suffix("") for name in names]
         for source, name, stem in zip(sources, names, stems, strict=True):
-            output = job.tree / "kernels" / unit.name / f"{stem if stems.count(stem) == 1 else name}{suffix}"
+            output = (
+                job.tree
+                / "kernels"
+                / unit.name
+                / f"{stem if stems.count(stem) == 1 else name}{suffix}"
+            )
             planned.append((unit, Command(source, output, _command(job, unit, source, output))))
     return planned
 
@@ -70,30 +79,51 @@ def _inputs_of(job: Job, planned: list[tuple[Unit, Command]]) -> set[str]:
     source = job.matrix.source(job.backend)
     folders = {Path(command.source).parent for _, command in planned}
     included = {(source / name).resolve() for unit, _ in planned for name in unit.include_dirs}
-    endings = tuple({Path(command.source).suffix or ".h" for _, command in planned} | set(HEADER_SUFFIXES) | {".glsl"})
-    nearby = (path for folder in folders | included for path in project_files.walk(job.matrix, folder))
+    endings = tuple(
+        {Path(command.source).suffix or ".h" for _, command in planned}
+        | set(HEADER_SUFFIXES)
+        | {".glsl"}
+    )
+    nearby = (
+        path for folder in folders | included for path in project_files.walk(job.matrix, folder)
+    )
     found = {path for path in nearby if path.endswith(endings)}
     patterns = [f"*{ending}" for ending in endings]
-    found.update(each for folder in folders | included for each in project_files.listings(job.matrix, folder, patterns))
+    found.update(
+        each
+        for folder in folders | included
+        for each in project_files.listings(job.matrix, folder, patterns)
+    )
     follower = Follower(job.matrix, job.checkout, job.tree)
-    return found.union(*(follower.of_command(command.arguments, str(job.matrix.root)) for _, command in planned))
+    return found.union(
+        *(follower.of_command(command.arguments, str(job.matrix.root)) for _, command in planned)
+    )
 
 
 def _run(job: Job, planned: list[tuple[Unit, Command]], staging: Path) -> list[str]:
     """Run the commands, and return what each printed."""
     layout.empty(job.tree)
     entries = [
-        {"directory": job.matrix.root, "file": c.source, "output": c.output, "arguments": c.arguments}
+        {
+            "directory": job.matrix.root,
+            "file": c.source,
+            "output": c.output,
+            "arguments": c.arguments,
+        }
         for _, c in planned
     ]
     files.write(job.tree / "compile_commands.json", files.to_json(entries, indent=2))
-    env = job.environment(placeholders.fill_map({**job.backend.toolchain.env, **job.settings.env}, job.values))
+    env = job.environment(
+        placeholders.fill_map({**job.backend.toolchain.env, **job.settings.env}, job.values)
+    )
 
     def compile_one(entry: tuple[Unit, Command]) -> str:
         unit, command = entry
         command.output.parent.mkdir(parents=True, exist_ok=True)
         with job.slots(job.weight(unit.memory_per_job)):
-            printed = job.run(f"compiling {files.shown(command.source)}", command.arguments, env, job.matrix.root)
+            printed = job.run(
+                f"compiling {files.shown(command.source)}", command.arguments, env, job.matrix.root
+            )
         if not command.output.is_file() or not command.output.stat().st_size:
             raise BuildError(
                 f"{command.arguments[0]} exited with 0 but wrote no {files.shown(command.output)}",

@@ -16,7 +16,9 @@ class Driver(Protocol):
     def check_machine(self, workspace: Workspace, build: Build) -> None:
         """Raise MachineError where the driver's own tools can't do the build. Runs before a toolchain is fetched."""
 
-    def compile_units(self, job: Job, selection: Selection, prefixes: list[Path], staging: Path) -> Compiled:
+    def compile_units(
+        self, job: Job, selection: Selection, prefixes: list[Path], staging: Path
+    ) -> Compiled:
         """Compile the selected units into the folder `staging`. `prefixes` hold the installed dependencies.
 
         Under --configure-only, it only writes compile_commands.json.

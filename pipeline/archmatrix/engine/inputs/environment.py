@@ -8,11 +8,26 @@ from pathlib import Path
 
 from archmatrix.system import files, secrets
 
-FLAGS = ("CFLAGS", "CXXFLAGS", "CUDAFLAGS", "HIPFLAGS", "LDFLAGS", "NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS")
+FLAGS = (
+    "CFLAGS",
+    "CXXFLAGS",
+    "CUDAFLAGS",
+    "HIPFLAGS",
+    "LDFLAGS",
+    "NVCC_APPEND_FLAGS",
+    "NVCC_PREPEND_FLAGS",
+)
 """These override the matrix, so an artifact that was made with one is another build."""
 OF_COMPILERS = (
     *FLAGS,
-    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "SOURCE_DATE_EPOCH", "CMAKE_TOOLCHAIN_FILE"),
+    *(
+        "CPATH",
+        "C_INCLUDE_PATH",
+        "CPLUS_INCLUDE_PATH",
+        "LIBRARY_PATH",
+        "SOURCE_DATE_EPOCH",
+        "CMAKE_TOOLCHAIN_FILE",
+    ),
 )
 OF_CMAKE = (
     "CMAKE_PREFIX_PATH",
@@ -26,8 +41,29 @@ OF_ARCHMATRIX = ("ARCHMATRIX_TOOLCHAIN", "ARCHMATRIX_CACHE")
 # These differ between the jobs of one pipeline, or say only where to look and how fast to go.
 _OF_ONE_SESSION = (
     *("*PATH", "SOURCE_DATE_EPOCH", "CC", "CXX", "CUDACXX", "CUDAHOSTCXX", "HIPCXX", "*_LAUNCHER"),
-    *("ARCHMATRIX_*", "CCACHE_*", "SCCACHE_*", "CI", "CI_*", "GITHUB_*", "GITLAB_*", "RUNNER_*", "CONDA_*"),
-    *("USER", "LOGNAME", "HOSTNAME", "TERM", "LANG", "LANGUAGE", "LC_*", "*COLOR*", "*VERBOSE", "*_VISIBLE_DEVICES"),
+    *(
+        "ARCHMATRIX_*",
+        "CCACHE_*",
+        "SCCACHE_*",
+        "CI",
+        "CI_*",
+        "GITHUB_*",
+        "GITLAB_*",
+        "RUNNER_*",
+        "CONDA_*",
+    ),
+    *(
+        "USER",
+        "LOGNAME",
+        "HOSTNAME",
+        "TERM",
+        "LANG",
+        "LANGUAGE",
+        "LC_*",
+        "*COLOR*",
+        "*VERBOSE",
+        "*_VISIBLE_DEVICES",
+    ),
     *("MAX_JOBS", "NVCC_THREADS", "CMAKE_BUILD_PARALLEL_LEVEL"),
 )
 
@@ -40,13 +76,19 @@ def flags(checkout: Path) -> dict[str, list[str]]:
 
 def travels(name: str) -> bool:
     """Return whether a variable that a project reads belongs in its manifest."""
-    return name not in FLAGS and "*" not in name and not any(fnmatchcase(name, each) for each in _OF_ONE_SESSION)
+    return (
+        name not in FLAGS
+        and "*" not in name
+        and not any(fnmatchcase(name, each) for each in _OF_ONE_SESSION)
+    )
 
 
 def portable_hash(name: str, checkout: Path) -> str:
     """Return a hash of a variable's value. It is empty where that is unset, secret, or a place on this machine."""
     value = os.environ.get(name, "")
-    is_a_place = value.startswith("/") and not (files.within(value, checkout) and os.path.isfile(value))
+    is_a_place = value.startswith("/") and not (
+        files.within(value, checkout) and os.path.isfile(value)
+    )
     if not value or is_a_place or secrets.holds_one(name, value):
         return ""
     return files.digest(_without_checkout(value, checkout))[:16]

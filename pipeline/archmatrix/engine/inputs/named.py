@@ -23,7 +23,20 @@ from archmatrix.system.suffixes import HEADER_SUFFIXES, SOURCE_SUFFIXES
 
 _Language = Literal["shell", "python", "other"]
 
-_SCRIPTS = (".py", ".sh", ".bash", ".cmake", ".pl", ".rb", ".awk", ".js", ".lua", ".m4", ".mk", "/Makefile")
+_SCRIPTS = (
+    ".py",
+    ".sh",
+    ".bash",
+    ".cmake",
+    ".pl",
+    ".rb",
+    ".awk",
+    ".js",
+    ".lua",
+    ".m4",
+    ".mk",
+    "/Makefile",
+)
 _SOURCES = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES, ".s", ".S", ".asm", ".cl", ".glsl", ".comp")
 
 _WORD = re.compile(r"[\w./*+-]+")
@@ -31,13 +44,19 @@ _QUOTED = re.compile(r"""["']([\w./*+ ${}%-]+)["']""")
 _FILLED_IN = re.compile(r"\$?\{\w*\}|\$\w+|%\w|^(?=\.\w+$)")
 _FILE_NAME = re.compile(r"[^\s$]*\w\.[A-Za-z]\w*")
 _SHELL_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
-_VARIABLE = re.compile(r"""\b(?:environ(?:\.get)?|getenv|ENV|ENVIRON)\s*[(\[{]\s*["']?([A-Za-z_]\w*)""")
+_VARIABLE = re.compile(
+    r"""\b(?:environ(?:\.get)?|getenv|ENV|ENVIRON)\s*[(\[{]\s*["']?([A-Za-z_]\w*)"""
+)
 _SET_BY_THE_SHELL = ("_", "PWD", "OLDPWD", "SHLVL", "PATH")
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*|[\w., ]+)", re.M)
 
-_OUTPUT_OPTION = re.compile(r"-o|-MF|-MT|(?i:(--?|-D(\w+_)?)(out|output|dest)([-_]?(file|dir|path))?(:\w+)?)")
+_OUTPUT_OPTION = re.compile(
+    r"-o|-MF|-MT|(?i:(--?|-D(\w+_)?)(out|output|dest)([-_]?(file|dir|path))?(:\w+)?)"
+)
 _WRITING_THE_LAST = re.compile(r"cp|mv|ln|install|rsync|rename|copy\w*|create_\w*link")
-_READING_NOTHING = re.compile(r":|echo\w*|printf|touch\w*|mkdir|make_directory|rm|remove\w*|tee|true|cmake_echo_color")
+_READING_NOTHING = re.compile(
+    r":|echo\w*|printf|touch\w*|mkdir|make_directory|rm|remove\w*|tee|true|cmake_echo_color"
+)
 
 
 class Follower:
@@ -47,11 +66,22 @@ class Follower:
     """
 
     def __init__(
-        self, matrix: Matrix, checkout: Path, tree: Path, *, prefixes: Sequence[Path] = (), programs: Data = EMPTY
+        self,
+        matrix: Matrix,
+        checkout: Path,
+        tree: Path,
+        *,
+        prefixes: Sequence[Path] = (),
+        programs: Data = EMPTY,
     ) -> None:
         self._matrix, self._checkout, self._tree = matrix, checkout, tree
         self._prefixes, self._programs = prefixes, programs
-        self._foreign = (files.PACKAGE, checkout / ".git", *prefixes, *project_files.environments(matrix))
+        self._foreign = (
+            files.PACKAGE,
+            checkout / ".git",
+            *prefixes,
+            *project_files.environments(matrix),
+        )
         self._inputs: set[str] = set()
         self._scanned: set[str] = set()
         self._bases: list[str] = []
@@ -59,11 +89,17 @@ class Follower:
 
     def is_own(self, path: str) -> bool:
         """Return whether a path is among the project's sources."""
-        return files.within(path, self._checkout) and self.counts(path) and not files.within(path, *self._foreign)
+        return (
+            files.within(path, self._checkout)
+            and self.counts(path)
+            and not files.within(path, *self._foreign)
+        )
 
     def counts(self, path: str) -> bool:
         """Return whether a path can be an input, as what the build itself writes can't."""
-        is_ours = files.within(path, self._tree, *self._matrix.outputs) and not files.within(path, *self._prefixes)
+        is_ours = files.within(path, self._tree, *self._matrix.outputs) and not files.within(
+            path, *self._prefixes
+        )
         return not is_ours and not files.within(path, *signatures.NOT_FILES)
 
     def of_shell_line(self, line: str, cwd: str, *, skipping: str) -> set[str]:
@@ -94,15 +130,23 @@ class Follower:
 
         names = [program] if "/" in program else []
         for previous, word in itertools.pairwise(["", *arguments]):
-            if _OUTPUT_OPTION.fullmatch(previous) or _OUTPUT_OPTION.fullmatch(word.partition("=")[0]):
+            if _OUTPUT_OPTION.fullmatch(previous) or _OUTPUT_OPTION.fullmatch(
+                word.partition("=")[0]
+            ):
                 continue
-            if include_dirs := re.findall(r"(?:^|,)-I([^,]+)", f"-I{word}" if previous in ("-I", "-isystem") else word):
+            if include_dirs := re.findall(
+                r"(?:^|,)-I([^,]+)", f"-I{word}" if previous in ("-I", "-isystem") else word
+            ):
                 self._bases += [os.path.join(cwd, folder) for folder in include_dirs]
             elif previous == "-m":
                 self._module(word, [cwd], "__main__")
             else:
                 names += [word, *re.split(r"[=,;:@]", word)]
-        paths = [os.path.normpath(os.path.join(cwd, name)) for name in dict.fromkeys(names) if name and name[0] != "-"]
+        paths = [
+            os.path.normpath(os.path.join(cwd, name))
+            for name in dict.fromkeys(names)
+            if name and name[0] != "-"
+        ]
         self._bases += [path for path in paths if self.is_own(path) and os.path.isdir(path)]
         for path in paths:
             self._path(path, even_if_absent=True, even_a_folder=True)
@@ -125,7 +169,9 @@ class Follower:
         elif os.path.isdir(path):
             if even_a_folder and self._is_data_folder(path):
                 inputs = project_files.whole(self._matrix, path)
-                self._inputs.update(each for each in inputs if not os.path.basename(each).startswith("."))
+                self._inputs.update(
+                    each for each in inputs if not os.path.basename(each).startswith(".")
+                )
         elif "*" in path:
             if _FILE_NAME.fullmatch(path.replace("*", "x").rpartition("/")[2]):
                 self._glob(path)
@@ -134,7 +180,9 @@ class Follower:
 
     def _is_data_folder(self, folder: str) -> bool:
         """Return whether a folder is likely to be read whole. The top of a project is named for other reasons."""
-        is_a_top = files.within(self._matrix.root, folder) or os.path.exists(f"{folder}/CMakeLists.txt")
+        is_a_top = files.within(self._matrix.root, folder) or os.path.exists(
+            f"{folder}/CMakeLists.txt"
+        )
         return not is_a_top and project_files.holds_sources(self._matrix, folder)
 
     def _glob(self, pattern: str) -> None:
@@ -143,7 +191,9 @@ class Follower:
             self._inputs.update(project_files.listings(self._matrix, Path(top), [name]))
         else:
             self._inputs.add(signatures.listing(pattern))
-        self._inputs.update(path for path in glob.glob(pattern, recursive=True) if self.is_own(path))
+        self._inputs.update(
+            path for path in glob.glob(pattern, recursive=True) if self.is_own(path)
+        )
 
     def _contents(self, path: str) -> None:
         """Follow what a script or a source names in turn."""
@@ -157,7 +207,12 @@ class Follower:
         elif path.endswith(_SOURCES):
             for reference in includes.scan(includes.read(path)):
                 if reference.name:
-                    self._name(reference.name, folder, even_if_absent=reference.is_quoted, even_a_folder=False)
+                    self._name(
+                        reference.name,
+                        folder,
+                        even_if_absent=reference.is_quoted,
+                        even_a_folder=False,
+                    )
 
     def _script(self, text: str, folder: str, language: _Language) -> None:
         is_python = language == "python"
@@ -168,7 +223,12 @@ class Follower:
         # Here are the names that follow a variable, as in "$here/table.csv", and a shell's, which need no quotes.
         for name in dict.fromkeys(_WORD.findall(text)):
             for spelling in {name, name.partition("/")[2]}:
-                self._name(spelling, folder, even_if_absent=False, even_a_folder=not is_python and "/" in name)
+                self._name(
+                    spelling,
+                    folder,
+                    even_if_absent=False,
+                    even_a_folder=not is_python and "/" in name,
+                )
         if re.search(r"""(?i)["'\s(`{]git(_executable\})?["'\s]""", text):
             self._repository(folder)
         for package, names in _IMPORT.findall(text) if is_python else ():
@@ -180,7 +240,10 @@ class Follower:
     def _string(self, text: str, folder: str) -> None:
         """Try a string as a path. What a program would add to it, as to "{name}.in" or ".in", can be anything."""
         pattern = _FILLED_IN.sub("*", text)
-        for spelling in {pattern, pattern.removeprefix("*/").lstrip("/")}:  # the folder often comes from a variable
+        for spelling in {
+            pattern,
+            pattern.removeprefix("*/").lstrip("/"),
+        }:  # the folder often comes from a variable
             self._name(spelling, folder, even_if_absent=True, even_a_folder=True)
 
     def _program(self, sources: Sequence[str]) -> None:
@@ -196,7 +259,12 @@ class Follower:
             return
         for base in dict.fromkeys([folder, *self._bases]):
             path = os.path.normpath(os.path.join(base, name))
-            if even_a_folder and path not in self._bases and self.is_own(path) and os.path.isdir(path):
+            if (
+                even_a_folder
+                and path not in self._bases
+                and self.is_own(path)
+                and os.path.isdir(path)
+            ):
                 self._bases.append(path)
             self._path(path, even_if_absent=even_if_absent, even_a_folder=even_a_folder)
 
@@ -215,7 +283,11 @@ class Follower:
         if not marker:
             return
         # In a work tree or a submodule, .git is a file that names the folder.
-        own = marker if marker.is_dir() else marker.parent / files.read_text(marker).removeprefix("gitdir:").strip()
+        own = (
+            marker
+            if marker.is_dir()
+            else marker.parent / files.read_text(marker).removeprefix("gitdir:").strip()
+        )
         shared = own / files.read_text(own / "commondir").strip()
         branch = files.read_text(own / "HEAD").partition("ref:")[2].strip()
         paths = [own / "HEAD", shared / "packed-refs", *([shared / branch] if branch else [])]

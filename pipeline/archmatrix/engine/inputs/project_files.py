@@ -22,12 +22,19 @@ _NOT_SOURCES = {"CMakeCache.txt", "pyvenv.cfg", "conda-meta", MARKER}
 def holds_sources(matrix: Matrix, folder: str) -> bool:
     """Return whether a folder is a part of the project, unlike hidden ones, results, build trees and environments."""
     name = os.path.basename(folder)
-    if name.startswith(".") or name.endswith(".egg-info") or name in ("__pycache__", "node_modules"):
+    if (
+        name.startswith(".")
+        or name.endswith(".egg-info")
+        or name in ("__pycache__", "node_modules")
+    ):
         return False
     if folder in map(str, matrix.outputs):
         return False
     if folder == str(matrix.dist):  # which a project may also use for its distributed code
-        return not all(name.startswith(".") or name.endswith((".whl", ".tar.gz")) for name in os.listdir(folder))
+        return not all(
+            name.startswith(".") or name.endswith((".whl", ".tar.gz"))
+            for name in os.listdir(folder)
+        )
     return not any(os.path.lexists(f"{folder}/{marker}") for marker in _NOT_SOURCES)
 
 
@@ -35,7 +42,11 @@ def _folders(matrix: Matrix, top: Path) -> Iterator[tuple[str, list[str]]]:
     user_cache = str(cache.root())
     for folder, subfolders, names in os.walk(top):
         paths = [f"{folder}/{name}" for name in sorted(subfolders)]
-        subfolders[:] = [os.path.basename(path) for path in paths if path != user_cache and holds_sources(matrix, path)]
+        subfolders[:] = [
+            os.path.basename(path)
+            for path in paths
+            if path != user_cache and holds_sources(matrix, path)
+        ]
         yield folder, sorted(names)
 
 
@@ -55,7 +66,11 @@ def listings(matrix: Matrix, top: Path, patterns: Sequence[str]) -> list[str]:
 
 def whole(matrix: Matrix, path: str) -> list[str]:
     """Return the inputs that stand for a file, or for a folder with all that is in it."""
-    return [*walk(matrix, Path(path)), *listings(matrix, Path(path), ["*"])] if os.path.isdir(path) else [path]
+    return (
+        [*walk(matrix, Path(path)), *listings(matrix, Path(path), ["*"])]
+        if os.path.isdir(path)
+        else [path]
+    )
 
 
 def environments(matrix: Matrix) -> list[str | Path]:
@@ -67,25 +82,35 @@ def environments(matrix: Matrix) -> list[str | Path]:
 def globbable(matrix: Matrix, folder: Path) -> list[str]:
     """Return the files that a glob in the folder's CMake project could find."""
     endings = (*SOURCE_SUFFIXES, ".cmake", "CMakeLists.txt")
-    return sources.listed(folder, lambda: [path for path in walk(matrix, folder) if path.endswith(endings)])
+    return sources.listed(
+        folder, lambda: [path for path in walk(matrix, folder) if path.endswith(endings)]
+    )
 
 
 def unit_files(matrix: Matrix, backend: Backend, unit: Unit) -> list[str]:
     folder = matrix.source(backend)
-    return list(dict.fromkeys(path for pattern in unit.sources for path in sources.expand(matrix, folder, pattern)))
+    return list(
+        dict.fromkeys(
+            path for pattern in unit.sources for path in sources.expand(matrix, folder, pattern)
+        )
+    )
 
 
 def dependencies(matrix: Matrix, backend: Backend) -> dict[str, Data]:
     declared = matrix.section("dependencies")
     wanted = {
-        name for name, data in declared.items() if set(data.get("backends") or backend.lineage) & set(backend.lineage)
+        name
+        for name, data in declared.items()
+        if set(data.get("backends") or backend.lineage) & set(backend.lineage)
     }
     return {name: declared[name] for name in rules.dependency_order(declared) if name in wanted}
 
 
 def cmake_folders(matrix: Matrix, backend: Backend) -> list[Path]:
     own = [matrix.source(backend)] if sources.has_own_project(matrix, backend) else []
-    return own + [(matrix.root / data["source"]).resolve() for data in dependencies(matrix, backend).values()]
+    return own + [
+        (matrix.root / data["source"]).resolve() for data in dependencies(matrix, backend).values()
+    ]
 
 
 def checkout(matrix: Matrix, backend: Backend) -> Path:
@@ -99,10 +124,14 @@ def checkout(matrix: Matrix, backend: Backend) -> Path:
             if path.startswith("..")
         ]
     common = Path(os.path.commonpath(named))
-    return next((folder for folder in (common, *common.parents) if (folder / ".git").exists()), common)
+    return next(
+        (folder for folder in (common, *common.parents) if (folder / ".git").exists()), common
+    )
 
 
-def portable(matrix: Matrix, backend: Backend, paths: Iterable[str], foreign: Iterable[str | Path]) -> list[str]:
+def portable(
+    matrix: Matrix, backend: Backend, paths: Iterable[str], foreign: Iterable[str | Path]
+) -> list[str]:
     """Return those paths of a build that mean the same in another checkout, relative to the matrix."""
     top = checkout(matrix, backend)
     elsewhere = [*matrix.outputs, *environments(matrix), files.PACKAGE, top / ".git", *foreign]

@@ -19,7 +19,9 @@ from archmatrix.system import files, signatures
 
 VERSION = 2
 """Raised when the hashes in a manifest come to mean something else. The first had no number."""
-CANNOT_BE_JUDGED = "another release of archmatrix built it, whose digest of the sources this one cannot judge"
+CANNOT_BE_JUDGED = (
+    "another release of archmatrix built it, whose digest of the sources this one cannot judge"
+)
 
 
 @dataclass(frozen=True)
@@ -53,25 +55,42 @@ class Provenance:
         for name, before in manifest["variables"].items():
             if environment.portable_hash(name, checkout) != before:
                 return f"the environment variable {name} changed"
-        return "its sources changed" if _digest(matrix, manifest) != manifest["source_digest"] else None
+        return (
+            "its sources changed"
+            if _digest(matrix, manifest) != manifest["source_digest"]
+            else None
+        )
 
 
 def note(
-    manifest: Manifest, matrix: Matrix, build: Build, resolved: ResolvedBuild, compiled: Compiled, foreign: list[str]
+    manifest: Manifest,
+    matrix: Matrix,
+    build: Build,
+    resolved: ResolvedBuild,
+    compiled: Compiled,
+    foreign: list[str],
 ) -> None:
     """Write into a manifest what its artifact was made from. `foreign` are folders that hold none of the sources."""
-    own = {name: signature for name, signature in compiled.inputs.items() if name not in compiled.generated}
+    own = {
+        name: signature
+        for name, signature in compiled.inputs.items()
+        if name not in compiled.generated
+    }
     present = [name for name in own if own[name] and os.path.isfile(name)]
     absent = [name for name in own if not own[name]]
     # A glob that a generated file matches would find something else in a clean checkout, as would one for folders.
     patterns = [
         pattern
         for pattern in map(signatures.pattern_of, own)
-        if pattern and not pattern.endswith("/") and not fnmatch.filter(compiled.generated, pattern.replace("**/", ""))
+        if pattern
+        and not pattern.endswith("/")
+        and not fnmatch.filter(compiled.generated, pattern.replace("**/", ""))
     ]
     patterns = project_files.portable(matrix, build.backend, patterns, foreign)
     overridden = {*build.settings.env, *build.backend.target_variables}
-    variables = [name for name in map(signatures.variable_of, own) if name and name not in overridden]
+    variables = [
+        name for name in map(signatures.variable_of, own) if name and name not in overridden
+    ]
     checkout = project_files.checkout(matrix, build.backend)
 
     manifest["digest_version"] = VERSION
@@ -82,7 +101,9 @@ def note(
     manifest["absent"] = project_files.portable(matrix, build.backend, absent, foreign)
     manifest["globs"] = {pattern: _of_glob(matrix, pattern) for pattern in patterns}
     manifest["variables"] = {
-        name: environment.portable_hash(name, checkout) for name in sorted(variables) if environment.travels(name)
+        name: environment.portable_hash(name, checkout)
+        for name in sorted(variables)
+        if environment.travels(name)
     }
     manifest["source_digest"] = _digest(matrix, manifest)
 
@@ -97,10 +118,18 @@ def _digest(matrix: Matrix, manifest: Manifest) -> str:
 def _of_glob(matrix: Matrix, pattern: str) -> str:
     """Return a hash of the project's files that a pattern matches. With `**`, it looks through all subfolders."""
     top, recursive, name = pattern.partition("**/")
-    found = [os.path.normpath(matrix.root / each) for each in glob.glob(top or ".", root_dir=matrix.root)]
+    found = [
+        os.path.normpath(matrix.root / each) for each in glob.glob(top or ".", root_dir=matrix.root)
+    ]
     if recursive:
         below = [path for folder in found for path in project_files.walk(matrix, Path(folder))]
         found = [path for path in below if fnmatch.fnmatchcase(os.path.basename(path), name)]
-    elif pattern.endswith("*"):  # which would also match folders that only some checkouts have, such as build/
-        found = [path for path in found if not os.path.isdir(path) or project_files.holds_sources(matrix, path)]
+    elif pattern.endswith(
+        "*"
+    ):  # which would also match folders that only some checkouts have, such as build/
+        found = [
+            path
+            for path in found
+            if not os.path.isdir(path) or project_files.holds_sources(matrix, path)
+        ]
     return files.digest(sorted(os.path.relpath(path, matrix.root) for path in found))[:16]

@@ -28,7 +28,15 @@ _ONLY_FOR_SPEED = ("compiler_cache", "memory_per_job", "probe_timeout")
 _ONLY_FOR_PYTHON = ("requirements", "extras", "python_packages", "builds", "test_requirements")
 _OF_OTHER_BUILDS = ("targets", "exclude_targets", "toolkits", "profiles", "versions")
 _NO_DIFFERENCE = (*_ONLY_FOR_TESTS, *_ONLY_FOR_SPEED, *_ONLY_FOR_PYTHON, *_OF_OTHER_BUILDS)
-_IN_OTHER_FIELDS = (*SETTINGS, "backends", "kernels", "programs", "support", "dependencies", "floors")
+_IN_OTHER_FIELDS = (
+    *SETTINGS,
+    "backends",
+    "kernels",
+    "programs",
+    "support",
+    "dependencies",
+    "floors",
+)
 
 
 def _about(if_changed: str, *, portable: bool = True) -> Data:
@@ -37,22 +45,37 @@ def _about(if_changed: str, *, portable: bool = True) -> Data:
 
 @dataclass(frozen=True, kw_only=True)
 class ResolvedBuild:
-    identity: Data = field(metadata=_about("its targets, its toolkit or its place in the matrix changed"))
+    identity: Data = field(
+        metadata=_about("its targets, its toolkit or its place in the matrix changed")
+    )
     project: Data = field(metadata=_about("the matrix changed"))
     backend: Data = field(metadata=_about("its backend's floors or definition changed"))
-    settings: Data = field(metadata=_about("its settings changed, in the matrix or on the command line"))
+    settings: Data = field(
+        metadata=_about("its settings changed, in the matrix or on the command line")
+    )
     units: list[Data] = field(metadata=_about("its kernels or their lists of sources changed"))
     dependencies: list[tuple[str, Data]] = field(metadata=_about("its dependencies changed"))
-    loaders: list[tuple[str, Data]] = field(metadata=_about("the matrix's rules for loading changed"))
+    loaders: list[tuple[str, Data]] = field(
+        metadata=_about("the matrix's rules for loading changed")
+    )
     named_toolchain: str = field(metadata=_about("--toolchain changed"))
     lock: str | None = field(metadata=_about("the lock changed, or whether it is used"))
-    flags: Data = field(metadata=_about("the environment's compiler flags changed, such as CXXFLAGS"))
-    absent_packages: Data = field(metadata=_about("one of the matrix's Python packages was installed or removed"))
+    flags: Data = field(
+        metadata=_about("the environment's compiler flags changed, such as CXXFLAGS")
+    )
+    absent_packages: Data = field(
+        metadata=_about("one of the matrix's Python packages was installed or removed")
+    )
     python: str = field(metadata=_about("it was built for another Python"))
-    torch: str | None = field(metadata=_about("it was built for another torch than the one installed"))
+    torch: str | None = field(
+        metadata=_about("it was built for another torch than the one installed")
+    )
     """The installed torch's series, where the matrix names none."""
     machine: Data = field(
-        metadata=_about("archmatrix, its Python, the build's folder or the list of sources changed", portable=False)
+        metadata=_about(
+            "archmatrix, its Python, the build's folder or the list of sources changed",
+            portable=False,
+        )
     )
 
     def parts(self) -> list[Part]:
@@ -65,7 +88,11 @@ class ResolvedBuild:
 
     def _hashed(self, one: Field[Any]) -> Part:
         value = getattr(self, one.name)
-        return Part(one.name, None if value is None else files.digest(value)[:16], one.metadata["if_changed"])
+        return Part(
+            one.name,
+            None if value is None else files.digest(value)[:16],
+            one.metadata["if_changed"],
+        )
 
 
 def resolve(matrix: Matrix, build: Build, options: Options, *, compiler: str = "") -> ResolvedBuild:
@@ -88,7 +115,9 @@ def resolve(matrix: Matrix, build: Build, options: Options, *, compiler: str = "
         settings=_settings(build),
         units=_units(matrix, build),
         dependencies=list(project_files.dependencies(matrix, backend).items()),
-        loaders=list(builds.loaders(matrix, build).items()),  # a list, as their order is their preference
+        loaders=list(
+            builds.loaders(matrix, build).items()
+        ),  # a list, as their order is their preference
         named_toolchain=options.toolchain,
         lock=_lock(matrix),
         flags=without(flags, tuple(build.settings.env)),
@@ -101,7 +130,10 @@ def resolve(matrix: Matrix, build: Build, options: Options, *, compiler: str = "
             "matrix": matrix.file,
             "build_dir": options.build_dir,
             "compiler": compiler,
-            "names": [project_files.globbable(matrix, each) for each in project_files.cmake_folders(matrix, backend)],
+            "names": [
+                project_files.globbable(matrix, each)
+                for each in project_files.cmake_folders(matrix, backend)
+            ],
         },
     )
 
@@ -119,7 +151,9 @@ def _project(matrix: Matrix, build: Build) -> Data:
 def _settings(build: Build) -> Data:
     settings = without(build.settings._asdict(), _NO_DIFFERENCE)
     for key in ("variables", "env"):
-        settings[key] = {name: secrets.fit_to_hash(name, value) for name, value in settings[key].items()}
+        settings[key] = {
+            name: secrets.fit_to_hash(name, value) for name, value in settings[key].items()
+        }
     return settings
 
 
@@ -139,7 +173,11 @@ def _lock(matrix: Matrix) -> str | None:
 
 
 def _unnamed_torch(matrix: Matrix, build: Build) -> str | None:
-    if not matrix.uses_torch(build.backend) or build.torch or matrix.section("torch").get("stable_abi"):
+    if (
+        not matrix.uses_torch(build.backend)
+        or build.torch
+        or matrix.section("torch").get("stable_abi")
+    ):
         return None
     installed = torch_builds.installed()
     return torch_builds.series(installed.version) if installed else None

@@ -29,7 +29,9 @@ class Evidence(Protocol):
         """Say which of the files and variables that went into it has changed, if any."""
 
 
-def why_stale(wanted: Iterable[Part], made: Evidence, seen: dict[str, str] | None = None) -> str | None:
+def why_stale(
+    wanted: Iterable[Part], made: Evidence, seen: dict[str, str] | None = None
+) -> str | None:
     """Return why a result is not the wanted build of the present sources, or None where it is.
 
     `seen` keeps the signatures of files from one call to the next.

@@ -6,6 +6,12 @@ from .cpu import Cpu
 from .nvidia import Nvidia
 from .spirv import Spirv
 
-SCHEMES: dict[str, Scheme] = {"plain": Scheme(), "nvidia": Nvidia(), "amdgpu": AmdGpu(), "cpu": Cpu(), "spirv": Spirv()}
+SCHEMES: dict[str, Scheme] = {
+    "plain": Scheme(),
+    "nvidia": Nvidia(),
+    "amdgpu": AmdGpu(),
+    "cpu": Cpu(),
+    "spirv": Spirv(),
+}
 
 __all__ = ["SCHEMES", "Scheme"]

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 from .base import Rank, Scheme
 
-_SPELLING = re.compile(r"(gfx(?:[1-9]\d?\d[0-9a-f]|[1-9]\d?(?:-\d)?-generic))((?::(?:xnack|sramecc)[+-])*)", re.A)
+_SPELLING = re.compile(
+    r"(gfx(?:[1-9]\d?\d[0-9a-f]|[1-9]\d?(?:-\d)?-generic))((?::(?:xnack|sramecc)[+-])*)", re.A
+)
 _GENERIC = {
     "gfx9-generic": "900 902 904 906 909 90c",
     "gfx9-4-generic": "942 950",
@@ -40,7 +42,9 @@ class AmdGpu(Scheme):
 
     def canonical(self, text: str) -> str:
         chip, modes = _parse(text)
-        if len(number := chip[3:]) == 3 and (number < "600" or ("900" <= number < "950" and number not in _GFX9)):
+        if len(number := chip[3:]) == 3 and (
+            number < "600" or ("900" <= number < "950" and number not in _GFX9)
+        ):
             raise ValueError(f"'{text}' is no AMD GPU: there is no {chip}")
         if modes and re.match(r"gfx(103\d|11\d\d|120\d)", chip):
             raise ValueError(f"'{text}' is no AMD GPU: {chip} has no {' or '.join(modes)} mode")

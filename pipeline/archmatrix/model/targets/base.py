@@ -10,7 +10,13 @@ from fnmatch import fnmatchcase
 
 Rank = tuple[int, ...]
 
-_COMPARISONS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": operator.gt, "<": operator.lt}
+_COMPARISONS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "==": operator.eq,
+    ">": operator.gt,
+    "<": operator.lt,
+}
 
 
 class Scheme:
@@ -74,7 +80,13 @@ class Scheme:
 
     def placeholders(self, targets: Sequence[str]) -> dict[str, str]:
         listed = ";".join(targets)
-        return {"target": listed, "targets": ",".join(targets), "cmake_archs": listed, "torch_arch": "", "march": ""}
+        return {
+            "target": listed,
+            "targets": ",".join(targets),
+            "cmake_archs": listed,
+            "torch_arch": "",
+            "march": "",
+        }
 
     def machine(self, target: str) -> str | None:
         """Return the CPU that the host code is for, as `uname -m` names it. None for the building machine's."""
@@ -97,7 +109,9 @@ class Scheme:
             raise ValueError(f"'{pattern}' is not a target pattern")
         if not re.search(r"[*?[]", pattern):
             pattern = self.canonical(pattern)
-        return any(fnmatchcase(name.lower(), pattern.lower()) for name in (target, self.chip(target)))
+        return any(
+            fnmatchcase(name.lower(), pattern.lower()) for name in (target, self.chip(target))
+        )
 
     def known(self, text: str | None) -> str | None:
         """Return the canonical spelling of something a tool printed, if it is a target."""

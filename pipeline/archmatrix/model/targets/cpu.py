@@ -39,4 +39,6 @@ class Cpu(Scheme):
         return _parse(target)[0]
 
     def placeholders(self, targets: Sequence[str]) -> dict[str, str]:
-        return super().placeholders(targets) | {"march": "armv8-a" if targets[0] == "aarch64" else targets[0]}
+        return super().placeholders(targets) | {
+            "march": "armv8-a" if targets[0] == "aarch64" else targets[0]
+        }

@@ -8,8 +8,36 @@ from typing import NamedTuple
 
 from .base import Rank, Scheme
 
-_KNOWN = {30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121}
-_SPELLING = re.compile(r"(sm_?|compute_?)?(?:(\d{1,2})\.(\d)|(\d{2,3}))([af]?)(\+ptx|-real|-virtual)?", re.A)
+_KNOWN = {
+    30,
+    32,
+    35,
+    37,
+    50,
+    52,
+    53,
+    60,
+    61,
+    62,
+    70,
+    72,
+    75,
+    80,
+    86,
+    87,
+    88,
+    89,
+    90,
+    100,
+    101,
+    103,
+    110,
+    120,
+    121,
+}
+_SPELLING = re.compile(
+    r"(sm_?|compute_?)?(?:(\d{1,2})\.(\d)|(\d{2,3}))([af]?)(\+ptx|-real|-virtual)?", re.A
+)
 
 # The names that TORCH_CUDA_ARCH_LIST accepts, as PyTorch expands them.
 _GENERATIONS = {
@@ -58,7 +86,9 @@ def _parse(text: str) -> _Arch:
 def _spelt_out(word: str) -> str:
     """Return the targets that a name such as `Ampere+PTX` or `all-major` stands for. Any other word stays as it is."""
     name = re.sub(r"(?i)\+ptx$", "", word)
-    if not (targets := _SETS.get(name) or _SETS.get(name.lower()) or _GENERATIONS.get(name.lower())):
+    if not (
+        targets := _SETS.get(name) or _SETS.get(name.lower()) or _GENERATIONS.get(name.lower())
+    ):
         return word
     return targets if name == word else f"{targets.removesuffix('+PTX')}+PTX"
 
@@ -75,7 +105,9 @@ class Nvidia(Scheme):
         if arch.number < 100 and arch.number not in _KNOWN:
             raise ValueError(f"'{text}' is no NVIDIA GPU: there is no sm_{arch.number}")
         if arch.number < {"": 0, "a": 90, "f": 100}[arch.suffix]:
-            raise ValueError(f"'{text}' is no NVIDIA GPU: 'a' targets begin with sm_90, and 'f' targets with sm_100")
+            raise ValueError(
+                f"'{text}' is no NVIDIA GPU: 'a' targets begin with sm_90, and 'f' targets with sm_100"
+            )
         name = f"{arch.number}{arch.suffix}"
         return f"sm_{name}{'+PTX' if arch.ptx else ''}" if arch.machine_code else f"compute_{name}"
 
@@ -83,11 +115,21 @@ class Nvidia(Scheme):
         if not device:
             return None
         arch, chip = _parse(code), _parse(device).number
-        same_family = arch.number == chip or (arch.number // 10 == chip // 10 and not {arch.number, chip} & _TEGRA)
-        if arch.number > chip or (arch.suffix == "a" and arch.number != chip) or (arch.suffix and not same_family):
+        same_family = arch.number == chip or (
+            arch.number // 10 == chip // 10 and not {arch.number, chip} & _TEGRA
+        )
+        if (
+            arch.number > chip
+            or (arch.suffix == "a" and arch.number != chip)
+            or (arch.suffix and not same_family)
+        ):
             return None
         native = arch.machine_code and same_family
-        return (int(native), arch.number, ("", "f", "a").index(arch.suffix)) if native or arch.ptx else None
+        return (
+            (int(native), arch.number, ("", "f", "a").index(arch.suffix))
+            if native or arch.ptx
+            else None
+        )
 
     def order(self, target: str) -> Rank:
         return (0, _parse(target).number)
@@ -110,7 +152,9 @@ class Nvidia(Scheme):
         found, wanted = _parse(form), _parse(target)
         narrower = ("", "f", "a").index(found.suffix) > ("", "f", "a").index(wanted.suffix)
         # sm_90 names one chip, so sm_90a code serves it; in later families there are siblings to lose.
-        return self.rank(form, target) is not None and not (narrower and found.suffix == "a" and found.number != 90)
+        return self.rank(form, target) is not None and not (
+            narrower and found.suffix == "a" and found.number != 90
+        )
 
     def split(self, text: str) -> list[str]:
         return super().split(" ".join(map(_spelt_out, re.split(r"[\s;,]+", text))))
@@ -119,9 +163,15 @@ class Nvidia(Scheme):
         archs = [_parse(target) for target in targets]
         endings = {(True, True): "", (True, False): "-real", (False, True): "-virtual"}
         return super().placeholders(targets) | {
-            "cmake_archs": ";".join(f"{a.number}{a.suffix}{endings[a.machine_code, a.ptx]}" for a in archs),
-            "torch_arch": ";".join(f"{a.number // 10}.{a.number % 10}{a.suffix}{'+PTX' * a.ptx}" for a in archs),
+            "cmake_archs": ";".join(
+                f"{a.number}{a.suffix}{endings[a.machine_code, a.ptx]}" for a in archs
+            ),
+            "torch_arch": ";".join(
+                f"{a.number // 10}.{a.number % 10}{a.suffix}{'+PTX' * a.ptx}" for a in archs
+            ),
         }
 
     def matches(self, pattern: str, target: str) -> bool:
-        return super().matches(pattern, target) or super().matches(pattern, target.removesuffix("+PTX"))
+        return super().matches(pattern, target) or super().matches(
+            pattern, target.removesuffix("+PTX")
+        )

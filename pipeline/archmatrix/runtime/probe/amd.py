@@ -17,13 +17,20 @@ _HAS_MODES = re.compile(r"gfx9(0[68a]|[45]\w)")
 
 def parse_node(text: str, xnack: bool = False) -> Device | None:
     """Return the device that one node's `properties` describe, or None for a CPU."""
-    values = {name: int(value) for name, value in re.findall(r"^(\w+) (\d{1,20})$", text, re.M | re.A)}
+    values = {
+        name: int(value) for name, value in re.findall(r"^(\w+) (\d{1,20})$", text, re.M | re.A)
+    }
     if not (version := values.get("gfx_target_version", 0)):
         return None
     target = from_numbers(version // 10000, version // 100 % 100, version % 100)
     modes = f":sramecc{'+' if values.get('capability', 0) & _SRAM_ECC else '-'}:xnack{'+' if xnack else '-'}"
     name = f"AMD GPU {values.get('device_id', 0):#06x}"
-    return Device(name, target, modes if _HAS_MODES.fullmatch(target) else "", f"GPU-{values.get('unique_id', 0):016x}")
+    return Device(
+        name,
+        target,
+        modes if _HAS_MODES.fullmatch(target) else "",
+        f"GPU-{values.get('unique_id', 0):016x}",
+    )
 
 
 def read_kfd(step: DetectStep, machine: Machine, text: str) -> Findings:
@@ -31,19 +38,23 @@ def read_kfd(step: DetectStep, machine: Machine, text: str) -> Findings:
     nodes = sorted(listed, key=lambda node: (len(node.name), node.name))
     # A scheduler makes the nodes of other jobs' GPUs unreadable; the runtime passes over those too.
     texts = [files.peek(node / "properties") for node in nodes]
-    gpus = [(gpu, text) for text in texts if (gpu := parse_node(text, machine.env.get("HSA_XNACK") == "1"))]
+    gpus = [
+        (gpu, text)
+        for text in texts
+        if (gpu := parse_node(text, machine.env.get("HSA_XNACK") == "1"))
+    ]
     # Anyone may read the topology. The runtime passes over a GPU whose device files it can't open.
     folder = step.device_files or ("/dev" if step.path.startswith("/sys/") else "")
     closed = [folder and _closed_file(folder, text) for _, text in gpus]
     devices = tuple(gpu for (gpu, _), file in zip(gpus, closed, strict=True) if not file)
     driver = files.peek("/sys/module/amdgpu/version").strip() or None
     if gpus and not devices:
-        problem = (
-            f"{closed[0]} cannot be opened. Join the 'render' group; in a container, pass in /dev/kfd and /dev/dri."
-        )
+        problem = f"{closed[0]} cannot be opened. Join the 'render' group; in a container, pass in /dev/kfd and /dev/dri."
         return Findings((), (problem,), driver, broken=True, is_final=True)
     hidden = f"{texts.count('')} KFD node(s) in {step.path} are unreadable. Ask for a GPU, or join the 'render' group."
-    return Findings(devices, (hidden,) if "" in texts and not devices else (), driver, is_final=bool(nodes))
+    return Findings(
+        devices, (hidden,) if "" in texts and not devices else (), driver, is_final=bool(nodes)
+    )
 
 
 def _closed_file(folder: str, properties: str) -> str | None:
@@ -71,7 +82,12 @@ def parse_rocminfo(text: str) -> Findings:
         modes = re.search(rf"amdhsa--{target}((?::\w+[+-])+)", block)
         uuid = re.search(r"Uuid:\s+(GPU-\w+)", block)
         devices.append(
-            Device(name[1].strip() if name else target, target, modes[1] if modes else "", uuid[1] if uuid else "")
+            Device(
+                name[1].strip() if name else target,
+                target,
+                modes[1] if modes else "",
+                uuid[1] if uuid else "",
+            )
         )
     driver = re.search(r"ROCk module version (\d[\d.]*) is loaded", text)
     return Findings(tuple(devices), driver=driver[1] if driver else None)
@@ -88,5 +104,8 @@ def overridden(found: Findings, variable: str, value: str) -> Findings:
     if not real:
         return found
     problem = f"{variable}={value} makes {', '.join(real)} pass for {target}. Unset it to use the real target."
-    devices = tuple(device._replace(target=target, modes="", real_target=device.target) for device in found.devices)
+    devices = tuple(
+        device._replace(target=target, modes="", real_target=device.target)
+        for device in found.devices
+    )
     return found._replace(devices=devices, problems=(*found.problems, problem))

@@ -10,7 +10,9 @@ from ...system import threads
 from .findings import Device, Findings, Machine
 
 # Two rows make a chip; the second has a bus id, which the rows of the process table lack.
-_CHIP = re.compile(r"^\| *(\d+) +(\w+) *\|.*\n\| *(\d+)[ \d]*\| *(?:[0-9A-Fa-f]{4}:[0-9A-Fa-f:.]+|NA) ", re.M)
+_CHIP = re.compile(
+    r"^\| *(\d+) +(\w+) *\|.*\n\| *(\d+)[ \d]*\| *(?:[0-9A-Fa-f]{4}:[0-9A-Fa-f:.]+|NA) ", re.M
+)
 _NEEDS_BOARD = "Ascend910"
 
 
@@ -32,11 +34,15 @@ def parse_board(text: str) -> str | None:
 
 def read(step: DetectStep, machine: Machine, text: str) -> Findings:
     def board(card: str) -> str | None:
-        return parse_board(machine.run([step.run[0], "info", "-t", "board", "-i", card, "-c", "0"]).stdout)
+        return parse_board(
+            machine.run([step.run[0], "info", "-t", "board", "-i", card, "-c", "0"]).stdout
+        )
 
     chips, driver = parse_info(text)
     cards = sorted({chip.card for chip in chips if chip.name == _NEEDS_BOARD})
     boards = dict(zip(cards, threads.each(board, cards), strict=True))
     names = ["Ascend" + chip.name.removeprefix("Ascend") for chip in chips]
-    devices = (Device(name, boards.get(chip.card, name)) for chip, name in zip(chips, names, strict=True))
+    devices = (
+        Device(name, boards.get(chip.card, name)) for chip, name in zip(chips, names, strict=True)
+    )
     return Findings(tuple(devices), driver=driver)

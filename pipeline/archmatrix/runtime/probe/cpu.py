@@ -36,7 +36,9 @@ def _from_glibc() -> str | None:
     reached = "x86-64"
     for name, needs in _LEVELS.items():
         # Four registers as CPUID gave them, then the same four less what the system has not enabled.
-        if not all(leaf(index)[4 + register] >> bit & 1 for index, register, bits in needs for bit in bits):
+        if not all(
+            leaf(index)[4 + register] >> bit & 1 for index, register, bits in needs for bit in bits
+        ):
             break
         reached = name
     return reached

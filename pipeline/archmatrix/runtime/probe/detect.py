@@ -24,8 +24,13 @@ _GRACE = 1.0
 
 def _read_pattern(step: DetectStep, machine: Machine, text: str) -> Findings:
     rows = [match.groupdict() for match in re.finditer(step.match, text, re.M)]
-    devices = (Device(row.get("name") or row.get("target") or step.target, row.get("target")) for row in rows)
-    return Findings(tuple(devices), driver=next((row["driver"] for row in rows if row.get("driver")), None))
+    devices = (
+        Device(row.get("name") or row.get("target") or step.target, row.get("target"))
+        for row in rows
+    )
+    return Findings(
+        tuple(devices), driver=next((row["driver"] for row in rows if row.get("driver")), None)
+    )
 
 
 STRATEGIES: dict[str, Callable[[DetectStep, Machine, str], Findings]] = {
@@ -71,7 +76,11 @@ def detect(
     for step, task in zip(steps, tasks, strict=False):
         # Tools are stopped at the deadline. A call into a stuck driver can only be left behind.
         stuck = f"{step.run[0] if step.run else step.path or step.strategy} timed out. Check the driver."
-        found = task.result() if task.wait(machine.seconds_left + _GRACE) else Findings(problems=(stuck,))
+        found = (
+            task.result()
+            if task.wait(machine.seconds_left + _GRACE)
+            else Findings(problems=(stuck,))
+        )
         problems += found.problems
         broken |= found.broken
         if found.devices:
@@ -87,7 +96,10 @@ def detect(
 
 def _try(backend: Backend, step: DetectStep, machine: Machine) -> Findings:
     found = _consult(backend, step, machine)
-    devices = [device._replace(target=backend.scheme.known(device.target or step.target)) for device in found.devices]
+    devices = [
+        device._replace(target=backend.scheme.known(device.target or step.target))
+        for device in found.devices
+    ]
     unknown = [
         f"the architecture of {device.name} is unknown. Name the target to build, or update the driver."
         for device in devices
@@ -103,20 +115,32 @@ def _consult(backend: Backend, step: DetectStep, machine: Machine) -> Findings:
         return read(step._replace(path=path), machine, files.peek(path) if step.match else "")
     tool, *arguments = placeholders.fill_all(step.run, {"python": sys.executable})
     fetched = cache.fetched(f"bin/{tool}") if step.fetched else []
-    if not (program := machine.find(tool, [*step.folders, *(str(path.parent) for path in fetched)])):
+    if not (
+        program := machine.find(tool, [*step.folders, *(str(path.parent) for path in fetched)])
+    ):
         return Findings()
     # Some tools apply these variables and some don't. Hide them from all, and apply them once ourselves.
-    ours = {*backend.visibility, *visibility.set_in(backend.visibility, machine.env), backend.target_override}
-    result = machine._replace(env={k: v for k, v in machine.env.items() if k not in ours}).run([program, *arguments])
+    ours = {
+        *backend.visibility,
+        *visibility.set_in(backend.visibility, machine.env),
+        backend.target_override,
+    }
+    result = machine._replace(env={k: v for k, v in machine.env.items() if k not in ours}).run(
+        [program, *arguments]
+    )
     found = read(step._replace(run=(program, *arguments)), machine, result.output)
-    fault = next((fault for fault in step.faults if re.search(fault["match"], result.output, re.M)), None)
+    fault = next(
+        (fault for fault in step.faults if re.search(fault["match"], result.output, re.M)), None
+    )
     if fault and not found.devices:
         said = (f"{tool}: {fault['say']}",) if fault.get("say") else ()
         return Findings(problems=said, broken=fault.get("broken", False))
     if result.code == 0 and (found.devices or found.problems or not result.output.strip()):
         return found
     # What a tool listed before it failed is kept, but may not be all.
-    what = "printed nothing that names a device" if result.code == 0 else result.describe().rstrip(".")
+    what = (
+        "printed nothing that names a device" if result.code == 0 else result.describe().rstrip(".")
+    )
     problem = f"{tool} {what}. Run `{' '.join([tool, *arguments])}` to see what is wrong."
     return found._replace(problems=(*found.problems, problem))
 
@@ -128,11 +152,15 @@ def _filter(backend: Backend, found: Findings, machine: Machine) -> Findings:
         value = machine.env[variable]
         devices = visibility.visible(found.devices, value)
         problems = [] if devices else [visibility.hides_all(variable, value)]
-        if backend.runtime.detect and nvidia.order_matters(found.devices, devices, value, machine.env):
+        if backend.runtime.detect and nvidia.order_matters(
+            found.devices, devices, value, machine.env
+        ):
             asked = threads.Task(lambda: _try(backend, backend.runtime.detect[0], machine))
             if asked.wait(machine.seconds_left) and asked.result().devices:
                 return asked.result()
-            problems.append(f"{variable} may count GPUs in another order. Set CUDA_DEVICE_ORDER=PCI_BUS_ID.")
+            problems.append(
+                f"{variable} may count GPUs in another order. Set CUDA_DEVICE_ORDER=PCI_BUS_ID."
+            )
         found = found._replace(devices=devices, problems=(*found.problems, *problems))
     return found
 

@@ -49,7 +49,9 @@ def timeout(configured: float | None = None) -> float:
     if not text:
         return configured or DEFAULT_TIMEOUT
     if not text.replace(".", "", 1).isdecimal() or float(text) == 0:
-        raise UsageError(f"ARCHMATRIX_PROBE_TIMEOUT is '{text}'", "Set it to a number of seconds, such as 5.")
+        raise UsageError(
+            f"ARCHMATRIX_PROBE_TIMEOUT is '{text}'", "Set it to a number of seconds, such as 5."
+        )
     return float(text)
 
 
@@ -76,13 +78,19 @@ class Machine(NamedTuple):
         if "/" in program:
             path = os.path.join(self.cwd or "", program)
             return path if os.path.isfile(path) else None
-        search = os.pathsep.join([self.env.get("PATH", os.defpath), *filter(None, map(self.expand, folders))])
+        search = os.pathsep.join(
+            [self.env.get("PATH", os.defpath), *filter(None, map(self.expand, folders))]
+        )
         return shutil.which(program, path=search) or shutil.which(program, os.F_OK, search)
 
     def run(self, command: Sequence[str]) -> Result:
-        from ...system import process  # with subprocess, which would slow every `load` that runs no tool
+        from ...system import (
+            process,
+        )  # with subprocess, which would slow every `load` that runs no tool
 
-        return process.run(command, env=self.env, cwd=self.cwd, timeout=self.seconds_left, limit=4 << 20)
+        return process.run(
+            command, env=self.env, cwd=self.cwd, timeout=self.seconds_left, limit=4 << 20
+        )
 
     def expand(self, path: str) -> str | None:
         """Return the path with a leading `$NAME` replaced from the environment, or None where that is not set."""

@@ -14,13 +14,20 @@ _VISIBLE = "NEURON_RT_VISIBLE_CORES"
 
 
 def _visible(cores: object, wanted: str) -> bool:
-    ranges = [(int(low), int(high or low)) for low, high in re.findall(r"(\d{1,6})(?:-(\d{1,6}))?", wanted)]
+    ranges = [
+        (int(low), int(high or low))
+        for low, high in re.findall(r"(\d{1,6})(?:-(\d{1,6}))?", wanted)
+    ]
     if not ranges or not isinstance(cores, list):
         return True
-    return any(low <= core <= high for low, high in ranges for core in cores if isinstance(core, int))
+    return any(
+        low <= core <= high for low, high in ranges for core in cores if isinstance(core, int)
+    )
 
 
-def parse(text: str, family_of: Callable[[int], str] = lambda index: "", visible_cores: str = "") -> Findings:
+def parse(
+    text: str, family_of: Callable[[int], str] = lambda index: "", visible_cores: str = ""
+) -> Findings:
     """Read neuron-ls's output.
 
     Older output has no instance type, and inf2 and trn1 then look alike: `family_of` asks the driver.
@@ -31,7 +38,9 @@ def parse(text: str, family_of: Callable[[int], str] = lambda index: "", visible
         if not isinstance(entry, dict) or not isinstance(index := entry.get("neuron_device"), int):
             continue
         if _visible(entry.get("neuroncore_ids"), visible_cores):
-            family = re.match(r"(inf|trn)\dn?", str(entry.get("instance_type") or family_of(index)).lower())
+            family = re.match(
+                r"(inf|trn)\dn?", str(entry.get("instance_type") or family_of(index)).lower()
+            )
             devices.append(Device(f"Neuron device {index}", family[0] if family else None))
     return Findings(tuple(devices))
 

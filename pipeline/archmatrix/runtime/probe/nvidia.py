@@ -23,24 +23,38 @@ _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 def parse_smi(text: str, old: bool = False) -> Findings:
     """Read rows of `name, compute_cap, driver_version`, or from `old` drivers of `name, driver_version`."""
     rows = (_OLD_ROW if old else _ROW).findall(text)
-    devices = [Device(name, f"sm_{cap.replace('.', '')}" if cap[:1].isdigit() else None) for name, cap, _ in rows]
-    return Findings(tuple(devices), driver=next((row[2] for row in rows if versions.is_version(row[2])), None))
+    devices = [
+        Device(name, f"sm_{cap.replace('.', '')}" if cap[:1].isdigit() else None)
+        for name, cap, _ in rows
+    ]
+    return Findings(
+        tuple(devices), driver=next((row[2] for row in rows if versions.is_version(row[2])), None)
+    )
 
 
 def read_smi(step: DetectStep, machine: Machine, text: str) -> Findings:
     def ask(fields: str) -> str:
         return machine.run([step.run[0], f"--query-gpu={fields}", "--format=csv,noheader"]).stdout
 
-    found = parse_smi(ask("name,driver_version"), old=True) if "not a valid field" in text else parse_smi(text)
+    found = (
+        parse_smi(ask("name,driver_version"), old=True)
+        if "not a valid field" in text
+        else parse_smi(text)
+    )
     if found.devices and "GPU-" in machine.env.get("CUDA_VISIBLE_DEVICES", ""):
         uuids = re.findall(r"GPU-[\w-]+", ask("uuid"))
         if len(uuids) == len(found.devices):
-            named = (device._replace(uuid=uuid) for device, uuid in zip(found.devices, uuids, strict=True))
+            named = (
+                device._replace(uuid=uuid)
+                for device, uuid in zip(found.devices, uuids, strict=True)
+            )
             return found._replace(devices=tuple(named))
     return found
 
 
-def order_matters(listed: Sequence[Device], chosen: Sequence[Device], value: str, env: Mapping[str, str]) -> bool:
+def order_matters(
+    listed: Sequence[Device], chosen: Sequence[Device], value: str, env: Mapping[str, str]
+) -> bool:
     """Return whether the visible devices depend on the order in which they are counted.
 
     The driver counts its devices fastest first, and nvidia-smi by bus. Only the driver knows its order.
@@ -73,8 +87,13 @@ def read_driver(step: DetectStep, machine: Machine, text: str) -> Findings:
     for index in range(number("cuDeviceGetCount")):
         handle, name = number("cuDeviceGet", index), ctypes.create_string_buffer(256)
         cuda.cuDeviceGetName(name, len(name), handle)
-        major, minor = (number("cuDeviceGetAttribute", part, handle) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR))
+        major, minor = (
+            number("cuDeviceGetAttribute", part, handle)
+            for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
+        )
         devices.append(Device(name.value.decode(errors="replace"), f"sm_{major}{minor}"))
     release = number("cuDriverGetVersion")
     driver = files.peek("/sys/module/nvidia/version").strip() or None
-    return Findings(tuple(devices), driver=driver, runtime=f"{release // 1000}.{release % 1000 // 10}")
+    return Findings(
+        tuple(devices), driver=driver, runtime=f"{release // 1000}.{release % 1000 // 10}"
+    )

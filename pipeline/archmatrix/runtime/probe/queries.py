@@ -11,7 +11,9 @@ from ...model.spec import Query
 from ...system import files
 from .findings import Machine
 
-ANY_VERSION = Query(("{compiler}", "--version"), match=r"(?s)(?:.*?, V|.*?)(?P<version>\d+(?:\.\d+)+(?:\+\w+)?)")
+ANY_VERSION = Query(
+    ("{compiler}", "--version"), match=r"(?s)(?:.*?, V|.*?)(?P<version>\d+(?:\.\d+)+(?:\+\w+)?)"
+)
 
 
 def path_of(query: Query, values: Mapping[str, str], machine: Machine) -> str | None:
@@ -19,7 +21,9 @@ def path_of(query: Query, values: Mapping[str, str], machine: Machine) -> str | 
     return path and os.path.join(machine.cwd or "", path)
 
 
-def ask(queries: Sequence[Query], values: Mapping[str, str], machine: Machine) -> tuple[list[str], str]:
+def ask(
+    queries: Sequence[Query], values: Mapping[str, str], machine: Machine
+) -> tuple[list[str], str]:
     """Return every match of the first query that has any, and otherwise what went wrong.
 
     Named groups are joined by dots.
@@ -33,6 +37,8 @@ def ask(queries: Sequence[Query], values: Mapping[str, str], machine: Machine) -
             path = path_of(query, values, machine)
             text, fault = files.peek(path or ""), f"has no readable {path or query.file}"
         found = re.finditer(query.match, text, re.M)
-        if answers := [".".join(filter(None, match.groupdict().values())) or match[0] for match in found]:
+        if answers := [
+            ".".join(filter(None, match.groupdict().values())) or match[0] for match in found
+        ]:
             return answers, ""
     return [], fault

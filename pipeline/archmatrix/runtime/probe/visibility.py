@@ -29,7 +29,9 @@ def visible(devices: Sequence[Device], value: str) -> tuple[Device, ...]:
     for entry in map(str.strip, value.split(",")):
         if entry.startswith("MIG-"):
             return tuple(devices)  # a slice of one of these; the listing doesn't say which
-        by_uuid = [index for index, device in enumerate(devices) if entry and device.uuid.startswith(entry)]
+        by_uuid = [
+            index for index, device in enumerate(devices) if entry and device.uuid.startswith(entry)
+        ]
         named = [int(entry)] if entry.isdecimal() and len(entry) < 6 else by_uuid
         if len(named) != 1 or named[0] >= len(devices):
             break

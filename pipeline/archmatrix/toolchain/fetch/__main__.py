@@ -14,7 +14,9 @@ from archmatrix.toolchain.parts import Package, Part
 
 
 def _report(event: str, **details: object) -> None:
-    sys.stdout.write(json.dumps({"event": event, **details}) + "\n")  # one write, as several threads report
+    sys.stdout.write(
+        json.dumps({"event": event, **details}) + "\n"
+    )  # one write, as several threads report
     sys.stdout.flush()
 
 
@@ -30,7 +32,9 @@ def _downloader(folder: Path) -> Downloader:
     return Downloader(folder, on_progress, lambda text: _report("notice", text=text))
 
 
-def install(part: Part, packages: list[Package], root: Path, scratch: Path, downloader: Downloader) -> None:
+def install(
+    part: Part, packages: list[Package], root: Path, scratch: Path, downloader: Downloader
+) -> None:
     """Fill the folder `root`. Each package is checked against its hash before it is unpacked."""
     from_conda = [package for package in packages if package.source == "conda"]
     conda.install(part, from_conda, root, scratch, downloader)
@@ -64,7 +68,13 @@ def main(action: str, request_file: Path) -> None:
             _report("solved", packages=[*solved, *from_index, *part.pinned_packages()])
     else:
         packages = [Package(*fields) for fields in request["packages"]]
-        install(parts[0], packages, Path(request["folder"]), scratch, _downloader(Path(request["downloads"])))
+        install(
+            parts[0],
+            packages,
+            Path(request["folder"]),
+            scratch,
+            _downloader(Path(request["downloads"])),
+        )
 
 
 if __name__ == "__main__":

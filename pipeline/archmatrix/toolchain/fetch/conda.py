@@ -21,7 +21,9 @@ _AT_ONCE = 4
 
 
 def _channel(part: Part) -> rattler.Channel:
-    return rattler.Channel(part.channel or os.environ.get("ARCHMATRIX_CONDA_CHANNEL") or "conda-forge")
+    return rattler.Channel(
+        part.channel or os.environ.get("ARCHMATRIX_CONDA_CHANNEL") or "conda-forge"
+    )
 
 
 def solve(parts: Sequence[Part], scratch: Path) -> list[list[Package]]:
@@ -41,16 +43,22 @@ async def _solve(part: Part, gateway: rattler.Gateway) -> list[Package]:
     here = [package.into_generic() for package in rattler.VirtualPackage.detect()]
     # A lock file travels, so packages that also install on an older machine come first.
     older = [
-        rattler.GenericVirtualPackage(package.name, min(package.version, _PORTABLE_GLIBC), package.build_string)
+        rattler.GenericVirtualPackage(
+            package.name, min(package.version, _PORTABLE_GLIBC), package.build_string
+        )
         if package.name.normalized == "__glibc"
         else package
         for package in here
     ]
     specs = [*part.beside, *part.conda]
     try:
-        records = await rattler.solve([_channel(part)], specs, gateway=gateway, virtual_packages=older)
+        records = await rattler.solve(
+            [_channel(part)], specs, gateway=gateway, virtual_packages=older
+        )
     except SolverError:
-        records = await rattler.solve([_channel(part)], specs, gateway=gateway, virtual_packages=here)
+        records = await rattler.solve(
+            [_channel(part)], specs, gateway=gateway, virtual_packages=here
+        )
 
     packages = []
     for record in records:
@@ -73,7 +81,9 @@ def _record(package: Package, path: Path) -> rattler.RepoDataRecord:
     return rattler.RepoDataRecord(record, file_name, path.as_uri(), path.parent.as_uri())
 
 
-def install(part: Part, packages: Sequence[Package], root: Path, scratch: Path, downloader: Downloader) -> None:
+def install(
+    part: Part, packages: Sequence[Package], root: Path, scratch: Path, downloader: Downloader
+) -> None:
     """Install exactly these packages, without reading the channel's index."""
 
     def fetch(package: Package) -> rattler.RepoDataRecord:
@@ -83,4 +93,8 @@ def install(part: Part, packages: Sequence[Package], root: Path, scratch: Path, 
     if packages:
         records = threads.each(fetch, packages, _AT_ONCE)
         cache = scratch / "packages"
-        asyncio.run(rattler.install(records, root, cache_dir=cache, execute_link_scripts=False, show_progress=False))
+        asyncio.run(
+            rattler.install(
+                records, root, cache_dir=cache, execute_link_scripts=False, show_progress=False
+            )
+        )

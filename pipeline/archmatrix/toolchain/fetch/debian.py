@@ -29,7 +29,13 @@ def _mirrors() -> list[str]:
     if named := os.environ.get("ARCHMATRIX_DEBIAN_MIRROR"):
         return [named]
     listing = process.run(
-        ["apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(COMPONENT) $(REPO_URI)"]
+        [
+            "apt-get",
+            "indextargets",
+            "--no-release-info",
+            "--format",
+            "$(RELEASE) $(COMPONENT) $(REPO_URI)",
+        ]
     )
     if listing.code != 0 or (system := platform.freedesktop_os_release()).get("ID") != "debian":
         return []
@@ -52,16 +58,26 @@ def _download(package: Data, mirrors: Sequence[str], downloader: Downloader) -> 
     faults = []
     for url in urls:
         try:
-            return downloader.get(url, os.path.basename(package["file"]), package["sha256"]).read_bytes()
+            return downloader.get(
+                url, os.path.basename(package["file"]), package["sha256"]
+            ).read_bytes()
         except DownloadError as error:
             faults.append(str(error))
-    reasons = faults or ["this machine has no Debian mirror, and the recipe gives no sha1 for the snapshot archive"]
-    raise RuntimeError("\n".join([f"{os.path.basename(package['file'])} could not be downloaded:", *reasons]))
+    reasons = faults or [
+        "this machine has no Debian mirror, and the recipe gives no sha1 for the snapshot archive"
+    ]
+    raise RuntimeError(
+        "\n".join([f"{os.path.basename(package['file'])} could not be downloaded:", *reasons])
+    )
 
 
 def _unpack(package: bytes, take: Mapping[str, str], root: Path) -> None:
     members = archive_members(io.BytesIO(package))
-    contents = next(package[start : start + size] for name, start, size in members if name.startswith("data.tar"))
+    contents = next(
+        package[start : start + size]
+        for name, start, size in members
+        if name.startswith("data.tar")
+    )
     with tarfile.open(fileobj=io.BytesIO(contents)) as archive:
         for member in archive:
             name = PurePosixPath(member.name)
@@ -92,5 +108,6 @@ def _expose_multiarch(root: Path) -> None:
         if "config" in script.name.lower() or script.name.startswith("Find"):
             folder = root / "lib" / "cmake" / script.parent.name
             files.write(
-                folder / script.name, f'include("${{CMAKE_CURRENT_LIST_DIR}}/{os.path.relpath(script, folder)}")\n'
+                folder / script.name,
+                f'include("${{CMAKE_CURRENT_LIST_DIR}}/{os.path.relpath(script, folder)}")\n',
             )

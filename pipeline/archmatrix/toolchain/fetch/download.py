@@ -41,14 +41,18 @@ def timeout(default: float | None = None) -> float:
     if not text:
         return default or _SECONDS
     if not text.replace(".", "", 1).isdecimal() or not float(text):
-        raise DownloadError(f"{TIMEOUT_VARIABLE} is '{text}'. Set it to a number of seconds, or unset it.")
+        raise DownloadError(
+            f"{TIMEOUT_VARIABLE} is '{text}'. Set it to a number of seconds, or unset it."
+        )
     return float(text)
 
 
 class Downloader:
     """Fills a folder with files. What is there from an earlier run, whole or in part, is not fetched again."""
 
-    def __init__(self, folder: Path, on_progress: Callable[[int], None], on_retry: Callable[[str], None]) -> None:
+    def __init__(
+        self, folder: Path, on_progress: Callable[[int], None], on_retry: Callable[[str], None]
+    ) -> None:
         self.folder = folder
         self._on_progress, self._on_retry = on_progress, on_retry
         self._pip = pip_settings.read()
@@ -66,7 +70,9 @@ class Downloader:
                 return path
             path.unlink()
             if not resumed:  # otherwise its parts may be of two files, as after a change of mirror
-                raise DownloadError(f"{url}: it came whole, and does not have the sha256 hash that was recorded for it")
+                raise DownloadError(
+                    f"{url}: it came whole, and does not have the sha256 hash that was recorded for it"
+                )
 
     def _transfer(self, url: str, path: Path, seconds: float) -> bool:
         """Complete the file, and return whether a part of it was there before this call."""
@@ -88,7 +94,9 @@ class Downloader:
                 failures = 0 if size > most else failures + 1
                 most = max(most, size)
                 if failures == _TRIES:
-                    raise DownloadError(f"{url}: {reason}, after {size} bytes and several tries") from None
+                    raise DownloadError(
+                        f"{url}: {reason}, after {size} bytes and several tries"
+                    ) from None
                 self._on_retry(f"{path.name}: {reason}; trying again")
                 time.sleep(min(failures, seconds))
 
@@ -99,11 +107,16 @@ class Downloader:
         if have:
             headers["Range"] = f"bytes={have}-"
         try:
-            with _client(url, self._pip, seconds) as client, client.stream("GET", url, headers=headers) as response:
+            with (
+                _client(url, self._pip, seconds) as client,
+                client.stream("GET", url, headers=headers) as response,
+            ):
                 if have and response.status_code == _RANGE_REFUSED:
                     return  # nothing is lacking, and the hash will tell whether it is the right file
                 _check_status(url, response)
-                with open(path, "ab" if response.status_code == httpx.codes.PARTIAL_CONTENT else "wb") as file:
+                with open(
+                    path, "ab" if response.status_code == httpx.codes.PARTIAL_CONTENT else "wb"
+                ) as file:
                     for block in response.iter_raw():
                         file.write(block)
                         self._sizes[path] = file.tell()
@@ -114,7 +127,9 @@ class Downloader:
             raise _Interrupted("the transfer was cut") from None
         except httpx.ConnectError as error:
             if "CERTIFICATE" in str(error):
-                raise DownloadError(f"{url}: {error}. Name its authority's file in PIP_CERT.") from None
+                raise DownloadError(
+                    f"{url}: {error}. Name its authority's file in PIP_CERT."
+                ) from None
             raise _Interrupted(f"the server cannot be reached ({error})") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise DownloadError(f"{url}: {error}") from None
@@ -130,13 +145,17 @@ def _check_status(url: str, response: httpx.Response) -> None:
 
 def _client(url: str, pip: PipSettings, seconds: float) -> httpx.Client:
     address = urlsplit(url)
-    context = httpx.create_ssl_context(verify=not {address.hostname, _host(url)} & set(pip.trusted_hosts))
+    context = httpx.create_ssl_context(
+        verify=not {address.hostname, _host(url)} & set(pip.trusted_hosts)
+    )
     if pip.cert and context.verify_mode != ssl.CERT_NONE:
         context.load_verify_locations(pip.cert)
     if pip.client_cert:
         context.load_cert_chain(pip.client_cert)
     auth = _credentials(url, pip)
-    return httpx.Client(auth=auth, verify=context, proxy=pip.proxy or None, timeout=seconds, follow_redirects=True)
+    return httpx.Client(
+        auth=auth, verify=context, proxy=pip.proxy or None, timeout=seconds, follow_redirects=True
+    )
 
 
 def _host(url: str) -> str:
@@ -150,7 +169,9 @@ def _credentials(url: str, pip: PipSettings) -> httpx.Auth | None:
         parts = urlsplit(known)
         if parts.username and (parts.scheme, _host(known)) == (urlsplit(url).scheme, _host(url)):
             user = unquote(parts.username)
-            return httpx.BasicAuth(user, unquote(parts.password or "") or _from_keyring(_host(url), user, pip))
+            return httpx.BasicAuth(
+                user, unquote(parts.password or "") or _from_keyring(_host(url), user, pip)
+            )
     with suppress(FileNotFoundError):
         return httpx.NetRCAuth(os.environ.get("NETRC"))
     return None

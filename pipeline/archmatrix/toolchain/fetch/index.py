@@ -22,8 +22,18 @@ _TOOLKIT_PACKAGE = "nvidia-cuda-runtime"
 def _resolve(requirement: str, scratch: Path, *options: str) -> list[dict[str, Any]]:
     """Return the packages that uv would install, the one that was asked for first."""
     files.write(scratch / "wanted.txt", requirement)
-    command = ["pip", "compile", "wanted.txt", "--quiet", "--no-cache", "--format=pylock.toml", "--only-binary=:all:"]
-    result = uv.run([*command, f"--python={sys.executable}", *options], cwd=scratch, main_index_first=True)
+    command = [
+        "pip",
+        "compile",
+        "wanted.txt",
+        "--quiet",
+        "--no-cache",
+        "--format=pylock.toml",
+        "--only-binary=:all:",
+    ]
+    result = uv.run(
+        [*command, f"--python={sys.executable}", *options], cwd=scratch, main_index_first=True
+    )
     if result.code != 0:
         raise RuntimeError(result.output or result.describe())
     packages: list[dict[str, Any]] = toml.loads(result.stdout)["packages"]
@@ -46,12 +56,18 @@ def _listed(package: dict[str, Any], scratch: Path) -> list[_Listed]:
     for wheel in package["wheels"]:
         url = wheel.get("url") or (scratch / wheel["path"]).resolve().as_uri()
         name = urllib.parse.unquote(os.path.basename(urllib.parse.urlsplit(url).path))
-        found.append(_Listed(name, url, wheel.get("hashes", {}).get("sha256"), wheel.get("size", 0)))
+        found.append(
+            _Listed(name, url, wheel.get("hashes", {}).get("sha256"), wheel.get("size", 0))
+        )
     return sorted(found, key=lambda wheel: parse_wheel_filename(wheel.name)[2], reverse=True)
 
 
 def _for_machine(package: dict[str, Any], machine: str, scratch: Path) -> list[_Listed]:
-    return [wheel for wheel in _listed(package, scratch) if "manylinux" in wheel.name and machine in wheel.name]
+    return [
+        wheel
+        for wheel in _listed(package, scratch)
+        if "manylinux" in wheel.name and machine in wheel.name
+    ]
 
 
 def _get(wheel: _Listed, sha256: str | None, downloader: Downloader) -> Path:
@@ -62,15 +78,24 @@ def solve(part: Part, scratch: Path, downloader: Downloader) -> list[Package]:
     """Return the part's wheel. Where it must suit the Python that runs it, return that of every Python."""
 
     def exact(wheel: _Listed) -> Package:
-        return Package("index", wheel.name, wheel.sha256 or files.sha256(_get(wheel, None, downloader)), wheel.size)
+        return Package(
+            "index",
+            wheel.name,
+            wheel.sha256 or files.sha256(_get(wheel, None, downloader)),
+            wheel.size,
+        )
 
     platform = f"--python-platform={part.machine}-manylinux_2_28"
     if part.take == "torch":
         torch, *needed = _resolve(part.wheel, scratch, platform)
-        toolkit = next((each["version"] for each in needed if each["name"].startswith(_TOOLKIT_PACKAGE)), "")
+        toolkit = next(
+            (each["version"] for each in needed if each["name"].startswith(_TOOLKIT_PACKAGE)), ""
+        )
         return [exact(_for_machine(torch, part.machine, scratch)[0])._replace(toolkit=toolkit)]
     newest = _resolve(part.wheel, scratch, "--no-deps", platform)[0]
-    everywhere = _resolve(f"{newest['name']}=={newest['version']}", scratch, "--no-deps", "--universal")[0]
+    everywhere = _resolve(
+        f"{newest['name']}=={newest['version']}", scratch, "--no-deps", "--universal"
+    )[0]
     return [exact(wheel) for wheel in _for_machine(everywhere, part.machine, scratch)]
 
 

@@ -20,7 +20,10 @@ def generate(root: Path, name: str, symbols: str, scratch: Path) -> None:
     headers = (files.read_text(path) for path in (root / "include").rglob("*.h"))
     functions = sorted({found[1] for text in headers for found in call.finditer(text)})
     source = scratch / "stub.c"
-    files.write(source, "".join(f"void {function}(void) {{ __builtin_trap(); }}\n" for function in functions))
+    files.write(
+        source,
+        "".join(f"void {function}(void) {{ __builtin_trap(); }}\n" for function in functions),
+    )
     soname = f"{stem}.so.{version.partition('.')[0]}"
     stub.parent.mkdir(parents=True, exist_ok=True)
     command = [
@@ -33,5 +36,7 @@ def generate(root: Path, name: str, symbols: str, scratch: Path) -> None:
         str(stub),
     ]
     if (result := process.run(command)).code != 0:
-        raise RuntimeError(f"making the link stub {stub.name} failed: {command[0]} {result.describe()}")
+        raise RuntimeError(
+            f"making the link stub {stub.name} failed: {command[0]} {result.describe()}"
+        )
     files.link(stub.with_name(f"{stem}.so"), stub)

@@ -9,7 +9,9 @@ from pathlib import Path
 from archmatrix.system import files
 from archmatrix.toolchain import exports
 
-_KEPT = re.compile(r"torch/(include/|utils/hipify/|utils/cpp_extension\.py|version\.py|share/cmake/Torch/)")
+_KEPT = re.compile(
+    r"torch/(include/|utils/hipify/|utils/cpp_extension\.py|version\.py|share/cmake/Torch/)"
+)
 _LINKED = re.compile(r"torch/lib/lib(c10|c10_cuda|torch|torch_cpu|torch_cuda|torch_python)\.so")
 
 

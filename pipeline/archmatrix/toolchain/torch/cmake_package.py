@@ -12,12 +12,19 @@ from archmatrix.toolchain.torch.sdk import Sdk
 def _macros(sdk: Sdk, toolkit: str | None) -> list[str]:
     release = sdk.release
     major, minor, patch = (number for _, number in versions.key(toolkit or "0")[:3])
-    numbers = {"toolkit_number": str(major * 10000 + minor * 100 + patch), "toolkit_release": str(major * 100 + minor)}
+    numbers = {
+        "toolkit_number": str(major * 10000 + minor * 100 + patch),
+        "toolkit_release": str(major * 100 + minor),
+    }
     macros = placeholders.fill_all(release.spec.macros, numbers)
     if not release.stable_abi:
         return [f"_GLIBCXX_USE_CXX11_ABI={int(release.torch.cxx11_abi)}", *macros]
     major, minor = (number for _, number in versions.key(release.stable_abi)[:2])
-    return [f"TORCH_TARGET_VERSION={major << 56 | minor << 48:#018x}", *macros, *release.spec.stable_abi_macros]
+    return [
+        f"TORCH_TARGET_VERSION={major << 56 | minor << 48:#018x}",
+        *macros,
+        *release.spec.stable_abi_macros,
+    ]
 
 
 def variables(sdk: Sdk, language: str, toolkit: str | None) -> dict[str, str]:
@@ -32,7 +39,9 @@ def variables(sdk: Sdk, language: str, toolkit: str | None) -> dict[str, str]:
         "VENDOR_INCLUDE_DIRS": release.vendor_include_dirs,
         "MACROS": _macros(sdk, toolkit),
         "OPTIONS": [f"$<$<COMPILE_LANGUAGE:{language}>:{flag}>" for flag in spec.flags],
-        "FEATURES": [f"{name.lower()}_std_{sdk.cxx_standard}" for name in dict.fromkeys(("CXX", language))],
+        "FEATURES": [
+            f"{name.lower()}_std_{sdk.cxx_standard}" for name in dict.fromkeys(("CXX", language))
+        ],
     }
     return {
         "Torch_DIR": str(Path(__file__).with_name("cmake")),

@@ -34,7 +34,13 @@ class Release(NamedTuple):
     """Those two are set for a torch that is fetched."""
 
     def __str__(self) -> str:
-        how = f"translated for {self.spec.flavour}" if self.stands_in else "fetched" if self.part else "installed"
+        how = (
+            f"translated for {self.spec.flavour}"
+            if self.stands_in
+            else "fetched"
+            if self.part
+            else "installed"
+        )
         return f"{'the stable ABI of ' if self.stable_abi else ''}{self.torch}, {how}"
 
     @property
@@ -47,7 +53,11 @@ class Release(NamedTuple):
         """Return the major version that the toolkit must have, if any."""
         if self.stands_in:
             return str(self.spec.stand_in["toolkit"])
-        return str(versions.major(self.torch.toolkit)) if self.spec.flavour and self.torch.toolkit else None
+        return (
+            str(versions.major(self.torch.toolkit))
+            if self.spec.flavour and self.torch.toolkit
+            else None
+        )
 
     @property
     def vendor_include_dirs(self) -> list[str]:
@@ -62,15 +72,24 @@ class Release(NamedTuple):
         lacking = [
             name
             for name in (spec.stable_abi_libraries if self.stable_abi else spec.libraries)
-            if not any(os.path.exists(f"{each}/{backend.toolchain.libraries[name].headers[0]}") for each in folders)
+            if not any(
+                os.path.exists(f"{each}/{backend.toolchain.libraries[name].headers[0]}")
+                for each in folders
+            )
         ]
         # Torch brings its own translator.
-        backend = backend._replace(libraries=tuple(dict.fromkeys([*backend.libraries, *lacking])), hipify=False)
+        backend = backend._replace(
+            libraries=tuple(dict.fromkeys([*backend.libraries, *lacking])), hipify=False
+        )
         if not self.toolkit:
             return needs._replace(backend=backend)
-        same_release = [] if self.stands_in else [f"=={'.'.join((self.torch.toolkit or '').split('.')[:2])}"]
+        same_release = (
+            [] if self.stands_in else [f"=={'.'.join((self.torch.toolkit or '').split('.')[:2])}"]
+        )
         if self.stable_abi and spec.static_runtime:
-            return needs._replace(backend=backend, kernel_floors=[*needs.kernel_floors, *same_release])
+            return needs._replace(
+                backend=backend, kernel_floors=[*needs.kernel_floors, *same_release]
+            )
         name = f"torch {self.torch.version} ({spec.flavour})" if self.stands_in else str(self.torch)
         ranges = {name: f"=={self.toolkit}", **needs.versions}
         return Needs(backend, needs.targets, ranges, [*needs.kernel_floors, *same_release])
@@ -81,7 +100,11 @@ def _part(version: str, build: Build) -> Part:
     name = f"torch {version}" + ("" if machine == os.uname().machine else f" for {machine}")
     requirement = parts.requirement("torch", version)
     return Part(
-        name, "only its headers and lists of its symbols are kept", wheel=requirement, machine=machine, take="torch"
+        name,
+        "only its headers and lists of its symbols are kept",
+        wheel=requirement,
+        machine=machine,
+        take="torch",
     )
 
 
@@ -113,10 +136,16 @@ def part_to_lock(matrix: Matrix, build: Build) -> Part | None:
     is_named = bool(build.torch or matrix.section("torch").get("stable_abi"))
     spec = build.backend.toolchain.torch
     is_on_index = spec.flavour in ("", "cuda") or bool(spec.stand_in)
-    return _part(version, build) if is_on_index and (is_named or not _installed_for(build, version)) else None
+    return (
+        _part(version, build)
+        if is_on_index and (is_named or not _installed_for(build, version))
+        else None
+    )
 
 
-def for_build(matrix: Matrix, build: Build, solve: Solver, *, is_locked: bool = False) -> Release | None:
+def for_build(
+    matrix: Matrix, build: Build, solve: Solver, *, is_locked: bool = False
+) -> Release | None:
     """Return the installed torch where it fits, and otherwise the one from the index, if the build uses one."""
     if not matrix.uses_torch(build.backend):
         return None
@@ -129,7 +158,11 @@ def for_build(matrix: Matrix, build: Build, solve: Solver, *, is_locked: bool = 
         (wheel,) = packages = solve(part)
         exact = parse_wheel_filename(wheel.file)[1].public
         fetched = Torch(exact, "cuda" if wheel.toolkit else "cpu", wheel.toolkit or None)
-        if installed and installed.version == exact and (not spec.flavour or str(installed) == str(fetched)):
+        if (
+            installed
+            and installed.version == exact
+            and (not spec.flavour or str(installed) == str(fetched))
+        ):
             return Release(installed, spec, stable_abi)
         if spec.flavour in ("", fetched.flavour) or spec.stand_in.get("flavour") == fetched.flavour:
             return Release(fetched, spec, stable_abi, part, packages)

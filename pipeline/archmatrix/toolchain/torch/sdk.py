@@ -39,7 +39,11 @@ class Sdk(NamedTuple):
 
     @property
     def include_dirs(self) -> list[str]:
-        own = [*(["translated"] if self.release.stands_in else []), "include", "include/torch/csrc/api/include"]
+        own = [
+            *(["translated"] if self.release.stands_in else []),
+            "include",
+            "include/torch/csrc/api/include",
+        ]
         return [str(self.root / name) for name in own]
 
     @property
@@ -55,17 +59,32 @@ def prepare(release: Release, compiler: str) -> Sdk:
     source, spec = Path(release.torch.folder), release.spec
     if not (source / "include").is_dir():
         raise MachineError(f"the torch in {source} has no headers", "Install it from a wheel.")
-    names = [name for name in (*_IN_EVERY_FLAVOUR, *spec.link) if not (release.stable_abi and name == "torch_python")]
-    watched = [str(source / "version.py"), *(str(source / "lib" / f"lib{name}.so") for name in names)]
+    names = [
+        name
+        for name in (*_IN_EVERY_FLAVOUR, *spec.link)
+        if not (release.stable_abi and name == "torch_python")
+    ]
+    watched = [
+        str(source / "version.py"),
+        *(str(source / "lib" / f"lib{name}.so") for name in names),
+    ]
     # The folder's name is in every compile command, so it must be the same on the next CI runner for ccache to hit.
     # Only stubs and translations of an installed torch can go out of date under one name.
     can_go_stale = not release.part and (release.stable_abi or release.stands_in)
     origin = signatures.take(watched) if can_go_stale else watched
-    key = files.digest(_FORMAT, origin, bool(release.stable_abi), release.stands_in and spec.stand_in)
+    key = files.digest(
+        _FORMAT, origin, bool(release.stable_abi), release.stands_in and spec.stand_in
+    )
     root = cache.toolkits() / f"torch-{release.torch.version}-{key[:12]}"
     # The compiler's own script is the one place where every release gives its standard.
     standards = re.findall(r"-std=c\+\+(\d\d)", files.read_text(source / "utils/cpp_extension.py"))
-    sdk = Sdk(release, root, names, 17 if release.stable_abi else max(map(int, standards), default=17), watched)
+    sdk = Sdk(
+        release,
+        root,
+        names,
+        17 if release.stable_abi else max(map(int, standards), default=17),
+        watched,
+    )
     if not (root / FETCHED_MARKER).exists():
         with locked(cache.toolkits() / f"{root.name}.lock"):
             if not (root / FETCHED_MARKER).exists():
@@ -84,7 +103,9 @@ def _make(sdk: Sdk, source: Path, compiler: str) -> None:
         like = release.spec.stand_in["link"] if release.stands_in else {}
         for name in sdk.libraries:
             found = _exports(source / "lib" / f"lib{like.get(name, name)}.so")
-            kept = [each for each in found if not release.stable_abi or _STABLE_SYMBOL.match(each.name)]
+            kept = [
+                each for each in found if not release.stable_abi or _STABLE_SYMBOL.match(each.name)
+            ]
             exports.write_stub(root / "lib" / f"lib{name}.so", f"lib{name}.so", kept, compiler)
     if release.stands_in:
         translate.headers(sdk.translator, source / "include", root / "translated")

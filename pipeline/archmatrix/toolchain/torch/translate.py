@@ -20,23 +20,40 @@ from archmatrix.system import files, process
 _HEADERS = {
     "c10/cuda": "c10/cuda",
     **{name: f"aten/src/{name}" for name in ("ATen/cuda", "ATen/hip", "ATen/native/cuda", "THC")},
-    **{name: name for name in ("torch/csrc/cuda", "torch/csrc/distributed/c10d", "torch/csrc/inductor/aoti_torch")},
+    **{
+        name: name
+        for name in (
+            "torch/csrc/cuda",
+            "torch/csrc/distributed/c10d",
+            "torch/csrc/inductor/aoti_torch",
+        )
+    },
     **{name: name for name in ("torch/csrc/stable", "torch/headeronly")},
 }
-_FLAGS = {"AT_ROCM_ENABLED() 0": "AT_ROCM_ENABLED() 1", "AT_CUDNN_ENABLED() 1": "AT_CUDNN_ENABLED() 0"}
+_FLAGS = {
+    "AT_ROCM_ENABLED() 0": "AT_ROCM_ENABLED() 1",
+    "AT_CUDNN_ENABLED() 1": "AT_CUDNN_ENABLED() 0",
+}
 
 
 def _run(translator: Path, what: str, folder: Path) -> None:
-    result = process.run([sys.executable, "-B", "-m", __name__, translator, what, folder], cwd=folder)
+    result = process.run(
+        [sys.executable, "-B", "-m", __name__, translator, what, folder], cwd=folder
+    )
     if result.code != 0:
-        raise BuildError(f"torch's translator failed:\n{result.output[-2000:]}", "Check that the sources are UTF-8.")
+        raise BuildError(
+            f"torch's translator failed:\n{result.output[-2000:]}",
+            "Check that the sources are UTF-8.",
+        )
 
 
 def source(translator: Path, name: str, text: str) -> str:
     """Return the translation of one of a project's files. Alone in its folder, it keeps the names that it includes."""
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, name)
-        path.write_text(text.encode(errors="surrogateescape").decode(errors="replace"), encoding="utf-8")
+        path.write_text(
+            text.encode(errors="surrogateescape").decode(errors="replace"), encoding="utf-8"
+        )
         _run(translator, "source", path.parent)
         return path.read_text(encoding="utf-8")
 
@@ -61,12 +78,18 @@ def headers(translator: Path, include: Path, destination: Path) -> None:
 def _main(translator: Path, what: str, folder: Path) -> None:
     sys.path.append(str(translator.parent))
     hipify = importlib.import_module(f"{translator.name}.hipify_python").hipify
-    options = {"project_directory": str(folder), "output_directory": str(folder), "show_progress": False}
+    options = {
+        "project_directory": str(folder),
+        "output_directory": str(folder),
+        "show_progress": False,
+    }
     if what == "headers":
         hipify(**options, hip_clang_launch=True)
         return
     (path,) = folder.iterdir()
-    results = hipify(**options, extra_files=[str(path)], is_pytorch_extension=True, hipify_extra_files_only=True)
+    results = hipify(
+        **options, extra_files=[str(path)], is_pytorch_extension=True, hipify_extra_files_only=True
+    )
     Path(results[str(path)].hipified_path or path).replace(path)
 
 

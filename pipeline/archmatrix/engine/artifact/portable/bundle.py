@@ -34,7 +34,11 @@ def complete(job: Job, staging: Path, compiled: Compiled) -> None:
     for user in users:  # grows as libraries are found to be needed
         for name in elf.needs_of(user):
             if name not in held:
-                source = _source_to_copy(job, finder, originals.get(user, str(user)), name) if is_to_ship else None
+                source = (
+                    _source_to_copy(job, finder, originals.get(user, str(user)), name)
+                    if is_to_ship
+                    else None
+                )
                 if not source:
                     continue
                 held[name] = _copy(source, staging / "lib" / name, compiled)
@@ -44,7 +48,9 @@ def complete(job: Job, staging: Path, compiled: Compiled) -> None:
                 compiled.roles[str(library.relative_to(staging))] = "dependency"
                 users.append(library)
             patch.let_find(job, user, held[name])
-    compiled.inputs = {path: "" for path in finder.tried if not files.within(path, staging)} | compiled.inputs
+    compiled.inputs = {
+        path: "" for path in finder.tried if not files.within(path, staging)
+    } | compiled.inputs
     names.make_unique(job, staging, originals)
 
 
@@ -65,7 +71,9 @@ def _remove_vendors_libraries(job: Job, staging: Path, compiled: Compiled) -> No
     built = {(staging / link.name).resolve() for link in compiled.links if link.name}
     for path in sorted(staging.rglob("lib*")):
         if vendors.owns(job.matrix, path.name) and path.resolve() not in built:
-            console.notice(f"note: {job.build.id}: {path.relative_to(staging)} is a vendor's library, and is left out")
+            console.notice(
+                f"note: {job.build.id}: {path.relative_to(staging)} is a vendor's library, and is left out"
+            )
             path.unlink()
 
 
@@ -77,8 +85,12 @@ def _source_to_copy(job: Job, finder: LibraryFinder, user: str, name: str) -> st
     if _is_the_toolkits(job, name, found and os.path.realpath(found)):
         return None
     if not found:
-        message = f"{os.path.basename(user)} needs {name}, which a wheel must carry, and it was not found"
-        raise BuildError(message, "Link it by its path, or add its folder with -L under link_flags.")
+        message = (
+            f"{os.path.basename(user)} needs {name}, which a wheel must carry, and it was not found"
+        )
+        raise BuildError(
+            message, "Link it by its path, or add its folder with -L under link_flags."
+        )
     return found
 
 
@@ -86,12 +98,21 @@ def _is_the_toolkits(job: Job, name: str, path: str | None) -> bool:
     """Return whether a library comes with the build's toolkit or its torch."""
     if job.torch and (name == _OPENMP or name.startswith("libtorch")):
         return True
-    linked_as = (word for library in job.backend.toolchain.libraries.values() for word in library.link)
-    patterns = (*(f"lib{word}.so*" for word in linked_as), *job.backend.runtime.pip.get("packages", ()))
+    linked_as = (
+        word for library in job.backend.toolchain.libraries.values() for word in library.link
+    )
+    patterns = (
+        *(f"lib{word}.so*" for word in linked_as),
+        *job.backend.runtime.pip.get("packages", ()),
+    )
     root = os.path.realpath(job.toolchain.root)
-    in_toolkit = job.backend.accelerator and root not in ("/", "/usr") and files.within(path or "", root)
+    in_toolkit = (
+        job.backend.accelerator and root not in ("/", "/usr") and files.within(path or "", root)
+    )
     # A fetched toolkit has GCC's libraries among its own.
-    return any(fnmatchcase(name, pattern) for pattern in patterns) or (in_toolkit and name != _OPENMP)
+    return any(fnmatchcase(name, pattern) for pattern in patterns) or (
+        in_toolkit and name != _OPENMP
+    )
 
 
 def _copy(source: str, copy: Path, compiled: Compiled) -> Path:

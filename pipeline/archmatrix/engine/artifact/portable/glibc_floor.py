@@ -16,8 +16,16 @@ def check(job: Job, contents: Contents) -> None:
         return
     faults = []
     for name, binary in contents.linked():
-        needed = (version for library, version in symbols.versions_needed(binary) if library in manylinux.LIBRARIES)
-        newer = sorted(version for version in needed if not symbol_versions.is_allowed(version, binary.machine, floor))
+        needed = (
+            version
+            for library, version in symbols.versions_needed(binary)
+            if library in manylinux.LIBRARIES
+        )
+        newer = sorted(
+            version
+            for version in needed
+            if not symbol_versions.is_allowed(version, binary.machine, floor)
+        )
         if newer:
             faults.append(f"{name} needs {some(newer)}, which floors.glibc {floor} does not allow")
     remedy = "Something in it was built on a newer system. Build that under 'dependencies', or raise the floor."

@@ -20,7 +20,11 @@ def make_unique(job: Job, staging: Path, bundled: Collection[Path]) -> None:
     libraries = patch.libraries_in(staging)
     wanted = {name for library in libraries for name in elf.needs_of(library)}
     wanted.update(path.name for path in bundled)  # which a program alone may need
-    held = [path for path in sorted(staging.rglob("*")) if path.name in wanted and path.resolve() in libraries]
+    held = [
+        path
+        for path in sorted(staging.rglob("*"))
+        if path.name in wanted and path.resolve() in libraries
+    ]
     if not held:
         return
     # A library's behaviour depends on all that it needs, so one hash covers them all.
@@ -31,7 +35,12 @@ def make_unique(job: Job, staging: Path, bundled: Collection[Path]) -> None:
         path.with_name(renamed[path.name]).symlink_to(path.name)
     for path in patch.binaries_in(staging):
         names = elf.needs_of(path)
-        changes = [word for name in names if name in renamed for word in ("--replace-needed", name, renamed[name])]
+        changes = [
+            word
+            for name in names
+            if name in renamed
+            for word in ("--replace-needed", name, renamed[name])
+        ]
         changes += ["--set-soname", renamed[path.name]] if path in bundled else []
         if changes:
             patch.edit(job, path, *changes)

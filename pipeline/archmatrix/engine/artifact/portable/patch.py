@@ -13,7 +13,9 @@ from archmatrix.toolchain import build_tools
 
 def binaries_in(folder: Path, *, with_programs: bool = True) -> list[Path]:
     found = []
-    for path in sorted(path for path in folder.rglob("*") if path.is_file() and not path.is_symlink()):
+    for path in sorted(
+        path for path in folder.rglob("*") if path.is_file() and not path.is_symlink()
+    ):
         with elf.opened(path) as binary:
             if binary and binary.is_linked_for_host and (with_programs or not binary.is_program()):
                 found.append(path)
@@ -38,10 +40,20 @@ def fingerprint(path: Path) -> str:
 
 def edit(job: Job, path: Path, *options: str) -> None:
     path.chmod(path.stat().st_mode | 0o200)
-    job.run(f"editing {path.name}", [build_tools.program("patchelf"), *options, path], os.environ, path.parent)
+    job.run(
+        f"editing {path.name}",
+        [build_tools.program("patchelf"), *options, path],
+        os.environ,
+        path.parent,
+    )
 
 
 def let_find(job: Job, path: Path, library: Path) -> None:
     """See that a binary's search path leads to this library of the artifact."""
     if not any((folder / library.name).exists() for folder in elf.own_search_folders(path)):
-        edit(job, path, "--add-rpath", f"$ORIGIN/{os.path.relpath(library.parent, path.parent)}".removesuffix("/."))
+        edit(
+            job,
+            path,
+            "--add-rpath",
+            f"$ORIGIN/{os.path.relpath(library.parent, path.parent)}".removesuffix("/."),
+        )

@@ -11,7 +11,14 @@ from archmatrix.runtime.libraries import UNIQUE_MARK
 
 _OF_PYTHON = ("libpython3*",)
 _OF_TORCH = (
-    *("libtorch.*", "libtorch_cpu.*", "libtorch_cuda*", "libtorch_hip.*", "libtorch_xpu.*", "libtorch_python.*"),
+    *(
+        "libtorch.*",
+        "libtorch_cpu.*",
+        "libtorch_cuda*",
+        "libtorch_hip.*",
+        "libtorch_xpu.*",
+        "libtorch_python.*",
+    ),
     *("libtorch_global_deps.*", "libc10.*", "libc10_*"),
 )
 _LIBRARY = re.compile(r"\.so(\.[\d.]+)?$|\.a$")
@@ -22,6 +29,10 @@ def owns(matrix: Matrix, name: str) -> bool:
     if not _LIBRARY.search(name):
         return False
     backends = [*matrix.backends.values(), *loader.default().backends.values()]
-    patterns = [*_OF_PYTHON, *_OF_TORCH, *(each for backend in backends for each in backend.toolchain.never_bundle)]
+    patterns = [
+        *_OF_PYTHON,
+        *_OF_TORCH,
+        *(each for backend in backends for each in backend.toolchain.never_bundle),
+    ]
     usual_name = UNIQUE_MARK.sub("", name)
     return any(fnmatchcase(usual_name, pattern) for pattern in patterns)

@@ -24,7 +24,9 @@ from archmatrix.toolchain import build_tools
 
 _TOPIC = "compiler-ids"
 _TOOLS = "AR|RANLIB|STRIP|LINKER|NM|OBJDUMP|OBJCOPY|READELF|DLLTOOL|ADDR2LINE|TAPI|UNAME|EXECUTABLE_FORMAT"
-_ENTRY = re.compile(rf"^(CMAKE_(?:{_TOOLS}|\w+_COMPILER_(?:AR|RANLIB|CLANG_SCAN_DEPS)):\w+)=(.*)$", re.M)
+_ENTRY = re.compile(
+    rf"^(CMAKE_(?:{_TOOLS}|\w+_COMPILER_(?:AR|RANLIB|CLANG_SCAN_DEPS)):\w+)=(.*)$", re.M
+)
 _IRRELEVANT = re.compile(r"CMAKE_(\w+_ARCHITECTURES|PREFIX_PATH|MODULE_PATH|INSTALL_\w+)")
 # These reach only CMake's two trial programs, which use no HIP header and yet spend most of their time reading them.
 HIP_PROBE_FLAGS = {
@@ -55,8 +57,14 @@ def key(job: Job, project: Project, configuration: Configuration) -> str:
     # A project can pick compilers before its project() call, from any of its files or variables.
     own = [] if project.is_supplied else project_files.globbable(job.matrix, project.source)
     scripts = [path for path in own if not path.endswith(SOURCE_SUFFIXES)]
-    contents = [signatures.content(path) for path in (*scripts, variables.get("CMAKE_TOOLCHAIN_FILE", ""))]
-    env = {**configuration.env, **job.backend.toolchain.env, **project.settings.env}  # without the target filled in
+    contents = [
+        signatures.content(path) for path in (*scripts, variables.get("CMAKE_TOOLCHAIN_FILE", ""))
+    ]
+    env = {
+        **configuration.env,
+        **job.backend.toolchain.env,
+        **project.settings.env,
+    }  # without the target filled in
     choices = (project.languages or project.settings.variables, env, contents)
     tools = signatures.take([build_tools.cmake(), *job.toolchain.programs])
     machine = (tools, signatures.of_variables(environment.OF_COMPILERS))
@@ -69,7 +77,9 @@ def cached(job: Job, id_key: str) -> Iterator[Shortcut | None]:
     with ExitStack() as stack:
         if not (saved := cache.recall(_TOPIC, id_key)):
             lock = job.layout.private("locks", f"compiler-id-{id_key[:16]}")
-            stack.enter_context(locked(lock, lambda: job.show("waiting for the compiler to be identified")))
+            stack.enter_context(
+                locked(lock, lambda: job.show("waiting for the compiler to be identified"))
+            )
             if saved := cache.recall(_TOPIC, id_key):
                 stack.close()
         yield Shortcut(**saved) if saved else None
@@ -90,7 +100,10 @@ def restore(shortcut: Shortcut, tree: Path) -> dict[str, str]:
 def save(id_key: str, tree: Path) -> None:
     """Keep the identification of a configured tree, unless it names that tree."""
     with suppress(OSError, ValueError):
-        found = {str(path.relative_to(tree)): path.read_text() for path in tree.glob("CMakeFiles/[0-9]*/*.cmake")}
+        found = {
+            str(path.relative_to(tree)): path.read_text()
+            for path in tree.glob("CMakeFiles/[0-9]*/*.cmake")
+        }
         if not any(str(tree) in text for text in found.values()):
             entries = dict(_ENTRY.findall((tree / "CMakeCache.txt").read_text()))
             entries["CMAKE_PLATFORM_INFO_INITIALIZED:INTERNAL"] = "1"

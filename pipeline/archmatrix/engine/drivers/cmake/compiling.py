@@ -27,7 +27,12 @@ def run(tree: Tree) -> Run:
     tree.prepare_to_compile()
     _forget_stale_steps(tree)
     named_before = signatures.take(set().union(*state.named.values()))
-    command = [build_tools.ninja(), "-j", str(job.budget.jobs), *(["-v"] if job.options.verbose else [])]
+    command = [
+        build_tools.ninja(),
+        "-j",
+        str(job.budget.jobs),
+        *(["-v"] if job.options.verbose else []),
+    ]
     job.run(f"compiling{tree.project.label}", command, tree.env, tree.path)
     tree.load()  # Ninja may have run CMake again
 
@@ -35,20 +40,31 @@ def run(tree: Tree) -> Run:
     reads = _reads(tree, state.named)
     read = reads.signatures()
     before = tree.configure_inputs | named_before
-    differing = {name for name, signature in before.items() if signatures.signature(name) != signature}
+    differing = {
+        name for name, signature in before.items() if signatures.signature(name) != signature
+    }
     # A glob or an absent file has no date. Its older signature stays, so that the next round sees the change.
     state.read = read | {name: before[name] for name in differing & read.keys()}
     tree.save()
 
     inputs = reads.lookups() | signatures.take(_installed_sources(tree))
-    inputs |= {name: signature for name, signature in read.items() if not files.within(name, tree.path)}
+    inputs |= {
+        name: signature for name, signature in read.items() if not files.within(name, tree.path)
+    }
     inputs |= tree.configure_inputs
-    return Run(inputs=inputs, changed=reads.changed_since(state.started) | differing, named_before=named_before)
+    return Run(
+        inputs=inputs,
+        changed=reads.changed_since(state.started) | differing,
+        named_before=named_before,
+    )
 
 
 def messages(tree: Tree) -> list[str]:
     """Return what each compile and link printed, also those that did not have to run this time."""
-    outputs = [*(command.output for command in tree.commands), *(product.path for product in tree.model.products)]
+    outputs = [
+        *(command.output for command in tree.commands),
+        *(product.path for product in tree.model.products),
+    ]
     steps = (stale_steps.record_of(tree.path, output) for output in outputs)
     return [step.printed.decode(errors="replace") for step in steps if step and step.printed]
 
@@ -61,7 +77,9 @@ def _forget_stale_steps(tree: Tree) -> None:
     named = _named_inputs(tree)
     if state.started:
         # A file that a script named, and that is gone, is no longer found by reading the script.
-        reads = _reads(tree, {output: [*named[output], *state.named.get(output, ())] for output in named})
+        reads = _reads(
+            tree, {output: [*named[output], *state.named.get(output, ())] for output in named}
+        )
         now = reads.signatures()
         graph.forget(tree.path, reads.stale_outputs(state, now))
     else:
@@ -77,7 +95,9 @@ def _reads(tree: Tree, named: dict[str, list[str]]) -> stale_steps.Reads:
 def _named_inputs(tree: Tree) -> dict[str, list[str]]:
     """Return what each command names that does not go through the launcher, such as a custom command."""
     follower = tree.follower()
-    launched = {str(command.output) for command in tree.commands if command.source.endswith(SOURCE_SUFFIXES)}
+    launched = {
+        str(command.output) for command in tree.commands if command.source.endswith(SOURCE_SUFFIXES)
+    }
     generated = graph.files_generated(tree.path)
     named = {}
     for output, line in graph.command_lines(tree.path).items():

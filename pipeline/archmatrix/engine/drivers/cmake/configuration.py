@@ -23,7 +23,11 @@ MODULES = Path(__file__).resolve().with_name("modules")
 STEPS = "archmatrix/steps"
 _FLUSHING_SUBNORMALS = ("-ffast-math", "-Ofast", "-funsafe-math-optimizations", "-ffp-model=fast")
 _FLAG_VARIABLES = {"C": "CFLAGS", "CXX": "CXXFLAGS", "CUDA": "CUDAFLAGS", "HIP": "HIPFLAGS"}
-_WITHOUT_OPTIMISATION = {"RELEASE": "-DNDEBUG", "MINSIZEREL": "-DNDEBUG", "RELWITHDEBINFO": "-g -DNDEBUG"}
+_WITHOUT_OPTIMISATION = {
+    "RELEASE": "-DNDEBUG",
+    "MINSIZEREL": "-DNDEBUG",
+    "RELWITHDEBINFO": "-g -DNDEBUG",
+}
 
 
 class Project(NamedTuple):
@@ -70,14 +74,19 @@ def bracket(text: str) -> str:
 
 def initial_cache(variables: Mapping[str, str]) -> str:
     entries = ((*key.partition(":")[::2], value) for key, value in variables.items())
-    return "".join(f'set({name} {bracket(value)} CACHE {kind or "STRING"} "" FORCE)\n' for name, kind, value in entries)
+    return "".join(
+        f'set({name} {bracket(value)} CACHE {kind or "STRING"} "" FORCE)\n'
+        for name, kind, value in entries
+    )
 
 
 def compose(job: Job, project: Project) -> Configuration:
     settings, recipe = project.settings, job.toolchain.recipe
     preset = presets.read(project.source, settings.preset)
     variables = _variables(job, project, preset)
-    ours = {name: text for name, text in job.backend.toolchain.env.items() if _applies(project, text)}
+    ours = {
+        name: text for name, text in job.backend.toolchain.env.items() if _applies(project, text)
+    }
     env = {**preset.env, **placeholders.fill_map({**ours, **settings.env}, job.values)}
     ambient = job.environment(env)
 
@@ -86,8 +95,12 @@ def compose(job: Job, project: Project) -> Configuration:
         _append(variables, f"CMAKE_{name}_FLAGS", ambient.get(_FLAG_VARIABLES[name], ""), words)
         if build_type in _WITHOUT_OPTIMISATION and any(word.startswith("-O") for word in words):
             # The build type's flags come later on the line, and its -O would win.
-            variables.setdefault(f"CMAKE_{name}_FLAGS_{build_type}", _WITHOUT_OPTIMISATION[build_type])
-    link_flags = _filled(job, project, (*(recipe.link_flags if recipe else ()), *settings.link_flags))
+            variables.setdefault(
+                f"CMAKE_{name}_FLAGS_{build_type}", _WITHOUT_OPTIMISATION[build_type]
+            )
+    link_flags = _filled(
+        job, project, (*(recipe.link_flags if recipe else ()), *settings.link_flags)
+    )
     link_flags += [*vendor_libraries.link_flags(job), *job.toolchain.glibc_flags.link]
     for kind in ("EXE", "SHARED", "MODULE"):
         _append(variables, f"CMAKE_{kind}_LINKER_FLAGS", ambient.get("LDFLAGS", ""), link_flags)
@@ -105,12 +118,18 @@ def _filled(job: Job, project: Project, texts: Iterable[str]) -> list[str]:
 
 def _variables(job: Job, project: Project, preset: presets.Preset) -> dict[str, str]:
     toolchain, language = job.toolchain, job.backend.language
-    variables = {"CMAKE_BUILD_TYPE": "Release", "CMAKE_INSTALL_LIBDIR": "lib", "CMAKE_POSITION_INDEPENDENT_CODE": "ON"}
+    variables = {
+        "CMAKE_BUILD_TYPE": "Release",
+        "CMAKE_INSTALL_LIBDIR": "lib",
+        "CMAKE_POSITION_INDEPENDENT_CODE": "ON",
+    }
     # The preset overrides those defaults. It can't override the toolchain and the target, which are what the build is.
     variables |= preset.variables
     compilers = {"C": toolchain.host.c, "CXX": toolchain.host.cxx, language: toolchain.compiler}
     compilers |= {"CUDA_HOST": toolchain.host.cxx} if language == "CUDA" else {}
-    variables |= {f"CMAKE_{name}_COMPILER": path for name, path in compilers.items() if name and path}
+    variables |= {
+        f"CMAKE_{name}_COMPILER": path for name, path in compilers.items() if name and path
+    }
     for name, text in job.backend.toolchain.variables.items():
         if _applies(project, text):
             variables[name] = placeholders.fill(text, job.values)
@@ -119,12 +138,16 @@ def _variables(job: Job, project: Project, preset: presets.Preset) -> dict[str, 
     if project.settings.build_type:
         variables["CMAKE_BUILD_TYPE"] = project.settings.build_type
     for key, text in project.settings.variables.items():
-        name = key.partition(":")[0]  # one that we set or extend goes without its type, to stay a single entry
+        name = key.partition(":")[
+            0
+        ]  # one that we set or extend goes without its type, to stay a single entry
         if name != f"CMAKE_{language}_COMPILER":  # that one chose the toolchain
             ours = name in variables or name.startswith("CMAKE_")
             variables[name if ours else key] = placeholders.fill(text, job.values)
 
-    vendor = [toolchain.root] if job.backend.accelerator and toolchain.root not in ("/", "/usr") else []
+    vendor = (
+        [toolchain.root] if job.backend.accelerator and toolchain.root not in ("/", "/usr") else []
+    )
     search_paths: list[tuple[str, Sequence[object], Sequence[object]]] = [
         ("CMAKE_PREFIX_PATH", project.prefixes, vendor),
         ("CMAKE_MODULE_PATH", [], [MODULES]),
@@ -132,14 +155,25 @@ def _variables(job: Job, project: Project, preset: presets.Preset) -> dict[str, 
     if stub_dirs := vendor_libraries.search_dirs(job):
         search_paths.append(("CMAKE_LIBRARY_PATH", [], stub_dirs))
     for name, before, after in search_paths:
-        variables[name] = ";".join(filter(None, map(str, [*before, variables.get(name, ""), *after])))
-    return variables | {"CMAKE_MAKE_PROGRAM": build_tools.ninja(), "CMAKE_EXPORT_COMPILE_COMMANDS": "ON"}
+        variables[name] = ";".join(
+            filter(None, map(str, [*before, variables.get(name, ""), *after]))
+        )
+    return variables | {
+        "CMAKE_MAKE_PROGRAM": build_tools.ninja(),
+        "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
+    }
 
 
 def _flags(job: Job, project: Project) -> dict[str, list[str]]:
     spec, language = job.backend.toolchain, job.backend.language
-    own, host = _filled(job, project, project.settings.flags), _filled(job, project, project.settings.host_flags)
-    needed, needed_on_host = _filled(job, project, spec.flags), _filled(job, project, spec.host_flags)
+    own, host = (
+        _filled(job, project, project.settings.flags),
+        _filled(job, project, project.settings.host_flags),
+    )
+    needed, needed_on_host = (
+        _filled(job, project, spec.flags),
+        _filled(job, project, spec.host_flags),
+    )
     needed += job.toolchain.glibc_flags.compile
     flags = {"C": needed_on_host + host, "CXX": needed_on_host + host}
     if language == "CXX":  # its C files get the same, less options such as -std=c++20
@@ -159,10 +193,16 @@ def _append(variables: dict[str, str], name: str, default: str, words: list[str]
 def hip_compiler(job: Job) -> HipCompiler:
     if job.backend.language != "HIP":
         return None
-    return job.toolchain.compiler, job.toolchain.host.cxx, [f"--offload-arch={target}" for target in job.build.targets]
+    return (
+        job.toolchain.compiler,
+        job.toolchain.host.cxx,
+        [f"--offload-arch={target}" for target in job.build.targets],
+    )
 
 
-def for_launcher(job: Job, project: Project, config: Configuration, compilers: str, threads: int) -> dict[str, object]:
+def for_launcher(
+    job: Job, project: Project, config: Configuration, compilers: str, threads: int
+) -> dict[str, object]:
     """Return the launcher's settings.
 
     `compilers` is a hash of their contents: the compiler caches would go by dates, and would miss a wrapper's compiler.
@@ -170,7 +210,9 @@ def for_launcher(job: Job, project: Project, config: Configuration, compilers: s
     """
     dialects = {"C": "gnu", "CXX": "gnu", job.backend.language: job.backend.toolchain.dialect}
     return {
-        "dialects": {} if job.backend.target_scheme == "plain" else dialects,  # an unknown compiler gets no extra flags
+        "dialects": {}
+        if job.backend.target_scheme == "plain"
+        else dialects,  # an unknown compiler gets no extra flags
         "hip": hip_compiler(job),
         "flags": config.flags,
         "link_flags": config.link_flags,
@@ -203,4 +245,6 @@ def _not_for_link(config: Configuration) -> list[str]:
     Others stay there, since flags such as -fopenmp need to.
     """
     words = {word.removeprefix("-Xcompiler=") for words in config.flags.values() for word in words}
-    return [flag for flag in _FLUSHING_SUBNORMALS if flag in words and flag not in config.link_flags]
+    return [
+        flag for flag in _FLUSHING_SUBNORMALS if flag in words and flag not in config.link_flags
+    ]

@@ -105,16 +105,27 @@ def capture(tree: Tree, staging: Path, copied: Mapping[Path, str]) -> None:
     for test in _listed(tree):
         command = test.get("command", [f"{test['name']}-was-not-built"])
         properties = {entry["name"]: entry["value"] for entry in test.get("properties", [])}
-        for text in (*command, *(text for name in _NAMING_FILES for text in properties.get(name, ()))):
+        for text in (
+            *command,
+            *(text for name in _NAMING_FILES for text in properties.get(name, ())),
+        ):
             for named in re.findall(rf"{re.escape(str(tree.path))}(?![\w.-])[^:;]*", text):
                 _carry(Path(os.path.normpath(named)), tree, staging, copied)
         folder = properties.get("WORKING_DIRECTORY", str(tree.path))
         properties = {name: _rewritten(value, places) for name, value in properties.items()}
-        if files.within(folder, tree.path):  # tests write there, and an artifact must stay as its manifest says
+        if files.within(
+            folder, tree.path
+        ):  # tests write there, and an artifact must stay as its manifest says
             properties["WORKING_DIRECTORY"] = f"<tree>/{os.path.relpath(folder, tree.path)}"
         properties = {name: _without_secrets(value) for name, value in properties.items()}
         command = _without_secrets(_rewritten(command, places))
-        tests.append({"name": secrets.without_known(test["name"]), "command": command, "properties": properties})
+        tests.append(
+            {
+                "name": secrets.without_known(test["name"]),
+                "command": command,
+                "properties": properties,
+            }
+        )
     if tests:
         files.write(staging / LISTING, files.to_json(tests, indent=1))
         top_file = files.read_text(tree.path / "CTestTestfile.cmake")
@@ -126,24 +137,37 @@ def _listed(tree: Tree) -> list[dict[str, Any]]:
     if not (tree.path / "CTestTestfile.cmake").exists():
         return []
     build_type = ["--build-config", tree.model.build_type] if tree.model.build_type else []
-    result = process.run([build_tools.cmake("ctest"), "--show-only=json-v1", *build_type], cwd=tree.path, env=tree.env)
+    result = process.run(
+        [build_tools.cmake("ctest"), "--show-only=json-v1", *build_type],
+        cwd=tree.path,
+        env=tree.env,
+    )
     if result.code != 0:
         remedy = f"Run `ctest -N` in {files.shown(tree.path)} to see more."
         raise BuildError(f"listing the project's tests failed: ctest {result.describe()}", remedy)
     tests = list(json.loads(result.stdout)["tests"])
     # CTest says nothing of a test that is for other build types. As a disabled one, it is reported as skipped.
     texts = (files.read_text(path) for path in tree.path.rglob("CTestTestfile.cmake"))
-    limited = {found[2] or found[3] for text in texts for found in _FOR_SOME_BUILD_TYPES.finditer(text)}
+    limited = {
+        found[2] or found[3] for text in texts for found in _FOR_SOME_BUILD_TYPES.finditer(text)
+    }
     disabled = [{"name": "DISABLED", "value": True}]
     return tests + [
-        {"name": name, "properties": disabled} for name in sorted(limited - {each["name"] for each in tests})
+        {"name": name, "properties": disabled}
+        for name in sorted(limited - {each["name"] for each in tests})
     ]
 
 
 def _portable_places(tree: Tree, copied: Mapping[Path, str]) -> dict[str, str]:
     root, source = tree.job.matrix.root, tree.project.source
-    places = {} if files.within(source, root) else {str(source): f"<root>/{os.path.relpath(source, root)}"}
-    places |= {path: name for name, path in _places(root).items()} | {str(tree.path): f"<artifact>/{FROM_TREE}"}
+    places = (
+        {}
+        if files.within(source, root)
+        else {str(source): f"<root>/{os.path.relpath(source, root)}"}
+    )
+    places |= {path: name for name, path in _places(root).items()} | {
+        str(tree.path): f"<artifact>/{FROM_TREE}"
+    }
     return places | {str(path): f"<artifact>/{name}" for path, name in copied.items()}
 
 
@@ -167,15 +191,27 @@ def _carry(named: Path, tree: Tree, staging: Path, copied: Mapping[Path, str]) -
 def _project_files(top: Path) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(top):
         subfolders[:] = [name for name in subfolders if not _BUILD_SYSTEM.fullmatch(name)]
-        yield from filter(Path.is_file, (Path(folder, name) for name in names if not _BUILD_SYSTEM.fullmatch(name)))
+        yield from filter(
+            Path.is_file,
+            (Path(folder, name) for name in names if not _BUILD_SYSTEM.fullmatch(name)),
+        )
 
 
 def _property(value: object) -> str:
-    return bracket(";".join(str(item).replace(";", "\\;") for item in value) if isinstance(value, list) else str(value))
+    return bracket(
+        ";".join(str(item).replace(";", "\\;") for item in value)
+        if isinstance(value, list)
+        else str(value)
+    )
 
 
 def prepare(
-    artifact: Path, root: Path, python: str, tree: Path, scratch: Path, launched: Callable[[list[str]], list[str]]
+    artifact: Path,
+    root: Path,
+    python: str,
+    tree: Path,
+    scratch: Path,
+    launched: Callable[[list[str]], list[str]],
 ) -> bool:
     """Write a test file for ctest into `scratch`. Returns False where the artifact has no tests."""
     if not (artifact / LISTING).exists():
@@ -188,15 +224,27 @@ def prepare(
     }
     lines = []
     for test in json.loads((artifact / LISTING).read_bytes()):
-        name, command = bracket(test["name"]), launched(_with_secrets(_rewritten(test["command"], places)))
+        name, command = (
+            bracket(test["name"]),
+            launched(_with_secrets(_rewritten(test["command"], places))),
+        )
         lines.append(f"add_test({name} {' '.join(map(bracket, command))})")
-        properties = {key: _with_secrets(_rewritten(value, places)) for key, value in test["properties"].items()}
+        properties = {
+            key: _with_secrets(_rewritten(value, places))
+            for key, value in test["properties"].items()
+        }
         if groups := properties.get("RESOURCE_GROUPS"):
-            needs = ([f"{each['.type']}:{each['slots']}" for each in group["requirements"]] for group in groups)
+            needs = (
+                [f"{each['.type']}:{each['slots']}" for each in group["requirements"]]
+                for group in groups
+            )
             properties["RESOURCE_GROUPS"] = list(map(",".join, needs))
         if files.within(folder := properties.get("WORKING_DIRECTORY", ""), scratch):
             os.makedirs(folder, exist_ok=True)
-        lines += [f"set_tests_properties({name} PROPERTIES {key} {_property(properties[key])})" for key in properties]
+        lines += [
+            f"set_tests_properties({name} PROPERTIES {key} {_property(properties[key])})"
+            for key in properties
+        ]
     files.write(scratch / "CTestTestfile.cmake", "\n".join(lines) + "\n")
     return True
 
@@ -212,10 +260,18 @@ def resource_options(artifact: Path, scratch: Path, devices: int) -> list[str]:
         return ["--resource-spec-file", str(artifact / _RESOURCES)]
     slots = Counter[str]()
     for test in tests:
-        needs = (each for group in test.get("RESOURCE_GROUPS", ()) for each in group["requirements"])
+        needs = (
+            each for group in test.get("RESOURCE_GROUPS", ()) for each in group["requirements"]
+        )
         slots |= sum((Counter({each[".type"]: each["slots"]}) for each in needs), Counter())
     if not slots or any("GENERATED_RESOURCE_SPEC_FILE" in test for test in tests):
         return []
-    local = {kind: [{"id": str(index), "slots": count} for index in range(devices)] for kind, count in slots.items()}
-    files.write(scratch / "resources.json", files.to_json({"version": {"major": 1, "minor": 0}, "local": [local]}))
+    local = {
+        kind: [{"id": str(index), "slots": count} for index in range(devices)]
+        for kind, count in slots.items()
+    }
+    files.write(
+        scratch / "resources.json",
+        files.to_json({"version": {"major": 1, "minor": 0}, "local": [local]}),
+    )
     return ["--resource-spec-file", str(scratch / "resources.json")]

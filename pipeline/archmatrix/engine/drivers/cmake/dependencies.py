@@ -31,11 +31,23 @@ def install_all(job: Job) -> tuple[list[Path], Compiled]:
     job = dataclasses.replace(job, options=job.options._replace(configure_only=False))
     for name, data in project_files.dependencies(job.matrix, job.backend).items():
         per_target = data.get("per_target", True)
-        scope = job.build.id if per_target else f"_{job.backend.name}-{files.digest(job.toolchain.programs)[:8]}"
+        scope = (
+            job.build.id
+            if per_target
+            else f"_{job.backend.name}-{files.digest(job.toolchain.programs)[:8]}"
+        )
         home = job.layout.private("dependencies", scope) / name
         source, prefix = (job.matrix.root / data["source"]).resolve(), home / "prefix"
         before = list(prefixes if per_target else shared)
-        project = Project(f" {name}", source, home / "tree", Settings.of(_DEFAULTS, data), prefix, before, per_target)
+        project = Project(
+            f" {name}",
+            source,
+            home / "tree",
+            Settings.of(_DEFAULTS, data),
+            prefix,
+            before,
+            per_target,
+        )
         waiting = f"{job.build.id}: waiting for another build of the dependency {name}"
         with (
             locked(home / "lock", functools.partial(console.notice, waiting)),
@@ -54,7 +66,11 @@ def _mirror(staged: Path, prefix: Path) -> None:
 
     A file that is the same keeps its date, and one that differs gets today's, whatever its source's is.
     """
-    wanted = {path.relative_to(staged) for path in staged.rglob("*") if path.is_symlink() or path.is_file()}
+    wanted = {
+        path.relative_to(staged)
+        for path in staged.rglob("*")
+        if path.is_symlink() or path.is_file()
+    }
     for path in [path for path in prefix.rglob("*") if path.is_symlink() or path.is_file()]:
         if path.relative_to(prefix) not in wanted:
             path.unlink()

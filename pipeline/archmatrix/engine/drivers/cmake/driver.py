@@ -43,7 +43,9 @@ def compile_units(job: Job, selection: Selection, prefixes: list[Path], staging:
         if job.options.configure_only:
             return Compiled()
         originals = {kernel_list.as_compiled(job, path): path for path in translation.inputs}
-        compiled.commands = [each._replace(source=originals.get(each.source, each.source)) for each in tree.commands]
+        compiled.commands = [
+            each._replace(source=originals.get(each.source, each.source)) for each in tree.commands
+        ]
         compiled.inputs |= translation.inputs
         outputs.copy_to(staging, tree, prefixes, compiled)
         return compiled
@@ -87,10 +89,14 @@ def _check_left_out(job: Job, selection: Selection, tree: Tree) -> None:
     def files_of(*units: Unit) -> set[str]:
         return {os.path.realpath(path) for unit in units for path in job.sources_of(unit)}
 
-    compiled = {os.path.realpath(command.source) for command in tree.commands} - files_of(*selection.units)
+    compiled = {os.path.realpath(command.source) for command in tree.commands} - files_of(
+        *selection.units
+    )
     uses_our_list = str(MODULES / "Archmatrix.cmake") in tree.model.scripts
     for unit, reason in selection.left_out:
-        cannot_tell = not job.matrix.section("kernels")[unit.name].get("sources") and not uses_our_list
+        cannot_tell = (
+            not job.matrix.section("kernels")[unit.name].get("sources") and not uses_our_list
+        )
         if cannot_tell or compiled & files_of(unit):
             raise left_out_error([unit])(
                 f"kernel {unit.name} must be left out, as {reason}, but the project's CMakeLists.txt gives no way to",

@@ -19,7 +19,9 @@ from archmatrix.toolchain import build_tools
 
 _API = ".cmake/api/v1"
 _BINARY_KINDS = ("SHARED_LIBRARY", "MODULE_LIBRARY", "STATIC_LIBRARY", "EXECUTABLE")
-_CUSTOM_COMMAND = re.compile(r"^build ((?:\$.|[^ :$])+).*: CUSTOM_COMMAND\b.*\n  COMMAND = (.*)", re.M)
+_CUSTOM_COMMAND = re.compile(
+    r"^build ((?:\$.|[^ :$])+).*: CUSTOM_COMMAND\b.*\n  COMMAND = (.*)", re.M
+)
 _NINJA_ESCAPE = re.compile(r"\$([$ :])")
 _CLOCK_TICK = 10_000_000
 
@@ -50,17 +52,25 @@ class Model:
     def __init__(self, tree: Path) -> None:
         self._reply = tree / _API / "reply"
         replies = self._read(max(path.name for path in self._reply.glob("index-*.json")))["reply"]
-        codemodel, listing = (self._read(replies[name]["jsonFile"]) for name in ("codemodel-v2", "cmakeFiles-v1"))
+        codemodel, listing = (
+            self._read(replies[name]["jsonFile"]) for name in ("codemodel-v2", "cmakeFiles-v1")
+        )
         source, configuration = codemodel["paths"]["source"], codemodel["configurations"][0]
         self.build_type: str = configuration["name"]
         own = (
-            entry["path"] for entry in listing["inputs"] if not entry.get("isCMake") and not entry.get("isGenerated")
+            entry["path"]
+            for entry in listing["inputs"]
+            if not entry.get("isCMake") and not entry.get("isGenerated")
         )
         self.scripts = [
-            path for path in dict.fromkeys(_absolute(source, name) for name in own) if not files.within(path, tree)
+            path
+            for path in dict.fromkeys(_absolute(source, name) for name in own)
+            if not files.within(path, tree)
         ]
         self.find_modules = [
-            entry["path"] for entry in listing["inputs"] if entry.get("isCMake") and "/Modules/Find" in entry["path"]
+            entry["path"]
+            for entry in listing["inputs"]
+            if entry.get("isCMake") and "/Modules/Find" in entry["path"]
         ]
         self._read_toolchains(tree, self._read(replies["toolchains-v1"]["jsonFile"])["toolchains"])
         targets = [self._read(target["jsonFile"]) for target in configuration["targets"]]
@@ -79,15 +89,24 @@ class Model:
         groups = [group for target in targets for group in target.get("compileGroups", [])]
         includes = [entry for group in groups for entry in group.get("includes", [])]
         self.include_dirs = {os.path.normpath(entry["path"]) for entry in includes}
-        self.system_include_dirs = {os.path.normpath(entry["path"]) for entry in includes if entry.get("isSystem")}
+        self.system_include_dirs = {
+            os.path.normpath(entry["path"]) for entry in includes if entry.get("isSystem")
+        }
         self.has_install_rules = configuration["directories"][0].get("hasInstallRule", False)
         installers = (
-            rule for folder in configuration["directories"] for rule in self._read(folder["jsonFile"])["installers"]
+            rule
+            for folder in configuration["directories"]
+            for rule in self._read(folder["jsonFile"])["installers"]
         )
         copied = (
-            path for rule in installers if rule["type"] in ("file", "directory", "fileSet") for path in rule["paths"]
+            path
+            for rule in installers
+            if rule["type"] in ("file", "directory", "fileSet")
+            for path in rule["paths"]
         )
-        self.installed = [_absolute(source, path if isinstance(path, str) else path["from"]) for path in copied]
+        self.installed = [
+            _absolute(source, path if isinstance(path, str) else path["from"]) for path in copied
+        ]
 
     def _read_toolchains(self, tree: Path, toolchains: list[Any]) -> None:
         """Note where the compilers look unasked. GCC does not mention a folder that is yet to be made."""
@@ -100,7 +119,9 @@ class Model:
             self.implicit_link_dirs += implicit.get("linkDirectories", ())
         # The reply leaves out the folders that nvcc adds for its own toolkit.
         for path in tree.glob("CMakeFiles/[0-9]*/CMakeCUDACompiler.cmake"):
-            for listing in re.findall(r'CUDA_TOOLKIT_INCLUDE_DIRECTORIES "(.+)"', files.read_text(path)):
+            for listing in re.findall(
+                r'CUDA_TOOLKIT_INCLUDE_DIRECTORIES "(.+)"', files.read_text(path)
+            ):
                 self.implicit_include_dirs.setdefault("CUDA", []).extend(listing.split(";"))
 
     def _read(self, name: str) -> Any:
@@ -113,9 +134,14 @@ def _ninja_tool(tree: Path, *arguments: str) -> str:
 
 def headers_read(tree: Path) -> dict[str, list[str]]:
     """Return, for each output that has a depfile, the files that it names."""
-    blocks = re.findall(r"^(\S.*): #deps .*\n((?:    .*\n)*)", _ninja_tool(tree, "-t", "deps"), re.M)
+    blocks = re.findall(
+        r"^(\S.*): #deps .*\n((?:    .*\n)*)", _ninja_tool(tree, "-t", "deps"), re.M
+    )
     absolute = functools.cache(functools.partial(_absolute, tree))
-    return {absolute(name): [absolute(line[4:]) for line in listing.splitlines()] for name, listing in blocks}
+    return {
+        absolute(name): [absolute(line[4:]) for line in listing.splitlines()]
+        for name, listing in blocks
+    }
 
 
 def declared_inputs(tree: Path) -> dict[str, str]:
@@ -148,13 +174,17 @@ def _log_rows(tree: Path) -> list[list[str]]:
 
 
 def files_generated(tree: Path) -> set[str]:
-    rules = (line.rpartition(": ") for line in _ninja_tool(tree, "-t", "targets", "all").splitlines())
+    rules = (
+        line.rpartition(": ") for line in _ninja_tool(tree, "-t", "targets", "all").splitlines()
+    )
     return {_absolute(tree, name) for name, _, rule in rules if rule != "phony"}
 
 
 def direct_inputs(tree: Path, outputs: list[Path]) -> dict[Path, list[str]]:
     """Return the objects and libraries that each of these binaries is made of."""
-    names = {str(path.relative_to(tree) if path.is_relative_to(tree) else path): path for path in outputs}
+    names = {
+        str(path.relative_to(tree) if path.is_relative_to(tree) else path): path for path in outputs
+    }
     found: dict[Path, list[str]] = {}
     for name, listing in re.findall(
         r"^(\S.*):\n  input: .*\n((?:    .*\n)*)", _ninja_tool(tree, "-t", "query", *names), re.M
@@ -195,20 +225,33 @@ def ninja_has_no_work(tree: Path) -> bool:
 
 
 def finalise_commands(
-    tree: Path, required: dict[str, list[str]], removed: list[str], language: str, hip: flags.HipCompiler
+    tree: Path,
+    required: dict[str, list[str]],
+    removed: list[str],
+    language: str,
+    hip: flags.HipCompiler,
 ) -> list[Command]:
     """Give compile_commands.json the edits that the launcher makes to each line, and return its commands."""
     path = tree / "compile_commands.json"
     entries = json.loads(path.read_bytes()) if path.exists() else []
     commands = []
     for entry in entries:
-        words = shlex.split(entry["command"].replace("\\$$", "$"))  # CMake leaves its escape for Ninja in
-        on_device = any(pair == ("-x", kind) for pair in itertools.pairwise(words) for kind in ("cu", "hip"))
+        words = shlex.split(
+            entry["command"].replace("\\$$", "$")
+        )  # CMake leaves its escape for Ninja in
+        on_device = any(
+            pair == ("-x", kind) for pair in itertools.pairwise(words) for kind in ("cu", "hip")
+        )
         own = language if on_device else "C" if entry["file"].endswith(".c") else "CXX"
         own, edited = flags.for_hip(own, words, hip)
         if (final := flags.final(edited, required.get(own, []), removed)) != words:
             entry["command"] = shlex.join(final)
-        output = Path(entry["directory"], final[final.index("-o") + 1] if "-o" in final else entry.get("output", ""))
-        commands.append(Command(os.path.normpath(entry["file"]), output, final, Path(f"{output}{SPILL_REPORT}")))
+        output = Path(
+            entry["directory"],
+            final[final.index("-o") + 1] if "-o" in final else entry.get("output", ""),
+        )
+        commands.append(
+            Command(os.path.normpath(entry["file"]), output, final, Path(f"{output}{SPILL_REPORT}"))
+        )
     files.write(path, json.dumps(entries, indent=2, ensure_ascii=False))
     return commands

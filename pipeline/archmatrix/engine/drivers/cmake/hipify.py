@@ -51,21 +51,33 @@ def translate(job: Job, sources: Iterable[tuple[Sequence[str], Sequence[str]]]) 
             if path not in originals:
                 inputs[path] = signatures.signature(path)
                 originals[path] = includes.read(path)
-            for reference in (*includes.scan(originals[path]), *includes.in_macros(originals[path])):
+            for reference in (
+                *includes.scan(originals[path]),
+                *includes.in_macros(originals[path]),
+            ):
                 if reference.kind != "include" or not reference.name:
                     continue
-                folders = [os.path.dirname(path), *include_dirs] if reference.is_quoted else include_dirs
+                folders = (
+                    [os.path.dirname(path), *include_dirs] if reference.is_quoted else include_dirs
+                )
                 if (header := _find(reference.name, folders, inputs)) and header not in pending:
                     pending.append(header)
 
     def translated(path: str) -> str:
-        place = os.path.relpath(path, job.tree)  # as the launcher gives the compiler every other source
+        place = os.path.relpath(
+            path, job.tree
+        )  # as the launcher gives the compiler every other source
         # nvcc includes its runtime's header unasked.
         runtime = "#include <hip/hip_runtime.h>\n" if path.endswith(job.backend.suffixes) else ""
-        return runtime + _run_translator(job, path, originals[path]).replace(_START, f'#line 1 "{place}"\n', 1)
+        return runtime + _run_translator(job, path, originals[path]).replace(
+            _START, f'#line 1 "{place}"\n', 1
+        )
 
     texts = threads.each(translated, list(originals), job.budget.jobs)
-    return Translation({Path(copy_of(job, path)): text for path, text in zip(originals, texts, strict=True)}, inputs)
+    return Translation(
+        {Path(copy_of(job, path)): text for path, text in zip(originals, texts, strict=True)},
+        inputs,
+    )
 
 
 def _find(name: str, folders: Iterable[str], inputs: dict[str, str]) -> str | None:
@@ -79,12 +91,18 @@ def _find(name: str, folders: Iterable[str], inputs: dict[str, str]) -> str | No
 
 def _run_translator(job: Job, path: str, text: str) -> str:
     """Return the translation of a text. It takes half a second, so it is kept for all targets and later builds."""
-    key = files.digest([signatures.content(each) for each in _translator(job)], os.path.basename(path), text)
+    key = files.digest(
+        [signatures.content(each) for each in _translator(job)], os.path.basename(path), text
+    )
     kept = Layout(job.layout.root).private("hipified", key[:32])
     if not (saved := files.load_state(kept)):
         if job.torch:
             with job.slots():
-                saved = {"text": torch_translate.source(job.torch.translator, os.path.basename(path), _START + text)}
+                saved = {
+                    "text": torch_translate.source(
+                        job.torch.translator, os.path.basename(path), _START + text
+                    )
+                }
         else:
             saved = {"text": _run_hipify_perl(job, path, text)}
         files.save_state(kept, saved)
@@ -101,7 +119,9 @@ def _translator(job: Job) -> list[str]:
 def _run_hipify_perl(job: Job, path: str, text: str) -> str:
     (translator,) = _translator(job)
     if not (perl := shutil.which("perl")):
-        raise MachineError("`hipify: true` needs Perl, which AMD's translator is written in", "Install perl.")
+        raise MachineError(
+            "`hipify: true` needs Perl, which AMD's translator is written in", "Install perl."
+        )
     scratch = job.layout.private("hipifying", job.build.id) / files.digest(path)[:16]
     source, output = scratch / os.path.basename(path), scratch / "translated.out"
     files.write(source, _START + text)
@@ -113,6 +133,10 @@ def _run_hipify_perl(job: Job, path: str, text: str) -> str:
             scratch,
         )
     # A header that HIP has no use for, such as device_launch_parameters.h, comes out with an empty name.
-    result = re.sub(r'#[ \t]*include[ \t]*(<>|"")', "", output.read_text(encoding="utf-8", errors="surrogateescape"))
+    result = re.sub(
+        r'#[ \t]*include[ \t]*(<>|"")',
+        "",
+        output.read_text(encoding="utf-8", errors="surrogateescape"),
+    )
     files.remove(scratch)
     return result

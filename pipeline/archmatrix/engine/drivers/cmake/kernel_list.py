@@ -27,7 +27,9 @@ def _system_include_dirs(job: Job) -> list[str]:
     for found in job.toolchain.libraries.values():
         if found.header and found.include_dir:
             folders.append(found.include_dir)
-            if job.backend.hipify and found.link:  # the translator writes <hipblas.h> for <hipblas/hipblas.h>
+            if (
+                job.backend.hipify and found.link
+            ):  # the translator writes <hipblas.h> for <hipblas/hipblas.h>
                 folders.append(os.path.dirname(found.header))
     if job.torch:  # torch/extension.h includes Python.h
         folders += [sysconfig.get_path("include"), sysconfig.get_path("platinclude")]
@@ -47,14 +49,21 @@ def _links(job: Job, unit: Unit) -> list[str]:
 
 def _extension_macros(job: Job, given: list[str]) -> list[str]:
     """Return the macros that torch's own builder defines, less those that the unit's or the matrix's flags do."""
-    wanted = {"TORCH_EXTENSION_NAME": job.matrix.extension_name, "TORCH_API_INCLUDE_EXTENSION_H": "1"}
+    wanted = {
+        "TORCH_EXTENSION_NAME": job.matrix.extension_name,
+        "TORCH_API_INCLUDE_EXTENSION_H": "1",
+    }
     said = " ".join([*given, *job.settings.flags, *job.settings.host_flags])
     return [f"{name}={value}" for name, value in wanted.items() if job.torch and name not in said]
 
 
 def language_of(job: Job, path: str) -> str:
     own = path.endswith(job.backend.suffixes)
-    return job.backend.language if own else _HOST_LANGUAGES.get(os.path.splitext(path)[1], job.backend.language)
+    return (
+        job.backend.language
+        if own
+        else _HOST_LANGUAGES.get(os.path.splitext(path)[1], job.backend.language)
+    )
 
 
 def cmake_name(unit: Unit) -> str:
@@ -65,7 +74,8 @@ def cmake_name(unit: Unit) -> str:
 def _options(job: Job, unit: Unit) -> list[str]:
     language, dialect = job.backend.language, job.backend.toolchain.dialect
     macros, own, host = (
-        placeholders.fill_all(words, job.values) for words in (unit.macros, unit.flags, unit.host_flags)
+        placeholders.fill_all(words, job.values)
+        for words in (unit.macros, unit.flags, unit.host_flags)
     )
     defines = [f"-D{macro}" for macro in (*macros, *_extension_macros(job, [*macros, *own, *host]))]
     by_language = {"C": defines + host, "CXX": defines + host}
@@ -74,7 +84,12 @@ def _options(job: Job, unit: Unit) -> list[str]:
     # nvcc takes a comma in a macro for the start of another.
     defines = [define.replace(",", "\\,") for define in defines] if dialect == "nvcc" else defines
     by_language[language] = defines + own + for_host(dialect, host)
-    escapes = {ord(">"): "$<ANGLE-R>", ord(","): "$<COMMA>", ord(";"): "\\$<SEMICOLON>", ord("$"): "$<1:$>"}
+    escapes = {
+        ord(">"): "$<ANGLE-R>",
+        ord(","): "$<COMMA>",
+        ord(";"): "\\$<SEMICOLON>",
+        ord("$"): "$<1:$>",
+    }
     # SHELL: stops CMake from dropping the second of two equal words, such as -Xarch_host.
     return [
         f"$<$<COMPILE_LANGUAGE:{name}>:SHELL:{shlex.join(words).replace(chr(92), chr(92) * 2).translate(escapes)}>"
@@ -89,7 +104,9 @@ def render(job: Job, units: list[Unit]) -> str:
 
     backend = job.backend
     text = assign("PROJECT", [job.matrix.name]) + assign("LANGUAGE", [backend.language])
-    text += assign("MODULE", filter(None, [job.torch and job.matrix.section("torch").get("module")]))
+    text += assign(
+        "MODULE", filter(None, [job.torch and job.matrix.section("torch").get("module")])
+    )
     text += assign("SYSTEM_INCLUDE_DIRS", _system_include_dirs(job))
     for name, kind in (("KERNELS", "kernel"), ("SUPPORT", "support"), ("PROGRAMS", "program")):
         text += assign(name, (cmake_name(unit) for unit in units if unit.kind == kind))
@@ -97,20 +114,31 @@ def render(job: Job, units: list[Unit]) -> str:
     for unit in units:
         name, options = cmake_name(unit), _options(job, unit)
         paths = job.sources_of(unit)
-        if unit.kind != "program":  # a file that two kernels share, compiled the same way, must be linked only once
+        if (
+            unit.kind != "program"
+        ):  # a file that two kernels share, compiled the same way, must be linked only once
             how = (tuple(options), unit.include_dirs, unit.targets)
             paths = [path for path in paths if (path, how) not in in_library]
             in_library |= {(path, how) for path in paths}
         paths = [as_compiled(job, path) for path in paths]
         folders = job.include_dirs_of(unit)
-        if backend.hipify:  # the originals' folders serve any header whose name only the compiler can work out
+        if (
+            backend.hipify
+        ):  # the originals' folders serve any header whose name only the compiler can work out
             folders = [*(hipify.copy_of(job, folder) for folder in folders), *folders]
         text += (
-            assign(f"{name}_NAME", [unit.name]) + assign(f"{name}_SOURCES", paths) + assign(f"{name}_OPTIONS", options)
+            assign(f"{name}_NAME", [unit.name])
+            + assign(f"{name}_SOURCES", paths)
+            + assign(f"{name}_OPTIONS", options)
         )
-        text += assign(f"{name}_DEVICE_SOURCES", (path for path in paths if language_of(job, path) == backend.language))
+        text += assign(
+            f"{name}_DEVICE_SOURCES",
+            (path for path in paths if language_of(job, path) == backend.language),
+        )
         text += assign(f"{name}_INCLUDE_DIRS", folders)
         text += assign(f"{name}_LINK", _links(job, unit))
         if unit.targets and unit.targets != job.build.targets:
-            text += assign(f"{name}_ARCHITECTURES", [backend.scheme.placeholders(unit.targets)["cmake_archs"]])
+            text += assign(
+                f"{name}_ARCHITECTURES", [backend.scheme.placeholders(unit.targets)["cmake_archs"]]
+            )
     return text

@@ -41,12 +41,18 @@ def copy_to(staging: Path, tree: Tree, prefixes: Sequence[Path], compiled: Compi
     if not products and not code_objects:
         output = tree.configure_output()
         warnings = diagnostics.cmake_warnings(output)
-        message = "the project built no library and no executable" + (f". CMake said:\n{warnings}" if warnings else "")
-        raise BuildError(message, f"Check the variables that turn its targets on.\n  {tree.job.remedy(output)}")
+        message = "the project built no library and no executable" + (
+            f". CMake said:\n{warnings}" if warnings else ""
+        )
+        raise BuildError(
+            message, f"Check the variables that turn its targets on.\n  {tree.job.remedy(output)}"
+        )
     _copy_installed(tree, staging)
     compiled.installed = {str(path.relative_to(staging)) for path in staging.rglob("*")}
     by_name = {path.name: path for path in staging.rglob("*") if path.is_file()}
-    installs_binaries = any(product.installed and product.path.resolve().name in by_name for product in products)
+    installs_binaries = any(
+        product.installed and product.path.resolve().name in by_name for product in products
+    )
     roles = compiled.roles
     copied: dict[Path, str] = {}
     for product in products:
@@ -57,12 +63,20 @@ def copy_to(staging: Path, tree: Tree, prefixes: Sequence[Path], compiled: Compi
             continue
         else:
             folder = "bin" if product.kind == "EXECUTABLE" else "lib"
-            if (place := staging / folder / real.name).exists():  # two folders of the project use one name
-                place = staging / f"{folder}.{files.digest(os.path.relpath(real, tree.path))[:6]}" / real.name
+            if (
+                place := staging / folder / real.name
+            ).exists():  # two folders of the project use one name
+                place = (
+                    staging
+                    / f"{folder}.{files.digest(os.path.relpath(real, tree.path))[:6]}"
+                    / real.name
+                )
             _copy_with_links(real, place.parent)
             roles |= {str(place.relative_to(staging)): "test"} if installs_binaries else {}
         copied[product.path] = copied[real] = str(place.relative_to(staging))
-    for library in (path for prefix in prefixes for path in prefix.glob("lib*/*.so*") if not path.is_symlink()):
+    for library in (
+        path for prefix in prefixes for path in prefix.glob("lib*/*.so*") if not path.is_symlink()
+    ):
         if not (staging / "lib" / library.name).exists():
             _copy_with_links(library, staging / "lib")
             roles[f"lib/{library.name}"] = "dependency"
@@ -83,7 +97,11 @@ def _copy_installed(tree: Tree, staging: Path) -> None:
     prefix = tree.install()
     if prefix.is_dir():
         shutil.copytree(prefix, staging, symlinks=True, dirs_exist_ok=True)
-    others = [path for path in tree.install_root.rglob("*") if not path.is_dir() and not files.within(path, prefix)]
+    others = [
+        path
+        for path in tree.install_root.rglob("*")
+        if not path.is_dir() and not files.within(path, prefix)
+    ]
     top = os.path.commonpath([path.parent for path in others]) if others else ""
     for path in others:
         place = staging / "elsewhere" / path.relative_to(top)
@@ -93,8 +111,14 @@ def _copy_installed(tree: Tree, staging: Path) -> None:
 
 def _code_objects(tree: Tree) -> list[Path]:
     """Return the files of device code that the project makes for loading at run time."""
-    made = map(Path, sorted(graph.files_generated(tree.path))) if tree.job.backend.device_code else ()
-    return [path for path in made if path.suffix != ".o" and path.is_file() and read.is_device_code(path)]
+    made = (
+        map(Path, sorted(graph.files_generated(tree.path))) if tree.job.backend.device_code else ()
+    )
+    return [
+        path
+        for path in made
+        if path.suffix != ".o" and path.is_file() and read.is_device_code(path)
+    ]
 
 
 def _links(tree: Tree, products: list[Product], copied: dict[Path, str]) -> list[Link]:
@@ -103,6 +127,12 @@ def _links(tree: Tree, products: list[Product], copied: dict[Path, str]) -> list
     for product, output in zip(products, outputs, strict=True):
         step = stale_steps.record_of(tree.path, output)
         arguments, read_by_linker = (step.command, step.read) if step else ([], [])
-        inputs = [path for path in dict.fromkeys([*direct.get(output, ()), *read_by_linker]) if os.path.isfile(path)]
-        links.append(Link(str(output), _KINDS[product.kind], copied.get(product.path), inputs, arguments))
+        inputs = [
+            path
+            for path in dict.fromkeys([*direct.get(output, ()), *read_by_linker])
+            if os.path.isfile(path)
+        ]
+        links.append(
+            Link(str(output), _KINDS[product.kind], copied.get(product.path), inputs, arguments)
+        )
     return links

@@ -42,7 +42,10 @@ def read(source: Path, name: str) -> Preset:
             listed = re.findall(r'^  "(.+?)"', result.output, re.M)
             raise UsageError(f"{source} has no configure preset '{name}'", nearest(name, listed))
         said = " ".join(result.output.split()).removeprefix("CMake Error: ")
-        raise UsageError(f"the presets in {source} cannot be read: {said}", "Check them with `cmake --list-presets`.")
+        raise UsageError(
+            f"the presets in {source} cannot be read: {said}",
+            "Check them with `cmake --list-presets`.",
+        )
     listing, _, environment = result.stdout.partition("Preset environment variables:")
     variables = dict(_ENTRY.findall(listing))
     variables.pop("CMAKE_INSTALL_PREFIX", None)  # the artifact is the prefix
@@ -53,7 +56,10 @@ def read(source: Path, name: str) -> Preset:
 
 def _show(source: Path, name: str) -> process.Result:
     """Have CMake print the preset, and configure nothing."""
-    return process.run([build_tools.cmake(), "-S", source, f"--preset={name}", "-N", "--log-level=VERBOSE"], cwd=source)
+    return process.run(
+        [build_tools.cmake(), "-S", source, f"--preset={name}", "-N", "--log-level=VERBOSE"],
+        cwd=source,
+    )
 
 
 def _show_through_heir(source: Path, name: str) -> process.Result:
@@ -62,17 +68,29 @@ def _show_through_heir(source: Path, name: str) -> process.Result:
         stand_in = Path(os.path.realpath(scratch), source.name)
         included = [str(source / each) for each in _NAMES if (source / each).is_file()]
         heir = {"name": _HEIR, "inherits": name, "condition": True}
-        files.write(stand_in / _NAMES[0], json.dumps({"version": 4, "include": included, "configurePresets": [heir]}))
+        files.write(
+            stand_in / _NAMES[0],
+            json.dumps({"version": 4, "include": included, "configurePresets": [heir]}),
+        )
         result = _show(stand_in, _HEIR)
-    return result._replace(stdout=result.stdout.replace(str(stand_in.parent), str(source.parent)).replace(_HEIR, name))
+    return result._replace(
+        stdout=result.stdout.replace(str(stand_in.parent), str(source.parent)).replace(_HEIR, name)
+    )
 
 
 def _files(source: Path) -> tuple[str, ...]:
     """Return the files that the presets are read from, since a change to one configures again."""
     found = [source / name for name in _NAMES]
     for file in filter(Path.is_file, found):  # grows as includes are found
-        values = {**os.environ, "sourceDir": source, "sourceParentDir": source.parent, "fileDir": file.parent}
+        values = {
+            **os.environ,
+            "sourceDir": source,
+            "sourceParentDir": source.parent,
+            "fileDir": file.parent,
+        }
         for text in json.loads(file.read_bytes()).get("include", ()):
-            path = (file.parent / Template(text.replace("$penv{", "${")).safe_substitute(values)).resolve()
+            path = (
+                file.parent / Template(text.replace("$penv{", "${")).safe_substitute(values)
+            ).resolve()
             found += [] if path in found else [path]
     return tuple(map(str, found))

@@ -61,15 +61,23 @@ class _Source:
             with locked(self._note.with_suffix(".lock")):
                 if certain and not self.written(certain=True):
                     first = files.shown(min(certain))
-                    console.notice(f"note: the project writes {first} into its sources, so its builds take turns")
+                    console.notice(
+                        f"note: the project writes {first} into its sources, so its builds take turns"
+                    )
                 certain = certain | self.written(certain=True)
                 files.save_state(
-                    self._note, {"certain": sorted(certain), "suspected": sorted({*suspected, *self.written()})}
+                    self._note,
+                    {
+                        "certain": sorted(certain),
+                        "suspected": sorted({*suspected, *self.written()}),
+                    },
                 )
 
 
 @contextmanager
-def built(job: Job, project: Project, check: Callable[[Tree], None] | None = None) -> Iterator[tuple[Tree, Compiled]]:
+def built(
+    job: Job, project: Project, check: Callable[[Tree], None] | None = None
+) -> Iterator[tuple[Tree, Compiled]]:
     """Build the tree, then yield it and what went into it.
 
     The files that the project generates among its sources stay as they are within the block. `check` sees the tree
@@ -111,7 +119,12 @@ def _what_went_in(tree: Tree, source: _Source, run: compiling.Run) -> Compiled:
     generated = source.written(certain=True)
     is_unsettled = any(_is_restless(tree, source, name) for name in run.changed - generated)
     messages = compiling.messages(tree)
-    return Compiled(inputs=run.inputs, generated=generated, messages=messages, always_runs=has_work or is_unsettled)
+    return Compiled(
+        inputs=run.inputs,
+        generated=generated,
+        messages=messages,
+        always_runs=has_work or is_unsettled,
+    )
 
 
 def _is_restless(tree: Tree, source: _Source, name: str) -> bool:

@@ -28,8 +28,15 @@ from archmatrix.system import files, signatures
 from archmatrix.toolchain import build_tools
 
 _PRIVATE = "archmatrix"
-LAUNCHER = [os.path.realpath(sys.executable), "-I", "-S", str(MODULES.parent / "launcher" / "__main__.py")]
-_REPLACEABLE = re.compile(r"\..*|steps|clock|\d+\.\d+\.\d+.*|CMakeScratch|CMakeCache\.txt|compile_commands\.json")
+LAUNCHER = [
+    os.path.realpath(sys.executable),
+    "-I",
+    "-S",
+    str(MODULES.parent / "launcher" / "__main__.py"),
+]
+_REPLACEABLE = re.compile(
+    r"\..*|steps|clock|\d+\.\d+\.\d+.*|CMakeScratch|CMakeCache\.txt|compile_commands\.json"
+)
 _FORMAT = 4
 """Raised when the launcher comes to keep something new in a tree, so that older trees are built again."""
 
@@ -50,7 +57,13 @@ class Tree:
         ambient = signatures.of_variables(environment.OF_COMPILERS)
         self._compilers = files.digest(job.toolchain.identity(), ambient)
         config = self.config
-        unseen = (config.env, config.flags, config.link_flags, config.remove_flags, list(project.generated))
+        unseen = (
+            config.env,
+            config.flags,
+            config.link_flags,
+            config.remove_flags,
+            list(project.generated),
+        )
         places = (self.path, project.source, job.toolchain.programs)
         self._origin = files.digest(_FORMAT, places, self._compilers, unseen)
         whole = all(os.path.lexists(self.path / name) for name in self.state.configured_files)
@@ -76,7 +89,10 @@ class Tree:
     def _variables(self) -> dict[str, str]:
         project = self.project
         launcher = [*LAUNCHER, self.path / _PRIVATE / "launcher"]
-        hooks = [self.config.variables.get("CMAKE_PROJECT_TOP_LEVEL_INCLUDES", ""), str(MODULES / "hooks.cmake")]
+        hooks = [
+            self.config.variables.get("CMAKE_PROJECT_TOP_LEVEL_INCLUDES", ""),
+            str(MODULES / "hooks.cmake"),
+        ]
         return self.config.variables | {
             "CMAKE_INSTALL_PREFIX": str(project.install_prefix),
             "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
@@ -89,28 +105,46 @@ class Tree:
     def _settings_key(self) -> str:
         ambient = signatures.of_variables(environment.OF_CMAKE)
         return files.digest(
-            self._variables(), self.project.kernel_list, ambient, signatures.signature(build_tools.cmake())
+            self._variables(),
+            self.project.kernel_list,
+            ambient,
+            signatures.signature(build_tools.cmake()),
         )
 
     def _scripts_key(self) -> str:
         """Return a hash of what configuring reads, and note its signatures, to tell later whether it held still."""
         paths = [*self.model.scripts, *self.config.preset_files, *self.state.configure_inputs]
         self.configure_inputs = signatures.take(paths)
-        hashed = [path for path in paths if path in self.model.scripts or files.within(path, self.job.checkout)]
-        contents = self.configure_inputs | {path: signatures.content(path) for path in hashed if os.path.isfile(path)}
-        names = [] if self.project.is_supplied else project_files.globbable(self.job.matrix, self.project.source)
+        hashed = [
+            path
+            for path in paths
+            if path in self.model.scripts or files.within(path, self.job.checkout)
+        ]
+        contents = self.configure_inputs | {
+            path: signatures.content(path) for path in hashed if os.path.isfile(path)
+        }
+        names = (
+            []
+            if self.project.is_supplied
+            else project_files.globbable(self.job.matrix, self.project.source)
+        )
         return files.digest(contents, names)
 
     def is_configured(self) -> bool:
         state = self.state
-        if (state.settings, state.cache) != (self._settings_key(), signatures.content(self.path / "CMakeCache.txt")):
+        if (state.settings, state.cache) != (
+            self._settings_key(),
+            signatures.content(self.path / "CMakeCache.txt"),
+        ):
             return False
         try:
             self.load()
         except (OSError, ValueError, LookupError, TypeError):
             return False
         same_scripts = state.scripts == self._scripts_key() and not state.is_in_doubt
-        return (same_scripts or self.job.options.no_configure) and bool(self.commands) == state.compiles
+        return (same_scripts or self.job.options.no_configure) and bool(
+            self.commands
+        ) == state.compiles
 
     def configure(self) -> tuple[trace.Trace, set[str]]:
         """Run CMake. Returns what the project read and wrote, and those of its inputs that were saved meanwhile."""
@@ -128,14 +162,23 @@ class Tree:
         if not self.project.is_supplied:
             traced = trace.take(self.job, self.path, self.model, self.follower())
         for path in self.config.preset_files:
-            traced.read.update(map(signatures.variable, re.findall(r"env\{(\w+)\}", files.read_text(path))))
+            traced.read.update(
+                map(signatures.variable, re.findall(r"env\{(\w+)\}", files.read_text(path)))
+            )
         state.configure_inputs = sorted(traced.read)
 
         state.scripts = self._scripts_key()
         clock = signatures.Clock()
-        saved = {path for path in self.configure_inputs.keys() - traced.written if clock.last_change(path) > began}
+        saved = {
+            path
+            for path in self.configure_inputs.keys() - traced.written
+            if clock.last_change(path) > began
+        }
         state.configured_files = sorted(self._files() - (before - set(state.configured_files)))
-        state.cache, state.compiles = signatures.content(self.path / "CMakeCache.txt"), bool(self.commands)
+        state.cache, state.compiles = (
+            signatures.content(self.path / "CMakeCache.txt"),
+            bool(self.commands),
+        )
         state.settings = self._settings_key()
         state.is_in_doubt = bool(saved)
         self.save()
@@ -147,13 +190,17 @@ class Tree:
         for folder, subfolders, names in os.walk(self.path):
             subfolders[:] = [name for name in subfolders if not _REPLACEABLE.fullmatch(name)]
             found.update(
-                os.path.relpath(f"{folder}/{name}", self.path) for name in names if not _REPLACEABLE.fullmatch(name)
+                os.path.relpath(f"{folder}/{name}", self.path)
+                for name in names
+                if not _REPLACEABLE.fullmatch(name)
             )
         return found
 
     def follower(self) -> Follower:
         prefixes, programs = self.project.prefixes, self.model.program_sources
-        return Follower(self.job.matrix, self.job.checkout, self.path, prefixes=prefixes, programs=programs)
+        return Follower(
+            self.job.matrix, self.job.checkout, self.path, prefixes=prefixes, programs=programs
+        )
 
     def now(self) -> int:
         """Return the present moment of the file clock."""
@@ -178,8 +225,17 @@ class Tree:
 
     def _run_cmake(self, shortcut: compiler_id.Shortcut | None) -> str:
         """Configure from an empty cache, and return what CMake printed."""
-        stale = ("CMakeCache.txt", "compile_commands.json", ".cmake", "CTestTestfile.cmake", searches.LOG)
-        for path in (*(self.path / name for name in stale), *self.path.glob("CMakeFiles/[0-9]*.[0-9]*.[0-9]")):
+        stale = (
+            "CMakeCache.txt",
+            "compile_commands.json",
+            ".cmake",
+            "CTestTestfile.cmake",
+            searches.LOG,
+        )
+        for path in (
+            *(self.path / name for name in stale),
+            *self.path.glob("CMakeFiles/[0-9]*.[0-9]*.[0-9]"),
+        ):
             files.remove(path)
         restored = compiler_id.restore(shortcut, self.path) if shortcut else {}
         initial = self.path / _PRIVATE / "cache.cmake"
@@ -189,7 +245,17 @@ class Tree:
         graph.request_replies(self.path)
         source = MODULES if self.project.is_supplied else self.project.source
         with self.job.slots():
-            command = [build_tools.cmake(), "-G", "Ninja", "-C", str(initial), "-S", str(source), "-B", str(self.path)]
+            command = [
+                build_tools.cmake(),
+                "-G",
+                "Ninja",
+                "-C",
+                str(initial),
+                "-S",
+                str(source),
+                "-B",
+                str(self.path),
+            ]
             command += () if self.project.is_supplied else trace.OPTIONS
             output = self.job.run(f"configuring{self.project.label}", command, self.env, self.path)
         files.write(self.path / _PRIVATE / "configure.log", output)
@@ -206,7 +272,11 @@ class Tree:
     def _check_compiler(self) -> None:
         language, toolchain = self.job.backend.language, self.job.toolchain
         for path in self.path.glob(f"CMakeFiles/[0-9]*/CMake{language}Compiler.cmake"):
-            known = dict(re.findall(rf'set\(CMAKE_{language}_(COMPILER|COMPILER_ID) "(.*)"\)', files.read_text(path)))
+            known = dict(
+                re.findall(
+                    rf'set\(CMAKE_{language}_(COMPILER|COMPILER_ID) "(.*)"\)', files.read_text(path)
+                )
+            )
             if not known.get("COMPILER_ID") and language in ("CUDA", "HIP"):
                 # CMake goes on in that case, without optimisation flags.
                 raise MachineError(
@@ -223,8 +293,14 @@ class Tree:
     def load(self) -> None:
         """Read what CMake generated, and give compile_commands.json its final flags."""
         self.model = graph.Model(self.path)
-        config, language, hip = self.config, self.job.backend.language, configuration.hip_compiler(self.job)
-        self.commands = graph.finalise_commands(self.path, config.flags, config.remove_flags, language, hip)
+        config, language, hip = (
+            self.config,
+            self.job.backend.language,
+            configuration.hip_compiler(self.job),
+        )
+        self.commands = graph.finalise_commands(
+            self.path, config.flags, config.remove_flags, language, hip
+        )
 
     def _write_generated(self) -> None:
         for path, text in self.project.generated.items():
@@ -233,7 +309,9 @@ class Tree:
     def prepare_to_compile(self) -> None:
         """Write the generated sources, the launcher's settings, and the script through which ccache calls it."""
         self._write_generated()
-        config = configuration.for_launcher(self.job, self.project, self.config, self._compilers, self._threads())
+        config = configuration.for_launcher(
+            self.job, self.project, self.config, self._compilers, self._threads()
+        )
         config["include_folders"] = self.model.implicit_include_dirs
         config["link_folders"] = self.model.implicit_link_dirs
         (self.path / _PRIVATE / "launcher").write_bytes(marshal.dumps(config))
@@ -245,7 +323,11 @@ class Tree:
         job = self.job
         compiles = sum(command.source.endswith(job.backend.suffixes) for command in self.commands)
         alone = not job.options.several_builds
-        return min(len(job.build.targets), job.budget.jobs // job.weight() // compiles) if compiles and alone else 1
+        return (
+            min(len(job.build.targets), job.budget.jobs // job.weight() // compiles)
+            if compiles and alone
+            else 1
+        )
 
     def install(self) -> Path:
         """Install into a folder of ours, whatever destinations the project names. Returns the prefix within it."""
@@ -253,5 +335,10 @@ class Tree:
         files.remove(top)
         if self.model.has_install_rules:
             command = [build_tools.cmake(), "--install", str(self.path)]
-            self.job.run(f"installing{self.project.label}", command, self.env | {"DESTDIR": str(top)}, self.path)
+            self.job.run(
+                f"installing{self.project.label}",
+                command,
+                self.env | {"DESTDIR": str(top)},
+                self.path,
+            )
         return top / self.project.install_prefix.relative_to("/")

@@ -16,7 +16,9 @@ _VARIABLE = re.compile(r"ENV\{((?:\w|\$\{[^}]*\})+)\}")
 def read_by_project(trace: Path, model: graph.Model) -> set[str]:
     """Return the environment variables that the project's CMake files read, and the Find modules that it uses."""
     own = {name for path in model.scripts for name in _VARIABLE.findall(files.read_text(path))}
-    of_modules = {name for path in model.find_modules for name in _VARIABLE.findall(files.read_text(path))}
+    of_modules = {
+        name for path in model.find_modules for name in _VARIABLE.findall(files.read_text(path))
+    }
     names = {name for name in own | (of_modules - {"PATH"}) if "$" not in name}
     # The trace shows only the value of $ENV{${name}}. The name is some word that the project gave a variable.
     if computed := own - names:
@@ -42,7 +44,9 @@ def _words_given(trace: Path, model: graph.Model) -> set[str]:
             if command in ("macro", "function"):
                 commands.add(arguments[0].lower())
             elif command in commands:
-                given = ";".join(itertools.takewhile(lambda word: word != "CACHE", arguments)).split(";")
+                given = ";".join(
+                    itertools.takewhile(lambda word: word != "CACHE", arguments)
+                ).split(";")
                 if command in ("set", "foreach") and "CACHE" not in arguments:
                     given = given[1:]  # the name of a plain variable, which is no value
                 words.update(word.upper() if arguments[0] == "TOUPPER" else word for word in given)

@@ -13,12 +13,20 @@ from archmatrix.system.locks import locked
 
 
 def _link_files(job: Job) -> dict[str, Path]:
-    return {name: Path(path) for found in job.toolchain.libraries.values() for name, path in found.link.items()}
+    return {
+        name: Path(path)
+        for found in job.toolchain.libraries.values()
+        for name, path in found.link.items()
+    }
 
 
 def _stubs(job: Job) -> list[Path]:
     """Return the files that are only for linking. A fetched toolchain has no others."""
-    return [path for path in _link_files(job).values() if job.toolchain.recipe or path.parent.name == "stubs"]
+    return [
+        path
+        for path in _link_files(job).values()
+        if job.toolchain.recipe or path.parent.name == "stubs"
+    ]
 
 
 def search_dirs(job: Job) -> list[str]:
@@ -58,6 +66,10 @@ def remove_stubs(job: Job, staging: Path) -> None:
     """Delete copies of the stubs from an artifact, where they would be loaded in place of the real libraries."""
     stubs = _stubs(job)
     candidates = [path for path in staging.rglob("*.so*") if path.is_file()] if stubs else []
-    for path in [path for path in candidates if any(filecmp.cmp(path, stub, shallow=False) for stub in stubs)]:
-        console.notice(f"note: {job.build.id}: {path.relative_to(staging)} is a link stub, and is left out")
+    for path in [
+        path for path in candidates if any(filecmp.cmp(path, stub, shallow=False) for stub in stubs)
+    ]:
+        console.notice(
+            f"note: {job.build.id}: {path.relative_to(staging)} is a link stub, and is left out"
+        )
         path.unlink()

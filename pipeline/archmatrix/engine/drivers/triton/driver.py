@@ -27,7 +27,11 @@ def compile_units(job: Job, selection: Selection, prefixes: list[Path], staging:
     compiled, scheme = Compiled(), job.backend.scheme
     if job.options.configure_only:
         return compiled
-    pairs = [(unit, chip) for unit in selection.units for chip in dict.fromkeys(map(scheme.chip, unit.targets or ()))]
+    pairs = [
+        (unit, chip)
+        for unit in selection.units
+        for chip in dict.fromkeys(map(scheme.chip, unit.targets or ()))
+    ]
     results = threads.each(lambda pair: _launch(job, *pair), pairs, job.budget.jobs)
     for (unit, chip), result in zip(pairs, results, strict=True):
         _collect(job, unit, chip, result, staging, compiled)
@@ -56,7 +60,9 @@ def _launch(job: Job, unit: Unit, chip: str) -> Result:
     return result
 
 
-def _collect(job: Job, unit: Unit, chip: str, result: Result, staging: Path, compiled: Compiled) -> None:
+def _collect(
+    job: Job, unit: Unit, chip: str, result: Result, staging: Path, compiled: Compiled
+) -> None:
     """Copy one run's binaries into the artifact, and note all that it read."""
     for entry in result["compiled"]:
         name = f"triton/{unit.name}/{chip}/{os.path.basename(entry['binary'])}"
@@ -64,7 +70,14 @@ def _collect(job: Job, unit: Unit, chip: str, result: Result, staging: Path, com
         shutil.copyfile(entry["binary"], staging / name)
         compiled.roles[name] = "triton"
         compiled.specialisations.append(
-            Specialisation(unit.name, chip, name, entry["about"], entry["shared_bytes"], runs.spills(job, entry))
+            Specialisation(
+                unit.name,
+                chip,
+                name,
+                entry["about"],
+                entry["shared_bytes"],
+                runs.spills(job, entry),
+            )
         )
     compiled.misfits += [
         MisfitEntry(kernel=unit.name, target=chip, specialisation=about, reason=reason)

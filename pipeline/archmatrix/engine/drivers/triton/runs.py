@@ -22,7 +22,12 @@ from archmatrix.system import files, signatures
 _CHILD = "archmatrix.engine.drivers.triton.child"
 _SAMPLE = Path(__file__).with_name("child") / "sample.py"
 # With these, a launch would run on a real device or in Triton's interpreter, or be answered from an old cache.
-_DROPPED = ("TRITON_INTERPRET", "TRITON_CACHE_MANAGER", "TRITON_OVERRIDE_ARCH", "TRITON_KERNEL_OVERRIDE")
+_DROPPED = (
+    "TRITON_INTERPRET",
+    "TRITON_CACHE_MANAGER",
+    "TRITON_OVERRIDE_ARCH",
+    "TRITON_KERNEL_OVERRIDE",
+)
 _NO_DEVICES = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
 
 
@@ -44,9 +49,15 @@ def run(job: Job, name: str, file: str, function: str, chip: str) -> Result:
         facts=job.backend.triton_facts(chip),
     )
     # Older Tritons leave a kernel's global constants out of their cache's key, so no cache is kept.
-    own = {"TRITON_CACHE_DIR": str(scratch / "cache"), "TRITON_HIP_LLD_PATH": job.triton.linker, **_NO_DEVICES}
+    own = {
+        "TRITON_CACHE_DIR": str(scratch / "cache"),
+        "TRITON_HIP_LLD_PATH": job.triton.linker,
+        **_NO_DEVICES,
+    }
     own = placeholders.fill_map(job.settings.env, job.values) | own
-    wanted = [Part("request", files.digest(request, own, job.triton, sys.prefix), "its settings changed")]
+    wanted = [
+        Part("request", files.digest(request, own, job.triton, sys.prefix), "its settings changed")
+    ]
     earlier = InputRecord.load(scratch / "inputs", scratch / "result.json")
     if earlier and not job.options.clean and not verdict.why_stale(wanted, earlier):
         return _read_result(scratch)
@@ -55,14 +66,21 @@ def run(job: Job, name: str, file: str, function: str, chip: str) -> Result:
     files.write(scratch / "request.json", files.to_json(request))
     env = {name: value for name, value in (os.environ | own).items() if name not in _DROPPED}
     with job.slots(job.weight()):
-        job.run(f"compiling {name} for {chip}", [sys.executable, "-m", _CHILD, scratch], env, job.matrix.root)
+        job.run(
+            f"compiling {name} for {chip}",
+            [sys.executable, "-m", _CHILD, scratch],
+            env,
+            job.matrix.root,
+        )
     files.remove(scratch / "cache")
     if not (scratch / "result.json").exists():
         raise BuildError(f"kernel {name}: {function} ended the process", "Let it return.")
     if error := (result := _read_result(scratch))["error"]:
         job.note(error)
         detail = textwrap.indent(error.replace(f"{os.getcwd()}/", ""), "    ")
-        raise BuildError(f"kernel {name} fails on {chip}, with {job.triton}:\n{detail}", job.remedy(error))
+        raise BuildError(
+            f"kernel {name} fails on {chip}, with {job.triton}:\n{detail}", job.remedy(error)
+        )
     InputRecord(
         resolved=verdict.hashes(wanted),
         inputs=inputs_of(result) | signatures.take(scratch.iterdir()),
@@ -110,6 +128,16 @@ def spills(job: Job, entry: CompiledEntry) -> int | None:
     tools = Path(job.triton.folder, "backends/nvidia/bin")
     newer = tools / "ptxas-blackwell"
     ptxas = newer if newer.exists() and int(target[3:].rstrip("af")) >= 100 else tools / "ptxas"
-    command = [str(ptxas), "-v", "-lineinfo", f"--gpu-name={target}", entry["ptx"], "-o", f"{entry['ptx']}.o"]
-    by_function = nvidia.parse_spills(job.run("counting spills", command, os.environ, job.matrix.root))
+    command = [
+        str(ptxas),
+        "-v",
+        "-lineinfo",
+        f"--gpu-name={target}",
+        entry["ptx"],
+        "-o",
+        f"{entry['ptx']}.o",
+    ]
+    by_function = nvidia.parse_spills(
+        job.run("counting spills", command, os.environ, job.matrix.root)
+    )
     return sum(by_function.values())

@@ -22,7 +22,11 @@ _FAULTS = (b"ccache: error", b"sccache: error", b"sccache: encountered fatal err
 _REFUSAL = b"archmatrix: a source was saved during the compile\n"
 _RECORD_VARIABLE = "ARCHMATRIX_STEP"
 # ccache's default mode misses edits to nvcc's host-only code, and its depend mode misses clang's device-only headers.
-MODES = {"nvcc": {"CCACHE_DEPEND": "1"}, "hip": {"CCACHE_NODEPEND": "1"}, "sycl": {"CCACHE_NODEPEND": "1"}}
+MODES = {
+    "nvcc": {"CCACHE_DEPEND": "1"},
+    "hip": {"CCACHE_NODEPEND": "1"},
+    "sycl": {"CCACHE_NODEPEND": "1"},
+}
 
 
 def run(command: list[str], chain: list[str], env: dict[str, str]) -> tuple[int, bytes]:
@@ -39,7 +43,12 @@ def run(command: list[str], chain: list[str], env: dict[str, str]) -> tuple[int,
 
 
 def compile_cached(
-    command: list[str], chain: list[str], env: dict[str, str], search: Search, record: str, config: dict[str, Any]
+    command: list[str],
+    chain: list[str],
+    env: dict[str, str],
+    search: Search,
+    record: str,
+    config: dict[str, Any],
 ) -> tuple[int, bytes]:
     """Run a compile through a cache. Its key gets the lookups, as a cache compares only the headers it found before."""
     depfile = child.after(command, "-MF")
@@ -54,12 +63,15 @@ def compile_cached(
     doubt_count = os.path.getsize(doubts) if os.path.exists(doubts) else 0
 
     extra_files = [os.path.relpath(f"{record}.key"), os.environ.get("CCACHE_EXTRAFILES")]
-    env = env | {
-        _RECORD_VARIABLE: record,
-        "CCACHE_EXTRAFILES": ":".join(filter(None, extra_files)),
-        "CCACHE_PREFIX": f"/proc/self/cwd/{GUARD} {config['ccache_prefix']}",  # the tree's own path may have blanks
-        "SCCACHE_C_CUSTOM_CACHE_BUSTER": f"{config['compilers']} {key} {doubt_count}",
-    }
+    env = (
+        env
+        | {
+            _RECORD_VARIABLE: record,
+            "CCACHE_EXTRAFILES": ":".join(filter(None, extra_files)),
+            "CCACHE_PREFIX": f"/proc/self/cwd/{GUARD} {config['ccache_prefix']}",  # the tree's own path may have blanks
+            "SCCACHE_C_CUSTOM_CACHE_BUSTER": f"{config['compilers']} {key} {doubt_count}",
+        }
+    )
     result = run(command, chain, env)
     if any(word.endswith("sccache") for word in chain) and _has_changed(record):
         os.makedirs(config["doubts"], exist_ok=True)
@@ -88,4 +100,6 @@ def _has_changed(record: str) -> bool:
     began, clock = os.stat(record).st_ctime_ns, Clock()
     if any(map(os.path.exists, absent)) or not all(map(os.path.exists, found)):
         return True
-    return any(clock.last_change(path) > began for path in (*found, *output.compiler_inputs(depfile)))
+    return any(
+        clock.last_change(path) > began for path in (*found, *output.compiler_inputs(depfile))
+    )

@@ -20,7 +20,9 @@ def run(command: list[str], env: dict[str, str]) -> tuple[int, bytes]:
     """Return a command's exit code and all that it printed. `env` is set on top of ours."""
     ours, theirs = os.pipe()
     streams = [(os.POSIX_SPAWN_DUP2, theirs, 1), (os.POSIX_SPAWN_DUP2, theirs, 2)]
-    child = os.posix_spawnp(command[0], command, os.environ | env, file_actions=streams, setsigdef=(_SIGPIPE, _SIGXFSZ))
+    child = os.posix_spawnp(
+        command[0], command, os.environ | env, file_actions=streams, setsigdef=(_SIGPIPE, _SIGXFSZ)
+    )
     os.close(theirs)
     with open(ours, "rb") as pipe:
         printed = pipe.read()

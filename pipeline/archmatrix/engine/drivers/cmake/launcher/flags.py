@@ -34,7 +34,9 @@ def for_host(dialect: str, flags: list[str]) -> list[str]:
         return [
             word
             for flag in flags
-            for word in (["-Xarch_host", flag] if flag[:2] in ("-f", "-m", "-D", "-O", "-g") else [flag])
+            for word in (
+                ["-Xarch_host", flag] if flag[:2] in ("-f", "-m", "-D", "-O", "-g") else [flag]
+            )
         ]
     return flags
 
@@ -44,7 +46,11 @@ def without(arguments: list[str], patterns: list[str]) -> list[str]:
         return arguments
 
     def unwanted(*spellings: str) -> bool:
-        return any(text == pattern or fnmatchcase(text, pattern) for text in spellings for pattern in patterns)
+        return any(
+            text == pattern or fnmatchcase(text, pattern)
+            for text in spellings
+            for pattern in patterns
+        )
 
     kept: list[str] = []
     remaining = iter(arguments)

@@ -15,18 +15,32 @@ from archmatrix.system.slots import Slots, wait_for_twin
 def _additions(dialect: str, command: list[str], tree: str, chain: list[str]) -> list[str]:
     if dialect == "nvcc":
         # Report spills, and keep the temporary files' random names out of the object, which sccache can't allow.
-        return ["-Xptxas=-v", *([] if any(word.endswith("sccache") for word in chain) else ["--objdir-as-tempdir"])]
-    added = [f"-fdebug-prefix-map={os.getcwd()}={tree}"] if dialect != "unknown" and "-g" in command else []
+        return [
+            "-Xptxas=-v",
+            *([] if any(word.endswith("sccache") for word in chain) else ["--objdir-as-tempdir"]),
+        ]
+    added = (
+        [f"-fdebug-prefix-map={os.getcwd()}={tree}"]
+        if dialect != "unknown" and "-g" in command
+        else []
+    )
     if dialect == "hip":  # the default id is a hash of the source's absolute path
         added.append(f"-cuid={after(command, '-o').partition('.dir/')[0]}:{after(command, '-c')}")
     return [*added, "-H"] if dialect in ("hip", "sycl") else added
 
 
-def _link(command: list[str], chain: list[str], config: dict[str, Any], record: str) -> tuple[int, steps.Step]:
-    command = [command[0], *flags.ensure(flags.without(command[1:], config["not_for_link"]), config["link_flags"])]
+def _link(
+    command: list[str], chain: list[str], config: dict[str, Any], record: str
+) -> tuple[int, steps.Step]:
+    command = [
+        command[0],
+        *flags.ensure(flags.without(command[1:], config["not_for_link"]), config["link_flags"]),
+    ]
     places = lookups.library_places(command, config["link_folders"])
     absent = list(dict.fromkeys(filter(None, map(lookups.first_missing, places))))
-    own = [word.rpartition("--dependency-file=")[2] for word in command if "--dependency-file=" in word]
+    own = [
+        word.rpartition("--dependency-file=")[2] for word in command if "--dependency-file=" in word
+    ]
     asking = ["-Xlinker", f"--dependency-file={record}.d"] if config["dialects"] and not own else []
     with Slots(config["slots"], config["jobs"]):
         code, printed = caching.run([*command, *asking], chain, {})
@@ -45,13 +59,20 @@ def _compile(
     dialect = config["dialects"].get(language, "unknown")
     if dialect == "gnu" and after(command, "-x") == "hip":  # in a backend whose own language is C++
         dialect = "hip"
-    chain, weight = chain or config["cache"], config["weights"].get(after(command, "-c"), config["weight"])
+    chain, weight = (
+        chain or config["cache"],
+        config["weights"].get(after(command, "-c"), config["weight"]),
+    )
     command = flags.final(command, config["flags"].get(language, []), config["remove_flags"])
     command = flags.relative(command, config["base"])
     command += _additions(dialect, command, config["tree"], chain)
     env = config["cache_env"] | caching.MODES.get(dialect, {})
-    if dialect == "nvcc" and config["threads"] > 1:  # not on the line, which is part of the cache's key
-        env["NVCC_PREPEND_FLAGS"] = f"--threads={config['threads']} {os.environ.get('NVCC_PREPEND_FLAGS', '')}"
+    if (
+        dialect == "nvcc" and config["threads"] > 1
+    ):  # not on the line, which is part of the cache's key
+        env["NVCC_PREPEND_FLAGS"] = (
+            f"--threads={config['threads']} {os.environ.get('NVCC_PREPEND_FLAGS', '')}"
+        )
     if chain:
         wait_for_twin(config["slots"], command)
     with Slots(config["slots"], config["jobs"], weight):

@@ -31,7 +31,9 @@ def _values(command: list[str], option: str) -> list[str]:
 
 
 def _search_path(*variables: str) -> list[str]:
-    return [folder for name in variables for folder in os.environ.get(name, "").split(":") if folder]
+    return [
+        folder for name in variables for folder in os.environ.get(name, "").split(":") if folder
+    ]
 
 
 def _unwrapped(command: list[str]) -> list[str]:
@@ -57,10 +59,16 @@ def files_named(command: list[str]) -> list[str]:
     """Return the files that a command's options name, such as a profile, a plug-in or a version script."""
     found = []
     for previous, word in itertools.pairwise(command):
-        if previous in _NOT_NAMING_INPUTS or word.startswith("-D"):  # a macro's path is for the program to open
+        if previous in _NOT_NAMING_INPUTS or word.startswith(
+            "-D"
+        ):  # a macro's path is for the program to open
             continue
         pieces = re.split(r"[=,@]", word)
-        found += [absolute(piece) for piece in pieces if os.path.isfile(piece) and os.access(piece, os.R_OK)]
+        found += [
+            absolute(piece)
+            for piece in pieces
+            if os.path.isfile(piece) and os.access(piece, os.R_OK)
+        ]
     return list(dict.fromkeys(found))
 
 
@@ -85,8 +93,14 @@ def _listing(folder: str) -> frozenset[str]:
 def _files_under(top: str) -> list[str]:
     found = [top] if os.path.isfile(top) else []
     for folder, subfolders, names in os.walk(top):
-        is_output = folder != top and not {"CMakeCache.txt", "manifest.json", "pyvenv.cfg"}.isdisjoint(names)
-        subfolders[:] = [] if is_output else sorted(name for name in subfolders if name[0] not in "._")
+        is_output = folder != top and not {
+            "CMakeCache.txt",
+            "manifest.json",
+            "pyvenv.cfg",
+        }.isdisjoint(names)
+        subfolders[:] = (
+            [] if is_output else sorted(name for name in subfolders if name[0] not in "._")
+        )
         found += [] if is_output else [f"{folder}/{name}" for name in sorted(names)]
     return found
 
@@ -97,16 +111,29 @@ class Search:
     `base` is the checkout, and `implicit_folders` are those that the compiler searches unasked.
     """
 
-    def __init__(self, command: list[str], source: str, base: str, implicit_folders: Sequence[str]) -> None:
+    def __init__(
+        self, command: list[str], source: str, base: str, implicit_folders: Sequence[str]
+    ) -> None:
         options = [*command, *_unwrapped(command)]
         named = [*_values(options, "-I"), *_search_path("CPATH")]
-        system = [*_values(options, "-isystem"), *_search_path("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")]
-        system += [*implicit_folders, *_values(options, "-idirafter"), *_values(options, "--embed-dir")]
+        system = [
+            *_values(options, "-isystem"),
+            *_search_path("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"),
+        ]
+        system += [
+            *implicit_folders,
+            *_values(options, "-idirafter"),
+            *_values(options, "--embed-dir"),
+        ]
         self._quote_folders = list(map(absolute, _values(options, "-iquote")))
         self._folders = list(dict.fromkeys(map(absolute, [*named, *system])))
         self._base, self._tree = base, os.getcwd()
         outside = (os.path.dirname(absolute(source)), *self._quote_folders, *map(absolute, named))
-        own = (base, self._tree, *(folder for folder in outside if not folder.startswith(_INSTALLED)))
+        own = (
+            base,
+            self._tree,
+            *(folder for folder in outside if not folder.startswith(_INSTALLED)),
+        )
         self._own = tuple(f"{folder.rstrip('/')}/" for folder in own)
 
         self.absent: dict[str, None] = {}
@@ -119,8 +146,12 @@ class Search:
         self._computed: set[str] = set()
         """The kinds of reference for which one of the project's files leaves the name to a macro."""
 
-        self._macros = "".join(f"#define {each.replace('=', ' ', 1)}\n" for each in _values(options, "-D"))
-        unasked = [_INCLUDED_UNASKED[each] for each in _values(command, "-x") if each in _INCLUDED_UNASKED]
+        self._macros = "".join(
+            f"#define {each.replace('=', ' ', 1)}\n" for each in _values(options, "-D")
+        )
+        unasked = [
+            _INCLUDED_UNASKED[each] for each in _values(command, "-x") if each in _INCLUDED_UNASKED
+        ]
         first = [*unasked, *_values(options, "-include"), absolute(source)]
         self._follow((Reference("include", name, True, 0), self._tree) for name in first)
         self._guess_computed_names()
@@ -178,7 +209,9 @@ class Search:
 
     def _try(self, folder: str, name: str) -> str | None:
         top = name.partition("/")[0]
-        if top not in ("", ".", "..") and _listing(folder) and top not in _listing(folder):  # the usual case
+        if (
+            top not in ("", ".", "..") and _listing(folder) and top not in _listing(folder)
+        ):  # the usual case
             self.absent[f"{folder}/{top}"] = None
             return None
         path = absolute(os.path.join(folder, name))
@@ -192,27 +225,51 @@ class Search:
         """Follow what a macro could name: for a header any macro's value, and for data any string that is a file."""
         if not self._computed:
             return
-        texts = {path: includes.read(path) for path in sorted(self._scanned) if path.startswith(self._own)}
+        texts = {
+            path: includes.read(path)
+            for path in sorted(self._scanned)
+            if path.startswith(self._own)
+        }
         guesses: list[tuple[Reference, str]] = []
         for path, text in texts.items():
             text += f"\n{self._macros}"
             folder = os.path.dirname(path)
-            guesses += [(each, folder) for each in includes.in_macros(text) if each.name.endswith(HEADER_SUFFIXES)]
+            guesses += [
+                (each, folder)
+                for each in includes.in_macros(text)
+                if each.name.endswith(HEADER_SUFFIXES)
+            ]
             for name in includes.strings(text) if self._computed - {"include"} else ():
-                places = (os.path.join(each, name) for each in (folder, self._tree, *self._own_folders()))
-                self.read.update(dict.fromkeys(absolute(place) for place in places if os.path.isfile(place)))
+                places = (
+                    os.path.join(each, name) for each in (folder, self._tree, *self._own_folders())
+                )
+                self.read.update(
+                    dict.fromkeys(absolute(place) for place in places if os.path.isfile(place))
+                )
         self._follow(guesses)
 
     def _own_folders(self) -> list[str]:
-        return [folder for folder in (*self._quote_folders, *self._folders) if f"{folder}/".startswith(self._own)]
+        return [
+            folder
+            for folder in (*self._quote_folders, *self._folders)
+            if f"{folder}/".startswith(self._own)
+        ]
 
     def _shadowing_files(self) -> list[str]:
         """Return the project's files that an include whose name is left to a macro could find."""
         own = self._own_folders()
         if "include" in self._computed:
             beside = [os.path.dirname(path) for path in self._found if path.startswith(self._own)]
-            tops = [top for top in dict.fromkeys([*own, *beside]) if not f"{top}/".startswith(f"{self._tree}/")]
+            tops = [
+                top
+                for top in dict.fromkeys([*own, *beside])
+                if not f"{top}/".startswith(f"{self._tree}/")
+            ]
         else:  # the system's headers have such includes too, but only for names that the system has
-            taken = {name for folder in self._folders if folder not in own for name in _listing(folder)}
-            tops = [f"{folder}/{name}" for folder in own for name in sorted(_listing(folder) & taken)]
+            taken = {
+                name for folder in self._folders if folder not in own for name in _listing(folder)
+            }
+            tops = [
+                f"{folder}/{name}" for folder in own for name in sorted(_listing(folder) & taken)
+            ]
         return [path for top in tops for path in _files_under(top)]

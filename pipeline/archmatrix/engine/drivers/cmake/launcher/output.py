@@ -79,4 +79,6 @@ def with_absolute_paths(output: bytes) -> bytes:
     """Return the compiler's messages with absolute paths, which editors need, for those relative to the tree."""
     if b"../" not in output:
         return output
-    return re.sub(rb"(?<![\w/.])(?:\.\./)+", lambda up: os.path.abspath(up[0]).rstrip(b"/") + b"/", output)
+    return re.sub(
+        rb"(?<![\w/.])(?:\.\./)+", lambda up: os.path.abspath(up[0]).rstrip(b"/") + b"/", output
+    )

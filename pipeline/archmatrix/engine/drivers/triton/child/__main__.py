@@ -26,7 +26,10 @@ def _module_name(file: Path) -> tuple[Path, str]:
 
 def _run(request: Request, folder: Path, result: Result, inputs: watch.Inputs) -> None:
     sys.path[:0] = filter(None, [request["triton"]])
-    from archmatrix.engine.drivers.triton.child import errors, launches  # these import the Triton just put on the path
+    from archmatrix.engine.drivers.triton.child import (
+        errors,
+        launches,
+    )  # these import the Triton just put on the path
 
     if importlib.util.find_spec("torch"):
         from archmatrix.engine.drivers.triton.child import pretend_cuda
@@ -44,7 +47,9 @@ def _run(request: Request, folder: Path, result: Result, inputs: watch.Inputs) -
 def main(folder: Path) -> None:
     faulthandler.enable()  # LLVM aborts the process for some faults, and this then shows the launch
     request: Request = json.loads((folder / "request.json").read_bytes())
-    result = Result(error="", compiled=[], misfits={}, imported={}, reached=[], read={}, variables=[])
+    result = Result(
+        error="", compiled=[], misfits={}, imported={}, reached=[], read={}, variables=[]
+    )
     inputs = watch.Inputs(request["checkout"])
     try:
         _run(request, folder, result, inputs)

@@ -20,7 +20,9 @@ class Launch(NamedTuple):
 def definition_of(function: Any) -> tuple[str, int]:
     """Return the file and line of a kernel's `def`, from which Triton counts its lines."""
     lines, first = inspect.getsourcelines(function.fn)
-    return function.fn.__code__.co_filename, first + next(i for i, line in enumerate(lines) if "def " in line)
+    return function.fn.__code__.co_filename, first + next(
+        i for i, line in enumerate(lines) if "def " in line
+    )
 
 
 def _causes(error: BaseException) -> list[BaseException]:
@@ -32,7 +34,11 @@ def reason(error: BaseException) -> str:
     if isinstance(error, OutOfResources):
         return f"it needs {error.required:,} {error.name}, and the chip has {error.limit:,}"
     first = _causes(error)[-1]
-    said = first.error_message if isinstance(first, CompilationError) else f"{type(first).__name__}: {first}"
+    said = (
+        first.error_message
+        if isinstance(first, CompilationError)
+        else f"{type(first).__name__}: {first}"
+    )
     return str(said or "an assertion failed").strip()[-2000:]
 
 
@@ -59,7 +65,9 @@ def describe(error: Exception, functions: Sequence[Any], is_projects: Callable[[
     own = [frame for frame in frames if is_projects(frame.filename)] or frames[-1:]
     if not hasattr(error, "launch"):
         lines = [f"{own[-1].filename}:{own[-1].lineno}: error: {type(error).__name__}: {error}"]
-        return "\n".join([*lines, *(f"  called from {frame.filename}:{frame.lineno}" for frame in own[-2::-1])])
+        return "\n".join(
+            [*lines, *(f"  called from {frame.filename}:{frame.lineno}" for frame in own[-2::-1])]
+        )
     lines = ["none of its autotune configs fits:"] if hasattr(error, "other_configs") else []
     for each in (error, *getattr(error, "other_configs", ())):
         function, about = vars(each)["launch"]

@@ -24,7 +24,11 @@ _TOLERATED = ("OutOfResources", "CompileTimeAssertionFailure", "PTXASError")
 def _stand_in_driver(request: Request) -> SimpleNamespace:
     """Return a driver that answers for the chip, and on which a launch does nothing."""
     facts, chip = request["facts"], request["chip"]
-    target = GPUTarget(request["backend"], int(chip[3:]) if request["backend"] == "cuda" else chip, facts["warp_size"])
+    target = GPUTarget(
+        request["backend"],
+        int(chip[3:]) if request["backend"] == "cuda" else chip,
+        facts["warp_size"],
+    )
     properties = {
         "max_shared_mem": facts.get("shared_bytes", 1 << 30),
         "multiprocessor_count": facts["processors"],
@@ -38,7 +42,9 @@ def _stand_in_driver(request: Request) -> SimpleNamespace:
         : 5 if tuple(map(int, triton.__version__.split(".")[:2])) >= (3, 4) else 4
     ]
     utils = SimpleNamespace(
-        get_device_properties=lambda device: properties, load_binary=lambda *_: handles, unload_module=lambda *_: None
+        get_device_properties=lambda device: properties,
+        load_binary=lambda *_: handles,
+        unload_module=lambda *_: None,
     )
     return SimpleNamespace(
         utils=utils,
@@ -56,9 +62,17 @@ def _describe(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any
     """Return a launch as its types, constants and options, such as `add(fp16, fp16, BLOCK=128, num_warps=4)`."""
     given = dict(zip(function.arg_names, arguments, strict=False)) | keywords
     constants = {parameter.name for parameter in function.params if parameter.is_constexpr}
-    types = [str(value.dtype).removeprefix("torch.") for value in given.values() if hasattr(value, "data_ptr")]
+    types = [
+        str(value.dtype).removeprefix("torch.")
+        for value in given.values()
+        if hasattr(value, "data_ptr")
+    ]
     named = (name for name in given if name in constants or name not in function.arg_names)
-    values = (f"{name}={getattr(given[name], '__name__', given[name])}" for name in named if given[name] is not None)
+    values = (
+        f"{name}={getattr(given[name], '__name__', given[name])}"
+        for name in named
+        if given[name] is not None
+    )
     return f"{function.__name__}({', '.join([*dict.fromkeys(types), *values])})"
 
 
@@ -72,7 +86,11 @@ def _named_by(function: Any) -> Iterator[object]:
     scope = function.fn.__globals__ | inspect.getclosurevars(function.fn).nonlocals
     values = [scope[name] for name in (*names, *function.fn.__code__.co_freevars) if name in scope]
     for value in values:  # grows as modules are found
-        inner = [vars(value)[name] for name in names if name in vars(value)] if isinstance(value, ModuleType) else []
+        inner = (
+            [vars(value)[name] for name in names if name in vars(value)]
+            if isinstance(value, ModuleType)
+            else []
+        )
         values += [each for each in inner if not any(each is seen for seen in values)]
         yield value
 
@@ -80,8 +98,15 @@ def _named_by(function: Any) -> Iterator[object]:
 class Recorder:
     """Takes the place of Triton's driver, launcher and autotuner, from its making until the process ends."""
 
-    def __init__(self, request: Request, folder: Path, result: Result, is_projects: Callable[[str], bool]) -> None:
-        self._request, self._folder, self._result, self._is_projects = request, folder, result, is_projects
+    def __init__(
+        self, request: Request, folder: Path, result: Result, is_projects: Callable[[str], bool]
+    ) -> None:
+        self._request, self._folder, self._result, self._is_projects = (
+            request,
+            folder,
+            result,
+            is_projects,
+        )
         self.functions: list[Any] = []
         self._seen: set[int] = set()
         self._create, self._compile = JITFunction.__init__, JITFunction.run
@@ -97,13 +122,19 @@ class Recorder:
             self._result["imported"][_place(function)] = function.__name__
 
     def _reach(self, value: Any) -> None:
-        value = getattr(value, "value", value) if isinstance(value, triton.language.constexpr) else value
+        value = (
+            getattr(value, "value", value)
+            if isinstance(value, triton.language.constexpr)
+            else value
+        )
         if isinstance(value, JITFunction) and _place(value) not in self._result["reached"]:
             self._result["reached"].append(_place(value))
             for other in _named_by(value):
                 self._reach(other)
 
-    def _launch(self, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], grid: Any) -> Any:
+    def _launch(
+        self, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], grid: Any
+    ) -> Any:
         about = _describe(function, arguments, keywords)
         for value in (function, *arguments, *keywords.values()):
             self._reach(value)
@@ -125,7 +156,11 @@ class Recorder:
         for what, used, limit in (
             ("bytes of shared memory", metadata.shared, facts.get("shared_bytes")),
             ("threads", metadata.num_warps * facts["warp_size"], facts["threads"]),
-            ("columns of tensor memory", getattr(metadata, "tmem_size", None) or 0, facts.get("tensor_memory")),
+            (
+                "columns of tensor memory",
+                getattr(metadata, "tmem_size", None) or 0,
+                facts.get("tensor_memory"),
+            ),
         ):
             if limit is not None and used > limit:
                 raise OutOfResources(used, limit, what)
@@ -136,7 +171,9 @@ class Recorder:
         Path(f"{stem}.{kind}").write_bytes(kernel.asm[kind])
         if ptx := f"{stem}.ptx" if kind == "cubin" else "":
             Path(ptx).write_text(kernel.asm["ptx"])
-        entry = CompiledEntry(about=about, binary=f"{stem}.{kind}", ptx=ptx, shared_bytes=kernel.metadata.shared)
+        entry = CompiledEntry(
+            about=about, binary=f"{stem}.{kind}", ptx=ptx, shared_bytes=kernel.metadata.shared
+        )
         self._result["compiled"].append(entry)
 
     def _autotune(self, tuner: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -147,7 +184,9 @@ class Recorder:
             if config.pre_hook:
                 config.pre_hook({**tuner.nargs, **keywords, **config.all_kwargs()})
             try:
-                fitting.append((config, tuner.fn.run(*arguments, **keywords, **config.all_kwargs())))
+                fitting.append(
+                    (config, tuner.fn.run(*arguments, **keywords, **config.all_kwargs()))
+                )
             except Exception as error:
                 if type(error).__name__ not in _TOLERATED:
                     raise

@@ -18,7 +18,9 @@ _ANSWERS = {torch.Tensor.device.__get__: _DEVICE, torch.Tensor.is_cuda.__get__: 
 
 
 def _on_cpu(device: object) -> object:
-    is_gpu = type(device) is int or (isinstance(device, str | torch.device) and str(device).startswith("cuda"))
+    is_gpu = type(device) is int or (
+        isinstance(device, str | torch.device) and str(device).startswith("cuda")
+    )
     return "cpu" if is_gpu else device
 
 
@@ -30,7 +32,10 @@ class _CudaIsCpu(TorchFunctionMode):  # type: ignore[misc]  # torch is not analy
             return args[0]
         if func is torch.Tensor.to:
             args = [args[0], *map(_on_cpu, args[1:2]), *args[2:]]
-        kwargs = {name: _on_cpu(value) if name == "device" else value for name, value in (kwargs or {}).items()}
+        kwargs = {
+            name: _on_cpu(value) if name == "device" else value
+            for name, value in (kwargs or {}).items()
+        }
         kwargs.pop("pin_memory", None)
         return func(*args, **kwargs)
 
@@ -38,7 +43,9 @@ class _CudaIsCpu(TorchFunctionMode):  # type: ignore[misc]  # torch is not analy
 def _properties(request: Request) -> SimpleNamespace:
     facts, chip = request["facts"], request["chip"]
     # AMD's torch gives the first numbers of a chip's name: 9 and 4 for gfx942.
-    major, minor = (chip[3:-1], chip[-1]) if request["backend"] == "cuda" else (chip[3:-2], chip[-2])
+    major, minor = (
+        (chip[3:-1], chip[-1]) if request["backend"] == "cuda" else (chip[3:-2], chip[-2])
+    )
     return SimpleNamespace(
         name=chip,
         gcnArchName=chip,
@@ -46,7 +53,9 @@ def _properties(request: Request) -> SimpleNamespace:
         minor=int(minor, 16),
         multi_processor_count=facts["processors"],
         warp_size=facts["warp_size"],
-        shared_memory_per_block=min(facts.get("shared_bytes", 1 << 16), 48 << 10 if chip[0] == "s" else 1 << 30),
+        shared_memory_per_block=min(
+            facts.get("shared_bytes", 1 << 16), 48 << 10 if chip[0] == "s" else 1 << 30
+        ),
         shared_memory_per_block_optin=facts.get("shared_bytes", 1 << 16),
         shared_memory_per_multiprocessor=facts.get("shared_bytes", 1 << 16),
         max_threads_per_block=facts["threads"],
@@ -63,7 +72,9 @@ def _always(value: object) -> Callable[..., object]:
 
 def install(request: Request) -> None:
     properties = _properties(request)
-    stream = SimpleNamespace(cuda_stream=0, device=_DEVICE, synchronize=_always(None), wait_stream=_always(None))
+    stream = SimpleNamespace(
+        cuda_stream=0, device=_DEVICE, synchronize=_always(None), wait_stream=_always(None)
+    )
     answers = {
         "is_available": True,
         "is_bf16_supported": True,
@@ -81,7 +92,9 @@ def install(request: Request) -> None:
         setattr(torch.cuda, name, _always(value))
     torch.cuda.device.__enter__ = torch.cuda.device.__exit__ = _always(None)
     torch.cuda.stream = _always(contextlib.nullcontext())
-    torch.version.cuda, torch.version.hip = ("13.0", None) if request["backend"] == "cuda" else (None, "7.2.0")
+    torch.version.cuda, torch.version.hip = (
+        ("13.0", None) if request["backend"] == "cuda" else (None, "7.2.0")
+    )
 
     # Torch leaves the mode while it handles `backward`, and that is where half of all kernels are launched.
     backward = BackwardCFunction.apply

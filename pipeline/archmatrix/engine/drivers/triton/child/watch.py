@@ -24,7 +24,11 @@ class Inputs:
 
     def __init__(self, checkout: str) -> None:
         self._checkout = checkout
-        self._others = [each for each in (sys.prefix, cache.root(), files.PACKAGE) if not files.within(checkout, each)]
+        self._others = [
+            each
+            for each in (sys.prefix, cache.root(), files.PACKAGE)
+            if not files.within(checkout, each)
+        ]
         self._read: dict[str, str] = {}
         self._written: set[str] = set()
         self._variables: set[str] = set()
@@ -45,7 +49,9 @@ class Inputs:
         frame: FrameType | None = sys._getframe(1)
         while frame and "importlib._bootstrap" not in frame.f_code.co_filename:
             name = frame.f_code.co_filename
-            is_standard = name.startswith(("<frozen", _STANDARD_LIBRARY)) and "/site-packages/" not in name
+            is_standard = (
+                name.startswith(("<frozen", _STANDARD_LIBRARY)) and "/site-packages/" not in name
+            )
             if name != __file__ and not is_standard:
                 return self.is_projects(name)
             frame = frame.f_back
@@ -58,13 +64,18 @@ class Inputs:
             self._is_busy = False
 
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in ("open", "os.listdir", "os.scandir", "os.mkdir", "os.rename") or self._is_busy:
+        if (
+            event not in ("open", "os.listdir", "os.scandir", "os.mkdir", "os.rename")
+            or self._is_busy
+        ):
             return
         named = arguments[1] if event == "os.rename" else arguments[0] or "."
         if not isinstance(named, str | os.PathLike):
             return
         path = os.path.abspath(named)
-        if event in ("os.mkdir", "os.rename") or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        if event in ("os.mkdir", "os.rename") or (
+            event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        ):
             self._written.add(path)
         elif files.within(path, *signatures.NOT_FILES):
             return
@@ -76,7 +87,11 @@ class Inputs:
 
     def _noting_path(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def noting(path: Any, *arguments: Any, **options: Any) -> Any:
-            if isinstance(path, str | os.PathLike) and not self._is_busy and self._is_asked_by_project():
+            if (
+                isinstance(path, str | os.PathLike)
+                and not self._is_busy
+                and self._is_asked_by_project()
+            ):
                 self._note(signatures.existence(os.path.abspath(path)))
             return function(path, *arguments, **options)
 
@@ -120,13 +135,25 @@ class Inputs:
 
     def add_to(self, result: Result) -> None:
         self._is_busy = True
-        modules = (vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__"))
-        imported = signatures.take(path for path in modules if isinstance(path, str) and os.path.isabs(path))
+        modules = (
+            vars(module).get("__file__")
+            for module in list(sys.modules.values())
+            if hasattr(module, "__dict__")
+        )
+        imported = signatures.take(
+            path for path in modules if isinstance(path, str) and os.path.isabs(path)
+        )
         written = {*self._written, *map(signatures.existence, self._written)}
-        result["read"] = {name: signature for name, signature in (imported | self._read).items() if name not in written}
+        result["read"] = {
+            name: signature
+            for name, signature in (imported | self._read).items()
+            if name not in written
+        }
         # A new module can hide one that was imported from further along the path.
         searched = (glob.escape(folder) for folder in sys.path if self.is_projects(folder))
         result["read"] |= signatures.take(
-            signatures.listing(f"{folder}/{each}") for folder in searched for each in ("*.py", "*/__init__.py")
+            signatures.listing(f"{folder}/{each}")
+            for folder in searched
+            for each in ("*.py", "*/__init__.py")
         )
         result["variables"] = sorted({"PYTHONPATH", *_OF_TRITON, *self._variables})
