@@ -2,35 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-from . import versions
 from .data import EMPTY, Data, merge, pick
-from .targets import SCHEMES, Scheme
-
-Words = tuple[str, ...]
-
-
-class Query(NamedTuple):
-    run: Words = ()
-    file: str = ""
-    match: str = ""
-
-
-class DetectStep(NamedTuple):
-    run: Words = ()
-    match: str = ""
-    strategy: str = "pattern"
-    path: str = ""
-    target: str = ""
-    folders: Words = ()
-    fetched: bool = False
-    device_files: str = ""
-    faults: tuple[Data, ...] = ()
+from .load_rules import DetectStep as DetectStep
+from .load_rules import LoadRules, StoredDefinition
+from .load_rules import Query as Query
+from .load_rules import RuntimeSpec as RuntimeSpec
+from .load_rules import Words as Words
 
 
 class Recipe(NamedTuple):
@@ -135,99 +119,43 @@ class ToolchainSpec(NamedTuple):
         return cls(**fields)
 
 
-class RuntimeSpec(NamedTuple):
-    name: str = ""
-    detect: tuple[DetectStep, ...] = ()
-    library_dirs: Words = ()
-    version: tuple[Query, ...] = ()
-    least_driver: Mapping[str, str] = EMPTY
-    minor_compatible: bool = False
-    compilers: Words = ()
-    torch_device: str = ""
-    pip: Data = EMPTY
-    exclusive: Words = (
-        "libamdhip64",
-        "libsycl",
-    )  # a default, so that it holds for the first release's manifests too
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Backend(LoadRules):
+    """A backend's load rules, and all that building for it needs."""
 
-    @classmethod
-    def parse(cls, data: Data) -> RuntimeSpec:
-        fields = pick(data, cls._fields)
-        fields["detect"] = tuple(DetectStep(**step) for step in data.get("detect", ()))
-        fields["version"] = tuple(Query(**query) for query in data.get("version", ()))
-        return cls(**fields)
+    _fields: ClassVar[Words]
+    """The names of its fields, those that it inherits among them."""
 
-    def how_to_install(self, libraries: Sequence[str], toolkit: str | None) -> str:
-        """Return how to get these shared libraries of the toolkit: with pip, where it has them all."""
-        packages = (
-            self.pip.get("packages", EMPTY)
-            if versions.meets(toolkit, self.pip.get("toolkits", "0"))
-            else EMPTY
-        )
-        found = [
-            next((packages[each] for each in packages if fnmatchcase(name, each)), None)
-            for name in libraries
-        ]
-        if not toolkit or None in found:
-            return f"install {self.requirement(toolkit) or 'the runtime'}"
-        words = (f'"{text}=={versions.major(toolkit)}.*"' for text in dict.fromkeys(found))
-        return f"run `pip install {' '.join(words)}` {self.pip.get('note', '')}".rstrip()
-
-    def requirement(self, toolkit: str | None) -> str:
-        """Return which releases run code from this toolkit, such as "ROCm 7.2 or a later 7.x". Empty if unknown."""
-        if not self.name or not toolkit:
-            return ""
-        numbers = toolkit.split(".")
-        return f"{self.name} {'.'.join(numbers[:2])} or a later {numbers[0]}.x"
-
-
-_LOADER_KEYS = ("target_scheme", "detect", "visibility", "target_override", "runtime", "floors")
-
-
-class Backend(NamedTuple):
     name: str
     definition: Data
     lineage: Words = ()
     """This backend's name, then those of the backends it extends."""
     language: str = ""
     suffixes: Words = ()
-    target_scheme: str = "plain"
     device_code: bool = False
-    detect: tuple[DetectStep, ...] = ()
-    visibility: Words = ()
-    target_override: str = ""
     target_variables: Words = ()
     exclude_targets: Words = ()
-    toolchain: ToolchainSpec = ToolchainSpec()
-    runtime: RuntimeSpec = RuntimeSpec()
-    command: Data = EMPTY
-    emulator: Data = EMPTY
+    toolchain: ToolchainSpec = dataclasses.field(default_factory=ToolchainSpec)
+    command: Data = dataclasses.field(default_factory=lambda: EMPTY)
+    emulator: Data = dataclasses.field(default_factory=lambda: EMPTY)
     variants: tuple[Data, ...] = ()
-    floors: Mapping[str, str] = EMPTY
-    toolkits: Mapping[str, str] = EMPTY
+    toolkits: Mapping[str, str] = dataclasses.field(default_factory=lambda: EMPTY)
     libraries: Words = ()
     hipify: bool = False
-    triton: Data = EMPTY
+    triton: Data = dataclasses.field(default_factory=lambda: EMPTY)
     source: str = ""
     memory_per_job: str = ""
     requirements: Words = ()
-    extras: Mapping[str, Words] = EMPTY
+    extras: Mapping[str, Words] = dataclasses.field(default_factory=lambda: EMPTY)
 
     @classmethod
     def parse(cls, name: str, data: Data, lineage: Words = ()) -> Backend:
-        fields = pick(data, cls._fields)
-        fields["detect"] = tuple(DetectStep(**step) for step in data.get("detect", ()))
+        fields = pick(data, _OWN_FIELDS)
         fields["toolchain"] = ToolchainSpec.parse(data.get("toolchain", EMPTY))
-        fields["runtime"] = RuntimeSpec.parse(data.get("runtime", EMPTY))
-        return cls(name, data, lineage or (name,), **fields)
+        return cls(name=name, definition=data, lineage=lineage or (name,), **fields)
 
-    @property
-    def scheme(self) -> Scheme:
-        return SCHEMES[self.target_scheme]
-
-    @property
-    def accelerator(self) -> bool:
-        return not self.scheme.is_host
+    def _replace(self, **changes: Any) -> Backend:
+        return dataclasses.replace(self, **changes)
 
     @property
     def driver(self) -> str:
@@ -260,13 +188,6 @@ class Backend(NamedTuple):
         )
         return {name: value for facts in matching for name, value in facts.items()}
 
-    def for_loading(self) -> Data:
-        """Return the part of the definition that a manifest carries."""
-        toolchain = pick(
-            self.definition.get("toolchain", EMPTY), ("version",) if self.runtime.compilers else ()
-        )
-        return pick(self.definition, _LOADER_KEYS) | {"toolchain": toolchain}
-
     def specialised(self, targets: Sequence[str]) -> Backend:
         """Return the backend with the variants applied that match these targets on this host."""
         host = os.uname().machine
@@ -283,3 +204,7 @@ class Backend(NamedTuple):
             if matching
             else self
         )
+
+
+_OWN_FIELDS = tuple(field.name for field in dataclasses.fields(Backend))
+Backend._fields = (*_OWN_FIELDS, *StoredDefinition.__annotations__)
