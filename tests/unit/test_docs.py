@@ -1,4 +1,4 @@
-"""The docs' examples are valid, and what is derived from the schema has not drifted from it."""
+"""The docs' examples are valid, their links resolve, and the reference matches the schema."""
 
 import re
 import runpy
@@ -19,7 +19,8 @@ def matrices():
     for page in PAGES:
         text = page.read_text()
         for block in re.finditer(r"^ *```ya?ml\n(.*?)^ *```", text, re.M | re.S):
-            if re.match(r"(#.*\n)*version:", example := textwrap.dedent(block[1])):
+            example = textwrap.dedent(block[1])
+            if re.match(r"(#.*\n)*version:", example):
                 line = text.count("\n", 0, block.start()) + 1
                 yield pytest.param(example, id=f"{page.name}:{line}")
 
@@ -38,9 +39,34 @@ def test_the_reference_is_current():
     ("page", "words"),
     [
         ("matrix.md", [f"{{{name}}}" for name in placeholders.COMMAND]),
-        ("detection.md", list(STRATEGIES)),
+        ("matrix-reference.md", list(STRATEGIES)),
     ],
 )
 def test_every_placeholder_and_strategy_is_documented(page, words):
     text = (REPO / "docs" / page).read_text()
     assert [word for word in words if f"`{word}`" not in text] == []
+
+
+def prose(page):
+    """Return a page's text without its code blocks."""
+    return re.sub(r"^ *```.*?^ *```", "", page.read_text(), flags=re.M | re.S)
+
+
+def anchors(page):
+    """Return the anchors that GitHub gives to a page's headings."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def resolves(link, page):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    if not target.exists():
+        return False
+    return not anchor or anchor in anchors(target)
+
+
+@pytest.mark.parametrize("page", [*PAGES, REPO / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_every_relative_link_and_anchor_resolves(page):
+    links = re.findall(r"\]\((?!https?://)([^)\s]+)\)", prose(page))
+    assert [link for link in links if not resolves(link, page)] == []
