@@ -26,9 +26,15 @@ struct dim3 { unsigned x, y, z; };
 extern "C" int hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
 #endif
 extern "C" __global__ void none(float* p) { p[0] *= 2; }
-extern "C" __global__ void small(float* p, int i) { volatile __shared__ float s[64]; s[i] = p[0]; p[1] = s[i / 2]; }
-extern "C" __global__ void large(float* p, int i) { volatile __shared__ float s[1024]; s[i] = p[0]; p[1] = s[i / 2]; }
-extern "C" __global__ void dynamic(float* p, int i) { extern volatile __shared__ float d[]; d[i] = p[0]; }
+extern "C" __global__ void small(float* p, int i) {
+    volatile __shared__ float s[64]; s[i] = p[0]; p[1] = s[i / 2];
+}
+extern "C" __global__ void large(float* p, int i) {
+    volatile __shared__ float s[1024]; s[i] = p[0]; p[1] = s[i / 2];
+}
+extern "C" __global__ void dynamic(float* p, int i) {
+    extern volatile __shared__ float d[]; d[i] = p[0];
+}
 extern "C" __global__ void heavy(volatile float* p) {
     float a[64];
 #pragma unroll
@@ -143,7 +149,10 @@ def test_registers_agree_with_cuobjdump(samples):
 
 def test_nvidia_figures_agree_with_ptxas(samples):
     report = (samples / "ptxas.txt").read_text()
-    pattern = r"(?s)function '(\w+)' for '(\w+)'.*?Used (\d+) registers(?:, used \d+ barriers)?(?:, (\d+) bytes smem)?"
+    pattern = (
+        r"(?s)function '(\w+)' for '(\w+)'.*?"
+        r"Used (\d+) registers(?:, used \d+ barriers)?(?:, (\d+) bytes smem)?"
+    )
     rows = re.findall(pattern, report)
     assert figures(samples / "cuda.o", "registers") == {row[:2]: int(row[2]) for row in rows}
     assert figures(samples / "cuda.o", "shared_bytes") == {

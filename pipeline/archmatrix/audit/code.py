@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import lz4.block
 import zstandard
 
+_LONGEST_TEXT = 1 << 20
 _ALWAYS_UNPACKED = 32 << 20
 _GREATEST_RATIO = 255  # all that LZ4 can reach; zstd passes it only on long runs of one value
 
 
 class Function(NamedTuple):
+    """A device function on one target. A figure that the binary does not hold is None."""
+
     name: str
     target: str
     registers: int | None = None
@@ -20,20 +25,22 @@ class Function(NamedTuple):
     shared_bytes: int | None = None
 
 
-class Hollow(NamedTuple):
-    """A device function that does no work, as when an architecture guard has compiled its body out."""
+@dataclass(frozen=True)
+class Hollow:
+    """A device function that does no work, as when an architecture guard leaves its body out."""
 
     name: str
     form: str
     traps: bool
 
 
-class Piece(NamedTuple):
-    """The device code of one source file or one device link, in each form that it was compiled to."""
+@dataclass(frozen=True)
+class Piece:
+    """The device code of one source file or one device link, in each form that it has."""
 
     scheme: str
     forms: tuple[str, ...]
-    functions: tuple[Function, ...]
+    functions: tuple[Function, ...] = ()
     opaque: bool = False
     """Its targets are known and its functions are not, as with bitcode."""
     hollow: tuple[Hollow, ...] = ()
@@ -41,38 +48,75 @@ class Piece(NamedTuple):
     """The labels of further forms, whose targets can't be told from them."""
 
 
-class Binary(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Binary:
     """One ELF file, or one member of an archive."""
 
     name: str
     machine: str | None
+    """The CPU family of its host code, where it has any."""
     pieces: tuple[Piece, ...] = ()
     unread: tuple[str, ...] = ()
+    """A sentence for each thing in it that could not be read."""
 
 
 class Unreadable(Exception):
-    """A binary is in a format that we don't read, though it may be sound. Damage raises ValueError instead."""
+    """A binary is in a format that we don't read, though it may be sound.
+
+    Damage raises ValueError instead.
+    """
+
+
+def joined(scheme: str, parts: Iterable[Piece]) -> Piece:
+    """Return one piece with all that the parts hold, in their order."""
+    forms: list[str] = []
+    functions: list[Function] = []
+    hollow: list[Hollow] = []
+    unidentified: list[str] = []
+    opaque = False
+    for part in parts:
+        forms += part.forms
+        functions += part.functions
+        hollow += part.hollow
+        unidentified += part.unidentified
+        opaque |= part.opaque
+    return Piece(
+        scheme=scheme,
+        forms=tuple(forms),
+        functions=tuple(functions),
+        opaque=opaque,
+        hollow=tuple(hollow),
+        unidentified=tuple(unidentified),
+    )
 
 
 def text_at(data: bytes, start: int) -> str:
     """Return the text that starts there and ends with a zero byte."""
-    return data[start : data.index(b"\0", start, start + (1 << 20))].decode(
-        errors="surrogateescape"
-    )
+    end = data.index(b"\0", start, start + _LONGEST_TEXT)
+    return data[start:end].decode(errors="surrogateescape")
 
 
 def inflate(method: str, data: bytes, size: int) -> bytes:
-    """Decompress device code. `size` is only a claim, so it is never allocated unless the data could fill it."""
-    if size > max(0 if method == "lz4" else _ALWAYS_UNPACKED, _GREATEST_RATIO * len(data)):
-        if method == "zstd" and zstandard.frame_content_size(data) == size:
-            raise Unreadable(f"device code that would unpack from {len(data)} bytes to {size}")
-        raise ValueError(f"{len(data)} compressed bytes claim to hold {size}")
+    """Decompress device code, which claims to come to `size` bytes."""
+    _check_claimed_size(method, data, size)
     if method == "lz4":
         result = bytes(lz4.block.decompress(data, uncompressed_size=size))
     elif method == "zstd":
         result = zstandard.ZstdDecompressor().stream_reader(data).read(size)
     else:
-        result = zlib.decompressobj().decompress(data, size or 1)
+        result = zlib.decompressobj().decompress(data, size or 1)  # 0 would mean no limit
     if len(result) != size:
         raise ValueError("compressed device code is cut short")
     return result
+
+
+def _check_claimed_size(method: str, data: bytes, size: int) -> None:
+    """Raise for a size that the data is unlikely to fill, so that it is never allocated."""
+    limit = _GREATEST_RATIO * len(data)
+    if method != "lz4":
+        limit = max(limit, _ALWAYS_UNPACKED)
+    if size <= limit:
+        return
+    if method == "zstd" and zstandard.frame_content_size(data) == size:
+        raise Unreadable(f"device code that would unpack from {len(data)} bytes to {size}")
+    raise ValueError(f"{len(data)} compressed bytes claim to hold {size}")

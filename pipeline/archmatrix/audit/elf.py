@@ -21,9 +21,13 @@ from archmatrix.system.archives import ARCHIVE, archive_members
 MAGIC = b"\x7fELF"
 _MACHINES = {"EM_X86_64": "x86_64", "EM_AMDGPU": "amdgpu"}
 _OTHER_OUTPUTS = (b"BC\xc0\xde", b"!<arch>", b"!<thin>", b"__CLANG_OFFLOAD", b"CCOB")
+"""How the outputs of a compiler or a linker start that are not ELF."""
+_LONGEST_SEARCH_PATH = 1 << 20
 
 
 class Elf:
+    """An ELF file, which may lie within an archive or another binary."""
+
     def __init__(self, span: Span) -> None:
         self.span = span
         self.file = ELFFile(io.BufferedReader(span.part(0)))
@@ -38,15 +42,20 @@ class Elf:
 
     def section(self, name: str) -> Any:
         """Return the first section of that name, or None."""
-        return next((section for section in self.sections if section.name == name), None)
+        for section in self.sections:
+            if section.name == name:
+                return section
+        return None
+
+    def sections_starting(self, prefix: str) -> list[Section]:
+        """Return the sections whose names start with the prefix."""
+        return [section for section in self.sections if section.name.startswith(prefix)]
 
     def contents(self, section: Section) -> Span:
         """Return a section's bytes. Raises ValueError where they lie outside the file."""
-        return (
-            Span.of(b"")
-            if section["sh_type"] == "SHT_NOBITS"
-            else self.span.part(section["sh_offset"], section["sh_size"])
-        )
+        if section["sh_type"] == "SHT_NOBITS":
+            return Span.of(b"")
+        return self.span.part(section["sh_offset"], section["sh_size"])
 
     def named(self, name: str) -> list[Span]:
         """Return the contents of each section of that name that has any."""
@@ -56,31 +65,38 @@ class Elf:
         return [span for span in spans if span.size]
 
     def is_program(self) -> bool:
-        """Return whether a linked file is a program, dynamic or static, and not a shared library."""
+        """Return whether a linked file is a program, dynamic or static, and not a library."""
         return bool(self.named(".interp") or not self.named(".dynamic"))
 
-    def _tags(self, *kinds: str) -> list[Any]:
-        dynamic = [section for section in self.sections if isinstance(section, DynamicSection)]
-        return [tag for section in dynamic for tag in section.iter_tags() if tag["d_tag"] in kinds]
+    def is_lto(self) -> bool:
+        """Return whether an object holds GCC's code for link-time optimisation."""
+        return bool(self.sections_starting(".gnu.lto"))
+
+    def _dynamic_tags(self, *kinds: str) -> list[Any]:
+        tags = []
+        for section in self.sections:
+            if isinstance(section, DynamicSection):
+                tags += [tag for tag in section.iter_tags() if tag["d_tag"] in kinds]
+        return tags
 
     def needs(self) -> list[str]:
-        return [tag.needed for tag in self._tags("DT_NEEDED")]
+        """Return the libraries that the file asks the loader for."""
+        return [tag.needed for tag in self._dynamic_tags("DT_NEEDED")]
 
     def soname(self) -> str | None:
-        return next((tag.soname for tag in self._tags("DT_SONAME")), None)
+        names = [tag.soname for tag in self._dynamic_tags("DT_SONAME")]
+        return names[0] if names else None
 
     def search_paths(self) -> list[tuple[int, bytes]]:
-        """Return each RPATH and RUNPATH, with its place in the file."""
-        places = [tag["d_val"] for tag in self._tags("DT_RPATH", "DT_RUNPATH")]
+        """Return each RPATH and RUNPATH, after its offset in the file."""
         strings = self.section(".dynstr")
-        return [
-            (strings["sh_offset"] + place, _text_at(self.contents(strings).part(place)))
-            for place in places
-        ]
-
-
-def _text_at(span: Span) -> bytes:
-    return span.get(0, min(span.size, 1 << 20)).partition(b"\0")[0]
+        paths = []
+        for tag in self._dynamic_tags("DT_RPATH", "DT_RUNPATH"):
+            offset = strings["sh_offset"] + tag["d_val"]
+            rest = self.contents(strings).part(tag["d_val"])
+            text, _, _ = rest.get_at_most(0, _LONGEST_SEARCH_PATH).partition(b"\0")
+            paths.append((offset, text))
+        return paths
 
 
 @contextmanager
@@ -88,7 +104,10 @@ def opened(path: Path | str) -> Iterator[Elf | None]:
     """Yield the file as ELF, or None where it is something else."""
     with open(path, "rb") as file:
         span = Span(file)
-        yield Elf(span) if span.starts_with(MAGIC) else None
+        if span.starts_with(MAGIC):
+            yield Elf(span)
+        else:
+            yield None
 
 
 def needs_of(path: Path | str) -> list[str]:
@@ -100,30 +119,38 @@ def needs_of(path: Path | str) -> list[str]:
 def search_path_of(path: Path | str) -> list[str]:
     """Return the entries of a binary's search path, as they are written."""
     with opened(path) as binary:
-        texts = [os.fsdecode(text) for _, text in binary.search_paths()] if binary else []
-    return [
-        entry.replace("${ORIGIN}", "$ORIGIN")
-        for text in texts
-        for entry in text.split(":")
-        if entry
-    ]
+        if not binary:
+            return []
+        search_paths = binary.search_paths()
+    entries = []
+    for _, text in search_paths:
+        for entry in os.fsdecode(text).split(":"):
+            if entry:
+                entries.append(entry.replace("${ORIGIN}", "$ORIGIN"))
+    return entries
 
 
 def own_search_folders(path: Path) -> list[Path]:
     """Return the folders of a binary's search path that move with it."""
-    relative = [entry for entry in search_path_of(path) if entry.startswith("$ORIGIN")]
-    return [
-        Path(os.path.normpath(entry.replace("$ORIGIN", str(path.parent), 1))) for entry in relative
-    ]
+    folders = []
+    for entry in search_path_of(path):
+        if entry.startswith("$ORIGIN"):
+            folder = entry.replace("$ORIGIN", str(path.parent), 1)
+            folders.append(Path(os.path.normpath(folder)))
+    return folders
 
 
 def each_in(path: Path | str) -> Iterator[Elf]:
     """Yield the file as ELF, or each ELF member of an archive, or nothing."""
     with open(path, "rb") as file:
         span = Span(file)
-        is_archive = span.starts_with(ARCHIVE)
-        parts = [span.part(*place) for _, *place in archive_members(file)] if is_archive else [span]
-        yield from (Elf(part) for part in parts if part.starts_with(MAGIC))
+        if span.starts_with(ARCHIVE):
+            parts = [span.part(member.offset, member.size) for member in archive_members(file)]
+        else:
+            parts = [span]
+        for part in parts:
+            if part.starts_with(MAGIC):
+                yield Elf(part)
 
 
 def is_whole(path: Path) -> bool:
@@ -134,4 +161,5 @@ def is_whole(path: Path) -> bool:
             header = ELFFile(file).header
         except ELFError:
             return span.starts_with(*_OTHER_OUTPUTS)
-        return bool(header.e_shoff + header.e_shentsize * header.e_shnum <= span.size)
+        end_of_section_table: int = header.e_shoff + header.e_shentsize * header.e_shnum
+        return end_of_section_table <= span.size

@@ -10,19 +10,30 @@ from archmatrix.model.spec import Backend
 from archmatrix.model.targets import Scheme
 
 
+def _known_forms(scheme: Scheme, piece: Piece) -> list[str]:
+    forms = [scheme.known(form) for form in piece.forms]
+    return [form for form in forms if form]
+
+
+def _stands_in_for(scheme: Scheme, form: str, wanted: str) -> bool:
+    """Return whether code of one form will do where another was asked for."""
+    if not scheme.serves(form, wanted):
+        return False
+    return scheme.is_portable(form) or not scheme.is_portable(wanted)
+
+
 def _satisfies(scheme: Scheme, piece: Piece, targets: Sequence[str], mode: str) -> bool:
-    wanted = {form for target in targets for form in scheme.forms(target)}
-    found = {scheme.known(form) or "" for form in piece.forms}
+    """Return whether a piece has code for these targets, and in the mode `exact` for no others."""
+    wanted: set[str] = set()
+    for target in targets:
+        wanted.update(scheme.forms(target))
     if mode == "exact":
-        return found == wanted
-    return all(
-        any(
-            scheme.serves(form, target) and scheme.is_portable(form) >= scheme.is_portable(target)
-            for form in found
-            if form
-        )
-        for target in wanted
-    )
+        return {scheme.known(form) for form in piece.forms} == wanted
+    found = _known_forms(scheme, piece)
+    for wanted_form in wanted:
+        if not any(_stands_in_for(scheme, form, wanted_form) for form in found):
+            return False
+    return True
 
 
 def wrong_targets(
@@ -32,33 +43,40 @@ def wrong_targets(
 
     `asked` holds the build's targets, then any subsets of them that single kernels are for.
     """
-    expected = backend.host_machine(asked[0])
+    build_targets = asked[0]
+    expected = backend.host_machine(build_targets)
     if backend.target_scheme != "plain" and binary.machine not in (None, expected):
         yield f"{binary.name}: asked for {expected} host code, found {binary.machine}"
     for piece in binary.pieces:
-        if (
-            piece.scheme == backend.target_scheme
-            and not piece.unidentified
-            and not any(_satisfies(backend.scheme, piece, targets, mode) for targets in asked)
-        ):
-            yield f"{binary.name}: asked for {', '.join(asked[0])}, found {', '.join(spell(piece.forms)) or 'no code'}"
+        if piece.scheme != backend.target_scheme or piece.unidentified:
+            continue
+        if any(_satisfies(backend.scheme, piece, targets, mode) for targets in asked):
+            continue
+        wanted = ", ".join(build_targets)
+        found = ", ".join(spell(piece.forms)) or "no code"
+        yield f"{binary.name}: asked for {wanted}, found {found}"
 
 
 def shortfall(scheme: Scheme, piece: Piece, target: str) -> str | None:
-    """Return "PTX only" or "older code" where a piece runs on the target without having machine code made for it."""
-    forms = [
-        form for form in filter(None, map(scheme.known, piece.forms)) if scheme.serves(form, target)
-    ]
-    machine_code = [form for form in forms if not scheme.is_portable(form)]
+    """Return what a piece runs on the target with, where that is not machine code made for it.
+
+    The answer is "PTX only" or "older code".
+    """
+    forms = [form for form in _known_forms(scheme, piece) if scheme.serves(form, target)]
     if not forms or scheme.is_portable(target):
         return None
+    machine_code = [form for form in forms if not scheme.is_portable(form)]
     if not machine_code:
         return f"{scheme.portable_name} only"
-    return "older code" if all(scheme.is_older(form, target) for form in machine_code) else None
+    if all(scheme.is_older(form, target) for form in machine_code):
+        return "older code"
+    return None
 
 
 def over_budget(kernel: str, function: Function, budget: Mapping[str, int]) -> Iterator[str]:
+    """Yield a fault for each of a function's figures that is above its limit."""
     for figure, limit in budget.items():
-        if (used := getattr(function, figure)) is not None and used > limit:
+        used = getattr(function, figure)
+        if used is not None and used > limit:
             where = f"kernel {kernel}: {function.name} on {function.target}"
             yield f"{where} has {figure} = {used}, over its budget of {limit}"

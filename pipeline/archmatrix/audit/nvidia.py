@@ -1,4 +1,7 @@
-"""CUDA fat binaries. NVIDIA does not document the format; the tests compare this reader with cuobjdump."""
+"""CUDA fat binaries.
+
+NVIDIA does not document the format; the tests compare this reader with cuobjdump.
+"""
 
 from __future__ import annotations
 
@@ -6,149 +9,198 @@ import re
 import struct
 from collections.abc import Iterator
 
-from archmatrix.audit.code import Function, Hollow, Piece, Unreadable, inflate
+from archmatrix.audit.code import Function, Hollow, Piece, Unreadable, inflate, joined
 from archmatrix.audit.elf import Elf
 from archmatrix.audit.span import Span
 
 MAGIC = struct.pack("<I", 0xBA55ED50)
-_PTX, _CUBIN = 1, 2
-_LZ4, _ZSTD, _ARCH_SPECIFIC, _FAMILY = 0x2000, 0x8000, 0x100000, 0x200000
-_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
-_ST_OTHER, _ENTRY_POINT = 5, 0x10
-_SIZED, _REGISTER_COUNT, _FRAME_SIZE = 4, 0x2F, 0x11
-# From sm_90 on, the linker adds the driver's own shared memory to that of each function which uses any.
+_HEADER = struct.Struct("<4sHHQ")
+_ENTRY_HEADER = struct.Struct("<H2xIQI8xI8xQ8xQ")
+
+# The kinds of entry in a fat binary.
+_PTX = 1
+_CUBIN = 2
+
+# An entry's flags.
+_LZ4 = 0x2000
+_ZSTD = 0x8000
+_ARCH_SPECIFIC = 0x100000
+_FAMILY = 0x200000
+
+# Up to this version of the ABI, a cubin's header has other flags.
+_OLD_ABI = 7
+_OLD_ARCH_SPECIFIC = 0x800
+
+# NVIDIA marks an entry point in a bit of a symbol's st_other that pyelftools doesn't give.
+_ST_OTHER_OFFSET = 5
+_ENTRY_POINT = 0x10
+
+# In .nv.info: the layout of an attribute that is followed by data, and two such attributes.
+_SIZED = 4
+_REGISTER_COUNT = 0x2F
+_FRAME_SIZE = 0x11
+
+# From sm_90 on, the linker adds the driver's own shared memory to that of each function which uses
+# any.
 _RESERVED_SHARED = 1024
-# From sm_70 on an instruction takes 16 bytes. The first two hold its opcode and, in the top four bits, its predicate.
+
+# From sm_70 on an instruction takes 16 bytes. The first two hold its opcode and, in the top four
+# bits, its predicate.
+_INSTRUCTION = struct.Struct("<H14x")
+_PREDICATE = 0xF000
 _ALWAYS = 0x7000
-_EXIT, _TRAP, _BRANCH, _CALL, _STORE_LOCAL = (
-    _ALWAYS | code for code in (0x94D, 0x95C, 0x947, 0x343, 0x387)
-)
+_EXIT = _ALWAYS | 0x94D
+_TRAP = _ALWAYS | 0x95C
+_BRANCH = _ALWAYS | 0x947
+_CALL = _ALWAYS | 0x343
+_STORE_LOCAL = _ALWAYS | 0x387
+_MOST_INSTRUCTIONS_READ = 128
+
 _PTX_ENTRY = re.compile(rb"\.entry\s+([\w$]+)")
 _HOLLOW_PTX = re.compile(
-    rb"\.entry\s+([\w$]+)[^{]*\{\s*(?:(?://|\.reg|\.loc|\$L__)[^\n]*\s+)*(ret|trap);"
+    rb"\.entry\s+([\w$]+)[^{]*\{\s*"
+    rb"(?:(?://|\.reg|\.loc|\$L__)[^\n]*\s+)*"  # comments, declarations and labels
+    rb"(ret|trap);"
 )
-_OLD_ABI, _OLD_ARCH_SPECIFIC = 7, 0x800
 
 
 def pieces(section: Span) -> Iterator[Piece]:
     """Yield the code of each fat binary in a section or a file."""
     start = section.skip_zeros(0)
     while start is not None:
-        magic, _, header, size = struct.unpack("<4sHHQ", section.get(start, 16))
-        if magic != MAGIC or header < 16:
+        magic, _, header_size, size = _HEADER.unpack(section.get(start, _HEADER.size))
+        if magic != MAGIC or header_size < _HEADER.size:
             raise ValueError("a CUDA fat binary has a wrong header")
-        yield _piece(section.part(start + header, size))
-        start = section.skip_zeros(start + header + size)
+        body = section.part(start + header_size, size)
+        parts = list(_entries(body))
+        if body.size and not parts:
+            raise Unreadable("CUDA code that is only link-time IR")
+        yield joined("nvidia", parts)
+        start = section.skip_zeros(start + header_size + size)
 
 
-def _piece(container: Span) -> Piece:
-    parts: list[Piece] = []
+def _entries(body: Span) -> Iterator[Piece]:
+    """Yield the code of each PTX text and each cubin in a fat binary."""
     start = 0
-    while start < container.size:
-        kind, header, size, packed, number, flags, unpacked = _ENTRY.unpack(
-            container.get(start, _ENTRY.size)
-        )
-        if header < _ENTRY.size:
+    while start < body.size:
+        header = _ENTRY_HEADER.unpack(body.get(start, _ENTRY_HEADER.size))
+        kind, header_size, size, packed_size, number, flags, unpacked_size = header
+        if header_size < _ENTRY_HEADER.size:
             raise ValueError("an entry of a CUDA fat binary has a wrong header")
-        payload = container.part(start + header, size)
-        start += header + size
+        payload = body.part(start + header_size, size)
+        start += header_size + size
         if kind not in (_PTX, _CUBIN):
             continue  # link-time IR, which no device runs
         if flags & (_LZ4 | _ZSTD):
-            payload = Span.of(
-                inflate("lz4" if flags & _LZ4 else "zstd", payload.get(0, packed), unpacked)
-            )
-        suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY else ""
-        parts.append(
-            _ptx(payload.get(), f"compute_{number}{suffix}")
-            if kind == _PTX
-            else _cubin(Elf(payload), number, suffix)
-        )
-    if container.size and not parts:
-        raise Unreadable("CUDA code that is only link-time IR")
-    return Piece(
-        "nvidia",
-        tuple(form for part in parts for form in part.forms),
-        tuple(function for part in parts for function in part.functions),
-        hollow=tuple(function for part in parts for function in part.hollow),
-    )
+            method = "lz4" if flags & _LZ4 else "zstd"
+            packed = payload.get(0, packed_size)
+            payload = Span.of(inflate(method, packed, unpacked_size))
+        suffix = _target_suffix(flags)
+        if kind == _PTX:
+            yield _read_ptx(payload.get(), f"compute_{number}{suffix}")
+        else:
+            yield _read_cubin(Elf(payload), number, suffix)
 
 
-def _ptx(text: bytes, form: str) -> Piece:
-    functions = (Function(name.decode(), form) for name in _PTX_ENTRY.findall(text))
-    hollow = (
-        Hollow(name.decode(), form, first == b"trap") for name, first in _HOLLOW_PTX.findall(text)
-    )
-    return Piece("nvidia", (form,), tuple(functions), hollow=tuple(hollow))
+def _target_suffix(flags: int) -> str:
+    if flags & _ARCH_SPECIFIC:
+        return "a"
+    if flags & _FAMILY:
+        return "f"
+    return ""
+
+
+def _read_ptx(text: bytes, form: str) -> Piece:
+    functions = [Function(name=name.decode(), target=form) for name in _PTX_ENTRY.findall(text)]
+    hollow = []
+    for name, first_instruction in _HOLLOW_PTX.findall(text):
+        hollow.append(Hollow(name=name.decode(), form=form, traps=first_instruction == b"trap"))
+    return Piece(scheme="nvidia", forms=(form,), functions=tuple(functions), hollow=tuple(hollow))
 
 
 def bare_cubin(cubin: Elf) -> Piece:
-    """Return the code of a cubin that is in no fat binary, whose header would have named its target."""
+    """Return the code of a cubin that is in no fat binary, whose header would name its target."""
     flags = cubin.file["e_flags"]
     if cubin.file["e_ident"]["EI_ABIVERSION"] <= _OLD_ABI:
-        return _cubin(cubin, flags & 0xFF, "a" if flags & _OLD_ARCH_SPECIFIC else "")
-    number = flags >> 8 & 0xFF
+        number = flags & 0xFF
+        suffix = "a" if flags & _OLD_ARCH_SPECIFIC else ""
+    else:
+        number = (flags >> 8) & 0xFF
+        suffix = _suffix_given_to_ptxas(cubin, number)
+    return _read_cubin(cubin, number, suffix)
+
+
+def _suffix_given_to_ptxas(cubin: Elf, number: int) -> str:
     # Only the note with ptxas's command line tells sm_100f from sm_100.
-    asked = re.search(
-        rb"-arch sm_%d([af])" % number,
-        b"".join(note.get() for note in cubin.named(".note.nv.tkinfo")),
-    )
-    return _cubin(cubin, number, asked[1].decode() if asked else "")
+    notes = b"".join(note.get() for note in cubin.named(".note.nv.tkinfo"))
+    found = re.search(rb"-arch sm_%d([af])" % number, notes)
+    return found[1].decode() if found else ""
 
 
-def _cubin(cubin: Elf, number: int, suffix: str) -> Piece:
+def _read_cubin(cubin: Elf, number: int, suffix: str) -> Piece:
     form = f"sm_{number}{suffix}"
     functions = tuple(_cubin_functions(cubin, form, number))
-    return Piece(
-        "nvidia",
-        (form,),
-        functions,
-        hollow=tuple(_hollow(cubin, functions)) if number >= 70 else (),
-    )
-
-
-def _hollow(cubin: Elf, functions: tuple[Function, ...]) -> Iterator[Hollow]:
-    """Yield the functions that end at once, or that trap or fail an assertion before any branch."""
-    sections = {section.name: section for section in cubin.sections}
-    asserts = any(b"\0__assertfail\0" in names.get() for names in cubin.named(".strtab"))
-    for name, form, *_ in functions:
-        text = cubin.contents(sections[f".text.{name}"])
-        before: list[int] = []
-        for (code,) in struct.iter_unpack("<H14x", text.get(0, min(text.size // 16, 128) * 16)):
-            # printf is called in the same way as a failed assertion, but stores its arguments first.
-            fails = (
-                asserts
-                and before[-1:] == [_CALL]
-                and before.count(_CALL) == 1
-                and _STORE_LOCAL not in before
-            )
-            if code == _TRAP or (
-                code == _EXIT and (fails or len(before) <= 1)
-            ):  # one sets the stack pointer
-                yield Hollow(name, form, traps=code == _TRAP or fails)
-            if code in (_TRAP, _EXIT, _BRANCH) or code & 0xF000 != _ALWAYS:
-                break
-            before.append(code)
+    hollow: tuple[Hollow, ...] = ()
+    if number >= 70:
+        hollow = tuple(_hollow_functions(cubin, functions))
+    return Piece(scheme="nvidia", forms=(form,), functions=functions, hollow=hollow)
 
 
 def _cubin_functions(cubin: Elf, form: str, number: int) -> Iterator[Function]:
+    """Yield a cubin's entry points, with their figures."""
     registers = dict(_attributes(cubin, _REGISTER_COUNT))
     sizes = {section.name: section["sh_size"] for section in cubin.sections}
     table = cubin.section(".symtab")
-    for index, symbol in enumerate(table.iter_symbols() if table else ()):
-        # NVIDIA marks an entry point in a bit of st_other that pyelftools doesn't give.
-        other = cubin.contents(table).get(index * table["sh_entsize"] + _ST_OTHER, 1)[0]
-        if other & _ENTRY_POINT and f".text.{symbol.name}" in sizes:
+    if not table:
+        return
+    for index, symbol in enumerate(table.iter_symbols()):
+        offset = index * table["sh_entsize"] + _ST_OTHER_OFFSET
+        is_entry_point = cubin.contents(table).number(offset, size=1) & _ENTRY_POINT
+        if not is_entry_point or f".text.{symbol.name}" not in sizes:
+            continue
+        # Before a device link, a template's or a callee's shared memory is not yet counted to the
+        # function.
+        shared = None
+        if cubin.is_linked:
             shared = sizes.get(f".nv.shared.{symbol.name}", 0)
-            reserved = _RESERVED_SHARED if number >= 90 and shared >= _RESERVED_SHARED else 0
-            # Before a device link, a template's or a callee's shared memory is not yet counted to the function.
-            yield Function(
-                symbol.name,
-                form,
-                registers.get(index),
-                None,
-                shared - reserved if cubin.is_linked else None,
-            )
+            if number >= 90 and shared >= _RESERVED_SHARED:
+                shared -= _RESERVED_SHARED
+        yield Function(
+            name=symbol.name, target=form, registers=registers.get(index), shared_bytes=shared
+        )
+
+
+def _hollow_functions(cubin: Elf, functions: tuple[Function, ...]) -> Iterator[Hollow]:
+    """Yield the functions that end at once, or that trap or fail an assertion before any branch."""
+    sections = {section.name: section for section in cubin.sections}
+    has_assertions = any(b"\0__assertfail\0" in names.get() for names in cubin.named(".strtab"))
+    for function in functions:
+        text = cubin.contents(sections[f".text.{function.name}"])
+        before, last = _straight_start(text)
+        if last == _TRAP or (last == _EXIT and has_assertions and _fails_assertion(before)):
+            yield Hollow(name=function.name, form=function.target, traps=True)
+        elif last == _EXIT and len(before) <= 1:  # one instruction sets the stack pointer
+            yield Hollow(name=function.name, form=function.target, traps=False)
+
+
+def _straight_start(text: Span) -> tuple[list[int], int | None]:
+    """Return the opcodes that a function is sure to start with, and the one that ends that run.
+
+    The second is None where the run goes on further than we read.
+    """
+    count = min(text.size // _INSTRUCTION.size, _MOST_INSTRUCTIONS_READ)
+    opcodes: list[int] = []
+    for (opcode,) in _INSTRUCTION.iter_unpack(text.get(0, count * _INSTRUCTION.size)):
+        if opcode in (_TRAP, _EXIT, _BRANCH) or opcode & _PREDICATE != _ALWAYS:
+            return opcodes, opcode
+        opcodes.append(opcode)
+    return opcodes, None
+
+
+def _fails_assertion(opcodes: list[int]) -> bool:
+    """Return whether instructions do no more than call the handler of a failed assertion."""
+    # printf is called in the same way, but stores its arguments first.
+    return opcodes.count(_CALL) == 1 and opcodes[-1] == _CALL and _STORE_LOCAL not in opcodes
 
 
 def uses_stack(cubin: Elf) -> bool:
@@ -158,21 +210,28 @@ def uses_stack(cubin: Elf) -> bool:
 
 def _attributes(cubin: Elf, wanted: int) -> Iterator[tuple[int, int]]:
     """Yield each function's index with its value of one attribute."""
-    info, start = b"".join(span.get() for span in cubin.named(".nv.info")), 0
+    info = b"".join(span.get() for span in cubin.named(".nv.info"))
+    start = 0
     while start < len(info):
         layout, attribute, size = struct.unpack_from("<BBH", info, start)
-        if layout == _SIZED and attribute == wanted:
-            yield struct.unpack_from("<II", info, start + 4)
-        start += 4 + (size if layout == _SIZED else 0)
+        start += 4
+        if layout == _SIZED:
+            if attribute == wanted:
+                yield struct.unpack_from("<II", info, start)
+            start += size
 
 
 def parse_spills(report: str) -> dict[tuple[str, str], int]:
-    """Return the bytes of spill stores by function and target, from `ptxas -v`. The binary does not hold them.
+    """Return the bytes of spill stores by function and target, from `ptxas -v`.
 
-    A function that was not inlined is listed after its caller, and counts towards it.
+    The binary does not hold them. A function that was not inlined is listed after its caller, and
+    counts towards it.
     """
-    blocks = re.split(r"Compiling entry function '(\S+)' for '(\w+)'", report)
-    return {
-        (name, target): sum(map(int, re.findall(r"(\d+) bytes spill stores", block)))
-        for name, target, block in zip(blocks[1::3], blocks[2::3], blocks[3::3], strict=True)
-    }
+    # After the text before the first function come each one's name, its target and its text.
+    _, *parts = re.split(r"Compiling entry function '(\S+)' for '(\w+)'", report)
+    spills = {}
+    for start in range(0, len(parts), 3):
+        name, target, text = parts[start : start + 3]
+        stores = re.findall(r"(\d+) bytes spill stores", text)
+        spills[name, target] = sum(int(size) for size in stores)
+    return spills

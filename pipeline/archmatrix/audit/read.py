@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+from elftools.elf.sections import Section
 
 from archmatrix.audit import amd, nvidia, spirv
 from archmatrix.audit.code import Binary, Function, Piece, Unreadable
@@ -15,16 +17,22 @@ from archmatrix.model.errors import DamagedError, UsageError, explaining_os_erro
 from archmatrix.system.archives import ARCHIVE, archive_members
 
 _BUNDLE_SECTION = amd.BUNDLE.decode()
+_SYCL_SECTION = f"{_BUNDLE_SECTION}sycl-"
 _CONTAINERS = {amd.BUNDLE: amd.pieces, amd.COMPRESSED: amd.pieces, nvidia.MAGIC: nvidia.pieces}
+"""The reader of each file of device code that is not ELF, by how the file starts."""
 _GPU_MACHINES = ("amdgpu", "cuda")
 
 
 def is_binary(path: Path) -> bool:
+    """Return whether a file is ELF or an archive."""
     return _starts_with(path, MAGIC, ARCHIVE)
 
 
 def is_device_code(path: Path) -> bool:
-    """Return whether a file is a code object, a cubin or a bundle of them, which a program loads at run time."""
+    """Return whether a file is a code object, a cubin or a bundle of them.
+
+    A program loads such a file at run time.
+    """
     if not _starts_with(path, MAGIC):
         return _starts_with(path, *_CONTAINERS)
     with opened(path) as elf:
@@ -37,114 +45,143 @@ def _starts_with(path: Path, *beginnings: bytes) -> bool:
 
 
 def read(path: Path, name: str | None = None) -> list[Binary]:
+    """Return what a file holds, or each member of an archive. Messages call the file `name`."""
     name = name or str(path)
     if not path.is_file():
         raise UsageError(f"{name} is not a file", "Give the path of a library or an executable.")
     with open(path, "rb") as file:
         span = Span(file)
         try:
-            if span.starts_with(ARCHIVE):
-                return [
-                    _binary(f"{name}({member})", span.part(*place))
-                    for member, *place in archive_members(file)
-                ]
-            return [_binary(name, span)]
-        except (
-            Exception
-        ) as error:  # five decoders each have their own errors, and to a user they all mean this
-            raise DamagedError(
-                f"{name} is truncated or damaged: {error}", "Build or download it again."
-            ) from None
+            if not span.starts_with(ARCHIVE):
+                return [_read_binary(name, span)]
+            binaries = []
+            for member in archive_members(file):
+                contents = span.part(member.offset, member.size)
+                binaries.append(_read_binary(f"{name}({member.name})", contents))
+            return binaries
+        except Exception as error:
+            # Five decoders each have their own errors, and to a user they all mean this.
+            message = f"{name} is truncated or damaged: {error}"
+            raise DamagedError(message, "Build or download it again.") from None
 
 
-def _binary(name: str, span: Span) -> Binary:
-    machine, unread = None, []
+def _read_binary(name: str, span: Span) -> Binary:
+    machine = None
+    unread = []
     if span.starts_with(MAGIC):
         elf = Elf(span)
-        machine = None if elf.machine in _GPU_MACHINES else elf.machine
-        unread += [] if elf.sections else [f"{name} has no section table"]
-        found = _pieces(elf)
-    elif reader := next(
-        (reader for start, reader in _CONTAINERS.items() if span.starts_with(start)), None
-    ):
-        found = reader(span)
+        if elf.machine not in _GPU_MACHINES:
+            machine = elf.machine
+        if not elf.sections:
+            unread.append(f"{name} has no section table")
+        found = _pieces_in_elf(elf)
     else:
-        return Binary(name, None, (), (f"{name} is not an ELF file",))
+        reader = _container_reader(span)
+        if not reader:
+            return Binary(name=name, machine=None, unread=(f"{name} is not an ELF file",))
+        found = reader(span)
+
     pieces: list[Piece] = []
     try:
         for piece in found:
             pieces.append(piece)  # one by one, to keep those before an unreadable one
     except Unreadable as what:
         unread.append(f"{name} holds {what}")
-    labels = dict.fromkeys(label for piece in pieces for label in piece.unidentified)
-    unread += [
-        f"{name} holds device code for '{label}', which cannot be identified" for label in labels
-    ]
-    return Binary(name, machine, tuple(pieces), tuple(unread))
+    for label in _unidentified_labels(pieces):
+        unread.append(f"{name} holds device code for '{label}', which cannot be identified")
+    return Binary(name=name, machine=machine, pieces=tuple(pieces), unread=tuple(unread))
 
 
-def _pieces(elf: Elf) -> Iterator[Piece]:
+def _container_reader(span: Span) -> Callable[[Span], Iterator[Piece]] | None:
+    for beginning, reader in _CONTAINERS.items():
+        if span.starts_with(beginning):
+            return reader
+    return None
+
+
+def _unidentified_labels(pieces: Sequence[Piece]) -> list[str]:
+    labels: list[str] = []
+    for piece in pieces:
+        labels += piece.unidentified
+    return list(dict.fromkeys(labels))
+
+
+def _pieces_in_elf(elf: Elf) -> Iterator[Piece]:
     for section in elf.sections:
         elf.contents(section)  # raises for a file that is cut short
     if elf.machine == "cuda":
         yield nvidia.bare_cubin(elf)
     if elf.machine == "amdgpu":
         yield amd.code_object(elf)
-    # After a device link, the relocatable inputs linger beside the result, with every target of NVIDIA's own library.
-    for span in elf.named(".nv_fatbin") or elf.named("__nv_relfatbin"):
+
+    # After a device link, the relocatable inputs linger beside the result, with every target of
+    # NVIDIA's own library.
+    fat_binaries = elf.named(".nv_fatbin") or elf.named("__nv_relfatbin")
+    for span in fat_binaries:
         yield from nvidia.pieces(span)
     for span in elf.named(".hip_fatbin"):
         yield from amd.pieces(span)
-    bundled = [section for section in elf.sections if section.name.startswith(_BUNDLE_SECTION)]
-    labels = (section.name.removeprefix(_BUNDLE_SECTION) for section in bundled)
-    if targets := {
-        label: amd.target_in(label) for label in labels if not label.startswith(("host-", "sycl-"))
-    }:
-        unidentified = tuple(label for label, target in targets.items() if not target)
-        yield Piece(
-            "amdgpu",
-            tuple(filter(None, targets.values())),
-            (),
-            opaque=True,
-            unidentified=unidentified,
-        )
-    for section in bundled:
-        if section.name.startswith(f"{_BUNDLE_SECTION}sycl-"):
-            yield spirv.piece(
-                section.name.removeprefix(f"{_BUNDLE_SECTION}sycl-"), elf.contents(section)
-            )
+    unlinked = _unlinked_amd_code(elf.sections_starting(_BUNDLE_SECTION))
+    if unlinked:
+        yield unlinked
+    for section in elf.sections_starting(_SYCL_SECTION):
+        triple = section.name.removeprefix(_SYCL_SECTION)
+        yield spirv.piece(triple, elf.contents(section))
+
     if not elf.is_linked and elf.section(".llvm.offloading"):
         raise Unreadable("device code that is not linked yet")
 
 
+def _unlinked_amd_code(sections: Sequence[Section]) -> Piece | None:
+    """Return the code of an object that has a section for each target, named after it."""
+    labels = [section.name.removeprefix(_BUNDLE_SECTION) for section in sections]
+    forms = []
+    unidentified = []
+    for label in dict.fromkeys(labels):
+        if label.startswith(("host-", "sycl-")):
+            continue
+        target = amd.target_in(label)
+        if target:
+            forms.append(target)
+        else:
+            unidentified.append(label)
+    if not forms and not unidentified:
+        return None
+    return Piece(scheme="amdgpu", forms=tuple(forms), opaque=True, unidentified=tuple(unidentified))
+
+
 def registered_names(path: Path) -> set[str] | None:
-    """Return the names by which an object's host code may register its device functions. None for an LTO object."""
+    """Return the names by which an object's host code may register its device functions.
+
+    For an LTO object they can't be told, and the answer is None.
+    """
+    names: set[str] = set()
     with opened(path) as elf:
-        if not elf or any(section.name.startswith(".gnu.lto") for section in elf.sections):
+        if not elf or elf.is_lto():
             return None
-        constants = [
-            elf.contents(section).get()
-            for section in elf.sections
-            if section.name.startswith(".rodata")
-        ]
-    return {name.decode() for data in constants for name in re.findall(rb"[\w$.]+", data)}
+        for section in elf.sections_starting(".rodata"):
+            constants = elf.contents(section).get()
+            names.update(word.decode() for word in re.findall(rb"[\w$.]+", constants))
+    return names
 
 
 def spell(forms: Sequence[str]) -> list[str]:
     """Return the forms as a matrix would write them: sm_90 with compute_90 is sm_90+PTX."""
-    unique = sorted(
-        set(forms), key=lambda form: re.sub(r"\d+", lambda number: number[0].zfill(4), form)
-    )
-    paired = {
-        form
-        for form in unique
-        if form.startswith("sm_") and form.replace("sm_", "compute_") in unique
-    }
-    return [
-        f"{form}+PTX" if form in paired else form
-        for form in unique
-        if form in paired or form.replace("compute_", "sm_") not in paired
-    ]
+    unique = set(forms)
+    spelt = []
+    for form in sorted(unique, key=_with_padded_numbers):
+        if form.startswith("sm_") and form.replace("sm_", "compute_") in unique:
+            spelt.append(f"{form}+PTX")
+        elif form.startswith("compute_") and form.replace("compute_", "sm_") in unique:
+            continue  # it is the +PTX of that machine code
+        else:
+            spelt.append(form)
+    return spelt
+
+
+def _with_padded_numbers(form: str) -> str:
+    """Return a key by which sm_90 sorts before sm_100."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(4), form)
 
 
 def functions(binaries: Sequence[Binary]) -> list[Function]:
@@ -152,30 +189,42 @@ def functions(binaries: Sequence[Binary]) -> list[Function]:
 
     PTX is listed only where there is no machine code of the same target, since it has no figures.
     """
-    found = dict.fromkeys(
-        function for binary in binaries for piece in binary.pieces for function in piece.functions
-    )
-    native = {
-        (function.name, function.target.replace("sm_", "compute_"))
-        for function in found
-        if function.target.startswith("sm_")
-    }
-    return [function for function in found if function[:2] not in native]
+    found: list[Function] = []
+    for piece in _pieces_of(binaries):
+        found += piece.functions
+    redundant_ptx = set()
+    for function in found:
+        if function.target.startswith("sm_"):
+            redundant_ptx.add((function.name, function.target.replace("sm_", "compute_")))
+    unique = dict.fromkeys(found)
+    return [each for each in unique if (each.name, each.target) not in redundant_ptx]
+
+
+def _pieces_of(binaries: Sequence[Binary]) -> Iterator[Piece]:
+    for binary in binaries:
+        yield from binary.pieces
 
 
 @explaining_os_errors()
 def inspect(path: Path) -> dict[str, Any]:
+    """Return what `archmatrix inspect` says of a file."""
     if path.is_file() and not _starts_with(path, MAGIC, ARCHIVE, *_CONTAINERS):
         remedy = "Give a library, an object or an executable."
         raise DamagedError(f"{path} is not an ELF file or an archive of them", remedy)
     binaries = read(path)
     machines = sorted({binary.machine for binary in binaries if binary.machine})
-    forms = [form for binary in binaries for piece in binary.pieces for form in piece.forms]
-    unread = [reason for binary in binaries for reason in binary.unread]
+    forms: list[str] = []
+    for piece in _pieces_of(binaries):
+        forms += piece.forms
+    unread: list[str] = []
+    for binary in binaries:
+        unread += binary.unread
+    if forms or unread:
+        targets = spell(forms)
+    else:  # there is only host code
+        targets = [machine.replace("_", "-") for machine in machines]
     return {
-        "targets": spell(forms)
-        if forms or unread
-        else [machine.replace("_", "-") for machine in machines],
+        "targets": targets,
         "machines": machines,
         "functions": [function._asdict() for function in functions(binaries)],
         "unverified": unread,

@@ -1,1 +1,4 @@
-"""The program that solves and downloads a part of a toolchain. `store.py` runs it in a process of its own."""
+"""The program that solves and downloads a part of a toolchain.
+
+`store.py` runs it in a process of its own.
+"""

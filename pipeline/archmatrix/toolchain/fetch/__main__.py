@@ -1,4 +1,7 @@
-"""Runs `solve REQUEST` or `install REQUEST`, where the request is a JSON file. Prints its results as lines of JSON."""
+"""Runs `solve REQUEST` or `install REQUEST`, where the request is a JSON file.
+
+It prints its results as lines of JSON.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +15,12 @@ from archmatrix.toolchain.fetch import conda, debian, index, stubs, torch_files,
 from archmatrix.toolchain.fetch.download import Downloader
 from archmatrix.toolchain.parts import Package, Part
 
+_BYTES_BETWEEN_REPORTS = 1_000_000
+
 
 def _report(event: str, **details: object) -> None:
-    sys.stdout.write(
-        json.dumps({"event": event, **details}) + "\n"
-    )  # one write, as several threads report
+    line = json.dumps({"event": event, **details})
+    sys.stdout.write(f"{line}\n")  # one write, as several threads report
     sys.stdout.flush()
 
 
@@ -25,11 +29,24 @@ def _downloader(folder: Path) -> Downloader:
 
     def on_progress(done: int) -> None:
         nonlocal reported
-        if done > reported + 1e6:
+        if done > reported + _BYTES_BETWEEN_REPORTS:
             reported = done
             _report("progress", bytes=done)
 
-    return Downloader(folder, on_progress, lambda text: _report("notice", text=text))
+    def on_retry(text: str) -> None:
+        _report("notice", text=text)
+
+    return Downloader(folder, on_progress=on_progress, on_retry=on_retry)
+
+
+def solve(parts: list[Part], scratch: Path) -> None:
+    """Report the exact packages of each part."""
+    for part, from_conda in zip(parts, conda.solve(parts, scratch), strict=True):
+        packages = list(from_conda)
+        if part.wheel:
+            packages += index.solve(part, scratch, _downloader(scratch))
+        packages += part.pinned_packages()
+        _report("solved", packages=packages)
 
 
 def install(
@@ -37,10 +54,12 @@ def install(
 ) -> None:
     """Fill the folder `root`. Each package is checked against its hash before it is unpacked."""
     from_conda = [package for package in packages if package.source == "conda"]
+    from_index = [package for package in packages if package.source == "index"]
     conda.install(part, from_conda, root, scratch, downloader)
-    for wheel in part.pypi:
-        wheels.take(index.download_pinned(wheel, scratch, downloader), wheel, root, scratch)
-    for package in (package for package in packages if package.source == "index"):
+    for pinned in part.pypi:
+        downloaded = index.download_pinned(pinned, scratch, downloader)
+        wheels.take(downloaded, pinned, root, scratch)
+    for package in from_index:
         downloaded = index.download(package, scratch, downloader)
         if part.take == "torch":
             torch_files.take(downloaded, root, scratch)
@@ -48,6 +67,12 @@ def install(
             wheels.unpack(downloaded, root)
     if part.debian:
         debian.install(part.debian, root, downloader)
+    _add_own_files(part, root, scratch)
+    _report("progress", bytes=sum(package.bytes for package in packages))
+
+
+def _add_own_files(part: Part, root: Path, scratch: Path) -> None:
+    """Make the stubs, files and links that come from the recipe and not from a package."""
     for name in part.stubs:
         stubs.generate(root, name, part.symbols, scratch)
     for name, text in part.files.items():
@@ -56,25 +81,19 @@ def install(
             (root / name).chmod(0o755)
     for name, target in part.links.items():
         files.link(root / name, root / target)
-    _report("progress", bytes=sum(package.bytes for package in packages))
 
 
 def main(action: str, request_file: Path) -> None:
-    request, scratch = json.loads(request_file.read_bytes()), request_file.parent
+    request = json.loads(request_file.read_bytes())
+    scratch = request_file.parent
     parts = [Part(**fields) for fields in request["parts"]]
     if action == "solve":
-        for part, solved in zip(parts, conda.solve(parts, scratch), strict=True):
-            from_index = index.solve(part, scratch, _downloader(scratch)) if part.wheel else []
-            _report("solved", packages=[*solved, *from_index, *part.pinned_packages()])
-    else:
-        packages = [Package(*fields) for fields in request["packages"]]
-        install(
-            parts[0],
-            packages,
-            Path(request["folder"]),
-            scratch,
-            _downloader(Path(request["downloads"])),
-        )
+        solve(parts, scratch)
+        return
+    packages = [Package(*fields) for fields in request["packages"]]
+    root = Path(request["folder"])
+    downloader = _downloader(Path(request["downloads"]))
+    install(parts[0], packages, root, scratch, downloader)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""Takes from a torch wheel what compiling needs: its headers, its translator, and the lists of what it exports."""
+"""Takes from a torch wheel what compiling needs.
+
+That is its headers, its translator, and the lists of what it exports.
+"""
 
 from __future__ import annotations
 
@@ -16,10 +19,14 @@ _LINKED = re.compile(r"torch/lib/lib(c10|c10_cuda|torch|torch_cpu|torch_cuda|tor
 
 
 def take(wheel: Path, root: Path, scratch: Path) -> None:
-    """Fill root/torch. Each library is replaced by a list of its symbols, under its own name and `.json`."""
+    """Fill root/torch. Each library is replaced by a list of its symbols, in <its name>.json."""
     with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(root, [name for name in archive.namelist() if _KEPT.match(name)])
-        for name in filter(_LINKED.fullmatch, archive.namelist()):
+        names = archive.namelist()
+        kept = [name for name in names if _KEPT.match(name)]
+        archive.extractall(root, kept)
+        libraries = [name for name in names if _LINKED.fullmatch(name)]
+        for name in libraries:
             library = Path(archive.extract(name, scratch))
-            files.write(root / f"{name}.json", files.to_json(list(exports.read(library))))
+            exported = list(exports.read(library))
+            files.write(root / f"{name}.json", files.to_json(exported))
             library.unlink()

@@ -13,13 +13,18 @@ from archmatrix.system import files, uv
 def take(path: Path, wheel: Data, root: Path, scratch: Path) -> None:
     """Copy into `root` the files of a downloaded wheel that the recipe's `take` names."""
     unpacked = scratch / "wheel"
-    unpack(path, unpacked, *(["--python-version", wheel["python"]] if "python" in wheel else []))
+    options = []
+    if "python" in wheel:
+        options = ["--python-version", wheel["python"]]
+    unpack(path, unpacked, *options)
     for inner, place in wheel["take"].items():
-        (root / place).parent.mkdir(parents=True, exist_ok=True)
-        if (unpacked / inner).is_dir():
-            shutil.copytree(unpacked / inner, root / place, dirs_exist_ok=True)
+        source = unpacked / inner
+        destination = root / place
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir():
+            shutil.copytree(source, destination, dirs_exist_ok=True)
         else:
-            shutil.copy(unpacked / inner, root / place)
+            shutil.copy(source, destination)
     files.remove(unpacked)
 
 
