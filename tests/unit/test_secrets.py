@@ -66,6 +66,17 @@ def test_an_ordinary_value_is_left_alone(monkeypatch, name, value):
     assert secrets.redacted(f"it is {value}") == f"it is {value}"
 
 
+def test_a_secret_is_masked_as_soon_as_it_is_set_or_learnt(monkeypatch):
+    monkeypatch.setattr(secrets, "_learnt", {})
+    line = "first-value, other-text, third-word"
+    monkeypatch.setenv("HF_TOKEN", "first-value")
+    assert secrets.redacted(line) == "***, other-text, third-word"
+    monkeypatch.setenv("HF_TOKEN", "other-text")
+    assert secrets.redacted(line) == "first-value, ***, third-word"
+    secrets.learn({"ACME_PASSWORD:STRING": "third-word"})
+    assert secrets.redacted(line) == "first-value, ***, ***"
+
+
 def test_a_cache_under_a_shared_folder_is_private_and_must_be_this_users(monkeypatch, tmp_path):
     tmp_path.chmod(0o1777)
     monkeypatch.delenv("ARCHMATRIX_CACHE", raising=False)
