@@ -1,1 +1,4 @@
-"""Processes, files, locks, threads and the terminal. Standard library only, apart from the live progress bars."""
+"""Processes, files, locks, threads and the terminal.
+
+Standard library only, apart from the live progress bars.
+"""

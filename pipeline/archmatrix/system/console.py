@@ -36,15 +36,24 @@ def result(text: str) -> None:
 
 
 def notice(text: str) -> None:
-    """Print to stderr what is not the command's result, so that `--json` and requirement lists stay clean."""
+    """Print to stderr, without secrets.
+
+    This is for what is not the command's result, so that `--json` and requirement lists stay clean.
+    """
     with _lock:
         print(secrets.redacted(text), file=sys.stderr, flush=True)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    lines = [header, ["-" * width for width in widths], *rows]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    """Return the rows in aligned columns, under the header and a rule."""
+    columns = zip(header, *rows, strict=True)
+    widths = [max(map(len, column)) for column in columns]
+    rule = ["-" * width for width in widths]
+    lines = []
+    for row in (header, rule, *rows):
+        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        lines.append("  ".join(cells).rstrip())
+    return "\n".join(lines)
 
 
 def on_github() -> bool:
@@ -52,6 +61,7 @@ def on_github() -> bool:
 
 
 def _escaped(text: str, also: str = "") -> str:
+    """Return text as it is written in one of GitHub's workflow commands."""
     text = secrets.redacted(text)
     for character in "%\r\n" + also:
         text = text.replace(character, f"%{ord(character):02X}")
@@ -76,41 +86,63 @@ def folded(title: str) -> Iterator[None]:
 
 
 def annotate(message: str, **place: str) -> None:
-    if on_github():
-        properties = ",".join(
-            f"{name}={_escaped(value, ':,')}" for name, value in place.items() if value
-        )
-        say(f"::error {properties}::{_escaped(message)}")
+    """On GitHub, show an error as an annotation, with properties such as `file` and `line`."""
+    if not on_github():
+        return
+    properties = []
+    for name, value in place.items():
+        if value:
+            escaped = _escaped(value, also=":,")
+            properties.append(f"{name}={escaped}")
+    where = ",".join(properties)
+    say(f"::error {where}::{_escaped(message)}")
 
 
 def progress(
     row: str, activity: str, done: float = 0, total: float | None = None, *, logged: bool = False
 ) -> None:
     """Update a live line. Without a terminal, a `logged` one prints a bar at each quarter."""
-    global _live
     with _lock:
-        if not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
-            if logged and total and (quarter := int(4 * done / total)) > _quarters.get(row, 0):
-                _quarters[row] = quarter
-                notice(f"{row}: [{'#' * 5 * quarter:<20}] {25 * quarter}% {activity}")
-            return
-        if not _live:
-            from rich import progress as bars
+        if sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
+            _update_live_line(row, activity, done, total)
+        elif logged and total:
+            _log_new_quarter(row, activity, done, total)
 
-            name, note = (
-                bars.TextColumn(text, markup=False)
-                for text in ("{task.description}", "{task.fields[note]}")
-            )
-            _live = bars.Progress(
-                name, bars.BarColumn(), bars.TimeElapsedColumn(), note, transient=True
-            )
-            _live.start()
-        if row not in _rows:
-            _rows[row] = _live.add_task(row, total=None, note="")
-        _live.update(_rows[row], completed=done, total=total, note=activity)
+
+def _log_new_quarter(row: str, activity: str, done: float, total: float) -> None:
+    quarter = int(4 * done / total)
+    if quarter <= _quarters.get(row, 0):
+        return
+    _quarters[row] = quarter
+    bar = "#####" * quarter
+    percent = 25 * quarter
+    notice(f"{row}: [{bar:<20}] {percent}% {activity}")
+
+
+def _update_live_line(row: str, activity: str, done: float, total: float | None) -> None:
+    global _live
+    if not _live:
+        _live = _new_display()
+        _live.start()
+    if row not in _rows:
+        _rows[row] = _live.add_task(row, total=None, note="")
+    _live.update(_rows[row], completed=done, total=total, note=activity)
+
+
+def _new_display() -> Progress:
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[note]}", markup=False),
+        transient=True,
+    )
 
 
 def finish(row: str) -> None:
+    """Take down a live line, and with the last one the whole display."""
     global _live
     with _lock:
         _quarters.pop(row, None)

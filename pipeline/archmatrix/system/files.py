@@ -22,7 +22,10 @@ def sha256(path: str | Path) -> str:
 
 
 def _plain(value: object) -> object:
-    return dict(value) if isinstance(value, Mapping) else str(value)
+    """Return a form that JSON can hold, for a value that it can't."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    return str(value)
 
 
 def to_json(value: object, indent: int | None = None) -> str:
@@ -30,11 +33,16 @@ def to_json(value: object, indent: int | None = None) -> str:
 
 
 def digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values, default=_plain, sort_keys=True).encode()).hexdigest()
+    """Return a hash of the values, in which the order of a mapping's keys plays no part."""
+    text = json.dumps(values, default=_plain, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def write(path: Path, text: str) -> None:
-    """Replace a file whole. One that already holds the text keeps its date, so nothing rebuilds for it."""
+    """Replace a file whole.
+
+    One that already holds the text keeps its date, so nothing rebuilds for it.
+    """
     data = text.encode(errors="surrogateescape")
     if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data:
         return
@@ -48,7 +56,10 @@ def write(path: Path, text: str) -> None:
 
 
 def read_text(path: str | Path) -> str:
-    """Return a file's whole text, or nothing where there is no such file. One that can't be read raises OSError."""
+    """Return a file's whole text, or nothing where there is no such file.
+
+    One that can't be read raises OSError.
+    """
     try:
         return Path(path).read_text(encoding="utf-8-sig", errors="replace")
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
@@ -56,7 +67,7 @@ def read_text(path: str | Path) -> str:
 
 
 def peek(path: str | Path, limit: int = 1 << 20) -> str:
-    """Return the start of a file that describes the machine, as in /proc and /sys. Empty where it can't be read."""
+    """Return the start of a file, such as one in /proc or /sys. Empty where it can't be read."""
     try:
         with open(path, "rb") as file:
             return file.read(limit).decode("utf-8-sig", errors="replace")
@@ -65,17 +76,24 @@ def peek(path: str | Path, limit: int = 1 << 20) -> str:
 
 
 def save_state(path: Path, state: Mapping[str, object]) -> None:
-    """Write something that we can work out again, with a checksum, so that damage reads as absence."""
+    """Write something that we can work out again.
+
+    It carries a checksum, so that damage reads as absence.
+    """
     text = to_json(state)
-    write(path, f"{hashlib.sha256(text.encode()).hexdigest()}\n{text}")
+    checksum = hashlib.sha256(text.encode()).hexdigest()
+    write(path, f"{checksum}\n{text}")
 
 
 def load_state(path: Path) -> dict[str, Any]:
+    """Return what `save_state` wrote, or an empty dict where the file is absent or damaged."""
     try:
         checksum, _, text = path.read_bytes().partition(b"\n")
     except OSError:
         return {}
-    return dict(json.loads(text)) if hashlib.sha256(text).hexdigest().encode() == checksum else {}
+    if hashlib.sha256(text).hexdigest().encode() != checksum:
+        return {}
+    return dict(json.loads(text))
 
 
 def remove(path: Path) -> None:
@@ -97,9 +115,12 @@ def link(path: Path, target: Path) -> None:
 
 def within(path: str | Path, *folders: str | Path) -> bool:
     """Return whether the path lies in any of the folders. All must be absolute and normalised."""
-    return f"{path}/".startswith(tuple(f"{str(folder).rstrip('/')}/" for folder in folders))
+    prefixes = tuple(str(folder).rstrip("/") + "/" for folder in folders)
+    return f"{path}/".startswith(prefixes)
 
 
 def shown(path: str | Path) -> str:
     """Return a path as the user would type it here."""
-    return os.path.relpath(path) if within(path, os.getcwd()) else str(path)
+    if within(path, os.getcwd()):
+        return os.path.relpath(path)
+    return str(path)

@@ -1,6 +1,7 @@
-"""Finds the files that a C, C++, CUDA, HIP or assembly source names. Nothing else in archmatrix scans for them.
+"""Finds the files that a C, C++, CUDA, HIP or assembly source names.
 
-No preprocessor is run and no condition is heeded, so it finds more than a compiler would read.
+Nothing else in archmatrix scans for them. No preprocessor is run and no condition is heeded, so it
+finds more than a compiler would read.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from typing import Literal, NamedTuple
 Kind = Literal["include", "asked", "embed", "assembler"]
 """By #include, by __has_include, by #embed, or by the assembler's .incbin or .include."""
 
-_GAP = r"(?:[ \t]|\\\r?\n)*"
+_GAP = r"(?:[ \t]|\\\r?\n)*"  # blanks, and line ends that a backslash escapes
 _NAME = r"""(?:"(?P<quoted>[^"\n\0]+)"|<(?P<angled>[^>\n\0]+)>)"""
 _DIRECTIVE = re.compile(rf"#{_GAP}(?P<word>include|embed)(?:_next)?\b{_GAP}{_NAME}?")
 _ASKED = re.compile(rf"(?:has_include|HAS_INCLUDE|has_embed)(?:_next)?\s*\(\s*{_NAME}")
@@ -24,7 +25,10 @@ _ASSEMBLER = re.compile(
 _STRING = re.compile(r'"([^"\\\n\0]+)"')
 
 
+# Not a dataclass: the launcher imports this module for every compile, and has to start quickly.
 class Reference(NamedTuple):
+    """A place where a source names a file."""
+
     kind: Kind
     name: str
     """Empty where a macro gives it."""
@@ -37,11 +41,12 @@ def scan(text: str) -> list[Reference]:
     found = list(_directives(text))
     if "has_" in text or "HAS_INCLUDE" in text:
         found += [_reference("asked", match) for match in _ASKED.finditer(text)]
-    return found + [_reference("assembler", match) for match in _ASSEMBLER.finditer(text)]
+    found += [_reference("assembler", match) for match in _ASSEMBLER.finditer(text)]
+    return found
 
 
 def in_macros(text: str) -> list[Reference]:
-    """Return each macro whose value looks like a header's name, as the include that it could become."""
+    """Return an include for each macro whose value looks like a header's name."""
     return [_reference("include", match) for match in _MACRO.finditer(text)]
 
 
@@ -56,19 +61,23 @@ def strings(text: str) -> list[str]:
 
 
 def read(path: str) -> str:
-    """Return a source's text in a form from which its names come out as the file system has them."""
+    """Return a source's text, decoded so that its names come out as the file system has them."""
     with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
         return file.read()
 
 
 def _directives(text: str) -> Iterator[Reference]:
+    """Yield each #include and #embed that starts its line, or follows a comment's end."""
     for match in _DIRECTIVE.finditer(text):
         line_start = text.rfind("\n", 0, match.start()) + 1
         before = text[line_start : match.start()].strip()
-        if not before or before.endswith("*/"):
-            yield _reference("include" if match["word"] == "include" else "embed", match)
+        if before and not before.endswith("*/"):
+            continue
+        kind: Kind = "include" if match["word"] == "include" else "embed"
+        yield _reference(kind, match)
 
 
 def _reference(kind: Kind, match: re.Match[str]) -> Reference:
-    name = match["quoted"] or match.groupdict().get("angled") or ""
-    return Reference(kind, name, bool(match["quoted"]), match.start())
+    quoted = match["quoted"]
+    name = quoted or match.groupdict().get("angled") or ""  # the assembler has no angled form
+    return Reference(kind=kind, name=name, is_quoted=bool(quoted), position=match.start())

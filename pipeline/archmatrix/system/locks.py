@@ -1,4 +1,7 @@
-"""Locks between threads and processes. The kernel frees an flock when its holder dies, so none is ever stale."""
+"""Locks between threads and processes.
+
+The kernel frees an flock when its holder dies, so none is ever stale.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,7 @@ from pathlib import Path
 def locked(
     path: Path, on_wait: Callable[[], object] | None = None, *, shared: bool = False
 ) -> Iterator[None]:
+    """Hold a lock on a file within the block. `on_wait` is called if another has it now."""
     path.parent.mkdir(parents=True, exist_ok=True)
     mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)

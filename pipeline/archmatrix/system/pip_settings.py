@@ -1,4 +1,4 @@
-"""How pip reaches its package index on this machine, from its configuration files and its PIP_ variables."""
+"""How pip reaches its package index here, from its configuration files and PIP_ variables."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from . import secrets
 _SECTIONS = ("global", "install")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PipSettings:
     index_url: str
     extra_index_urls: list[str]
@@ -35,13 +35,14 @@ def read() -> PipSettings:
         if name.startswith("PIP_") and value:
             values[_normalised(name.removeprefix("PIP_"))] = value
     secrets.learn({f"pip.{name}": value for name, value in values.items()})
+    cert = os.path.expanduser(values.get("cert", "")) or _usual_authorities()
     timeout = values.get("timeout") or values.get("default-timeout")
     return PipSettings(
         index_url=values.get("index-url", ""),
         extra_index_urls=values.get("extra-index-url", "").split(),
         find_links=values.get("find-links", "").split(),
         no_index=values.get("no-index", "").lower() in ("1", "on", "true", "yes"),
-        cert=os.path.expanduser(values.get("cert", "")) or _usual_authorities(),
+        cert=cert,
         client_cert=os.path.expanduser(values.get("client-cert", "")),
         trusted_hosts=values.get("trusted-host", "").split(),
         proxy=values.get("proxy", ""),
@@ -65,11 +66,13 @@ def _files() -> list[str]:
     if named == os.devnull:
         return []
     system_folders = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")
-    found = [*(f"{folder}/pip/pip.conf" for folder in system_folders), "/etc/pip.conf"]
+    found = [f"{folder}/pip/pip.conf" for folder in system_folders]
+    found.append("/etc/pip.conf")
     if not os.path.exists(named):
         config_home = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
         found += ["~/.pip/pip.conf", f"{config_home}/pip/pip.conf"]
-    return [os.path.expanduser(path) for path in (*found, f"{sys.prefix}/pip.conf", named)]
+    found += [f"{sys.prefix}/pip.conf", named]
+    return [os.path.expanduser(path) for path in found]
 
 
 def _from_files() -> dict[str, str]:
@@ -78,7 +81,9 @@ def _from_files() -> dict[str, str]:
         parser.read(_files(), encoding="utf-8-sig")
     except (configparser.Error, UnicodeError) as error:
         raise OSError(f"pip's configuration cannot be read: {error}") from None
-    sections = filter(parser.has_section, _SECTIONS)
-    return {
-        _normalised(name): value for section in sections for name, value in parser.items(section)
-    }
+    values = {}
+    for section in _SECTIONS:
+        if parser.has_section(section):
+            for name, value in parser.items(section):
+                values[_normalised(name)] = value
+    return values

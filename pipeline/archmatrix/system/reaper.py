@@ -10,43 +10,60 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 
 
 def _members(sessions: set[int]) -> list[int]:
+    """Return the living processes of these sessions."""
     found = []
-    for pid in filter(str.isdigit, os.listdir("/proc")):
+    for pid in os.listdir("/proc"):
+        if not pid.isdigit():
+            continue
         try:
             with open(f"/proc/{pid}/stat", "rb") as stat:
-                state, _, _, session = stat.read().rpartition(b")")[2].split()[:4]
+                after_name = stat.read().rpartition(b")")[2]
+            state, _parent, _group, session = after_name.split()[:4]
         except (OSError, ValueError):
             continue
-        if int(session) in sessions and state != b"Z":
+        is_zombie = state == b"Z"
+        if int(session) in sessions and not is_zombie:
             found.append(int(pid))
     return found
 
 
 def end_sessions(sessions: set[int], grace: float = 0.0) -> None:
-    """End every process of these sessions: terminate, and after `grace` seconds kill.
-
-    Gives up on one stuck in a driver.
-    """
+    """End every process of these sessions: terminate, and after `grace` seconds kill."""
+    if not sessions:
+        return
     started = time.monotonic()
-    while (
-        sessions
-        and (waited := time.monotonic() - started) < grace + 0.5
-        and (members := _members(sessions))
-    ):
+    while True:
+        waited = time.monotonic() - started
+        if waited >= grace + 0.5:
+            return  # give up on a process that is stuck in a driver
+        members = _members(sessions)
+        if not members:
+            return
+        ending = signal.SIGTERM if waited < grace else signal.SIGKILL
         for pid in members:
-            try:
-                os.kill(pid, signal.SIGTERM if waited < grace else signal.SIGKILL)
-            except OSError:
-                continue
+            with suppress(OSError):
+                os.kill(pid, ending)
         time.sleep(0.02)
 
 
-if __name__ == "__main__":
-    # The parent writes `+PID` and `-PID` as children come and go. However it dies, the pipe closes.
+def _watch_parent() -> None:
+    """Wait for the parent's death, and end the children that it left.
+
+    The parent writes `+PID` and `-PID` as children come and go. However it dies, the pipe closes.
+    """
     running: set[int] = set()
     for line in sys.stdin:
-        (running.add if line[0] == "+" else running.discard)(int(line[1:]))
+        pid = int(line[1:])
+        if line.startswith("+"):
+            running.add(pid)
+        else:
+            running.discard(pid)
     end_sessions(running)
+
+
+if __name__ == "__main__":
+    _watch_parent()

@@ -1,6 +1,7 @@
 """Background calls that never delay an exit.
 
-concurrent.futures joins its workers when Python exits, so one thread that waits for a lock would hold up Ctrl-C.
+concurrent.futures joins its workers when Python exits, so one thread that waits for a lock would
+hold up Ctrl-C.
 """
 
 from __future__ import annotations
@@ -14,6 +15,8 @@ R = TypeVar("R")
 
 
 class Task(Generic[R]):
+    """A call that starts at once, in a thread of its own."""
+
     def __init__(self, call: Callable[[], R]) -> None:
         self._error: BaseException | None = None
         self._thread = threading.Thread(target=self._run, args=(call,), daemon=True)
@@ -26,10 +29,12 @@ class Task(Generic[R]):
             self._error = error
 
     def wait(self, timeout: float | None = None) -> bool:
+        """Wait for the call to end, and return whether it has."""
         self._thread.join(timeout)
         return not self._thread.is_alive()
 
     def result(self) -> R:
+        """Wait for the call, and return its value or raise its error."""
         self.wait()
         if self._error:
             raise self._error
@@ -44,7 +49,7 @@ def each(call: Callable[[T], R], items: Sequence[T], workers: int = 32) -> list[
     if len(items) < 2:
         return [call(item) for item in items]
     results: dict[int, R] = {}
-    queue = enumerate(items)
+    queue = enumerate(items)  # shared, so each item goes to one worker
 
     def work() -> None:
         for index, item in queue:
@@ -54,5 +59,5 @@ def each(call: Callable[[T], R], items: Sequence[T], workers: int = 32) -> list[
     for task in tasks:
         task.wait()
     for task in tasks:
-        task.result()
+        task.result()  # raises a worker's error
     return [results[index] for index in range(len(items))]
