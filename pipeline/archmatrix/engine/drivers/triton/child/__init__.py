@@ -1,1 +1,4 @@
-"""The process in which a project's function runs. It changes Triton and torch, so only `protocol` is for others."""
+"""The process in which a project's function runs.
+
+It patches Triton and torch, so other code may import only `protocol`.
+"""

@@ -16,30 +16,32 @@ from archmatrix.engine.drivers.triton.child.protocol import Request, Result
 from archmatrix.system import files
 
 
-def _module_name(file: Path) -> tuple[Path, str]:
-    """Return the folder to import a file from, and its name from there, which has those of its packages."""
+def _locate_module(file: Path) -> tuple[Path, str]:
+    """Return the folder to import a file from, and the module's dotted name from there."""
     top = file.parent
     while (top / "__init__.py").is_file():
         top = top.parent
-    return top, ".".join(file.relative_to(top).with_suffix("").parts).removesuffix(".__init__")
+    parts = file.relative_to(top).with_suffix("").parts
+    return top, ".".join(parts).removesuffix(".__init__")
 
 
 def _run(request: Request, folder: Path, result: Result, inputs: watch.Inputs) -> None:
-    sys.path[:0] = filter(None, [request["triton"]])
-    from archmatrix.engine.drivers.triton.child import (
-        errors,
-        launches,
-    )  # these import the Triton just put on the path
+    if request["triton"]:
+        sys.path.insert(0, request["triton"])
+    # These import Triton, so the right one must be on the path first.
+    from archmatrix.engine.drivers.triton.child import errors, launches
 
     if importlib.util.find_spec("torch"):
         from archmatrix.engine.drivers.triton.child import pretend_cuda
 
         pretend_cuda.install(request)
     recorder = launches.Recorder(request, folder, result, inputs.is_projects)
-    top, name = _module_name(Path(request["file"]))
+    top, module_name = _locate_module(Path(request["file"]))
     sys.path[:0] = [str(top), *request["search"]]
     try:
-        getattr(importlib.import_module(name), request["function"])()
+        module = importlib.import_module(module_name)
+        function = getattr(module, request["function"])
+        function()
     except Exception as error:
         result["error"] = errors.describe(error, recorder.functions, inputs.is_projects)
 

@@ -18,10 +18,12 @@ _ANSWERS = {torch.Tensor.device.__get__: _DEVICE, torch.Tensor.is_cuda.__get__: 
 
 
 def _on_cpu(device: object) -> object:
-    is_gpu = type(device) is int or (
-        isinstance(device, str | torch.device) and str(device).startswith("cuda")
-    )
-    return "cpu" if is_gpu else device
+    """Return "cpu" for anything that names a GPU, and other values as they are."""
+    if type(device) is int:
+        return "cpu"
+    if isinstance(device, str | torch.device) and str(device).startswith("cuda"):
+        return "cpu"
+    return device
 
 
 class _CudaIsCpu(TorchFunctionMode):  # type: ignore[misc]  # torch is not analysed
@@ -30,34 +32,40 @@ class _CudaIsCpu(TorchFunctionMode):  # type: ignore[misc]  # torch is not analy
             return _ANSWERS[func]
         if func in (torch.Tensor.cuda, torch.Tensor.pin_memory):
             return args[0]
-        if func is torch.Tensor.to:
-            args = [args[0], *map(_on_cpu, args[1:2]), *args[2:]]
-        kwargs = {
-            name: _on_cpu(value) if name == "device" else value
-            for name, value in (kwargs or {}).items()
-        }
+        if func is torch.Tensor.to and len(args) > 1:
+            tensor, destination, *rest = args
+            args = [tensor, _on_cpu(destination), *rest]
+        kwargs = dict(kwargs or {})
+        if "device" in kwargs:
+            kwargs["device"] = _on_cpu(kwargs["device"])
         kwargs.pop("pin_memory", None)
         return func(*args, **kwargs)
 
 
-def _properties(request: Request) -> SimpleNamespace:
-    facts, chip = request["facts"], request["chip"]
+def _capability(request: Request) -> tuple[int, int]:
+    chip = request["chip"]
+    if request["backend"] == "cuda":
+        return int(chip[3:-1]), int(chip[-1], 16)
     # AMD's torch gives the first numbers of a chip's name: 9 and 4 for gfx942.
-    major, minor = (
-        (chip[3:-1], chip[-1]) if request["backend"] == "cuda" else (chip[3:-2], chip[-2])
-    )
+    return int(chip[3:-2]), int(chip[-2], 16)
+
+
+def _properties(request: Request) -> SimpleNamespace:
+    facts = request["facts"]
+    chip = request["chip"]
+    major, minor = _capability(request)
+    shared_bytes = facts.get("shared_bytes", 1 << 16)
+    limit_without_opt_in = 48 << 10 if chip.startswith("s") else 1 << 30
     return SimpleNamespace(
         name=chip,
         gcnArchName=chip,
-        major=int(major),
-        minor=int(minor, 16),
+        major=major,
+        minor=minor,
         multi_processor_count=facts["processors"],
         warp_size=facts["warp_size"],
-        shared_memory_per_block=min(
-            facts.get("shared_bytes", 1 << 16), 48 << 10 if chip[0] == "s" else 1 << 30
-        ),
-        shared_memory_per_block_optin=facts.get("shared_bytes", 1 << 16),
-        shared_memory_per_multiprocessor=facts.get("shared_bytes", 1 << 16),
+        shared_memory_per_block=min(shared_bytes, limit_without_opt_in),
+        shared_memory_per_block_optin=shared_bytes,
+        shared_memory_per_multiprocessor=shared_bytes,
         max_threads_per_block=facts["threads"],
         max_threads_per_multi_processor=2048,
         regs_per_multiprocessor=65536,
@@ -71,7 +79,19 @@ def _always(value: object) -> Callable[..., object]:
 
 
 def install(request: Request) -> None:
-    properties = _properties(request)
+    """Patch torch for the rest of the process."""
+    _patch_cuda_module(_properties(request))
+    if request["backend"] == "cuda":
+        torch.version.cuda = "13.0"
+        torch.version.hip = None
+    else:
+        torch.version.cuda = None
+        torch.version.hip = "7.2.0"
+    _patch_backward()
+    _CudaIsCpu().__enter__()
+
+
+def _patch_cuda_module(properties: SimpleNamespace) -> None:
     stream = SimpleNamespace(
         cuda_stream=0, device=_DEVICE, synchronize=_always(None), wait_stream=_always(None)
     )
@@ -86,17 +106,22 @@ def install(request: Request) -> None:
         "get_device_capability": (properties.major, properties.minor),
         "get_device_properties": properties,
         "mem_get_info": (properties.total_memory, properties.total_memory),
-        **dict.fromkeys(("synchronize", "set_device", "empty_cache", "init")),
+        "synchronize": None,
+        "set_device": None,
+        "empty_cache": None,
+        "init": None,
     }
     for name, value in answers.items():
         setattr(torch.cuda, name, _always(value))
     torch.cuda.device.__enter__ = torch.cuda.device.__exit__ = _always(None)
     torch.cuda.stream = _always(contextlib.nullcontext())
-    torch.version.cuda, torch.version.hip = (
-        ("13.0", None) if request["backend"] == "cuda" else (None, "7.2.0")
-    )
 
-    # Torch leaves the mode while it handles `backward`, and that is where half of all kernels are launched.
+
+def _patch_backward() -> None:
+    """Keep the pretence up during `backward`.
+
+    Torch leaves the mode while it handles that, and half of all kernels are launched there.
+    """
     backward = BackwardCFunction.apply
 
     def apply(*arguments: object) -> object:
@@ -104,4 +129,3 @@ def install(request: Request) -> None:
             return backward(*arguments)
 
     BackwardCFunction.apply = apply
-    _CudaIsCpu().__enter__()

@@ -28,7 +28,7 @@ class Result(TypedDict):
     error: str
     compiled: list[CompiledEntry]
     misfits: dict[str, str]
-    """Each specialisation that the chip would refuse, and that the function did without, with the reason."""
+    """Why the chip would refuse each specialisation that the function then did without."""
     imported: dict[str, str]
     """The name of each of the project's `@triton.jit` functions, by its `FILE:LINE`."""
     reached: list[str]
