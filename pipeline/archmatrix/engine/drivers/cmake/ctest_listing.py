@@ -1,4 +1,4 @@
-"""A project's CTest tests, carried in the artifact so that they run where there is no build tree."""
+"""A project's CTest tests, carried in the artifact so that they run without a build tree."""
 
 from __future__ import annotations
 
@@ -28,65 +28,66 @@ _FOR_SOME_BUILD_TYPES = re.compile(
 )
 _NAMING_FILES = ("ENVIRONMENT", "ENVIRONMENT_MODIFICATION", "REQUIRED_FILES")
 _BUILD_SYSTEM = re.compile(
-    r"\..*|CMakeFiles|Testing|_deps|__pycache__|archmatrix|CMakeCache\.txt|compile_commands\.json|.*\.ninja"
-    r"|CTestTestfile\.cmake|cmake_install\.cmake|install_manifest\.txt"
+    r"\..*|CMakeFiles|Testing|_deps|__pycache__|archmatrix|CMakeCache\.txt|compile_commands\.json"
+    r"|.*\.ninja|CTestTestfile\.cmake|cmake_install\.cmake|install_manifest\.txt"
 )
 
 
 def _rewritten(value: Any, places: Mapping[str, str]) -> Any:
+    """Replace each key of `places` in a string, or in a list of them. The longest key wins."""
     if isinstance(value, list):
         return [_rewritten(item, places) for item in value]
     if not isinstance(value, str):
         return value
-    pattern = "|".join(map(re.escape, sorted(places, key=len, reverse=True)))
+    longest_first = sorted(places, key=len, reverse=True)
+    pattern = "|".join(re.escape(place) for place in longest_first)
     return re.sub(rf"({pattern})(?![\w.-])", lambda found: places[found[0]], value)
 
 
 def _without_secrets(value: Any) -> Any:
-    """Replace each secret with the name of its variable, so that it can be put back where the test runs."""
+    """Replace each secret with its variable's name, so that it can be put back for the test."""
     if isinstance(value, list):
-        return list(map(_without_secrets, value))
+        return [_without_secrets(item) for item in value]
     if not isinstance(value, str):
         return value
-    for name, secret in sorted(secrets.variables().items(), key=lambda entry: -len(entry[1])):
-        value = value.replace(secret, f"<secret:{name}>")
+    known = secrets.variables()
+    longest_first = sorted(known, key=lambda name: len(known[name]), reverse=True)
+    for name in longest_first:
+        value = value.replace(known[name], f"<secret:{name}>")
     return secrets.without_known(value)
 
 
 def _with_secrets(value: Any) -> Any:
-    def secret(found: re.Match[str]) -> str:
-        if (text := secrets.value_of(found[1])) is None:
-            message = f"a CTest test was built with the secret in ${found[1]}"
-            raise MachineError(message, "Set that variable here too, or give it with -D.")
-        return text
-
+    """Put back what `_without_secrets` took out."""
     if isinstance(value, list):
-        return list(map(_with_secrets, value))
-    return _PLACEHOLDER.sub(secret, value) if isinstance(value, str) else value
+        return [_with_secrets(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    return _PLACEHOLDER.sub(_look_up_secret, value)
+
+
+def _look_up_secret(placeholder: re.Match[str]) -> str:
+    name = placeholder[1]
+    secret = secrets.value_of(name)
+    if secret is None:
+        message = f"a CTest test was built with the secret in ${name}"
+        raise MachineError(message, "Set that variable here too, or give it with -D.")
+    return secret
 
 
 def _rewrite_text(path: Path, change: Callable[[str], str]) -> None:
     """Change the text of a file, unless it is a binary."""
     data = path.read_bytes()
-    if b"\0" not in data and (changed := os.fsencode(change(os.fsdecode(data)))) != data:
+    if b"\0" in data:
+        return
+    changed = os.fsencode(change(os.fsdecode(data)))
+    if changed != data:
         path.chmod(path.stat().st_mode | 0o200)
         path.write_bytes(changed)
 
 
-def _carried_files(artifact: Path, scratch: Path) -> Path:
-    """Return the folder of the files that came from the tree, or a copy of it with their secrets put back."""
-    carried = artifact / FROM_TREE
-    own = [path for path in carried.rglob("*") if path.is_file() and not path.is_symlink()]
-    holders = [path for path in own if b"<secret:" in path.read_bytes()]
-    if not holders:
-        return carried
-    copy = Path(shutil.copytree(carried, scratch / "carried"))
-    for path in holders:
-        _rewrite_text(copy / path.relative_to(carried), _with_secrets)
-    return copy
-
-
 def _places(root: Path) -> dict[str, str]:
+    """Return this machine's path for each placeholder that needs no artifact."""
     return {
         "<root>": str(root),
         "<cmake>": build_tools.cmake(),
@@ -102,86 +103,105 @@ def capture(tree: Tree, staging: Path, copied: Mapping[Path, str]) -> None:
     """
     places = _portable_places(tree, copied)
     tests = []
-    for test in _listed(tree):
+    for test in _list_tests(tree):
         command = test.get("command", [f"{test['name']}-was-not-built"])
         properties = {entry["name"]: entry["value"] for entry in test.get("properties", [])}
-        for text in (
-            *command,
-            *(text for name in _NAMING_FILES for text in properties.get(name, ())),
-        ):
-            for named in re.findall(rf"{re.escape(str(tree.path))}(?![\w.-])[^:;]*", text):
-                _carry(Path(os.path.normpath(named)), tree, staging, copied)
-        folder = properties.get("WORKING_DIRECTORY", str(tree.path))
-        properties = {name: _rewritten(value, places) for name, value in properties.items()}
-        if files.within(
-            folder, tree.path
-        ):  # tests write there, and an artifact must stay as its manifest says
-            properties["WORKING_DIRECTORY"] = f"<tree>/{os.path.relpath(folder, tree.path)}"
-        properties = {name: _without_secrets(value) for name, value in properties.items()}
-        command = _without_secrets(_rewritten(command, places))
-        tests.append(
-            {
-                "name": secrets.without_known(test["name"]),
-                "command": command,
-                "properties": properties,
-            }
-        )
-    if tests:
-        files.write(staging / LISTING, files.to_json(tests, indent=1))
-        top_file = files.read_text(tree.path / "CTestTestfile.cmake")
-        for named in re.findall(r'^set\(CTEST_RESOURCE_SPEC_FILE "(.+)"\)', top_file, re.M):
-            files.write(staging / _RESOURCES, files.read_text(tree.path / named))
+        for path in _paths_named(command, properties, tree.path):
+            _carry(path, tree, staging, copied)
+        portable = {
+            "name": secrets.without_known(test["name"]),
+            "command": _without_secrets(_rewritten(command, places)),
+            "properties": _portable_properties(properties, places, tree.path),
+        }
+        tests.append(portable)
+    if not tests:
+        return
+    files.write(staging / LISTING, files.to_json(tests, indent=1))
+    top_file = files.read_text(tree.path / "CTestTestfile.cmake")
+    for name in re.findall(r'^set\(CTEST_RESOURCE_SPEC_FILE "(.+)"\)', top_file, re.M):
+        files.write(staging / _RESOURCES, files.read_text(tree.path / name))
 
 
-def _listed(tree: Tree) -> list[dict[str, Any]]:
+def _list_tests(tree: Tree) -> list[dict[str, Any]]:
+    """Return the tree's tests, as CTest's JSON describes them."""
     if not (tree.path / "CTestTestfile.cmake").exists():
         return []
-    build_type = ["--build-config", tree.model.build_type] if tree.model.build_type else []
-    result = process.run(
-        [build_tools.cmake("ctest"), "--show-only=json-v1", *build_type],
-        cwd=tree.path,
-        env=tree.env,
-    )
+    command = [build_tools.cmake("ctest"), "--show-only=json-v1"]
+    if tree.model.build_type:
+        command += ["--build-config", tree.model.build_type]
+    result = process.run(command, cwd=tree.path, env=tree.env)
     if result.code != 0:
         remedy = f"Run `ctest -N` in {files.shown(tree.path)} to see more."
         raise BuildError(f"listing the project's tests failed: ctest {result.describe()}", remedy)
     tests = list(json.loads(result.stdout)["tests"])
-    # CTest says nothing of a test that is for other build types. As a disabled one, it is reported as skipped.
-    texts = (files.read_text(path) for path in tree.path.rglob("CTestTestfile.cmake"))
-    limited = {
-        found[2] or found[3] for text in texts for found in _FOR_SOME_BUILD_TYPES.finditer(text)
-    }
-    disabled = [{"name": "DISABLED", "value": True}]
-    return tests + [
-        {"name": name, "properties": disabled}
-        for name in sorted(limited - {each["name"] for each in tests})
-    ]
+
+    # CTest says nothing of a test that is for other build types. As a disabled one, it is reported
+    # as skipped.
+    listed = {test["name"] for test in tests}
+    for name in sorted(_tests_for_some_build_types(tree.path) - listed):
+        tests.append({"name": name, "properties": [{"name": "DISABLED", "value": True}]})
+    return tests
+
+
+def _tests_for_some_build_types(tree: Path) -> set[str]:
+    names = set()
+    for path in tree.rglob("CTestTestfile.cmake"):
+        for found in _FOR_SOME_BUILD_TYPES.finditer(files.read_text(path)):
+            _, bracketed_name, plain_name = found.groups()
+            names.add(bracketed_name or plain_name)
+    return names
 
 
 def _portable_places(tree: Tree, copied: Mapping[Path, str]) -> dict[str, str]:
-    root, source = tree.job.matrix.root, tree.project.source
-    places = (
-        {}
-        if files.within(source, root)
-        else {str(source): f"<root>/{os.path.relpath(source, root)}"}
-    )
-    places |= {path: name for name, path in _places(root).items()} | {
-        str(tree.path): f"<artifact>/{FROM_TREE}"
-    }
-    return places | {str(path): f"<artifact>/{name}" for path, name in copied.items()}
+    """Return the placeholder that stands for each of this machine's paths."""
+    root = tree.job.matrix.root
+    source = tree.project.source
+    places = {}
+    if not files.within(source, root):
+        places[str(source)] = f"<root>/{os.path.relpath(source, root)}"
+    for placeholder, place in _places(root).items():
+        places[place] = placeholder
+    places[str(tree.path)] = f"<artifact>/{FROM_TREE}"
+    for binary, name in copied.items():
+        places[str(binary)] = f"<artifact>/{name}"
+    return places
+
+
+def _portable_properties(
+    properties: dict[str, Any], places: Mapping[str, str], tree: Path
+) -> dict[str, Any]:
+    portable = {name: _rewritten(value, places) for name, value in properties.items()}
+    folder = properties.get("WORKING_DIRECTORY", str(tree))
+    if files.within(folder, tree):
+        # Tests write there, and an artifact must stay as its manifest says.
+        portable["WORKING_DIRECTORY"] = f"<tree>/{os.path.relpath(folder, tree)}"
+    return {name: _without_secrets(value) for name, value in portable.items()}
+
+
+def _paths_named(command: list[str], properties: dict[str, Any], tree: Path) -> Iterator[Path]:
+    """Yield the paths in the tree that a test's command or properties name."""
+    texts = list(command)
+    for name in _NAMING_FILES:
+        texts += properties.get(name, ())
+    path_in_tree = re.compile(re.escape(str(tree)) + r"(?![\w.-])[^:;]*")
+    for text in texts:
+        for path in path_in_tree.findall(text):
+            yield Path(os.path.normpath(path))
 
 
 def _carry(named: Path, tree: Tree, staging: Path, copied: Mapping[Path, str]) -> None:
-    """Copy into the artifact a file or folder of the tree that a test names, such as a generated script."""
+    """Copy into the artifact a file or folder of the tree, such as a generated script."""
     if named in copied or not files.within(named, tree.path):
         return
     left_out = {product.path for product in tree.model.products} - copied.keys()
-    for path in [named] if os.path.isfile(named) else _project_files(named):
+    paths = [named] if os.path.isfile(named) else _project_files(named)
+    for path in paths:
         kept = staging / FROM_TREE / path.relative_to(tree.path)
         if path in left_out or os.path.lexists(kept):
             continue
         kept.parent.mkdir(parents=True, exist_ok=True)
-        if binary := copied.get(path.resolve()):
+        binary = copied.get(path.resolve())
+        if binary:
             kept.symlink_to(os.path.relpath(staging / binary, kept.parent))
         else:
             shutil.copy(path, kept)
@@ -189,20 +209,13 @@ def _carry(named: Path, tree: Tree, staging: Path, copied: Mapping[Path, str]) -
 
 
 def _project_files(top: Path) -> Iterator[Path]:
+    """Yield the files below a folder of the tree, apart from the build system's own."""
     for folder, subfolders, names in os.walk(top):
         subfolders[:] = [name for name in subfolders if not _BUILD_SYSTEM.fullmatch(name)]
-        yield from filter(
-            Path.is_file,
-            (Path(folder, name) for name in names if not _BUILD_SYSTEM.fullmatch(name)),
-        )
-
-
-def _property(value: object) -> str:
-    return bracket(
-        ";".join(str(item).replace(";", "\\;") for item in value)
-        if isinstance(value, list)
-        else str(value)
-    )
+        for name in names:
+            path = Path(folder, name)
+            if not _BUILD_SYSTEM.fullmatch(name) and path.is_file():
+                yield path
 
 
 def prepare(
@@ -223,55 +236,95 @@ def prepare(
         "<tree>": str(tree if tree.is_dir() else scratch),
     }
     lines = []
-    for test in json.loads((artifact / LISTING).read_bytes()):
-        name, command = (
-            bracket(test["name"]),
-            launched(_with_secrets(_rewritten(test["command"], places))),
-        )
-        lines.append(f"add_test({name} {' '.join(map(bracket, command))})")
-        properties = {
-            key: _with_secrets(_rewritten(value, places))
-            for key, value in test["properties"].items()
-        }
-        if groups := properties.get("RESOURCE_GROUPS"):
-            needs = (
-                [f"{each['.type']}:{each['slots']}" for each in group["requirements"]]
-                for group in groups
-            )
-            properties["RESOURCE_GROUPS"] = list(map(",".join, needs))
-        if files.within(folder := properties.get("WORKING_DIRECTORY", ""), scratch):
+    for test in _read_listing(artifact):
+        command = launched(_with_secrets(_rewritten(test["command"], places)))
+        properties = _local_properties(test["properties"], places)
+        folder = properties.get("WORKING_DIRECTORY", "")
+        if files.within(folder, scratch):
             os.makedirs(folder, exist_ok=True)
-        lines += [
-            f"set_tests_properties({name} PROPERTIES {key} {_property(properties[key])})"
-            for key in properties
-        ]
+        lines += _test_definition(test["name"], command, properties)
     files.write(scratch / "CTestTestfile.cmake", "\n".join(lines) + "\n")
     return True
+
+
+def _read_listing(artifact: Path) -> list[dict[str, Any]]:
+    return list(json.loads((artifact / LISTING).read_bytes()))
+
+
+def _carried_files(artifact: Path, scratch: Path) -> Path:
+    """Return the folder of the files from the tree, or a copy of it with their secrets put back."""
+    carried = artifact / FROM_TREE
+    regular = [path for path in carried.rglob("*") if path.is_file() and not path.is_symlink()]
+    with_secrets = [path for path in regular if b"<secret:" in path.read_bytes()]
+    if not with_secrets:
+        return carried
+    copy = Path(shutil.copytree(carried, scratch / "carried"))
+    for path in with_secrets:
+        _rewrite_text(copy / path.relative_to(carried), _with_secrets)
+    return copy
+
+
+def _local_properties(portable: dict[str, Any], places: Mapping[str, str]) -> dict[str, Any]:
+    """Return a test's properties for this machine, in the form in which CMake sets them."""
+    properties = {}
+    for name, value in portable.items():
+        properties[name] = _with_secrets(_rewritten(value, places))
+    groups = properties.get("RESOURCE_GROUPS")
+    if groups:
+        properties["RESOURCE_GROUPS"] = [_resource_group(group) for group in groups]
+    return properties
+
+
+def _resource_group(group: dict[str, Any]) -> str:
+    return ",".join(f"{need['.type']}:{need['slots']}" for need in group["requirements"])
+
+
+def _test_definition(name: str, command: list[str], properties: dict[str, Any]) -> list[str]:
+    """Return the lines of CMake that define a test."""
+    quoted_name = bracket(name)
+    quoted_command = " ".join(bracket(word) for word in command)
+    lines = [f"add_test({quoted_name} {quoted_command})"]
+    for key, value in properties.items():
+        lines.append(f"set_tests_properties({quoted_name} PROPERTIES {key} {_cmake_value(value)})")
+    return lines
+
+
+def _cmake_value(value: object) -> str:
+    if not isinstance(value, list):
+        return bracket(str(value))
+    items = [str(item).replace(";", "\\;") for item in value]
+    return bracket(";".join(items))
 
 
 def resource_options(artifact: Path, scratch: Path, devices: int) -> list[str]:
     """Return the options with which ctest hands resources to the tests that have RESOURCE_GROUPS.
 
-    Unless the project describes the machine itself, each kind of resource has one id for each device. Tests run one
-    at a time, so each id has room for all that any test asks.
+    Unless the project describes the machine itself, each kind of resource has one id for each
+    device. Tests run one at a time, so each id has room for all that any test asks.
     """
-    tests = [test["properties"] for test in json.loads((artifact / LISTING).read_bytes())]
+    all_properties = [test["properties"] for test in _read_listing(artifact)]
     if (artifact / _RESOURCES).exists():
         return ["--resource-spec-file", str(artifact / _RESOURCES)]
-    slots = Counter[str]()
-    for test in tests:
-        needs = (
-            each for group in test.get("RESOURCE_GROUPS", ()) for each in group["requirements"]
-        )
-        slots |= sum((Counter({each[".type"]: each["slots"]}) for each in needs), Counter())
-    if not slots or any("GENERATED_RESOURCE_SPEC_FILE" in test for test in tests):
+    most_slots = Counter[str]()
+    for properties in all_properties:
+        most_slots |= _slots_needed(properties)  # keeps the greater count of each kind
+    is_generated = any("GENERATED_RESOURCE_SPEC_FILE" in each for each in all_properties)
+    if not most_slots or is_generated:
         return []
-    local = {
-        kind: [{"id": str(index), "slots": count} for index in range(devices)]
-        for kind, count in slots.items()
-    }
-    files.write(
-        scratch / "resources.json",
-        files.to_json({"version": {"major": 1, "minor": 0}, "local": [local]}),
-    )
-    return ["--resource-spec-file", str(scratch / "resources.json")]
+
+    local = {}
+    for kind, slots in most_slots.items():
+        local[kind] = [{"id": str(index), "slots": slots} for index in range(devices)]
+    spec = {"version": {"major": 1, "minor": 0}, "local": [local]}
+    spec_file = scratch / "resources.json"
+    files.write(spec_file, files.to_json(spec))
+    return ["--resource-spec-file", str(spec_file)]
+
+
+def _slots_needed(properties: dict[str, Any]) -> Counter[str]:
+    """Return the slots that one test needs in all, by kind of resource."""
+    slots = Counter[str]()
+    for group in properties.get("RESOURCE_GROUPS", ()):
+        for need in group["requirements"]:
+            slots += Counter({need[".type"]: need["slots"]})
+    return slots

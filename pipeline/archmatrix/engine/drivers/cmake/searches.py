@@ -1,4 +1,7 @@
-"""Where CMake's find_ commands looked, from its configure log. A new file at such a place changes their answer."""
+"""Where CMake's find_ commands looked, from its configure log.
+
+A new file at such a place changes their answer.
+"""
 
 from __future__ import annotations
 
@@ -37,55 +40,78 @@ def inputs(tree: Path) -> set[str]:
     """Return an input for each place that was tried, and for each file that was found."""
     found: set[str] = set()
     for text in _EVENT.findall(files.read_text(tree / LOG)):
-        if not _ABOUT_THE_COMPILER.search(text):
-            event = yaml.load(_LONG_AND_OF_NO_USE.sub("", text), yaml.CSafeLoader)
-            found.update(
-                _of_package(event) if event["kind"] == "find_package-v1" else _of_file(event)
-            )
+        if _ABOUT_THE_COMPILER.search(text):
+            continue
+        event = yaml.load(_LONG_AND_OF_NO_USE.sub("", text), yaml.CSafeLoader)
+        if event["kind"] == "find_package-v1":
+            found.update(_package_search_inputs(event))
+        else:
+            found.update(_file_search_inputs(event))
     return found
 
 
 def presence(path: str) -> str:
     """Return the input that changes when a path comes or goes."""
-    return first_missing(os.path.normpath(path)) or signatures.existence(os.path.normpath(path))
+    path = os.path.normpath(path)
+    return first_missing(path) or signatures.existence(path)
 
 
-def _of_file(event: dict[str, Any]) -> Iterator[str]:
+def _file_search_inputs(event: dict[str, Any]) -> Iterator[str]:
+    """Yield the inputs of a find_file, find_path, find_library or find_program."""
+    mode = event["mode"]
     names = event.get("names") or []
     for place in event.get("searched_directories") or []:
-        if event["mode"] != "library":  # the log then has the whole path
-            yield presence(place)
-            continue
+        if mode == "library":
+            for file_name in _library_file_names(names):
+                yield presence(os.path.join(place, file_name))
+        else:
+            yield presence(place)  # the log then has the whole path
+
+    found = event.get("found")
+    if found and mode == "path":
         for name in names:
-            spellings = (
-                [name] if re.search(r"\.(a|so)\b", name) else [f"lib{name}.so", f"lib{name}.a"]
-            )
-            yield from (presence(os.path.join(place, each)) for each in spellings)
-    if found := event.get("found"):
-        places = (
-            [os.path.join(found, name) for name in names] if event["mode"] == "path" else [found]
-        )
-        yield from map(presence, places)
-    if event["mode"] == "program":
+            yield presence(os.path.join(found, name))
+    elif found:
+        yield presence(found)
+
+    if mode == "program":
         yield from (signatures.program(name) for name in names if "/" not in name)
 
 
-def _of_package(event: dict[str, Any]) -> Iterator[str]:
-    paths = [
-        each["path"]
-        for each in event.get("candidates") or []
-        if each["mode"] in ("config", "module")
-    ]
-    yield from map(presence, paths)
+def _library_file_names(names: list[str]) -> Iterator[str]:
+    for name in names:
+        if re.search(r"\.(a|so)\b", name):
+            yield name
+        else:
+            yield f"lib{name}.so"
+            yield f"lib{name}.a"
+
+
+def _package_search_inputs(event: dict[str, Any]) -> Iterator[str]:
+    package = event["name"]
+    prefixes = set()
+    for candidate in event.get("candidates") or []:
+        if candidate["mode"] not in ("config", "module"):
+            continue
+        path = candidate["path"]
+        yield presence(path)
+        if not path.endswith(f"/Find{package}.cmake"):
+            prefixes.add(os.path.dirname(path))
+
     # A folder such as lib/cmake/Name-1.2 is tried only once it exists.
-    any_case = "".join(
-        f"[{each.lower()}{each.upper()}]" if each.isalpha() else each for each in event["name"]
-    )
-    for prefix in {
-        os.path.dirname(path) for path in paths if not path.endswith(f"/Find{event['name']}.cmake")
-    }:
+    pattern = _any_case_glob(package) + "*"
+    machine = os.uname().machine
+    for prefix in prefixes:
         for below in _BELOW_A_PREFIX:
-            folder = os.path.normpath(
-                os.path.join(prefix, below.format(machine=os.uname().machine))
-            )
-            yield first_missing(folder) or signatures.listing(f"{glob.escape(folder)}/{any_case}*")
+            folder = os.path.normpath(os.path.join(prefix, below.format(machine=machine)))
+            yield first_missing(folder) or signatures.listing(f"{glob.escape(folder)}/{pattern}")
+
+
+def _any_case_glob(name: str) -> str:
+    pattern = ""
+    for character in name:
+        if character.isalpha():
+            pattern += f"[{character.lower()}{character.upper()}]"
+        else:
+            pattern += character
+    return pattern
