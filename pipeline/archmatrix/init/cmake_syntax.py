@@ -1,12 +1,12 @@
-"""Parses a CMake file into calls, and evaluates the conditions of `if` as far as they can be known."""
+"""Parses a CMake file into calls, and evaluates its conditions as far as they can be known."""
 
 from __future__ import annotations
 
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from archmatrix.system import files
 
@@ -15,27 +15,38 @@ UNKNOWN = "\0"
 
 _TOKEN = re.compile(
     r"""\#\[(?P<comment_fence>=*)\[.*?\](?P=comment_fence)\] | \#[^\n]*
-      | (?P<word> \[(?P<fence>=*)\[.*?\](?P=fence)\] | "(?:\\.|[^"\\])*" | [()] | (?:\\.|[^\s()#"\\])+ )""",
+      | (?P<word> \[(?P<fence>=*)\[.*?\](?P=fence)\]
+                | "(?:\\.|[^"\\])*"
+                | [()]
+                | (?:\\.|[^\s()#"\\])+ )""",
     re.S | re.X,
 )
 _BLOCKS = ("if", "foreach", "while", "function", "macro")
+_BLOCK_ENDS = tuple(f"end{name}" for name in _BLOCKS)
+_DEPTH_CHANGE = {"(": 1, ")": -1}
 _FALSE = re.compile(r"|0|OFF|NO|FALSE|N|IGNORE|(.*-)?NOTFOUND", re.I)
 _TRUE = re.compile(r"[1-9]\d*|ON|YES|TRUE|Y", re.I)
 
 
-class Call(NamedTuple):
+_Lookup = Callable[[str], str | None]
+"""Gives a variable's value, or None if it is unset."""
+
+
+@dataclass(frozen=True)
+class Call:
     name: str
     arguments: list[str]
     """As they were written, with their quotes."""
-    body: list[Call]
+    body: list[Call] = field(default_factory=list)
     """For a block, the calls within. An `if` has its `elseif` and `else` calls among them."""
 
 
 @functools.cache
 def parse(path: Path) -> list[Call]:
+    """Return a file's calls, with those of each block nested in it."""
     open_blocks: list[list[Call]] = [[]]
     for call in _calls(files.read_text(path)):
-        if call.name.startswith("end") and call.name[3:] in _BLOCKS and len(open_blocks) > 1:
+        if call.name in _BLOCK_ENDS and len(open_blocks) > 1:
             open_blocks.pop()
             continue
         open_blocks[-1].append(call)
@@ -45,34 +56,38 @@ def parse(path: Path) -> list[Call]:
 
 
 def _calls(text: str) -> Iterator[Call]:
-    name, depth = "", 0
+    name = ""
+    depth = 0
     arguments: list[str] = []
-    for word in filter(None, (token["word"] for token in _TOKEN.finditer(text))):
-        depth += {"(": 1, ")": -1}.get(word, 0)
+    for token in _TOKEN.finditer(text):
+        word = token["word"]
+        if not word:  # a comment
+            continue
+        depth += _DEPTH_CHANGE.get(word, 0)
         if depth > 0:
             arguments.append(word)
         elif word == ")":
-            yield Call(name.lower(), arguments[1:], [])
-            arguments, depth = [], 0
+            yield Call(name=name.lower(), arguments=arguments[1:])  # without the opening bracket
+            arguments = []
+            depth = 0
         else:
             name = word
 
 
 def truth(value: str) -> bool | None:
     """Return whether a variable with this value is true. None where that is not known."""
-    return None if UNKNOWN in value else not _FALSE.fullmatch(value)
+    if UNKNOWN in value:
+        return None
+    return not _FALSE.fullmatch(value)
 
 
-def holds(words: Sequence[str], value_of: Callable[[str], str | None]) -> bool | None:
-    """Return whether a condition is true, or None. `value_of` gives a variable's value, or None if it is unset."""
+def holds(words: Sequence[str], value_of: _Lookup) -> bool | None:
+    """Return whether a condition is true. None where that is not known."""
     for operator, deciding in (("OR", True), ("AND", False)):
-        if len(operands := _split(words, operator)) > 1:
+        operands = _split(words, operator)
+        if len(operands) > 1:
             results = [holds(operand, value_of) for operand in operands]
-            return deciding if deciding in results else None if None in results else not deciding
-
-    def text(word: str) -> str:
-        value = None if word.startswith('"') else value_of(word)
-        return word.strip('"') if value is None else value
+            return _combine(results, deciding)
 
     match words:
         case ["NOT", *rest]:
@@ -83,25 +98,63 @@ def holds(words: Sequence[str], value_of: Callable[[str], str | None]) -> bool |
         case []:
             return False
         case [word]:
-            constant = UNKNOWN in word or _TRUE.fullmatch(word.strip('"'))
-            return truth(word.strip('"') if constant else value_of(word) or "")
+            return _word_holds(word, value_of)
         case ["DEFINED", name]:
-            value = UNKNOWN if name.startswith("ENV{") else value_of(name)
-            return None if value == UNKNOWN else value is not None
-        case [left, "STREQUAL" | "IN_LIST" as operator, right] if UNKNOWN not in text(left) + text(
-            right
-        ):
-            return text(left) in (
-                text(right).split(";") if operator == "IN_LIST" else [text(right)]
-            )
+            return _is_defined(name, value_of)
+        case [left, "STREQUAL" | "IN_LIST" as operator, right]:
+            return _compare(_operand(left, value_of), operator, _operand(right, value_of))
     return None
 
 
+def _combine(results: list[bool | None], deciding: bool) -> bool | None:
+    """Combine an operator's operands. One result settles it: True for OR, and False for AND."""
+    if deciding in results:
+        return deciding
+    if None in results:
+        return None
+    return not deciding
+
+
+def _word_holds(word: str, value_of: _Lookup) -> bool | None:
+    if UNKNOWN in word:
+        return None
+    if _TRUE.fullmatch(word.strip('"')):
+        return True
+    return truth(value_of(word) or "")
+
+
+def _is_defined(name: str, value_of: _Lookup) -> bool | None:
+    if name.startswith("ENV{"):
+        return None
+    value = value_of(name)
+    if value == UNKNOWN:
+        return None
+    return value is not None
+
+
+def _operand(word: str, value_of: _Lookup) -> str:
+    """Return the value of the variable that a bare word names, or else the word's own text."""
+    if not word.startswith('"'):
+        value = value_of(word)
+        if value is not None:
+            return value
+    return word.strip('"')
+
+
+def _compare(left: str, operator: str, right: str) -> bool | None:
+    if UNKNOWN in left or UNKNOWN in right:
+        return None
+    if operator == "IN_LIST":
+        return left in right.split(";")
+    return left == right
+
+
 def _split(words: Sequence[str], operator: str) -> list[list[str]]:
+    """Split a condition at each use of an operator outside brackets."""
     operands: list[list[str]] = [[]]
     depth = 0
     for word in words:
-        depth += {"(": 1, ")": -1}.get(word, 0)
+        depth += _DEPTH_CHANGE.get(word, 0)
         if word == operator and not depth:
             operands.append([])
         else:

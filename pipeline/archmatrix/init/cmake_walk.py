@@ -1,7 +1,7 @@
-"""Follows a CMake project as a configure would, without running anything, to see which commands it reaches.
+"""Follows a CMake project as a configure would, but runs nothing, to see which commands it reaches.
 
-It knows variables, options, conditions, functions and subfolders. Where a condition depends on the machine, it takes
-every branch, and what it finds there is only possible, not certain.
+It knows variables, options, conditions, functions and subfolders. Where a condition depends on the
+machine, it takes every branch, and what it finds there is only possible, not certain.
 """
 
 from __future__ import annotations
@@ -9,13 +9,17 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from archmatrix.init.cmake_syntax import UNKNOWN, Call, holds, parse
 
 _DEEPEST = 40
 _MOST_CALLS = 200_000
+_MOST_CHOICES = 50
+_MOST_ITERATIONS = 20
+_LONGEST_VALUE = 10_000
+
 _PLATFORM = {
     "UNIX": "1",
     "LINUX": "1",
@@ -53,10 +57,30 @@ _SETS_A_VARIABLE = re.compile(
 )
 
 
-class Reached(NamedTuple):
+@dataclass(frozen=True)
+class Reached:
+    """A command that the walk came to, with its arguments expanded."""
+
     command: str
     words: list[str]
     certain: bool
+
+
+@dataclass(frozen=True)
+class _Function:
+    parameters: list[str]
+    body: list[Call]
+
+
+def _branches(block: Call) -> list[Call]:
+    """Split an `if` block into its `if`, `elseif` and `else`, each with its own body."""
+    branches = [Call(name=block.name, arguments=block.arguments)]
+    for call in block.body:
+        if call.name in ("elseif", "else"):
+            branches.append(Call(name=call.name, arguments=call.arguments))
+        else:
+            branches[-1].body.append(call)
+    return branches
 
 
 class Walk:
@@ -66,166 +90,198 @@ class Walk:
         self.reached: list[Reached] = []
         self.folders: set[Path] = set()
         self.settings: dict[str, str] = {}
-        """The options and cache variables, with their defaults. Also the variables that are tested and never set."""
-        self._functions: dict[str, tuple[list[str], list[Call]]] = {}
+        """The defaults of options, of cache variables, and of variables tested but never set."""
+        self._functions: dict[str, _Function] = {}
         self._choices: dict[str, list[str]] = {}
         """For a variable that depends on the machine, the values that it was seen to get."""
         self._depth = 0
-        tops = dict.fromkeys(("CMAKE_SOURCE_DIR", "PROJECT_SOURCE_DIR"), str(source))
-        self._variables = {**_PLATFORM, **dict.fromkeys(_NOT_THIS_PLATFORM, ""), **tops, **given}
-        self._folder(source, certain=True)
+        self._variables = {
+            **_PLATFORM,
+            **dict.fromkeys(_NOT_THIS_PLATFORM, ""),
+            "CMAKE_SOURCE_DIR": str(source),
+            "PROJECT_SOURCE_DIR": str(source),
+            **given,
+        }
+        self._run_folder(source, certain=True)
+
+    def _run_folder(self, folder: Path, certain: bool) -> None:
+        if folder in self.folders:
+            return
+        self.folders.add(folder)
+        outer = self._variables
+        self._variables = outer | {
+            "CMAKE_CURRENT_SOURCE_DIR": str(folder),
+            "CMAKE_CURRENT_LIST_DIR": str(folder),
+        }
+        self._run(parse(folder / "CMakeLists.txt"), certain)
+        # Of a folder's variables, only its settings outlive it.
+        inner = self._variables
+        settings = {name: inner[name] for name in self.settings if name in inner}
+        self._variables = settings | outer
+
+    def _run(self, calls: list[Call], certain: bool) -> bool:
+        """Follow the calls. Returns False after a `return()` that is certain to be reached."""
+        self._depth += 1
+        try:
+            if self._depth >= _DEEPEST or len(self.reached) >= _MOST_CALLS:
+                return True
+            for call in calls:
+                if call.name == "return":
+                    return False
+                if call.name != "if":
+                    self._run_command(call, certain)
+                elif not self._run_if(call, certain):
+                    return False
+            return True
+        finally:
+            self._depth -= 1
+
+    def _run_if(self, block: Call, certain: bool) -> bool:
+        """Follow each branch that may be taken. Returns False as `_run` does."""
+        decided = True
+        for branch in _branches(block):
+            taken = branch.name == "else" or self._holds(branch.arguments)
+            if taken is None:
+                decided = False
+                self._run(branch.body, certain=False)
+            elif taken:
+                goes_on = self._run(branch.body, certain and decided)
+                return goes_on or not decided
+        return True
+
+    def _run_command(self, call: Call, certain: bool) -> None:
+        words = self._words(call.arguments)
+        self.reached.append(Reached(command=call.name, words=words, certain=certain))
+        self._note_unknown_variables(call)
+        match call.name, words:
+            case "option", [name, _, default, *_]:
+                self._declare(name, default)
+            case "option", [name, *_]:
+                self._declare(name, "OFF")
+            case "cmake_dependent_option", [name, _, default, *_]:
+                self._declare(name, default)
+            case "set", [name, *rest] if "CACHE" in rest:
+                values = rest[: rest.index("CACHE")]
+                self._declare(name, ";".join(values))
+            case "set", [name, *rest]:
+                values = [word for word in rest if word != "PARENT_SCOPE"]
+                self._set(name, ";".join(values), certain)
+            case "list", ["APPEND", name, *rest]:
+                values = [value for value in (self._value(name), *rest) if value]
+                self._set(name, ";".join(values), certain)
+            case "string", ["TOUPPER", text, name]:
+                self._set(name, text.upper(), certain=True)
+            case "string", ["TOLOWER", text, name]:
+                self._set(name, text.lower(), certain=True)
+            case "add_subdirectory", [name, *_] if UNKNOWN not in name:
+                folder = os.path.normpath(self._current_folder() / name)
+                self._run_folder(Path(folder), certain)
+            case "include", [name, *_] if UNKNOWN not in name:
+                self._run_include(name, certain)
+            case "function" | "macro", [name, *parameters]:
+                self._functions[name.lower()] = _Function(parameters=parameters, body=call.body)
+            case "foreach", [name, *items]:
+                for item in self._loop_items(items):
+                    self._variables[name] = item
+                    self._run(call.body, certain)
+            case command, _ if command in self._functions:
+                self._run_function(self._functions[command], words, certain)
+            case command, _ if _SETS_A_VARIABLE.fullmatch(command):
+                for word in words:
+                    if word.isidentifier() and word not in self.settings:
+                        self._variables[word] = UNKNOWN
+
+    def _note_unknown_variables(self, call: Call) -> None:
+        """Note the call again, with the names and possible values of its unknown variables.
+
+        A name such as ${CUDA_cublas_LIBRARY} tells of a library whatever its value.
+        """
+        words = []
+        for argument in call.arguments:
+            for _, name in _REFERENCE.findall(argument):
+                if self._value(name) in (UNKNOWN, None):
+                    words += [name, *self._choices.get(name, [])]
+        if words:
+            self.reached.append(Reached(command=call.name, words=words, certain=False))
+
+    def _run_include(self, name: str, certain: bool) -> None:
+        here = self._current_folder()
+        modules = [here / folder / f"{name}.cmake" for folder in self._module_path()]
+        for path in (here / name, *modules):
+            if os.path.isfile(path):
+                self._run(parse(path), certain)
+                return
+
+    def _run_function(self, function: _Function, words: list[str], certain: bool) -> None:
+        self._variables.update(zip(function.parameters, words, strict=False))
+        extra = words[len(function.parameters) :]
+        self._variables["ARGN"] = ";".join(extra)
+        self._run(function.body, certain)
+
+    def _loop_items(self, words: list[str]) -> list[str]:
+        """Return the values to run a `foreach` with: its first few, or else one unknown value."""
+        if words[:2] == ["IN", "LISTS"]:
+            references = ["${" + name + "}" for name in words[2:]]
+            words = self._words(references)
+        items = [word for word in words if word not in ("IN", "ITEMS")]
+        return items[:_MOST_ITERATIONS] or [UNKNOWN]
+
+    def _current_folder(self) -> Path:
+        return Path(self._variables["CMAKE_CURRENT_SOURCE_DIR"])
+
+    def _module_path(self) -> list[str]:
+        possible = self._choices.get("CMAKE_MODULE_PATH", [])
+        known = self._variables.get("CMAKE_MODULE_PATH", "").replace(UNKNOWN, "")
+        return ["cmake", *possible, *known.split(";")]
+
+    def _holds(self, condition: list[str]) -> bool | None:
+        for name in condition:
+            if name.isidentifier() and name not in _KEYWORDS and self._value(name) is None:
+                # A user may set it, though the project doesn't declare it.
+                self.settings.setdefault(name, "")
+        return holds(self._words(condition, keep_quotes=True), self._value)
+
+    def _words(self, arguments: list[str], *, keep_quotes: bool = False) -> list[str]:
+        """Expand the arguments, and split those without quotes as lists."""
+        words = []
+        for argument in arguments:
+            text = self._expand(argument)
+            if not argument.startswith('"'):
+                words += [word for word in text.split(";") if word]
+            elif keep_quotes:
+                words.append(text)
+            else:
+                words.append(text[1:-1])
+        return words
+
+    def _expand(self, text: str) -> str:
+        """Replace each reference to a variable with its value, the innermost first."""
+        while reference := _REFERENCE.search(text):
+            scope, name = reference.groups()
+            is_unknown = scope == "ENV" or UNKNOWN in name
+            value = UNKNOWN if is_unknown else (self._value(name) or "")
+            value = value.replace("$", "")[:_LONGEST_VALUE]
+            text = text[: reference.start()] + value + text[reference.end() :]
+        return text
 
     def _value(self, name: str) -> str | None:
         if name not in self._variables and _SET_BY_CMAKE.fullmatch(name):
             return UNKNOWN
         return self._variables.get(name)
 
-    def _holds(self, condition: list[str]) -> bool | None:
-        for name in condition:
-            if name.isidentifier() and name not in _KEYWORDS and self._value(name) is None:
-                self.settings.setdefault(
-                    name, ""
-                )  # a user may set it, though the project doesn't declare it
-        return holds(self._words(condition, keep_quotes=True), self._value)
-
-    def _expand(self, text: str) -> str:
-        while found := _REFERENCE.search(text):  # the innermost first
-            value = (
-                UNKNOWN if found[1] == "ENV" or UNKNOWN in found[2] else self._value(found[2]) or ""
-            )
-            text = text[: found.start()] + value.replace("$", "")[:10_000] + text[found.end() :]
-        return text
-
-    def _words(self, arguments: list[str], *, keep_quotes: bool = False) -> list[str]:
-        words = []
-        for argument in arguments:
-            text = self._expand(argument)
-            if argument.startswith('"'):
-                words.append(text if keep_quotes else text[1:-1])
-            else:
-                words += filter(None, text.split(";"))
-        return words
-
     def _set(self, name: str, value: str, certain: bool) -> None:
         if not certain:
-            known = [*self._choices.get(name, []), self._variables.get(name, ""), value]
-            self._choices[name] = [
-                word for text in known for word in text.split(";") if word and UNKNOWN not in word
-            ][-50:]
-        self._variables[name] = value if certain or self._variables.get(name) == value else UNKNOWN
+            self._add_choice(name, value)
+            if self._variables.get(name) != value:
+                value = UNKNOWN
+        self._variables[name] = value
 
-    def _folder(self, folder: Path, certain: bool) -> None:
-        if folder not in self.folders:
-            self.folders.add(folder)
-            outer = self._variables
-            self._variables = outer | dict.fromkeys(
-                ("CMAKE_CURRENT_SOURCE_DIR", "CMAKE_CURRENT_LIST_DIR"), str(folder)
-            )
-            self._run(parse(folder / "CMakeLists.txt"), certain)
-            self._variables = {
-                name: self._variables[name] for name in self.settings if name in self._variables
-            } | outer
-
-    def _run(self, calls: list[Call], certain: bool) -> bool:
-        """Follow the calls. Returns False after a `return()` that is certain to be reached."""
-        self._depth += 1
-        try:
-            for call in calls if self._depth < _DEEPEST and len(self.reached) < _MOST_CALLS else ():
-                if call.name == "return" or (
-                    call.name == "if" and not self._branches(call, certain)
-                ):
-                    return False
-                if call.name != "if":
-                    self._call(call, certain)
-            return True
-        finally:
-            self._depth -= 1
-
-    def _branches(self, block: Call, certain: bool) -> bool:
-        branches: list[tuple[Call, list[Call]]] = [(block, [])]
-        for call in block.body:
-            if call.name in ("elseif", "else"):
-                branches.append((call, []))
-            else:
-                branches[-1][1].append(call)
-        decided = True
-        for head, body in branches:
-            taken = head.name == "else" or self._holds(head.arguments)
-            if taken:
-                return self._run(body, certain and decided) or not decided
-            if taken is None:
-                decided = False
-                self._run(body, certain=False)
-        return True
-
-    def _call(self, call: Call, certain: bool) -> None:
-        words = self._words(call.arguments)
-        self.reached.append(Reached(call.name, words, certain))
-        names = (name for argument in call.arguments for _, name in _REFERENCE.findall(argument))
-        if unknown := [name for name in names if self._value(name) in (UNKNOWN, None)]:
-            # With the variables' own names, since ${CUDA_cublas_LIBRARY} tells of a library whatever its value.
-            self.reached.append(
-                Reached(
-                    call.name,
-                    [word for name in unknown for word in (name, *self._choices.get(name, []))],
-                    False,
-                )
-            )
-        here = Path(self._variables["CMAKE_CURRENT_SOURCE_DIR"])
-        match call.name, words:
-            case "option", [name, *rest]:
-                self._declare(name, rest[1] if len(rest) > 1 else "OFF")
-            case "cmake_dependent_option", [name, _, default, *_]:
-                self._declare(name, default)
-            case "set", [name, *rest] if "CACHE" in rest:
-                self._declare(name, ";".join(rest[: rest.index("CACHE")]))
-            case "set", [name, *rest]:
-                self._set(name, ";".join(word for word in rest if word != "PARENT_SCOPE"), certain)
-            case "list", ["APPEND", name, *rest]:
-                self._set(name, ";".join(filter(None, [self._value(name), *rest])), certain)
-            case "string", ["TOUPPER" | "TOLOWER" as case, text, name]:
-                self._set(name, text.upper() if case == "TOUPPER" else text.lower(), certain=True)
-            case "add_subdirectory", [folder, *_] if UNKNOWN not in folder:
-                self._folder(Path(os.path.normpath(here / folder)), certain)
-            case "include", [name, *_] if UNKNOWN not in name:
-                places = [
-                    here / name,
-                    *(here / folder / f"{name}.cmake" for folder in self._module_path()),
-                ]
-                self._run(
-                    next((parse(path) for path in places if os.path.isfile(path)), []), certain
-                )
-            case "function" | "macro", [name, *parameters]:
-                self._functions[name.lower()] = (parameters, call.body)
-            case "foreach", [name, *items]:
-                listed = (
-                    self._words([f"${{{item}}}" for item in items[2:]])
-                    if items[:2] == ["IN", "LISTS"]
-                    else items
-                )
-                for item in [item for item in listed if item not in ("IN", "ITEMS")][:20] or [
-                    UNKNOWN
-                ]:
-                    self._variables[name] = item
-                    self._run(call.body, certain)
-            case command, _ if command in self._functions:
-                parameters, body = self._functions[command]
-                self._variables |= dict(zip(parameters, words, strict=False))
-                self._variables["ARGN"] = ";".join(words[len(parameters) :])
-                self._run(body, certain)
-            case command, _ if _SETS_A_VARIABLE.fullmatch(command):
-                self._variables |= {
-                    word: UNKNOWN
-                    for word in words
-                    if word.isidentifier() and word not in self.settings
-                }
-
-    def _module_path(self) -> list[str]:
-        return [
-            "cmake",
-            *self._choices.get("CMAKE_MODULE_PATH", []),
-            *self._variables.get("CMAKE_MODULE_PATH", "").replace(UNKNOWN, "").split(";"),
-        ]
+    def _add_choice(self, name: str, value: str) -> None:
+        """Note that a variable may keep its present value, or get this one."""
+        texts = [*self._choices.get(name, []), self._variables.get(name, ""), value]
+        words = ";".join(texts).split(";")
+        known = [word for word in words if word and UNKNOWN not in word]
+        self._choices[name] = known[-_MOST_CHOICES:]
 
     def _declare(self, name: str, default: str) -> None:
         """Note an option or a cache variable. Its default holds unless it has a value already."""

@@ -23,53 +23,61 @@ _HOOK = """\
 """
 
 
-def _pre_commit() -> list[str]:
+def _pre_commit_command() -> list[str]:
     if importlib.util.find_spec("pre_commit"):
         return [sys.executable, "-m", "pre_commit"]
-    if program := shutil.which("pre-commit"):
+    program = shutil.which("pre-commit")
+    if program:
         return [program]
     raise MachineError("pre-commit is not installed", "Run `pip install pre-commit`.")
 
 
+def _git(folder: Path, *arguments: str) -> str:
+    return process.run(["git", *arguments], cwd=folder).stdout.rstrip("\n")
+
+
 class Hooks:
-    """The git hooks of a repository. The constructor raises if ours can't be installed, and changes nothing."""
+    """The git hooks of a repository.
+
+    The constructor raises if ours can't be installed, and changes nothing.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self._top = folder
-        if not (top := self._git("rev-parse", "--show-toplevel")):
+        top = _git(folder, "rev-parse", "--show-toplevel")
+        if not top:
             raise UsageError(
                 f"{folder} is not in a git repository",
                 "Run `git init` first, or leave out --hooks.",
             )
         self._top = Path(top)
-        listed = self._git("config", "--show-scope", "--get-all", "core.hooksPath")
-        self._settings = [line.partition("\t")[::2] for line in listed.splitlines()]
-        for scope, value in self._settings:
+        self._scopes: set[str] = set()
+        """The scopes of git's settings in which core.hooksPath is set."""
+        listed = _git(self._top, "config", "--show-scope", "--get-all", "core.hooksPath")
+        for line in listed.splitlines():
+            scope, _, value = line.partition("\t")
             self._refuse_unless_default(scope, value)
-        self._pre_commit = _pre_commit()
+            self._scopes.add(scope)
+        self._pre_commit = _pre_commit_command()
 
     def _refuse_unless_default(self, scope: str, value: str) -> None:
         """Raise unless git's hooks are in their usual place.
 
-        A setting outside the repository is refused whatever it says: other repositories depend on it.
+        A setting outside the repository is refused whatever it says: other repositories depend on
+        it.
         """
-        default = os.path.realpath(self._top / self._git("rev-parse", "--git-common-dir") / "hooks")
-        if os.path.realpath(self._top / os.path.expanduser(value)) != default or scope not in (
-            "local",
-            "worktree",
-        ):
+        git_dir = self._top / _git(self._top, "rev-parse", "--git-common-dir")
+        default = os.path.realpath(git_dir / "hooks")
+        given = os.path.realpath(self._top / os.path.expanduser(value))
+        if given != default or scope not in ("local", "worktree"):
             raise UsageError(
                 f"git's {scope} core.hooksPath is set to {value}, where pre-commit cannot install",
                 "Nothing was changed. Call `archmatrix validate` from the hooks there, "
                 f"or run `git config --{scope} --unset core.hooksPath`.",
             )
 
-    def _git(self, *arguments: str) -> str:
-        return process.run(["git", *arguments], cwd=self._top).stdout.rstrip("\n")
-
     def install(self) -> None:
-        for scope in {scope for scope, _ in self._settings}:
-            self._git("config", f"--{scope}", "--unset-all", "core.hooksPath")
+        for scope in self._scopes:
+            _git(self._top, "config", f"--{scope}", "--unset-all", "core.hooksPath")
             console.say("Cleared core.hooksPath, which only named the default.")
         config = self._top / CONFIG
         if not config.exists():
@@ -77,7 +85,8 @@ class Hooks:
             console.say(f"Wrote {CONFIG}")
         elif "archmatrix" not in files.read_text(config):
             console.say(f"Kept {CONFIG}. Add this under its 'repos':\n{_HOOK}")
-        if (result := process.run([*self._pre_commit, "install"], cwd=self._top)).code != 0:
+        result = process.run([*self._pre_commit, "install"], cwd=self._top)
+        if result.code != 0:
             raise MachineError(
                 f"pre-commit {result.describe()}", "Run `pre-commit install` to see more."
             )

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from archmatrix.engine.inputs import project_files
-from archmatrix.init import cmake_project, torch_extension
-from archmatrix.init.sources import BackendPlan, LooseSources, Sources, name_from
-from archmatrix.machine.detected import devices
+from archmatrix.init import cmake_project, sections, torch_extension
+from archmatrix.init.loose_sources import LooseSources
+from archmatrix.init.sources import BackendPlan, name_from
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
 from archmatrix.system import files
@@ -20,12 +20,6 @@ from archmatrix.system.suffixes import HEADER_SUFFIXES, SOURCE_SUFFIXES
 
 NOXFILE = "import archmatrix\n\narchmatrix.register()\n"
 
-_USUAL_TARGETS = {
-    "cuda": ["sm_80", "sm_90"],
-    "rocm": ["gfx90a", "gfx942"],
-    "xpu": ["spir64"],
-    "cpu": ["x86-64-v2"],
-}
 _NOT_KERNELS = re.compile(r"(^|/)(tests?|examples?|benchmarks?|third_party|extern|vendor)/")
 _NOT_OURS = re.compile(r"(^|/)(examples?|third_party|extern|vendor)/")
 _FINDS_TORCH = re.compile(r"(?i:find_package)\s*\(\s*Torch\b")
@@ -55,197 +49,125 @@ class Proposal(NamedTuple):
     notes: list[str]
 
 
+@dataclass(frozen=True)
+class _Body:
+    """The lines of a matrix that depend on the kind of project, and notes on them."""
+
+    lines: list[str]
+    notes: list[str]
+
+
 def propose(root: Path) -> Proposal:
-    """Return the files to write for the project in `root`, and what its owner should know about them."""
+    """Return the files to write for the project in `root`, and what its owner should know."""
     machine = loader.default()._replace(file=root / "matrix.yaml")
     paths = [os.path.relpath(path, root) for path in project_files.walk(machine, root)]
-    starter = {} if any(_is_source(root / path) for path in paths) else _STARTER
     own = [path for path in paths if not _NOT_KERNELS.search(path)]
     texts = {path: files.read_text(root / path) for path in own if path.endswith(_CODE)}
-    if projects := [
-        Path(path).parent for path in own if os.path.basename(path) == "CMakeLists.txt"
-    ]:
-        starter = {}
-        body, notes = _for_cmake(machine, projects, paths)
-        if any(
-            _FINDS_TORCH.search(files.read_text(root / folder / "CMakeLists.txt"))
-            for folder in projects
-        ):
-            body += torch_extension.torch_lines(texts, build_script="")
-    elif torch_extension.is_one(texts):
-        body, notes = _for_torch_extension(machine, texts, paths)
+    projects = [Path(path).parent for path in own if os.path.basename(path) == "CMakeLists.txt"]
+    has_sources = any(_is_source(root / path) for path in paths)
+    starter = {} if has_sources or projects else _STARTER
+
+    if projects:
+        body = _for_cmake(machine, projects, texts, paths)
+    elif torch_extension.is_extension(texts):
+        body = _for_torch_extension(machine, texts, paths)
     else:
-        body, notes = _for_loose_sources(machine, texts | starter, paths)
+        body = _for_loose_sources(machine, texts | starter, paths)
+
+    may_be_tests = [path for path in paths if not _NOT_OURS.search(path)]
     lines = [
         "# What to build, and for which hardware. `nox -l` lists the sessions that this gives.",
         "version: 1",
         "project:",
         f"  name: {name_from(root.name)}",
-        *body,
-        *_test_lines([*(path for path in paths if not _NOT_OURS.search(path)), *starter]),
-        *_wheel_lines(own),
+        *body.lines,
+        *sections.test([*may_be_tests, *starter]),
+        *sections.wheel(own),
     ]
-    return Proposal(
-        {"matrix.yaml": "\n".join(lines) + "\n", "noxfile.py": NOXFILE, **starter}, notes
-    )
+    proposed = {"matrix.yaml": "\n".join(lines) + "\n", "noxfile.py": NOXFILE, **starter}
+    return Proposal(files=proposed, notes=body.notes)
 
 
 def _is_source(path: Path) -> bool:
-    return path.suffix in (*_CODE, ".cl", ".metal") or (
-        path.suffix == ".py" and "triton.jit" in files.read_text(path)
-    )
+    if path.suffix == ".py":
+        return "triton.jit" in files.read_text(path)
+    return path.suffix in (*_CODE, ".cl", ".metal")
 
 
 def _for_cmake(
+    machine: Matrix, projects: list[Path], texts: Mapping[str, str], paths: list[str]
+) -> _Body:
+    reading = _read_cmake_projects(machine, projects, paths)
+    lines = []
+    folders = {plan.source for plan in reading.plans.values()}
+    if len(folders) == 1:  # it is then named once, under `project`
+        lines.append(f"  {sections.source(folders.pop())}")
+        for plan in reading.plans.values():
+            plan.source = ""
+    lines.append(
+        "\naudit: native  # fail where a binary has only PTX or an older chip's code for a target"
+    )
+    lines += sections.backends(machine, reading.plans)
+    if any(_finds_torch(machine.root / folder) for folder in projects):
+        lines += torch_extension.torch_lines(texts, build_script="")
+    return _Body(lines=lines, notes=reading.notes)
+
+
+def _finds_torch(project: Path) -> bool:
+    return bool(_FINDS_TORCH.search(files.read_text(project / "CMakeLists.txt")))
+
+
+def _read_cmake_projects(
     machine: Matrix, projects: list[Path], paths: list[str]
-) -> tuple[list[str], list[str]]:
-    """Return the matrix's lines and notes. Where there are several projects, each backend gets the first for it."""
-    tops = [folder for folder in projects if not set(folder.parents) & set(projects)]
-    texts = {
-        machine.root / path: files.read_text(machine.root / path)
-        for path in paths
-        if path.endswith(_CODE)
-    }
-    readings = {
-        top: cmake_project.read(machine.root / top, machine.backends, texts) for top in tops
-    }
+) -> cmake_project.Reading:
+    """Read each project that lies in no other. A backend goes to the first project that has it."""
+    tops = [folder for folder in projects if set(folder.parents).isdisjoint(projects)]
+    code = [machine.root / path for path in paths if path.endswith(_CODE)]
+    texts = {path: files.read_text(path) for path in code}
+    readings = {}
+    for top in tops:
+        readings[top] = cmake_project.read(machine.root / top, machine.backends, texts)
+    # A project that is for one backend alone is the likelier home of that backend.
+    tops.sort(key=lambda top: (len(readings[top].plans), len(top.parts), top))
+
     plans: dict[str, BackendPlan] = {}
     notes = []
-    # A project that is for one backend alone is the likelier home of that backend.
-    for top in sorted(tops, key=lambda top: (len(readings[top][0]), len(top.parts), top)):
-        found, said = readings[top]
-        new = {name: plan for name, plan in found.items() if name not in plans}
+    for top in tops:
+        reading = readings[top]
+        new = {name: plan for name, plan in reading.plans.items() if name not in plans}
+        if not new:
+            notes.append(
+                f"{top} is left out: each of its backends has another project. "
+                "Name it as a 'source'."
+            )
+            continue
         for plan in new.values():
             plan.source = str(top)
         plans |= new
-        notes += (
-            said
-            if new
-            else [
-                f"{top} is left out: each of its backends has another project. Name it as a 'source'."
-            ]
-        )
-    folders = {plan.source for plan in plans.values()}
-    audit = (
-        "\naudit: native  # fail where a binary has only PTX or an older chip's code for a target"
-    )
-    if len(folders) > 1:
-        return [audit, *_backend_lines(machine, plans)], notes
-    for plan in plans.values():
-        plan.source = ""
-    source = f"  source: {_scalar(folders.pop())}  # its CMakeLists.txt is built unchanged"
-    return [source, audit, *_backend_lines(machine, plans)], notes
+        notes += reading.notes
+    return cmake_project.Reading(plans=plans, notes=notes)
 
 
-def _for_loose_sources(
-    machine: Matrix, texts: Mapping[str, str], paths: list[str]
-) -> tuple[list[str], list[str]]:
+def _for_loose_sources(machine: Matrix, texts: Mapping[str, str], paths: list[str]) -> _Body:
     loose = LooseSources(texts, machine.backends)
-    lines = list(_backend_lines(machine, loose.plans))
-    if not loose.kernels:
-        example = (
-            "\n# kernels:\n#   my_kernel: {sources: [src/my_kernel.cu], include_dirs: [include]}"
-        )
-        return [*lines, example], [
-            *loose.notes,
-            "No source could be taken as a kernel. List yours under 'kernels'.",
-        ]
-    return [*lines, *_kernel_lines(loose.kernels, loose.support, paths)], loose.notes
+    lines = list(sections.backends(machine, loose.plans))
+    notes = list(loose.notes)
+    if loose.kernels:
+        lines += sections.kernels(loose.kernels, loose.support, paths)
+    else:
+        lines.append("\n# kernels:")
+        lines.append("#   my_kernel: {sources: [src/my_kernel.cu], include_dirs: [include]}")
+        notes.append("No source could be taken as a kernel. List yours under 'kernels'.")
+    return _Body(lines=lines, notes=notes)
 
 
-def _for_torch_extension(
-    machine: Matrix, texts: Mapping[str, str], paths: list[str]
-) -> tuple[list[str], list[str]]:
-    listed, plans, notes = torch_extension.plan(texts, machine.backends)
+def _for_torch_extension(machine: Matrix, texts: Mapping[str, str], paths: list[str]) -> _Body:
+    extension = torch_extension.read(texts, machine.backends)
+    build_script = files.read_text(machine.root / "setup.py")
+    kernels = {name_from(machine.root.name): extension.sources}
     lines = [
-        *torch_extension.torch_lines(texts, files.read_text(machine.root / "setup.py")),
-        *_backend_lines(machine, plans),
-        *_kernel_lines({name_from(machine.root.name): listed}, {}, paths),
+        *torch_extension.torch_lines(texts, build_script),
+        *sections.backends(machine, extension.plans),
+        *sections.kernels(kernels, {}, paths),
     ]
-    return lines, notes
-
-
-def _backend_lines(machine: Matrix, plans: Mapping[str, BackendPlan]) -> Iterator[str]:
-    yield "\nbackends:  # any target builds on any machine: a missing compiler is fetched"
-    backends = [machine.backends[name] for name in _USUAL_TARGETS if name in plans]
-    for backend, found in zip(backends, devices(machine, backends), strict=True):
-        # A chip's own SYCL target needs ocloc, which spir64 does without.
-        here = [
-            device.target for device in found.devices if device.target and backend.name != "xpu"
-        ]
-        remark = "found on this machine" if here else "common ones; add yours"
-        yield f"  {backend.name}:"
-        yield f"    targets: {_flow(dict.fromkeys(here or _USUAL_TARGETS[backend.name]))}  # {remark}"
-        yield from (f"    {line}" for line in _plan_lines(plans[backend.name]))
-
-
-def _plan_lines(plan: BackendPlan) -> Iterator[str]:
-    if plan.source:
-        yield f"source: {_scalar(plan.source)}  # its CMakeLists.txt is built unchanged"
-    if plan.hipify:
-        yield "hipify: true  # the CUDA sources are translated, in the build tree"
-    if plan.libraries:
-        yield f"libraries: {_flow(plan.libraries)}"
-    if plan.suffixes:
-        yield f"suffixes: {_flow(plan.suffixes)}  # files that hold device code"
-    if plan.variables or plan.remove_flags:
-        yield "cmake:"
-    if plan.variables:
-        yield f"  variables: {{{', '.join(f'{name}: {_scalar(value)}' for name, value in plan.variables.items())}}}"
-    if plan.remove_flags:
-        yield f"  remove_flags: {_flow(plan.remove_flags)}  # build for the target, not for this machine"
-
-
-def _kernel_lines(
-    kernels: Mapping[str, Sources], support: Sources, all_files: list[str]
-) -> Iterator[str]:
-    headers = (path for path in all_files if path.endswith(HEADER_SUFFIXES))
-    include_dirs = sorted(
-        {found[0] for path in headers if (found := re.match(r"(.*/)?include(?=/)", path))}
-    )
-
-    def unit(indent: str, sources: Sources) -> Iterator[str]:
-        yield f"{indent}sources:"
-        yield from (f"{indent}  {backend}: {_flow(paths)}" for backend, paths in sources.items())
-        if include_dirs:
-            yield f"{indent}include_dirs: {_flow(include_dirs)}"
-
-    yield "\nkernels:  # they go into one shared library"
-    for name, sources in kernels.items():
-        yield f"  {name}:"
-        yield from unit("    ", sources)
-    if support:
-        yield "\nsupport:  # sources with no kernel in them"
-        yield from unit("  ", support)
-
-
-def _test_lines(paths: list[str]) -> Iterator[str]:
-    tests = sorted(
-        {path.partition("/")[0] for path in paths if re.search(r"(^|/)test_\w+\.py$", path)}
-    )
-    yield "\n# CTest tests are found unaided. pytest gets the built library as the fixture `artifact`."
-    yield f"test: {{pytest: {_flow(tests)}}}" if tests else "# test: {pytest: [tests]}"
-
-
-def _wheel_lines(paths: list[str]) -> Iterator[str]:
-    """Offer a wheel of the project's Python package. It is a comment, as the key makes builds bundle libraries."""
-    packages = (
-        re.fullmatch(r"(?:src/|python/)?(\w+)/__init__\.py", path) for path in sorted(paths)
-    )
-    if {"pyproject.toml", "setup.py"} & set(paths) and (
-        package := next(filter(None, packages), None)
-    ):
-        yield "\n# With this line, `nox -s wheel` packs the package and every build into one wheel."
-        yield f"# wheel: {{package: {package[1]}}}"
-
-
-def _scalar(word: str) -> str:
-    return (
-        word
-        if re.fullmatch(r"[A-Za-z_][\w./+-]*", word, re.A)
-        else json.dumps(word, ensure_ascii=False)
-    )
-
-
-def _flow(words: Iterable[str]) -> str:
-    return f"[{', '.join(map(_scalar, words))}]"
+    return _Body(lines=lines, notes=extension.notes)

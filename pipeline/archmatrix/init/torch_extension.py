@@ -1,10 +1,11 @@
-"""Recognises a PyTorch extension, and works out its `torch:` key and which backends its sources suit."""
+"""Recognises a PyTorch extension, and works out its `torch:` key and its backends."""
 
 from __future__ import annotations
 
 import glob
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from archmatrix.init import sources
 from archmatrix.init.sources import BackendPlan, Sources
@@ -14,81 +15,113 @@ from archmatrix.system import includes
 from archmatrix.system.suffixes import SOURCE_SUFFIXES
 
 _WITHOUT_TORCH = "2.14"
+_OLDEST_STABLE = "2.10"
 _STABLE = ("torch/csrc/stable/", "torch/headeronly/", "torch/csrc/inductor/aoti_torch/c/")
 _TARGET_VERSION = re.compile(r"TORCH_TARGET_VERSION\W+0x(\w\w)(\w\w)")
 _MODULE = re.compile(r"\bPyInit_(\w+)|\bPYBIND11_MODULE\s*\(\s*(\w+)")
 _NAMED_IN_SETUP = re.compile(r"""(?i)extension\(\s*(?:name\s*=\s*)?f?["'](?:[^"']*\.)?(\w+)["']""")
+_CPU_OPERATORS = re.compile(r"LIBRARY_IMPL\s*\([^,]*,\s*CPU")
 _GPU_HEADER = re.compile(r"(?:ATen/|c10/)?(?:cuda|hip)")
+
+
+@dataclass(frozen=True)
+class Extension:
+    sources: Sources
+    plans: dict[str, BackendPlan]
+    notes: list[str]
 
 
 def _torch_headers(text: str) -> list[str]:
     return [name for name in includes.headers(text) if name.startswith(("torch/", "ATen/", "c10/"))]
 
 
-def is_one(texts: Mapping[str, str]) -> bool:
-    return any(map(_torch_headers, texts.values()))
+def is_extension(texts: Mapping[str, str]) -> bool:
+    return any(_torch_headers(text) for text in texts.values())
 
 
 def torch_lines(texts: Mapping[str, str], build_script: str) -> list[str]:
     """Return the matrix's `torch:` key. `build_script` is the text of setup.py, if there is one."""
     everything = "\n".join(texts.values())
     headers = _torch_headers(everything)
+    lines = ["\ntorch:"]
     if headers and all(header.startswith(_STABLE) for header in headers):
-        target = _TARGET_VERSION.search(build_script + everything)
-        oldest = f"{int(target[1], 16)}.{int(target[2], 16)}" if target else "2.10"
-        lines = [f'  stable_abi: "{oldest}"  # one build serves this torch and all later ones']
+        oldest = _target_version(build_script + everything)
+        lines.append(f'  stable_abi: "{oldest}"  # one build serves this torch and all later ones')
     else:
-        torch = torch_builds.installed()
-        version = ".".join(torch.version.split(".")[:2]) if torch else _WITHOUT_TORCH
-        lines = [f'  versions: ["{version}"]  # add others: none has to be installed']
-    if module := _module(everything, build_script):
+        version = _present_version()
+        lines.append(f'  versions: ["{version}"]  # add others: none has to be installed')
+    module = _module_name(everything, build_script)
+    if module:
         lines.append(f"  module: {module}")
-    return ["\ntorch:", *lines]
+    return lines
 
 
-def _module(text: str, build_script: str) -> str | None:
-    name = next((by_hand or by_macro for by_hand, by_macro in _MODULE.findall(text)), None)
+def _target_version(text: str) -> str:
+    """Return the oldest torch that an extension on the stable ABI asks for."""
+    found = _TARGET_VERSION.search(text)
+    if not found:
+        return _OLDEST_STABLE
+    major = int(found[1], 16)
+    minor = int(found[2], 16)
+    return f"{major}.{minor}"
+
+
+def _present_version() -> str:
+    torch = torch_builds.installed()
+    if not torch:
+        return _WITHOUT_TORCH
+    return ".".join(torch.version.split(".")[:2])
+
+
+def _module_name(text: str, build_script: str) -> str | None:
+    definition = _MODULE.search(text)
+    if not definition:
+        return None
+    by_hand, by_macro = definition.groups()
+    name: str = by_hand or by_macro
     if name != "TORCH_EXTENSION_NAME":
         return name
-    return named[1] if (named := _NAMED_IN_SETUP.search(build_script)) else "_C"
+    in_setup = _NAMED_IN_SETUP.search(build_script)
+    return in_setup[1] if in_setup else "_C"
 
 
-def plan(
-    texts: Mapping[str, str], backends: Mapping[str, Backend]
-) -> tuple[Sources, dict[str, BackendPlan], list[str]]:
-    """Return the sources and settings of each backend, and notes. An extension is linked whole, or not at all."""
-    code = [
-        path
-        for path in texts
-        if path.endswith(SOURCE_SUFFIXES) and not sources.PROGRAM.search(texts[path])
-    ]
-    cuda, hip = ([path for path in code if path.endswith(suffix)] for suffix in (".cu", ".hip"))
-    host = [path for path in code if path not in (*cuda, *hip)]
-    listed: Sources = {"cuda": [*host, *cuda]} if cuda else {}
+def read(texts: Mapping[str, str], backends: Mapping[str, Backend]) -> Extension:
+    """Work out each backend's sources and settings. An extension is linked whole, or not at all."""
+    code = [path for path in texts if path.endswith(SOURCE_SUFFIXES)]
+    code = [path for path in code if not sources.PROGRAM.search(texts[path])]
+    cuda = [path for path in code if path.endswith(".cu")]
+    hip = [path for path in code if path.endswith(".hip")]
+    host = [path for path in code if not path.endswith((".cu", ".hip"))]
     notes = [
-        "If setup.py gives compiler flags or macros, copy them to the kernel's 'flags' and 'macros'."
+        "If setup.py gives compiler flags or macros, "
+        "copy them to the kernel's 'flags' and 'macros'."
     ]
+
+    by_backend: Sources = {}
+    if cuda:
+        by_backend["cuda"] = host + cuda
     if hip:
-        listed["rocm"] = [*host, *hip]
+        by_backend["rocm"] = host + hip
     elif obstacle := sources.obstacle_to_hipify("\n".join(texts.values())):
         notes.append(f"rocm is left out: the sources use {obstacle}")
     elif cuda:
-        listed["rocm"] = listed["cuda"]
-    if not listed or _stands_alone(
-        [texts[path] for path in host], [texts[path] for path in (*cuda, *hip)]
-    ):
-        listed["cpu"] = host
-    plans = {
-        name: sources.plan_for(backends[name], texts.values(), hipify=name == "rocm")
-        for name in listed
-    }
-    return {name: list(map(glob.escape, paths)) for name, paths in listed.items()}, plans, notes
+        by_backend["rocm"] = host + cuda
+    if not by_backend or _host_links_alone(texts, host, device=cuda + hip):
+        by_backend["cpu"] = host
+
+    patterns = {}
+    plans = {}
+    for name, paths in by_backend.items():
+        patterns[name] = [glob.escape(path) for path in paths]
+        plans[name] = sources.plan_for(backends[name], texts.values(), hipify=name == "rocm")
+    return Extension(sources=patterns, plans=plans, notes=notes)
 
 
-def _stands_alone(host: list[str], device: list[str]) -> bool:
-    """Return whether the host sources link without the others: they have CPU operators, and call no GPU code."""
-    uses_gpu = any(
-        _GPU_HEADER.match(header) for text in host for header in sources.includes(text, always=True)
-    )
-    has_operators = any(re.search(r"LIBRARY_IMPL\s*\([^,]*,\s*CPU", text) for text in host)
-    return has_operators and not uses_gpu and all("LIBRARY_IMPL" in text for text in device)
+def _host_links_alone(texts: Mapping[str, str], host: list[str], device: list[str]) -> bool:
+    """Return whether the host sources have CPU operators, and call no GPU code."""
+    for path in host:
+        headers = sources.includes(texts[path], always=True)
+        if any(_GPU_HEADER.match(header) for header in headers):
+            return False
+    has_cpu_operators = any(_CPU_OPERATORS.search(texts[path]) for path in host)
+    return has_cpu_operators and all("LIBRARY_IMPL" in texts[path] for path in device)
