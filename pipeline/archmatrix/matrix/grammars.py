@@ -1,4 +1,4 @@
-"""Text with a grammar of its own. The schema's `x-grammar` says which one a key's text must follow."""
+"""Checks of text that has a grammar of its own. The schema's `x-grammar` gives each key's."""
 
 from __future__ import annotations
 
@@ -15,21 +15,22 @@ from archmatrix.model.errors import nearest
 Faults = Iterator[tuple[str, str]]
 """Each a message and a remedy."""
 
+_UNCLOSED_PLACEHOLDER = re.compile(r"(?<![{$])(?<!\$ENV)\{(\w+)\b(?![^{}]*\})")
+
 
 def _placeholders(known: frozenset[str], text: str) -> Faults:
     if "{" not in text:
         return
     for name in dict.fromkeys(placeholders.names(text)):
+        written = "{" + name + "}"
         if name not in known:
-            yield (
-                f"unknown placeholder {{{name}}}",
-                f"{nearest(name, sorted(known))} Write {{{{ for a brace.",
-            )
-        elif name in placeholders.LISTS and text != f"{{{name}}}":
-            yield f"{{{name}}} becomes a list", "Make it an argument by itself."
-    for opened in re.findall(r"(?<![{$])(?<!\$ENV)\{(\w+)\b(?![^{}]*\})", text):
-        if opened in known:
-            yield f"the placeholder {{{opened} is not closed", "Add }, or write {{ for a brace."
+            suggestion = nearest(name, sorted(known))
+            yield f"unknown placeholder {written}", suggestion + " Write {{ for a brace."
+        elif name in placeholders.LISTS and text != written:
+            yield f"{written} becomes a list", "Make it an argument by itself."
+    for name in _UNCLOSED_PLACEHOLDER.findall(text):
+        if name in known:
+            yield f"the placeholder {{{name} is not closed", "Add }, or write {{ for a brace."
 
 
 def _range(text: str) -> Faults:
@@ -57,10 +58,8 @@ def _requirement(text: str) -> Faults:
     try:
         Requirement(text.replace("{version}", "1.0"))
     except (InvalidRequirement, RecursionError):
-        yield (
-            f"'{text}' is not a Python requirement",
-            'Write one such as "torch>=2.1.2", in quotes.',
-        )
+        remedy = 'Write one such as "torch>=2.1.2", in quotes.'
+        yield f"'{text}' is not a Python requirement", remedy
 
 
 GRAMMARS: dict[str, Callable[[str], Faults]] = {

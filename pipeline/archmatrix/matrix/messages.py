@@ -29,64 +29,61 @@ def problems_in(error: ValidationError) -> Iterator[Problem]:
     limit: Any = error.validator_value
     match error.validator:
         case "pattern" if error.schema_path[-2] == "propertyNames":
-            yield Problem(
-                (*path, value),
-                f"'{value}' cannot be a name in {where}",
-                f"Use {part['title']}.",
-                True,
-            )
+            message = f"'{value}' cannot be a name in {where}"
+            yield Problem((*path, value), message, f"Use {part['title']}.", at_key=True)
         case "pattern":
             yield Problem(path, f"'{value}' is not allowed for {where}", f"Use {part['title']}.")
-        case "enum" if isinstance(
-            value, str
-        ):  # anything else has the wrong type, which is said by itself
-            yield Problem(path, f"'{value}' is not allowed for {where}", nearest(value, limit))
+        case "enum":
+            # Anything but text has the wrong type, which is said by itself.
+            if isinstance(value, str):
+                yield Problem(path, f"'{value}' is not allowed for {where}", nearest(value, limit))
         case "type":
-            yield Problem(path, *_wrong_type(where, part["type"][0], value))
+            yield _wrong_type(path, where, part["type"][0], value)
         case "additionalProperties":
-            for name in (name for name in value if name not in part["properties"]):
-                yield Problem(
-                    (*path, name),
-                    f"unknown key '{name}' in {where}",
-                    nearest(name, part["properties"]),
-                    True,
-                )
+            for name in value:
+                if name not in part["properties"]:
+                    message = f"unknown key '{name}' in {where}"
+                    remedy = nearest(name, part["properties"])
+                    yield Problem((*path, name), message, remedy, at_key=True)
         case "required":
-            for name in (name for name in limit if name not in value):
-                remedy = f"Add '{name}'. {part['properties'][name]['description']}"
-                yield Problem((*path, name), f"{where} lacks the key '{name}'", remedy)
+            for name in limit:
+                if name not in value:
+                    description = part["properties"][name]["description"]
+                    message = f"{where} lacks the key '{name}'"
+                    yield Problem((*path, name), message, f"Add '{name}'. {description}")
         case "minLength":
             yield Problem(path, f"{where} has an empty entry", "Remove it.")
         case "minItems":
             yield Problem(path, f"{where} is empty", "Fill it in.")
-        case "maxLength" | "maxProperties":
-            unit = "characters" if isinstance(value, str) else "entries"
-            message = f"{where} goes past the limit of {limit:,} {unit}"
-            yield Problem(path, message, "Shorten or split it.", at_key=unit == "entries")
+        case "maxLength":
+            message = f"{where} goes past the limit of {limit:,} characters"
+            yield Problem(path, message, "Shorten or split it.")
+        case "maxProperties":
+            message = f"{where} goes past the limit of {limit:,} entries"
+            yield Problem(path, message, "Shorten or split it.", at_key=True)
         case "minimum" | "exclusiveMinimum" | "maximum":
-            yield Problem(
-                path, f"{where} cannot be {value}", f"Give {_BOUNDS[str(error.validator)]} {limit}."
-            )
+            bound = _BOUNDS[str(error.validator)]
+            yield Problem(path, f"{where} cannot be {value}", f"Give {bound} {limit}.")
         case "x-grammar":
             message, _, remedy = error.message.rpartition("\n")
             yield Problem(path, message, remedy)
-        case keyword if keyword != "enum":
-            yield Problem(
-                path, f"{where} is not valid: {error.message}", "See the matrix reference."
-            )
+        case _:
+            message = f"{where} is not valid: {error.message}"
+            yield Problem(path, message, "See the matrix reference.")
 
 
-def _wrong_type(where: str, kind: str, value: object) -> tuple[str, str]:
-    found = (
-        "a map"
-        if isinstance(value, dict)
-        else "a list"
-        if isinstance(value, list)
-        else f"'{value}'"
-    )
-    remedy = f"Give {_KINDS[kind]} here."
+def _wrong_type(path: KeyPath, where: str, kind: str, value: object) -> Problem:
+    if isinstance(value, dict):
+        found = "a map"
+    elif isinstance(value, list):
+        found = "a list"
+    else:
+        found = f"'{value}'"
+
     if kind == "string" and isinstance(value, dict):
         remedy = "Quote text that starts with { or holds ': '."
     elif kind == "object" and value and isinstance(value, str):
         remedy = "Write `key: value`, with a space after the colon."
-    return f"{where} must be {_KINDS[kind]}, not {found}", remedy
+    else:
+        remedy = f"Give {_KINDS[kind]} here."
+    return Problem(path, f"{where} must be {_KINDS[kind]}, not {found}", remedy)
