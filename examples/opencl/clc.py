@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Compiles OpenCL C to a PoCL binary: clc.py SOURCE OUTPUT [FLAG ...]. The test runs the binary with `Device` too.
+"""Compiles OpenCL C to a PoCL binary: clc.py SOURCE OUTPUT [FLAG ...].
 
-OpenCL's compiler lives in the driver and has no command line, so this gives it one.
+OpenCL's compiler lives in the driver and has no command line, so this gives it one. The test runs
+the binary with `Device` too.
 """
 
 from __future__ import annotations
@@ -14,9 +15,15 @@ from pathlib import Path
 from typing import Any
 
 # From CL/cl.h.
-PLATFORM_VERSION, DEVICE_TYPE_ALL = 0x0901, 0xFFFFFFFF
-PROGRAM_BINARY_SIZES, PROGRAM_BINARIES, PROGRAM_BUILD_LOG = 0x1165, 0x1166, 0x1183
+PLATFORM_VERSION = 0x0901
+DEVICE_TYPE_ALL = 0xFFFFFFFF
+PROGRAM_BINARY_SIZES = 0x1165
+PROGRAM_BINARIES = 0x1166
+PROGRAM_BUILD_LOG = 0x1183
 MEM_COPY_HOST_PTR = 1 << 5
+
+NO_EVENTS = (0, None, None)
+"""The last arguments of an enqueued command that waits for no event, and gives none."""
 
 
 class OpenCLError(Exception):
@@ -28,109 +35,100 @@ class Device:
 
     def __init__(self) -> None:
         self._library = ctypes.CDLL("libOpenCL.so.1")
-        platforms, count = (c_void_p * 16)(), c_uint()
-        self._call("clGetPlatformIDs", len(platforms), platforms, byref(count))
-        for platform in map(c_void_p, platforms[: count.value]):
-            self.version = self._text("clGetPlatformInfo", platform, PLATFORM_VERSION)
-            if "PoCL" in self.version:
-                break
-        else:
-            raise OpenCLError("PoCL is not installed (Debian: pocl-opencl-icd)")
+        platform = self._find_pocl()
+        self.version = self._text("clGetPlatformInfo", platform, PLATFORM_VERSION)
         self._device = c_void_p()
-        self._call(
-            "clGetDeviceIDs", platform, c_uint64(DEVICE_TYPE_ALL), 1, byref(self._device), None
-        )
+        any_type = c_uint64(DEVICE_TYPE_ALL)
+        self._call("clGetDeviceIDs", platform, any_type, 1, byref(self._device), None)
         self._context = self._create("clCreateContext", None, 1, byref(self._device), None, None)
 
     def compile(self, source: bytes, flags: Sequence[str]) -> bytes:
-        program = self._create(
-            "clCreateProgramWithSource", self._context, 1, byref(c_char_p(source)), None
-        )
+        sources = byref(c_char_p(source))
+        program = self._create("clCreateProgramWithSource", self._context, 1, sources, None)
         self._build(program, flags)
-        size, word = c_size_t(), c_size_t(ctypes.sizeof(c_void_p))
-        self._call("clGetProgramInfo", program, PROGRAM_BINARY_SIZES, word, byref(size), None)
+
+        word_size = c_size_t(ctypes.sizeof(c_void_p))
+        size = c_size_t()
+        self._call("clGetProgramInfo", program, PROGRAM_BINARY_SIZES, word_size, byref(size), None)
         binary = ctypes.create_string_buffer(size.value)
-        self._call(
-            "clGetProgramInfo",
-            program,
-            PROGRAM_BINARIES,
-            word,
-            byref(c_void_p(ctypes.addressof(binary))),
-            None,
-        )
+        address = c_void_p(ctypes.addressof(binary))
+        self._call("clGetProgramInfo", program, PROGRAM_BINARIES, word_size, byref(address), None)
         return binary.raw
 
     def run(self, binary: bytes, name: str, scalar: float, *arrays: Sequence[float]) -> list[float]:
-        """Calls a kernel with a scalar and arrays, once per element. Returns what it left in the last array."""
-        image = byref(c_size_t(len(binary))), byref(c_char_p(binary))
+        """Call a kernel with a scalar and arrays, once per element, and return the last array."""
+        kernel = self._load_kernel(binary, name)
+        count = len(arrays[-1])
+        buffers = [self._upload(array, count) for array in arrays]
+        for index, argument in enumerate([c_float(scalar), *buffers]):
+            size = c_size_t(ctypes.sizeof(argument))
+            self._call("clSetKernelArg", kernel, index, size, byref(argument))
+
+        queue = self._create("clCreateCommandQueue", self._context, self._device, c_uint64(0))
+        work_size = byref(c_size_t(count))
+        self._call("clEnqueueNDRangeKernel", queue, kernel, 1, None, work_size, None, *NO_EVENTS)
+        return self._download(queue, buffers[-1], count)
+
+    def _find_pocl(self) -> c_void_p:
+        handles = (c_void_p * 16)()
+        count = c_uint()
+        self._call("clGetPlatformIDs", len(handles), handles, byref(count))
+        for handle in handles[: count.value]:
+            platform = c_void_p(handle)
+            if "PoCL" in self._text("clGetPlatformInfo", platform, PLATFORM_VERSION):
+                return platform
+        raise OpenCLError("PoCL is not installed (Debian: pocl-opencl-icd)")
+
+    def _load_kernel(self, binary: bytes, name: str) -> c_void_p:
+        devices = byref(self._device)
+        sizes = byref(c_size_t(len(binary)))
+        binaries = byref(c_char_p(binary))
         program = self._create(
-            "clCreateProgramWithBinary", self._context, 1, byref(self._device), *image, None
+            "clCreateProgramWithBinary", self._context, 1, devices, sizes, binaries, None
         )
         self._build(program, [])
-        kernel = self._create("clCreateKernel", program, name.encode())
-        count = len(arrays[-1])
-        floats, size = c_float * count, c_size_t(count * ctypes.sizeof(c_float))
-        buffers = [
-            self._create(
-                "clCreateBuffer", self._context, c_uint64(MEM_COPY_HOST_PTR), size, floats(*array)
-            )
-            for array in arrays
-        ]
-        for index, argument in enumerate([c_float(scalar), *buffers]):
-            self._call(
-                "clSetKernelArg", kernel, index, c_size_t(ctypes.sizeof(argument)), byref(argument)
-            )
-        queue, result = (
-            self._create("clCreateCommandQueue", self._context, self._device, c_uint64(0)),
-            floats(),
-        )
-        self._call(
-            "clEnqueueNDRangeKernel",
-            queue,
-            kernel,
-            1,
-            None,
-            byref(c_size_t(count)),
-            None,
-            0,
-            None,
-            None,
-        )
-        self._call(
-            "clEnqueueReadBuffer",
-            queue,
-            buffers[-1],
-            True,
-            c_size_t(0),
-            size,
-            result,
-            0,
-            None,
-            None,
-        )
-        return list(result)
+        return self._create("clCreateKernel", program, name.encode())
+
+    def _upload(self, values: Sequence[float], count: int) -> c_void_p:
+        """Return a new buffer of `count` floats that starts with these values."""
+        floats = (c_float * count)(*values)
+        size = c_size_t(ctypes.sizeof(floats))
+        flags = c_uint64(MEM_COPY_HOST_PTR)
+        return self._create("clCreateBuffer", self._context, flags, size, floats)
+
+    def _download(self, queue: c_void_p, buffer: c_void_p, count: int) -> list[float]:
+        floats = (c_float * count)()
+        start = c_size_t(0)
+        size = c_size_t(ctypes.sizeof(floats))
+        blocking = True
+        self._call("clEnqueueReadBuffer", queue, buffer, blocking, start, size, floats, *NO_EVENTS)
+        return list(floats)
 
     def _build(self, program: c_void_p, flags: Sequence[str]) -> None:
-        if self._library.clBuildProgram(
-            program, 1, byref(self._device), " ".join(flags).encode(), None, None
-        ):
-            raise OpenCLError(
-                self._text("clGetProgramBuildInfo", program, self._device, PROGRAM_BUILD_LOG)
-            )
+        options = " ".join(flags).encode()
+        status = self._library.clBuildProgram(program, 1, byref(self._device), options, None, None)
+        if status:
+            log = self._text("clGetProgramBuildInfo", program, self._device, PROGRAM_BUILD_LOG)
+            raise OpenCLError(log)
 
     def _call(self, name: str, *arguments: Any) -> None:
-        if status := getattr(self._library, name)(*arguments):
+        """Call a function that returns its status."""
+        status = getattr(self._library, name)(*arguments)
+        if status:
             raise OpenCLError(f"{name} returned {status}")
 
     def _create(self, name: str, *arguments: Any) -> c_void_p:
-        function, status = getattr(self._library, name), c_int()
+        """Call a function that returns a handle, and writes its status to its last argument."""
+        function = getattr(self._library, name)
         function.restype = c_void_p
+        status = c_int()
         handle = c_void_p(function(*arguments, byref(status)))
         if status.value:
             raise OpenCLError(f"{name} returned {status.value}")
         return handle
 
     def _text(self, name: str, *arguments: Any) -> str:
+        """Ask a function for some text: first its size, then the text itself."""
         size = c_size_t()
         self._call(name, *arguments, c_size_t(0), None, byref(size))
         text = ctypes.create_string_buffer(size.value)
@@ -143,7 +141,8 @@ def main(arguments: list[str]) -> None:
         print(Device().version)
     elif len(arguments) >= 2:
         source, output, *flags = arguments
-        Path(output).write_bytes(Device().compile(Path(source).read_bytes(), flags))
+        binary = Device().compile(Path(source).read_bytes(), flags)
+        Path(output).write_bytes(binary)
     else:
         sys.exit(__doc__)
 

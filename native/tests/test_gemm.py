@@ -9,14 +9,12 @@ INVALID_ARGUMENT = -1
 @pytest.fixture
 def multiply(device):
     def multiply(left, right, *, pad=0, skew=0):
-        a, b = (
-            device.buffer(left, pad=pad, skew=skew),
-            device.buffer(right, pad=2 * pad, skew=2 * skew),
-        )
-        (m, k), n = left.shape, right.shape[1]
-        c = device.buffer(
-            np.full((m, n), np.nan, np.float32), pad=3 * pad, skew=3 * skew, written=True
-        )
+        m, k = left.shape
+        n = right.shape[1]
+        a = device.buffer(left, pad=pad, skew=skew)
+        b = device.buffer(right, pad=2 * pad, skew=2 * skew)
+        unwritten = np.full((m, n), np.nan, np.float32)
+        c = device.buffer(unwritten, pad=3 * pad, skew=3 * skew, written=True)
         device.call("ek_gemm", c, c.stride, a, a.stride, b, b.stride, m, n, k)
         return c.values
 
@@ -27,10 +25,10 @@ def multiply(device):
 def check(multiply, random):
     def check(m, n, k, **layout):
         # Sums of small integers are exact in any order, so one missing term shows.
-        a, b = (random.integers(-8, 9, shape).astype(np.float32) for shape in ((m, k), (k, n)))
-        np.testing.assert_array_equal(
-            multiply(a, b, **layout), a.astype(np.int64) @ b.astype(np.int64)
-        )
+        a = random.integers(-8, 9, (m, k)).astype(np.float32)
+        b = random.integers(-8, 9, (k, n)).astype(np.float32)
+        expected = a.astype(np.int64) @ b.astype(np.int64)
+        np.testing.assert_array_equal(multiply(a, b, **layout), expected)
 
     return check
 
@@ -68,12 +66,14 @@ def test_more_rows_than_a_grid_has_blocks(check):
 
 
 def test_precision_is_full_float32(multiply, random):
-    a, b = random.random((20, 100), np.float32), random.random((100, 30), np.float32)
+    a = random.random((20, 100), np.float32)
+    b = random.random((100, 30), np.float32)
     np.testing.assert_allclose(multiply(a, b), a.astype(np.float64) @ b, rtol=2e-6)
 
 
 def test_an_infinity_stays_in_its_row(multiply):
-    a, b = np.ones((7, 5), np.float32), np.ones((5, 3), np.float32)
+    a = np.ones((7, 5), np.float32)
+    b = np.ones((5, 3), np.float32)
     a[6, 4] = np.inf
     np.testing.assert_array_equal(multiply(a, b), [[5] * 3] * 6 + [[np.inf] * 3])
 
@@ -83,7 +83,7 @@ def test_an_infinity_stays_in_its_row(multiply):
 )
 def test_bad_arguments_are_refused_and_nothing_is_written(device, wrong):
     c, a, b = (device.buffer(np.ones((2, 2), np.float32)) for _ in range(3))
-    arguments = {
+    valid = {
         "c": c,
         "c_stride": 2,
         "a": a,
@@ -93,5 +93,6 @@ def test_bad_arguments_are_refused_and_nothing_is_written(device, wrong):
         "m": 2,
         "n": 2,
         "k": 2,
-    } | wrong
+    }
+    arguments = valid | wrong
     assert device.status("ek_gemm", *arguments.values()) == INVALID_ARGUMENT

@@ -9,21 +9,19 @@ INVALID_ARGUMENT = -1
 @pytest.fixture
 def check(device, random):
     def check(rows, columns, *, size=1.0, epsilon=1e-6, pad=0, skews=(0, 0, 0), in_place=False):
+        x_skew, weight_skew, out_skew = skews
         values = (random.standard_normal((rows, columns)) * size).astype(np.float32)
-        x = device.buffer(values, pad=pad, skew=skews[0], written=in_place)
-        weight = device.buffer(random.standard_normal(columns, np.float32), skew=skews[1])
-        out = (
-            x
-            if in_place
-            else device.buffer(
-                np.full_like(values, np.nan), pad=2 * pad, skew=skews[2], written=True
-            )
-        )
+        x = device.buffer(values, pad=pad, skew=x_skew, written=in_place)
+        weight = device.buffer(random.standard_normal(columns, np.float32), skew=weight_skew)
+        if in_place:
+            out = x
+        else:
+            unwritten = np.full_like(values, np.nan)
+            out = device.buffer(unwritten, pad=2 * pad, skew=out_skew, written=True)
         device.call("ek_rms_norm", out, out.stride, x, x.stride, weight, rows, columns, epsilon)
         mean = np.square(values, dtype=np.float64).sum(axis=1, keepdims=True) / max(columns, 1)
-        np.testing.assert_allclose(
-            out.values, values / np.sqrt(mean + epsilon) * weight.values, rtol=1e-5
-        )
+        expected = values / np.sqrt(mean + epsilon) * weight.values
+        np.testing.assert_allclose(out.values, expected, rtol=1e-5)
 
     return check
 
@@ -65,6 +63,15 @@ def test_more_rows_than_a_grid_has_blocks(check):
 )
 def test_bad_arguments_are_refused_and_nothing_is_written(device, wrong):
     out, x, weight = (device.buffer(np.full((2, 4), 3, np.float32)) for _ in range(3))
-    arguments = {"out": out, "out_stride": 4, "x": x, "x_stride": 4, "weight": weight}
-    arguments |= {"rows": 2, "columns": 4, "epsilon": 0.5} | wrong
+    valid = {
+        "out": out,
+        "out_stride": 4,
+        "x": x,
+        "x_stride": 4,
+        "weight": weight,
+        "rows": 2,
+        "columns": 4,
+        "epsilon": 0.5,
+    }
+    arguments = valid | wrong
     assert device.status("ek_rms_norm", *arguments.values()) == INVALID_ARGUMENT

@@ -14,5 +14,6 @@ def test_it_agrees_with_torch(dtype, columns):
 
     x = torch.randn(5, columns, dtype=getattr(torch, dtype), device="cuda")
     x[0, 1:] = -torch.inf
-    softmax_into(x, out := torch.empty_like(x))
+    out = torch.empty_like(x)
+    softmax_into(x, out)
     torch.testing.assert_close(out, torch.softmax(x.float(), 1).to(x.dtype))

@@ -3,7 +3,10 @@ import pytest
 
 pytestmark = pytest.mark.kernel("token_bitmask")
 
-INVALID_ARGUMENT, UNSUPPORTED, ALL_ROWS = -1, -2, -1
+INVALID_ARGUMENT = -1
+UNSUPPORTED = -2
+ALL_ROWS = -1
+
 # Logits are compared as bits: a kept one must not change at all, be it a NaN, a denormal or -0.
 DTYPES = {
     "float32": (0, np.uint32, 0xFF800000),
@@ -17,16 +20,15 @@ def check(device, random):
     def check(rows, vocab, *, dtype="float32", masked=0.5, indices=None, pad=0, skew=0):
         code, bits, minus_infinity = DTYPES[dtype]
         before = random.integers(0, np.iinfo(bits).max, (rows, vocab), bits)
-        kept = random.random((rows, -(-vocab // 32) * 32)) >= masked
+        words = (vocab + 31) // 32
+        kept = random.random((rows, words * 32)) >= masked
         logits = device.buffer(before, pad=pad, skew=skew, written=True)
-        mask = device.buffer(
-            np.packbits(kept, axis=1, bitorder="little").view(np.int32), pad=pad, skew=skew, guard=0
-        )
-        listed = (
-            (None, ALL_ROWS)
-            if indices is None
-            else (device.buffer(np.int64(indices), guard=0), len(indices))
-        )
+        packed = np.packbits(kept, axis=1, bitorder="little").view(np.int32)
+        mask = device.buffer(packed, pad=pad, skew=skew, guard=0)
+        if indices is None:
+            listed = (None, ALL_ROWS)
+        else:
+            listed = (device.buffer(np.int64(indices), guard=0), len(indices))
         status = device.status(
             "ek_token_bitmask", logits, code, rows, vocab, logits.stride, mask, mask.stride, *listed
         )
@@ -34,9 +36,8 @@ def check(device, random):
             kept[~np.isin(np.arange(rows), indices)] = True
         refused = dtype != "float32" and device.artifact.manifest["backend"] == "cpu"
         assert status == (UNSUPPORTED if refused else 0)
-        np.testing.assert_array_equal(
-            logits.values, np.where(kept[:, :vocab] | refused, before, minus_infinity)
-        )
+        expected = np.where(kept[:, :vocab] | refused, before, minus_infinity)
+        np.testing.assert_array_equal(logits.values, expected)
 
     return check
 
@@ -89,11 +90,9 @@ def test_more_rows_than_a_grid_has_blocks(check):
     ids=str,
 )
 def test_bad_arguments_are_refused_and_nothing_is_written(device, wrong):
-    logits, mask = (
-        device.buffer(np.ones((2, 40), np.float32)),
-        device.buffer(np.zeros((2, 2), np.int32)),
-    )
-    arguments = {
+    logits = device.buffer(np.ones((2, 40), np.float32))
+    mask = device.buffer(np.zeros((2, 2), np.int32))
+    valid = {
         "logits": logits,
         "dtype": 0,
         "rows": 2,
@@ -101,6 +100,8 @@ def test_bad_arguments_are_refused_and_nothing_is_written(device, wrong):
         "stride": 40,
         "mask": mask,
         "mask_stride": 2,
+        "indices": None,
+        "count": ALL_ROWS,
     }
-    arguments |= {"indices": None, "count": ALL_ROWS} | wrong
+    arguments = valid | wrong
     assert device.status("ek_token_bitmask", *arguments.values()) == INVALID_ARGUMENT

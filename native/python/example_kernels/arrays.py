@@ -15,40 +15,42 @@ from example_kernels._kernels import Error
 def _operand(array: NDArray[Any]) -> calls.Operand:
     # `data_as` holds a reference to the array, which may be a temporary copy.
     address = array.ctypes.data_as(c_void_p)
-    return calls.Operand(
-        address,
-        str(array.dtype),
-        array.shape,
-        tuple(step // array.itemsize for step in array.strides),
-    )
+    strides = tuple(step // array.itemsize for step in array.strides)
+    return calls.Operand(data=address, dtype=str(array.dtype), shape=array.shape, strides=strides)
 
 
 def _input(name: str, array: object) -> calls.Operand:
+    """Return an array as an operand to read, copied if the C functions can't address it."""
     if not isinstance(array, np.ndarray):
         raise TypeError(
             f"{name} must be a NumPy array like the first argument, not {type(array).__name__}"
         )
     operand = _operand(array)
-    return (
-        operand
-        if array.flags.aligned and operand.has_dense_rows
-        else _operand(array.copy(order="C"))
-    )
+    if array.flags.aligned and operand.has_dense_rows:
+        return operand
+    return _operand(array.copy(order="C"))
 
 
 def _call(name: str, arguments: list[object]) -> None:
-    if status := library.function(name, library.CPU)(*arguments, None):
+    function = library.function(name, library.CPU)
+    stream = None
+    status = function(*arguments, stream)
+    if status:
         raise Error(f"{name} failed with status {status}")
 
 
 def apply_token_bitmask_inplace(logits: NDArray[Any], bitmask: object, indices: Any) -> None:
     if not (logits.flags.writeable and logits.flags.aligned):
         raise ValueError("logits must be writable, and aligned to its elements")
-    listed, extremes = None, []
+    listed = None
+    extremes = []
     if indices is not None:
-        indices = np.asarray(indices.cpu() if hasattr(indices, "cpu") else indices)
+        if hasattr(indices, "cpu"):  # a tensor
+            indices = indices.cpu()
+        indices = np.asarray(indices)
         calls.check_indices(str(indices.dtype), indices.shape)
-        extremes = [int(indices.min()), int(indices.max())] if indices.size else []
+        if indices.size:
+            extremes = [int(indices.min()), int(indices.max())]
         listed = _operand(indices.astype(np.int64))
     arguments = calls.token_bitmask(
         _operand(logits), _input("bitmask", bitmask), listed, extremes, on_cpu=True
@@ -58,15 +60,14 @@ def apply_token_bitmask_inplace(logits: NDArray[Any], bitmask: object, indices: 
 
 def rms_norm(x: NDArray[Any], weight: object, epsilon: float) -> NDArray[np.float32]:
     out = np.empty(x.shape, np.float32)
-    _call(
-        "ek_rms_norm",
-        calls.rms_norm(_operand(out), _input("x", x), _input("weight", weight), epsilon),
-    )
+    arguments = calls.rms_norm(_operand(out), _input("x", x), _input("weight", weight), epsilon)
+    _call("ek_rms_norm", arguments)
     return out
 
 
 def gemm(a: NDArray[Any], b: object) -> NDArray[np.float32]:
-    left, right = _input("a", a), _input("b", b)
+    left = _input("a", a)
+    right = _input("b", b)
     c = np.empty(left.shape[:1] + right.shape[1:], np.float32)
     _call("ek_gemm", calls.gemm(_operand(c), left, right))
     return c

@@ -1,14 +1,15 @@
-"""Checks operands and turns them into the arguments of a C function, the same way for arrays and tensors."""
+"""Checks operands and turns them into a C function's arguments, for arrays and tensors alike."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 _DTYPES = {"float32": 0, "float16": 1, "bfloat16": 2}
 _ALL_ROWS = -1
 
 
-class Operand(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Operand:
     data: object
     """An address, or a tensor for `torch_op` to take one from."""
     dtype: str
@@ -18,7 +19,13 @@ class Operand(NamedTuple):
 
     @property
     def row_stride(self) -> int:
-        return self.strides[0] if len(self.shape) == 2 and self.shape[0] > 1 else 0
+        has_several_rows = len(self.shape) == 2 and self.shape[0] > 1
+        return self.strides[0] if has_several_rows else 0
+
+    @property
+    def matrix_shape(self) -> tuple[int, ...]:
+        """Its rows and columns, where a vector counts as one row."""
+        return (1, *self.shape) if len(self.shape) == 1 else self.shape
 
     @property
     def has_dense_rows(self) -> bool:
@@ -32,19 +39,18 @@ def _expect(
     name: str, operand: Operand, dtypes: tuple[str, ...], dimensions: tuple[int, ...]
 ) -> None:
     if operand.dtype not in dtypes:
-        raise TypeError(f"{name} must be {' or '.join(dtypes)} on this device, not {operand.dtype}")
+        allowed = " or ".join(dtypes)
+        raise TypeError(f"{name} must be {allowed} on this device, not {operand.dtype}")
     if len(operand.shape) not in dimensions:
-        raise ValueError(
-            f"{name} must have {' or '.join(map(str, dimensions))} dimensions, not shape {operand.shape}"
-        )
+        allowed = " or ".join(str(count) for count in dimensions)
+        raise ValueError(f"{name} must have {allowed} dimensions, not shape {operand.shape}")
 
 
 def check_indices(dtype: str, shape: tuple[int, ...]) -> None:
     if len(shape) != 1:
         raise ValueError(f"indices must have 1 dimension, not shape {shape}")
-    if shape[0] and not dtype.startswith(
-        ("int", "uint")
-    ):  # an empty list becomes an array of floats
+    is_empty = shape[0] == 0  # an empty list becomes an array of floats
+    if not is_empty and not dtype.startswith(("int", "uint")):
         raise TypeError(f"indices must be integers, not {dtype}")
 
 
@@ -52,32 +58,30 @@ def token_bitmask(
     logits: Operand, bitmask: Operand, indices: Operand | None, extremes: list[int], *, on_cpu: bool
 ) -> list[object]:
     """`indices` is dense int64, and `extremes` holds the least and the greatest of them."""
-    _expect("logits", logits, ("float32",) if on_cpu else tuple(_DTYPES), (1, 2))
+    logits_dtypes = ("float32",) if on_cpu else tuple(_DTYPES)
+    _expect("logits", logits, logits_dtypes, (1, 2))
     _expect("bitmask", bitmask, ("int32",), (1, 2))
-    rows, vocab = (1, *logits.shape)[-2:]
-    if (1, *bitmask.shape)[-2:] != (wanted := (rows, -(-vocab // 32))):
+    rows, vocab = logits.matrix_shape
+    words = (vocab + 31) // 32
+    wanted = (rows, words)
+    if bitmask.matrix_shape != wanted:
         raise ValueError(
             f"logits of shape {logits.shape} need a bitmask of shape {wanted}, not {bitmask.shape}"
         )
     if not logits.has_dense_rows or (rows > 1 and logits.row_stride < vocab):
         raise ValueError(
-            f"the rows of logits must be contiguous, in order and apart; its strides are {logits.strides}"
+            "the rows of logits must be contiguous, in order and apart; "
+            f"its strides are {logits.strides}"
         )
     for index in extremes:
         if not 0 <= index < rows:
             raise IndexError(f"index {index} is not one of the {rows} rows of logits")
-    listed = [None, _ALL_ROWS] if indices is None else [indices.data, indices.shape[0]]
-    dtype = _DTYPES[logits.dtype]
-    return [
-        logits.data,
-        dtype,
-        rows,
-        vocab,
-        logits.row_stride,
-        bitmask.data,
-        bitmask.row_stride,
-        *listed,
-    ]
+
+    arguments = [logits.data, _DTYPES[logits.dtype], rows, vocab, logits.row_stride]
+    arguments += [bitmask.data, bitmask.row_stride]
+    if indices is None:
+        return [*arguments, None, _ALL_ROWS]
+    return [*arguments, indices.data, indices.shape[0]]
 
 
 def rms_norm(out: Operand, x: Operand, weight: Operand, epsilon: float) -> list[object]:
@@ -97,4 +101,6 @@ def gemm(c: Operand, a: Operand, b: Operand) -> list[object]:
     _expect("b", b, ("float32",), (2,))
     if a.shape[1] != b.shape[0]:
         raise ValueError(f"a of shape {a.shape} cannot be multiplied by b of shape {b.shape}")
-    return [c.data, c.row_stride, a.data, a.row_stride, b.data, b.row_stride, *c.shape, a.shape[1]]
+    m, n = c.shape
+    k = a.shape[1]
+    return [c.data, c.row_stride, a.data, a.row_stride, b.data, b.row_stride, m, n, k]

@@ -9,24 +9,28 @@ from typing import Any
 
 from example_kernels._kernels import Artifact, load
 
+_MATRIX = [c_void_p, c_int64]  # its address and its row stride
+
 # Without the stream, which all take last.
 _PARAMETERS: dict[str, list[Any]] = {
     "ek_token_bitmask": [
-        c_void_p,
-        c_int64,
-        c_int64,
-        c_int64,
-        c_int64,
-        c_void_p,
-        c_int64,
-        c_void_p,
-        c_int64,
+        c_void_p,  # logits
+        c_int64,  # their dtype
+        c_int64,  # rows
+        c_int64,  # vocab
+        c_int64,  # their row stride
+        *_MATRIX,  # bitmask
+        c_void_p,  # indices
+        c_int64,  # their count
     ],
-    "ek_rms_norm": [c_void_p, c_int64, c_void_p, c_int64, c_void_p, c_int64, c_int64, c_float],
-    "ek_gemm": [c_void_p, c_int64, c_void_p, c_int64, c_void_p, c_int64, c_int64, c_int64, c_int64],
+    # out, x, weight, rows, columns, epsilon
+    "ek_rms_norm": [*_MATRIX, *_MATRIX, c_void_p, c_int64, c_int64, c_float],
+    # c, a, b, m, n, k
+    "ek_gemm": [*_MATRIX, *_MATRIX, *_MATRIX, c_int64, c_int64, c_int64],
 }
 
-# Asked for the highest level, `load` gives the best one that this CPU can execute, on a machine with a GPU too.
+# Asked for the highest level, `load` gives the best one that this CPU can execute, on a machine
+# with a GPU too.
 CPU = "x86-64-v4" if platform.machine() == "x86_64" else platform.machine()
 
 
@@ -36,6 +40,7 @@ def artifact(target: str) -> Artifact:
 
 
 def declared(loaded: Artifact, name: str) -> Any:
+    """Return an artifact's C function, with its parameter types set."""
     function = getattr(loaded.cdll, name)
     function.argtypes = [*_PARAMETERS[name], c_void_p]
     return function

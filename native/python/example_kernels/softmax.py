@@ -1,4 +1,7 @@
-"""Softmax over each row, in Triton, for tensors on an NVIDIA or AMD GPU. Triton compiles it on first use."""
+"""Softmax over each row, in Triton, for tensors on an NVIDIA or AMD GPU.
+
+Triton compiles it on first use.
+"""
 
 # mypy: ignore-errors
 # Triton reads a kernel's annotations as types of its own.
@@ -12,7 +15,8 @@ import triton.language as tl
 @triton.jit
 def _block(row, start, columns, BLOCK: tl.constexpr):
     places = start + tl.arange(0, BLOCK)
-    return places, tl.load(row + places, mask=places < columns, other=-float("inf")).to(tl.float32)
+    values = tl.load(row + places, mask=places < columns, other=-float("inf"))
+    return places, values.to(tl.float32)
 
 
 @triton.autotune(
@@ -24,9 +28,11 @@ def _softmax_rows(x, out, x_stride, out_stride, columns, BLOCK: tl.constexpr):
     index = tl.program_id(0).to(tl.int64)
     x += index * x_stride
     out += index * out_stride
-    # The first pass finds the largest value and the sum together, so a row of any length is read only twice.
-    # It starts from a finite value, as a block that is all -inf would otherwise give NaN.
-    largest, total = -3.0e38, 0.0
+    # The first pass finds the largest value and the sum together, so a row of any length is read
+    # only twice. It starts from a finite value, as a block that is all -inf would otherwise give
+    # NaN.
+    largest = -3.0e38
+    total = 0.0
     for start in range(0, columns, BLOCK):
         _, values = _block(x, start, columns, BLOCK)
         so_far = tl.maximum(largest, tl.max(values, 0))
@@ -34,20 +40,18 @@ def _softmax_rows(x, out, x_stride, out_stride, columns, BLOCK: tl.constexpr):
         largest = so_far
     for start in range(0, columns, BLOCK):
         places, values = _block(x, start, columns, BLOCK)
-        tl.store(
-            out + places,
-            (tl.exp(values - largest) / total).to(out.dtype.element_ty),
-            mask=places < columns,
-        )
+        shares = tl.exp(values - largest) / total
+        tl.store(out + places, shares.to(out.dtype.element_ty), mask=places < columns)
 
 
 def softmax_into(x: Any, out: Any) -> None:
-    """Write the softmax of each row of `x` [rows, columns] into `out`. In both, a row's values must be adjacent."""
-    if (
-        len(x.shape) != 2
-        or tuple(out.shape) != tuple(x.shape)
-        or (x.stride()[1], out.stride()[1]) != (1, 1)
-    ):
+    """Write the softmax of each row of `x` [rows, columns] into `out`.
+
+    In both, a row's values must be adjacent.
+    """
+    are_like_matrices = len(x.shape) == 2 and tuple(out.shape) == tuple(x.shape)
+    if not are_like_matrices or x.stride()[1] != 1 or out.stride()[1] != 1:
         raise ValueError("x and out must be matrices of one shape, whose rows' values are adjacent")
-    if 0 not in x.shape:
-        _softmax_rows[(x.shape[0],)](x, out, x.stride()[0], out.stride()[0], x.shape[1])
+    rows, columns = x.shape
+    if rows and columns:
+        _softmax_rows[(rows,)](x, out, x.stride()[0], out.stride()[0], columns)
