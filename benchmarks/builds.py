@@ -1,7 +1,8 @@
-"""archmatrix beside the scripts that it replaces: `python benchmarks/builds.py [--rounds N] [CASE ...]`.
+"""archmatrix beside the scripts that it replaces:
+`python benchmarks/builds.py [--rounds N] [CASE ...]`.
 
-A shared machine's speed drifts, so each round runs a case right beside its baseline, and the result is the median of
-the rounds' ratios. Needs ccache.
+A shared machine's speed drifts, so each round runs a case right beside its baseline, and the result
+is the median of the rounds' ratios. Needs ccache.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
@@ -33,8 +35,29 @@ REPO = Path(__file__).resolve().parents[1]
 CORES = len(os.sched_getaffinity(0))
 NOX = [sys.executable, "-m", "nox"]
 NOXFILE = "import archmatrix\narchmatrix.register()\n"
-Row = tuple[str, str, str, str, str]
+BUILD_ALL = [*NOX, "-s", "build-all"]
+BUILD_SM_90 = [*NOX, "-s", "build-sm_90"]
 Times = Sequence[float]
+
+CACHE_ENTRY = re.compile(r"^set\((\w+) \[=+\[(.*)\]=+\] CACHE", re.M)
+PLAIN_VARIABLE = re.compile(
+    r"\w+_(COMPILER|FLAGS|ARCHITECTURES|LANGUAGES?)"
+    r"|CMAKE_(HIP_\w+|BUILD_TYPE|MAKE_PROGRAM|MODULE_PATH)"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """A row of the table of results. It prints as Markdown."""
+
+    case: str
+    ours: str
+    theirs: str = ""
+    result: str
+    spread: str = ""
+
+    def __str__(self) -> str:
+        return f"| {self.case} | {self.ours} | {self.theirs} | {self.result} | {self.spread} |"
 
 
 def run(command: Sequence[str | Path], cwd: Path, **env: str) -> None:
@@ -54,15 +77,34 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def timed_run(command: Sequence[str | Path], cwd: Path, **env: str) -> float:
+    return timed(lambda: run(command, cwd, **env))
+
+
 def in_turn(rounds: int, *cases: Callable[[], float]) -> list[Times]:
-    return list(zip(*([case() for case in cases] for _ in range(rounds)), strict=True))
+    """Run every case once in each round, and return each case's times."""
+    times: list[list[float]] = [[] for _ in cases]
+    for _ in range(rounds):
+        for case, own_times in zip(cases, times, strict=True):
+            own_times.append(case())
+    return list(times)
 
 
 def compare(case: str, ours: Times, theirs: Times, *, difference: bool = False) -> Row:
-    results = [a - b if difference else a / b for a, b in zip(ours, theirs, strict=True)]
-    spell = ("{:+.2f} s" if difference else "{:.2f}x").format
-    spread = f"{spell(min(results))} to {spell(max(results))}"
-    return case, f"{median(ours):.2f} s", f"{median(theirs):.2f} s", spell(median(results)), spread
+    rounds = zip(ours, theirs, strict=True)
+    if difference:
+        results = [our_time - their_time for our_time, their_time in rounds]
+        spell = "{:+.2f} s".format
+    else:
+        results = [our_time / their_time for our_time, their_time in rounds]
+        spell = "{:.2f}x".format
+    return Row(
+        case=case,
+        ours=f"{median(ours):.2f} s",
+        theirs=f"{median(theirs):.2f} s",
+        result=spell(median(results)),
+        spread=f"{spell(min(results))} to {spell(max(results))}",
+    )
 
 
 def empty_sessions(folder: Path, count: int) -> Path:
@@ -78,110 +120,113 @@ def forget_all_but_toolchains() -> None:
             shutil.rmtree(path)
 
 
+def example_matrix() -> str:
+    """Return the example's matrix, cut down to ten targets that a cmake loop can build too."""
+    matrix = yaml.safe_load((REPO / "matrix.yaml").read_text())
+    backends = matrix["backends"]
+    backends["xpu"]["targets"] = []
+    cpu = backends["cpu"]
+    cpu["targets"] = [target for target in cpu["targets"] if "aarch64" not in str(target)]
+    del matrix["kernels"]["softmax"]  # a cmake loop has no counterpart to Triton's compiles
+    return json.dumps(matrix, indent=1)
+
+
+class PlainBuild:
+    """One of our trees' project, compilers and flags, without our launcher and shortcuts."""
+
+    def __init__(self, tree: Path, folder: Path) -> None:
+        self.folder = folder
+        self._kernels = (tree / "archmatrix/kernels.cmake").read_text()
+        cmake_cache = (tree / "CMakeCache.txt").read_text()
+        source = re.findall(r"CMAKE_HOME_DIRECTORY:INTERNAL=(.*)", cmake_cache)[0]
+        self._configure = [build_tools.cmake(), "-G", "Ninja", "-S", source, "-B", str(folder)]
+        initial_cache = (tree / "archmatrix/cache.cmake").read_text()
+        for name, value in CACHE_ENTRY.findall(initial_cache):
+            if PLAIN_VARIABLE.fullmatch(name) and name not in compiler_id.HIP_PROBE_FLAGS:
+                self._configure.append(f"-D{name}={value}")
+
+    def build(self, cwd: Path) -> None:
+        (self.folder / "archmatrix").mkdir(parents=True)
+        (self.folder / "archmatrix/kernels.cmake").write_text(self._kernels)
+        run(self._configure, cwd)
+        run([build_tools.cmake(), "--build", self.folder], cwd)
+
+    def command_lines(self) -> list[str]:
+        listing = [build_tools.ninja(), "-t", "commands"]
+        return subprocess.check_output(listing, cwd=self.folder, text=True).splitlines()
+
+
 class Workload:
     """Ten targets of one project, in a scratch folder."""
 
     def __init__(self, name: str, scratch: Path) -> None:
-        self.name, self.scratch = name, scratch / name
+        self.name = name
+        self.scratch = scratch / name
         self.root = self.checkout("first")
-        self.edited = next(self.root.rglob("*.cu" if name == "small" else "rms_norm/*.cu"))
-        run([*NOX, "-s", "build-all"], self.root)
-        self.trees = sorted(path.parent for path in self.root.glob("build/*/CMakeCache.txt"))
-        assert len(self.trees) == 10
-        self.plain = [self._plain_configure(tree) for tree in self.trees]
+        edited_pattern = "*.cu" if name == "small" else "rms_norm/*.cu"
+        self.edited = next(self.root.rglob(edited_pattern))
+        run(BUILD_ALL, self.root)
+        trees = sorted(path.parent for path in self.root.glob("build/*/CMakeCache.txt"))
+        assert len(trees) == 10
+        self.plain = [PlainBuild(tree, self.scratch / "plain" / tree.name) for tree in trees]
 
     def checkout(self, folder: str) -> Path:
-        shutil.rmtree(root := self.scratch / folder, ignore_errors=True)
+        root = self.scratch / folder
+        shutil.rmtree(root, ignore_errors=True)
         if self.name == "small":
             shutil.copytree(REPO / "benchmarks/small", root)
         else:
             shutil.copytree(REPO / "native", root / "native")
-            matrix = yaml.safe_load((REPO / "matrix.yaml").read_text())
-            backends = matrix["backends"]
-            backends["xpu"]["targets"] = []
-            del matrix["kernels"]["softmax"]  # a cmake loop has no counterpart to Triton's compiles
-            backends["cpu"]["targets"] = [
-                target for target in backends["cpu"]["targets"] if "aarch64" not in str(target)
-            ]
-            (root / "matrix.yaml").write_text(json.dumps(matrix, indent=1))
+            (root / "matrix.yaml").write_text(example_matrix())
         (root / "noxfile.py").write_text(NOXFILE)
         return root
-
-    def _plain_configure(self, tree: Path) -> tuple[Path, list[str], str]:
-        """The same project, compilers and flags as ours, without our launcher and shortcuts."""
-        entries = re.findall(
-            r"^set\((\w+) \[=+\[(.*)\]=+\] CACHE",
-            (tree / "archmatrix/cache.cmake").read_text(),
-            re.M,
-        )
-        wanted = r"\w+_(COMPILER|FLAGS|ARCHITECTURES|LANGUAGES?)|CMAKE_(HIP_\w+|BUILD_TYPE|MAKE_PROGRAM|MODULE_PATH)"
-        source = re.findall(
-            r"CMAKE_HOME_DIRECTORY:INTERNAL=(.*)", (tree / "CMakeCache.txt").read_text()
-        )[0]
-        folder = self.scratch / "plain" / tree.name
-        ours = compiler_id.HIP_PROBE_FLAGS
-        defines = [
-            f"-D{name}={value}"
-            for name, value in entries
-            if re.fullmatch(wanted, name) and name not in ours
-        ]
-        command = [build_tools.cmake(), "-G", "Ninja", "-S", source, "-B", str(folder), *defines]
-        return folder, command, (tree / "archmatrix/kernels.cmake").read_text()
 
     def cold(self) -> float:
         for name in ("build", "artifacts"):
             shutil.rmtree(self.root / name)
         forget_all_but_toolchains()
-        return timed(lambda: run([*NOX, "-s", "build-all"], self.root))
+        return timed_run(BUILD_ALL, self.root)
 
     def cmake_loop(self) -> float:
-        def one(folder: Path, configure: list[str], kernels: str) -> None:
-            (folder / "archmatrix").mkdir(parents=True)
-            (folder / "archmatrix/kernels.cmake").write_text(kernels)
-            run(configure, self.root)
-            run([build_tools.cmake(), "--build", folder], self.root)
-
         shutil.rmtree(self.scratch / "plain", ignore_errors=True)
-        return timed(lambda: on_all_cores([functools.partial(one, *entry) for entry in self.plain]))
+        jobs = [functools.partial(plain.build, self.root) for plain in self.plain]
+        return timed(lambda: on_all_cores(jobs))
 
     def compilers_alone(self) -> float:
-        steps: list[tuple[Path, str]] = []
-        for folder, *_ in self.plain:
-            steps += [
-                (folder, line)
-                for line in subprocess.check_output(
-                    [build_tools.ninja(), "-t", "commands"], cwd=folder, text=True
-                ).splitlines()
-            ]
-        compiles = [(folder, shlex.split(line)) for folder, line in steps if " -c " in line]
-        links = [
-            (folder, shlex.split(line.removeprefix(": && ").removesuffix(" && :")))
-            for folder, line in steps
-            if " -c " not in line
-        ]
+        """Time the cmake loop's compiles and links, with no build system."""
+        compiles = []
+        library_links = []
+        other_links = []
+        for plain in self.plain:
+            for line in plain.command_lines():
+                if " -c " in line:
+                    compiles.append(functools.partial(run, shlex.split(line), plain.folder))
+                    continue
+                command = shlex.split(line.removeprefix(": && ").removesuffix(" && :"))
+                link = functools.partial(run, command, plain.folder)
+                if "-shared" in command:
+                    library_links.append(link)
+                else:
+                    other_links.append(link)
 
         def work() -> None:
-            for stage in (
-                compiles,
-                [link for link in links if "-shared" in link[1]],
-                [link for link in links if "-shared" not in link[1]],
-            ):
-                on_all_cores([functools.partial(run, command, folder) for folder, command in stage])
+            for stage in (compiles, library_links, other_links):
+                on_all_cores(stage)
 
         return timed(work)
 
     def after_edit(self, command: Sequence[str | Path]) -> float:
         self.edited.write_text(self.edited.read_text() + "\n")
-        seconds = timed(lambda: run(command, self.root))
-        run([*NOX, "-s", "build-sm_90"], self.root)
+        seconds = timed_run(command, self.root)
+        run(BUILD_SM_90, self.root)
         return seconds
 
     def fresh_checkout(self) -> float:
         root = self.checkout("second")
         env = {"ARCHMATRIX_COMPILER_CACHE": "ccache", "CCACHE_DIR": str(self.scratch / "ccache")}
         if not (self.scratch / "ccache").exists():
-            run([*NOX, "-s", "build-all"], self.checkout("warming"), **env)
-        return timed(lambda: run([*NOX, "-s", "build-all"], root, **env))
+            run(BUILD_ALL, self.checkout("warming"), **env)
+        return timed_run(BUILD_ALL, root, **env)
 
     def rows(self, rounds: int) -> Iterator[Row]:
         loop, cold, limit, warm = in_turn(
@@ -190,58 +235,84 @@ class Workload:
         yield compare(f"{self.name}: cold, against a cmake loop", cold, loop)
         yield compare(f"{self.name}: cold, against the compilers alone", cold, limit)
         yield compare(f"{self.name}: fresh checkout with warm caches, against cold", warm, cold)
+
         idle = empty_sessions(self.scratch / "idle", 1)
         ours, theirs = in_turn(
-            10 * rounds,
-            lambda: timed(lambda: run([*NOX, "-s", "build-all"], self.root)),
-            lambda: timed(lambda: run(NOX, idle)),
+            10 * rounds, lambda: timed_run(BUILD_ALL, self.root), lambda: timed_run(NOX, idle)
         )
         yield compare(f"{self.name}: nothing changed, against an empty session", ours, theirs)
+
         by_hand = [build_tools.cmake(), "--build", str(self.root / "build/sm_90")]
         ours, theirs = in_turn(
-            3 * rounds,
-            lambda: self.after_edit([*NOX, "-s", "build-sm_90"]),
-            lambda: self.after_edit(by_hand),
+            3 * rounds, lambda: self.after_edit(BUILD_SM_90), lambda: self.after_edit(by_hand)
         )
-        yield compare(
-            f"{self.name}: one source edited, against cmake --build", ours, theirs, difference=True
-        )
+        case = f"{self.name}: one source edited, against cmake --build"
+        yield compare(case, ours, theirs, difference=True)
+
+
+def large_matrix(scale: int) -> str:
+    lines = ["version: 1", "backends:", "  cuda:", "    targets:"]
+    for index in range(200 * scale):
+        lines.append(f"      - {{name: build{index}, archs: [sm_90], runner: gpu}}")
+    lines.append("kernels:")
+    for index in range(500 * scale):
+        lines += [
+            f"  k{index}:",
+            f"    sources: {{cuda: [k{index}/*.cu]}}",
+            "    include_dirs: [include]",
+            "    targets: {cuda: ['>=sm_80']}",
+        ]
+    return "\n".join(lines) + "\n"
 
 
 def listing_rows(scratch: Path, rounds: int) -> Iterator[Row]:
     edits = itertools.count()
 
-    def lister(scale: int, edit: bool) -> Callable[[], float]:
-        (folder := scratch / f"listing{scale}").mkdir(exist_ok=True)
-        targets = "".join(
-            f"      - {{name: build{i}, archs: [sm_90], runner: gpu}}\n" for i in range(200 * scale)
-        )
-        kernel = "  k{0}:\n    sources: {{cuda: [k{0}/*.cu]}}\n    include_dirs: [include]\n"
-        kernel += "    targets: {{cuda: ['>=sm_80']}}\n"
-        text = f"version: 1\nbackends:\n  cuda:\n    targets:\n{targets}kernels:\n" + "".join(
-            map(kernel.format, range(500 * scale))
-        )
+    def lister(*, scale: int, edit: bool) -> Callable[[], float]:
+        folder = scratch / f"listing{scale}"
+        folder.mkdir(exist_ok=True)
         (folder / "noxfile.py").write_text(NOXFILE)
+        text = large_matrix(scale)
 
         def once() -> float:
-            (folder / "matrix.yaml").write_text(f"{text}# {next(edits) if edit else ''}\n")
-            return timed(lambda: run([*NOX, "-l"], folder))
+            comment = next(edits) if edit else ""
+            (folder / "matrix.yaml").write_text(f"{text}# {comment}\n")
+            return timed_run([*NOX, "-l"], folder)
 
         return once
 
     idle = empty_sessions(scratch / "idle", 400)
-    cases = [lister(scale, edit) for scale in (1, 10) for edit in (False, True)]
     empty, warm, edited, big_warm, big_edited = in_turn(
-        3 * rounds + 1, lambda: timed(lambda: run([*NOX, "-l"], idle)), *cases
+        3 * rounds + 1,
+        lambda: timed_run([*NOX, "-l"], idle),
+        lister(scale=1, edit=False),
+        lister(scale=1, edit=True),
+        lister(scale=10, edit=False),
+        lister(scale=10, edit=True),
     )
     yield compare("nox -l, against 400 empty sessions", warm, empty)
     yield compare("nox -l after an edit, against the same", edited, empty)
     yield compare("ten times the matrix", big_warm, warm)
     yield compare("ten times the matrix after an edit", big_edited, edited)
-    (scratch / "listing10/matrix.yaml").open("a").write("# once more\n")
-    child = subprocess.Popen([*NOX, "-l"], cwd=scratch / "listing10", stdout=subprocess.DEVNULL)
-    peak = f"{os.wait4(child.pid, 0)[2].ru_maxrss >> 10} MB"
-    yield "ten times the matrix: peak memory", peak, "", peak, ""
+    peak = peak_memory_after_edit(scratch / "listing10")
+    yield Row(case="ten times the matrix: peak memory", ours=peak, result=peak)
+
+
+def peak_memory_after_edit(folder: Path) -> str:
+    with open(folder / "matrix.yaml", "a") as matrix:
+        matrix.write("# once more\n")
+    child = subprocess.Popen([*NOX, "-l"], cwd=folder, stdout=subprocess.DEVNULL)
+    _, _, usage = os.wait4(child.pid, 0)
+    return f"{usage.ru_maxrss >> 10} MB"
+
+
+def use_scratch_cache(folder: Path) -> None:
+    """Give the builds a user cache of their own, which shares only the fetched toolchains."""
+    cache.toolchains().mkdir(parents=True, exist_ok=True)
+    folder.mkdir()
+    (folder / "toolchains").symlink_to(cache.toolchains())
+    os.environ["ARCHMATRIX_CACHE"] = str(folder)
+    os.environ["ARCHMATRIX_COMPILER_CACHE"] = "none"
 
 
 def main() -> None:
@@ -256,22 +327,16 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        cache.toolchains().mkdir(parents=True, exist_ok=True)
-        (scratch / "cache").mkdir()
-        (scratch / "cache/toolchains").symlink_to(cache.toolchains())
-        os.environ |= {
-            "ARCHMATRIX_CACHE": str(scratch / "cache"),
-            "ARCHMATRIX_COMPILER_CACHE": "none",
-        }
+        use_scratch_cache(scratch / "cache")
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         print("| Case | archmatrix | Baseline | Result | Range |\n|---|--:|--:|--:|--:|")
         for case in args.cases:
-            for row in (
-                listing_rows(scratch, args.rounds)
-                if case == "listing"
-                else Workload(case, scratch).rows(args.rounds)
-            ):
-                print(f"| {' | '.join(row)} |", flush=True)
+            if case == "listing":
+                rows = listing_rows(scratch, args.rounds)
+            else:
+                rows = Workload(case, scratch).rows(args.rounds)
+            for row in rows:
+                print(row, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""The example extension beside torch.utils.cpp_extension: `python benchmarks/extension.py PYTHON [--rounds N]`.
+"""The example extension beside torch.utils.cpp_extension:
+`python benchmarks/extension.py PYTHON [--rounds N]`.
 
-PYTHON has a CUDA build of torch, which only the baseline needs. Both sides get the same nvcc, the same optimisation
-and all cores. Needs ccache.
+PYTHON has a CUDA build of torch, which only the baseline needs. Both sides get the same nvcc, the
+same optimisation and all cores. Needs ccache.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from builds import CORES, NOX, REPO, compare, in_turn, run, timed
+from builds import BUILD_ALL, CORES, REPO, compare, in_turn, run, timed_run
 
 from archmatrix.matrix import loader
 from archmatrix.plan.builds import all_builds
@@ -37,16 +38,18 @@ load("_C", sources, extra_cflags=["-O3"], extra_cuda_cflags=["-O3"], build_direc
 
 class Extension:
     def __init__(self, python: str, scratch: Path) -> None:
-        self.python, self.scratch = python, scratch
+        self.python = python
+        self.scratch = scratch
         version = "import torch; print(torch.__version__.partition('+')[0])"
         self.torch = subprocess.check_output([python, "-c", version], text=True).strip()
         root = self.checkout("first", "sm_90")
-        run([*NOX, "-s", "build-all", "--", "--configure-only"], root)  # fetches what is missing
+        run([*BUILD_ALL, "--", "--configure-only"], root)  # fetches what is missing
         matrix = loader.load(root / "matrix.yaml")
         self.toolkit = choose.for_build(matrix, all_builds(matrix)[0]).root
 
     def checkout(self, name: str, targets: str) -> Path:
-        shutil.rmtree(root := self.scratch / name, ignore_errors=True)
+        root = self.scratch / name
+        shutil.rmtree(root, ignore_errors=True)
         shutil.copytree(REPO / "examples/extension/csrc", root / "csrc")
         shutil.copy(REPO / "noxfile.py", root)
         (root / "matrix.yaml").write_text(MATRIX.format(torch=self.torch, targets=targets))
@@ -56,9 +59,7 @@ class Extension:
         root = self.checkout(name, targets)
         if not warm:
             shutil.rmtree(self.scratch / "ccache", ignore_errors=True)
-        return timed(
-            lambda: run([*NOX, "-s", "build-all"], root, CCACHE_DIR=str(self.scratch / "ccache"))
-        )
+        return timed_run(BUILD_ALL, root, CCACHE_DIR=str(self.scratch / "ccache"))
 
     def theirs(self, *targets: str, cached: bool = False) -> float:
         root = self.checkout("baseline", "")
@@ -67,16 +68,15 @@ class Extension:
             "CUDA_HOME": self.toolkit,
             "TORCH_CUDA_ARCH_LIST": ";".join(targets),
             "MAX_JOBS": str(CORES),
+            "CPATH": f"{self.toolkit}/targets/{os.uname().machine}-linux/include",
+            "LIBRARY_PATH": f"{self.toolkit}/lib",
         }
-        env["CPATH"] = f"{self.toolkit}/targets/{os.uname().machine}-linux/include"
-        env["LIBRARY_PATH"] = f"{self.toolkit}/lib"
         # Torch uses ccache where it is installed.
-        env |= (
-            {"CCACHE_DIR": str(self.scratch / "theirs")}
-            if cached
-            else {"TORCH_NO_COMPILER_WRAPPER": "1"}
-        )
-        return timed(lambda: run([self.python, "-c", BASELINE], root, **env))
+        if cached:
+            env["CCACHE_DIR"] = str(self.scratch / "theirs")
+        else:
+            env["TORCH_NO_COMPILER_WRAPPER"] = "1"
+        return timed_run([self.python, "-c", BASELINE], root, **env)
 
     def theirs_with_ccache(self) -> float:
         shutil.rmtree(self.scratch / "theirs", ignore_errors=True)
@@ -96,18 +96,15 @@ def main() -> None:
             lambda: extension.ours("fat", f"{{name: fat, archs: [{listed}]}}"),
             lambda: extension.theirs(*TARGETS.values()),
             lambda: extension.ours("each", listed),
-            lambda: sum(map(extension.theirs, TARGETS.values())),
+            lambda: sum(extension.theirs(target) for target in TARGETS.values()),
             extension.theirs_with_ccache,
             lambda: extension.ours("fresh", listed, warm=True),
         )
     print("| Case | archmatrix | cpp_extension | Result | Range |\n|---|--:|--:|--:|--:|")
-    for row in (
-        compare("one fat build for four targets", fat, their_fat),
-        compare("four builds of one target each", each, their_each),
-        compare("the same, where torch too has an empty ccache", each, their_cached),
-        compare("those four in a fresh checkout, with warm caches", warm, their_each),
-    ):
-        print(f"| {' | '.join(row)} |")
+    print(compare("one fat build for four targets", fat, their_fat))
+    print(compare("four builds of one target each", each, their_each))
+    print(compare("the same, where torch too has an empty ccache", each, their_cached))
+    print(compare("those four in a fresh checkout, with warm caches", warm, their_each))
 
 
 if __name__ == "__main__":
