@@ -1,6 +1,7 @@
 """Build, audit and test kernels for every target in a matrix, and load the right one at run time.
 
-Names are imported on first use, so that a library which only calls `load` never pays for the build tools.
+Names are imported on first use, so that a library which only calls `load` never pays for the build
+tools.
 """
 
 from __future__ import annotations
@@ -61,7 +62,9 @@ def __getattr__(name: str) -> object:
 
     for home, names in _HOMES.items():
         if name in names:
-            globals()[name] = value = getattr(import_module(f"{__name__}.{home}"), name)
+            module = import_module(f"{__name__}.{home}")
+            value = getattr(module, name)
+            globals()[name] = value
             return value
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

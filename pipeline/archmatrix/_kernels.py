@@ -1,7 +1,7 @@
 """Loads the kernels that this package's wheel carries. It needs only the standard library.
 
-`nox -s wheel` makes this file `<package>/_kernels/__init__.py`, and copies beside it the modules that it imports. They
-import each other by relative names, so that each wheel's copy is its own.
+`nox -s wheel` makes this file `<package>/_kernels/__init__.py`, and copies beside it the modules
+that it imports. They import each other by relative names, so that each wheel's copy is its own.
 """
 
 import functools
@@ -15,5 +15,7 @@ from .runtime.torch_ops import torch_op
 
 __all__ = ["Artifact", "Error", "FallbackWarning", "check_tf32", "load", "torch_op"]
 
-load = functools.partial(choose.load, os.path.join(os.path.dirname(__file__), "artifacts"))
+_ARTIFACTS = os.path.join(os.path.dirname(__file__), "artifacts")
+
+load = functools.partial(choose.load, _ARTIFACTS)
 """Return the best build for this machine's devices, or for the target that is given."""

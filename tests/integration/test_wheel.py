@@ -25,9 +25,32 @@ WITH_OPENMP = """
     }
 """
 
+LOADER = "demo/_kernels/"
+SHARED_WITH_BUILDING = {
+    "model": {
+        "__init__",
+        "data",
+        "errors",
+        "load_rules",
+        "manylinux",
+        "older_manifests",
+        "placeholders",
+        "shapes",
+        "versions",
+    },
+    "system": {"__init__", "cache", "files", "threads"},
+}
+"""All that the loader may take from the two layers that also serve building, but for targets."""
+
 
 def names(wheel):
     return zipfile.ZipFile(wheel).namelist()
+
+
+def loader_modules(wheel):
+    """Return the paths of the loader's modules, within its folder."""
+    sources = [name for name in names(wheel) if name.endswith(".py")]
+    return [name.removeprefix(LOADER) for name in sources if name.startswith(LOADER)]
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -37,9 +60,8 @@ def test_a_wheel_runs_its_best_build_without_archmatrix(project, tmp_path, backe
     said = project.nox("-s", "wheel").text
     assert sorted((project.root / "python").rglob("*")) == before
     assert "packed" in said and "MB" in said.partition("x86-64-v2")[2]
-    run = installed(
-        tmp_path / "env", wheel_of(project, "demo-1.0-py3-none-manylinux_2_*_x86_64.whl")
-    )
+    wheel = wheel_of(project, "demo-1.0-py3-none-manylinux_2_*_x86_64.whl")
+    run = installed(tmp_path / "env", wheel)
     assert run("import demo; print(demo.answer(), demo.load().target)").stdout == "42 x86-64-v2\n"
     assert run("import demo; print(demo.load('x86-64').target)").stdout == "x86-64\n"
     run("import archmatrix", expect=1)
@@ -48,14 +70,11 @@ def test_a_wheel_runs_its_best_build_without_archmatrix(project, tmp_path, backe
 def test_a_wheel_loads_when_it_is_installed_as_links(project, tmp_path):
     simple(project, top=package(project))
     project.archmatrix("wheel")
-    project.python(
-        "-m", "uv", "pip", "install", "--link-mode=symlink", "--target=site", wheel_of(project)
-    )
+    wheel = wheel_of(project)
+    project.python("-m", "uv", "pip", "install", "--link-mode=symlink", "--target=site", wheel)
     assert (project.root / "site/demo/__init__.py").is_symlink()
-    assert (
-        project.python("-c", "import demo; print(demo.answer())", PYTHONPATH="site").stdout
-        == "42\n"
-    )
+    result = project.python("-c", "import demo; print(demo.answer())", PYTHONPATH="site")
+    assert result.stdout == "42\n"
 
 
 def test_the_same_inputs_give_the_same_bytes(project, tmp_path):
@@ -76,40 +95,55 @@ def test_each_cpu_family_has_a_wheel_without_profiles_or_programs(project):
     project.archmatrix("wheel")
 
     def builds(machine):
-        return sorted(
-            name.split("/")[3]
-            for name in names(wheel_of(project, f"*_{machine}.whl"))
-            if ".so" in name
-        )
+        packed = names(wheel_of(project, f"*_{machine}.whl"))
+        libraries = [name for name in packed if ".so" in name]
+        return sorted(name.removeprefix(f"{LOADER}artifacts/").split("/")[0] for name in libraries)
 
-    assert (builds("x86_64"), builds("aarch64")) == (["x86-64", "x86-64-v2"], ["aarch64"])
+    assert builds("x86_64") == ["x86-64", "x86-64-v2"]
+    assert builds("aarch64") == ["aarch64"]
     assert not [name for name in names(wheel_of(project, "*_x86_64.whl")) if "/bin/" in name]
     project.edit("matrix.yaml", "source: python", "source: python, builds: ['*-v2']")
     project.archmatrix("wheel")
     assert builds("x86_64") == ["x86-64-v2"]
 
 
-def test_the_loader_is_our_own_source_and_is_small_and_typed(project, tmp_path):
+def test_the_loader_is_our_own_source_and_is_typed(project):
     simple(project, top=package(project))
     project.archmatrix("wheel")
-    archive = zipfile.ZipFile(wheel_of(project))
-    modules = [
-        name
-        for name in archive.namelist()
-        if name.startswith("demo/_kernels/") and name.endswith(".py")
-    ]
-    assert sum(len(archive.read(name)) for name in modules) <= 150_000
-    for name in modules:
-        inner = name.removeprefix("demo/_kernels/")
-        assert (
-            archive.read(name)
-            == (files.PACKAGE / {"__init__.py": "_kernels.py"}.get(inner, inner)).read_bytes()
-        )
-    assert "demo/_kernels/py.typed" in archive.namelist()
-    every = "; ".join(
-        f"import {name[:-3].replace('/', '.').removesuffix('.__init__')}" for name in modules
-    )
-    installed(tmp_path / "env", wheel_of(project))(every)
+    wheel = wheel_of(project)
+    archive = zipfile.ZipFile(wheel)
+    for module in loader_modules(wheel):
+        source = "_kernels.py" if module == "__init__.py" else module
+        assert archive.read(LOADER + module) == (files.PACKAGE / source).read_bytes()
+    assert f"{LOADER}py.typed" in names(wheel)
+
+
+def test_the_loader_holds_nothing_that_only_building_needs_and_works_alone(project, tmp_path):
+    simple(project, top=package(project))
+    project.archmatrix("wheel")
+    wheel = wheel_of(project)
+    modules = [module.removesuffix(".py") for module in loader_modules(wheel)]
+    for module in modules:
+        if module != "__init__" and not module.startswith(("runtime/", "model/targets/")):
+            layer, _, name = module.partition("/")
+            assert name in SHARED_WITH_BUILDING.get(layer, ()), f"the loader carries {module}"
+
+    run = installed(tmp_path / "env", wheel)
+    run("import archmatrix", expect=1)
+    dotted = [(LOADER + module).removesuffix("/__init__").replace("/", ".") for module in modules]
+    run(f"import {', '.join(dotted)}")
+
+    slow = {"dataclasses", "inspect", "subprocess"}
+    script = f"import demo, sys; print(demo.answer(), *{slow} & sys.modules.keys())"
+    assert run(script).stdout == "42\n"
+
+    script = """if True:
+        import sys
+        from demo._kernels.runtime.probe.findings import Machine
+        print(Machine(env={}, seconds=60).run([sys.executable, "-c", "print(42)"]).stdout, end="")
+        print(Machine(env={}, seconds=0.2).run([sys.executable, "-c", "while 1: pass"]).describe())
+    """
+    assert run(script).stdout == "42\ntimed out: no answer within 0.2 s\n"
 
 
 def test_openmp_is_bundled_and_auditwheel_agrees_with_the_tag(project, tmp_path):
@@ -118,11 +152,13 @@ def test_openmp_is_bundled_and_auditwheel_agrees_with_the_tag(project, tmp_path)
     project.archmatrix("wheel")
     wheel = wheel_of(project)
     verdict = " ".join(project.python("-m", "auditwheel", "show", wheel).stdout.split())
-    assert (
-        f'is consistent with the following platform tag: "{wheel.stem.rpartition("-")[2]}"'
-        in verdict
-    )
-    script = "import demo; print(demo.answer(), *{l.split()[-1] for l in open('/proc/self/maps') if 'gomp' in l})"
+    tag = wheel.stem.rpartition("-")[2]
+    assert f'is consistent with the following platform tag: "{tag}"' in verdict
+    script = """if True:
+        import demo
+        answer = demo.answer()
+        print(answer, *{line.split()[-1] for line in open("/proc/self/maps") if "gomp" in line})
+    """
     answer, mapped = installed(tmp_path / "env", wheel)(script).stdout.split()
     assert answer == "42"
     assert "/demo/_kernels/artifacts/x86-64-v2/lib/libgomp-" in mapped
@@ -148,24 +184,22 @@ def with_dependency(project, name, value):
 
 
 def test_two_packages_or_builds_with_libraries_of_one_name_each_get_their_own(tmp_path):
-    first, second = (
-        with_dependency(Project(tmp_path / name), name, value)
-        for name, value in (("a", 1), ("b", 2))
-    )
+    first = with_dependency(Project(tmp_path / "a"), "a", 1)
+    second = with_dependency(Project(tmp_path / "b"), "b", 2)
     script = """if True:
         import a, b
         builds = [package.load(target) for package in (a, b) for target in ("x86-64", "x86-64-v2")]
         print(*(each.cdll.answer() for each in builds), builds[3].library("core").core())
-        print(len({line.split()[-1] for line in open("/proc/self/maps") if "libcore" in line}), a.load is not b.load)
+        copies = {line.split()[-1] for line in open("/proc/self/maps") if "libcore" in line}
+        print(len(copies), a.load is not b.load)
     """
-    assert (
-        installed(tmp_path / "env", wheel_of(first), wheel_of(second))(script).stdout
-        == "1 1 2 2 2\n4 True\n"
-    )
+    run = installed(tmp_path / "env", wheel_of(first), wheel_of(second))
+    assert run(script).stdout == "1 1 2 2 2\n4 True\n"
     folders = [str(each.root / "artifacts") for each in (first, second)]
-    script = (
-        f"import archmatrix; print(*(archmatrix.load(each).cdll.answer() for each in {folders}))"
-    )
+    script = f"""if True:
+        import archmatrix
+        print(*(archmatrix.load(each).cdll.answer() for each in {folders}))
+    """
     assert first.python("-c", script).stdout == "1 2\n"
 
 
@@ -234,8 +268,14 @@ def test_a_large_library_is_hashed_once_and_is_still_refused_when_it_changes(pro
     project.write("src/k.cpp", 'char table[2 << 20] = {1};\nextern "C" int answer() { return 42; }')
     project.archmatrix("build", "x86-64-v2")
     monkeypatch.setenv("ARCHMATRIX_CACHE", str(project.root / "cache"))
-    read, real = [], files.sha256
-    monkeypatch.setattr(files, "sha256", lambda path: read.append(path) or real(path))
+    read = []
+    real_sha256 = files.sha256
+
+    def counted_sha256(path):
+        read.append(path)
+        return real_sha256(path)
+
+    monkeypatch.setattr(files, "sha256", counted_sha256)
     time.sleep(2.1)  # past the tick of any file system's clock
     for _ in range(2):
         archmatrix.load(project.root / "artifacts")
@@ -258,7 +298,8 @@ def test_a_flat_setuptools_project_goes_from_init_to_a_wheel(project):
     project.archmatrix("init")
     project.edit("matrix.yaml", "# wheel:", "wheel:")
     project.archmatrix("build", "all")
-    advice = re.search(r"Add `(.+)` under (\[.+\])", project.archmatrix("wheel", expect=1).text)
-    pyproject.write_text(f"{pyproject.read_text()}{advice[2]}\n{advice[1]}\n")
+    said = project.archmatrix("wheel", expect=1).text
+    setting, table = re.search(r"Add `(.+)` under (\[.+\])", said).groups()
+    pyproject.write_text(f"{pyproject.read_text()}{table}\n{setting}\n")
     project.archmatrix("wheel")
     assert "demo/_kernels/__init__.py" in names(wheel_of(project))

@@ -1,10 +1,14 @@
-"""Detection through stand-in programs, which are alone on PATH, so that this machine's own hardware plays no part."""
+"""Detection through stand-in programs.
+
+They are alone on PATH, so that this machine's own hardware plays no part.
+"""
 
 import os
 import shutil
 import sys
 import tempfile
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -14,16 +18,16 @@ from hypothesis import strategies as st
 from archmatrix import backends
 from archmatrix.matrix import loader
 from archmatrix.model.errors import UsageError
-from archmatrix.runtime.probe import amd, ascend, cpu, intel, neuron, nvidia, queries
+from archmatrix.runtime.probe import amd, ascend, cpu, intel, neuron, nvidia, queries, tools
 from archmatrix.runtime.probe.detect import detect, from_environment
 from archmatrix.runtime.probe.findings import Device, Machine
 from archmatrix.runtime.probe.visibility import visible
+from archmatrix.system import files
 from support import REPO, finished
 
 BUILT_IN = loader.default().backends
-SAMPLES = {
-    path.stem: path.read_text() for path in sorted((REPO / "tests/fixtures/probes").glob("*.txt"))
-}
+RECORDED = sorted((REPO / "tests/fixtures/probes").glob("*.txt"))
+SAMPLES = {path.stem: path.read_text() for path in RECORDED}
 SAMPLES["nvidia-smi"] = (
     "Tesla T4, 7.5, 570.26\nNVIDIA B200, 10.0, 570.26\nNVIDIA GB10, 12.1, 570.26\n"
 )
@@ -35,12 +39,17 @@ OWNERS = {
     "npu-smi": "npu",
     "neuron-ls": "neuron",
 }
-CAT, SLEEP, YES = map(shutil.which, ("cat", "sleep", "yes"))
+CAT = shutil.which("cat")
+SLEEP = shutil.which("sleep")
+YES = shutil.which("yes")
 
 
 class Rig:
+    """A folder of stand-in tools, and a stand-in for sysfs."""
+
     def __init__(self, root):
-        self.root, self.sysfs = root, root / "sysfs"
+        self.root = root
+        self.sysfs = root / "sysfs"
 
     def script(self, tool, text):
         path = self.root / tool
@@ -49,7 +58,10 @@ class Rig:
         return path
 
     def prints(self, tool, output=None, code=0, first="", to=1):
-        (self.root / f"{tool}.txt").write_text(SAMPLES[tool] if output is None else output)
+        """Write a tool that runs the shell code `first`, then prints to the stream `to`."""
+        if output is None:
+            output = SAMPLES[tool]
+        (self.root / f"{tool}.txt").write_text(output)
         return self.script(tool, f'{first}\n{CAT} "$0.txt" >&{to}\nexit {code}')
 
     def file(self, name, text):
@@ -60,10 +72,12 @@ class Rig:
         self.file(f"{number}/properties", f"simd_count 4\ngfx_target_version {version}\n{more}")
 
     def detect(self, backend, seconds=60, **env):
-        backend = BUILT_IN[backend] if isinstance(backend, str) else backend
-        steps = [
-            step._replace(folders=(), path=step.path and str(self.sysfs)) for step in backend.detect
-        ]
+        if isinstance(backend, str):
+            backend = BUILT_IN[backend]
+        steps = []
+        for step in backend.detect:
+            path = str(self.sysfs) if step.path else ""
+            steps.append(step._replace(folders=(), path=path))
         env = {"PATH": str(self.root), "CUDA_DEVICE_ORDER": "PCI_BUS_ID", **env}
         return detect(backend, seconds=seconds, env=env, steps=steps)
 
@@ -75,6 +89,17 @@ class Rig:
 def rig(tmp_path, monkeypatch):
     monkeypatch.setenv("ARCHMATRIX_CACHE", str(tmp_path / "cache"))
     return Rig(tmp_path)
+
+
+@pytest.fixture(params=[False, True], ids=["installed", "in a wheel"])
+def each_runner(request, monkeypatch):
+    """Run the test with each of the two ways in which tools are started."""
+    monkeypatch.setattr(tools, "IN_A_WHEEL", request.param)
+
+
+def is_running(pid):
+    status = files.peek(f"/proc/{pid}/status")
+    return bool(status) and "State:\tZ" not in status
 
 
 def targets(found):
@@ -115,7 +140,10 @@ def targets(found):
 def test_every_device_is_read(rig, tool, output, expected, driver):
     rig.prints(tool, output)
     found = rig.detect_with(tool)
-    assert (targets(found), found.problems, driver and found.driver) == (expected, (), driver)
+    assert targets(found) == expected
+    assert found.problems == ()
+    if driver:
+        assert found.driver == driver
     assert "private" not in repr(found)
 
 
@@ -125,7 +153,8 @@ def test_every_device_is_read(rig, tool, output, expected, driver):
         ("nvidia-smi", "GRID A100D-4C, [N/A], [N/A]\n"),
         (
             "sycl-ls",
-            "[ext_oneapi_level_zero:gpu:0] Intel(R) Level-Zero, Intel(R) Iris(R) Xe 1.3 [1.3.26000]\n",
+            "[ext_oneapi_level_zero:gpu:0] Intel(R) Level-Zero, "
+            "Intel(R) Iris(R) Xe 1.3 [1.3.26000]\n",
         ),
         (
             "sycl-ls",
@@ -189,7 +218,9 @@ def test_no_device_and_a_broken_driver_are_different_facts(
 ):
     rig.prints(tool, f"{output}\n", code, to=stream)
     found = rig.detect_with(tool)
-    assert (found.devices, len(found.problems), found.broken) == ((), bool(said), broken)
+    assert found.devices == ()
+    assert len(found.problems) == (1 if said else 0)
+    assert found.broken == broken
     assert said in "".join(found.problems)
 
 
@@ -203,18 +234,22 @@ def test_no_device_and_a_broken_driver_are_different_facts(
         (None, "could not be started"),
     ],
 )
+@pytest.mark.usefixtures("each_runner")
 def test_a_faulty_tool_is_a_problem_and_no_device(rig, tool, script, said):
     rig.script(tool, script).chmod(0o755 if script else 0o644)
     found = rig.detect_with(tool)
     assert found.devices == ()
-    assert [problem.startswith(f"{tool} {said}") for problem in found.problems] == [True], found
+    (problem,) = found.problems
+    assert problem.startswith(f"{tool} {said}")
 
 
+@pytest.mark.usefixtures("each_runner")
 def test_a_tool_that_prints_without_end_is_stopped(rig):
     rig.script("nvidia-smi", f"exec {YES}")
     assert "printed without end" in rig.detect("cuda").problems[0]
 
 
+@pytest.mark.usefixtures("each_runner")
 def test_hung_tools_are_ended_and_hide_no_later_source(rig):
     for tool in ("rocminfo", "rocm_agent_enumerator"):
         rig.script(tool, f'echo $$ > "$0.pid"; exec {SLEEP} 600')
@@ -222,7 +257,19 @@ def test_hung_tools_are_ended_and_hide_no_later_source(rig):
     found = rig.detect("rocm", seconds=3)
     assert targets(found) == ["gfx942"]
     assert ["timed out" in problem for problem in found.problems] == [True, True]
-    assert not os.path.exists(f"/proc/{(rig.root / 'rocminfo.pid').read_text().strip()}")
+    pid = (rig.root / "rocminfo.pid").read_text().strip()
+    assert not os.path.exists(f"/proc/{pid}")
+
+
+@pytest.mark.usefixtures("each_runner")
+def test_what_a_hung_tool_started_is_ended_too_though_it_ignores_sigterm(rig):
+    rig.script("nvidia-smi", f'trap "" TERM; {SLEEP} 600 & echo $! > "$0.pid"; wait')
+    assert "timed out" in rig.detect("cuda", seconds=2).problems[0]
+    pid = (rig.root / "nvidia-smi.pid").read_text().strip()
+    deadline = time.monotonic() + 10
+    while is_running(pid):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def test_a_read_that_never_returns_is_left_behind(rig):
@@ -234,14 +281,17 @@ def test_a_read_that_never_returns_is_left_behind(rig):
         (rig.sysfs / "0/properties").write_text("")
 
 
+@pytest.mark.usefixtures("each_runner")
 def test_devices_listed_before_a_crash_are_kept_with_a_warning(rig):
     rig.script("nvidia-smi", "echo 'Tesla T4, 7.5, 570.26'; kill -ABRT $$")
     found = rig.detect("cuda")
     assert targets(found) == ["sm_75"] and "crashed" in found.problems[0]
 
 
+@pytest.mark.usefixtures("each_runner")
 def test_an_old_nvidia_driver_is_asked_again(rig):
-    refuse = """case "$1" in *compute_cap*) echo 'Field "compute_cap" is not a valid field to query.'; exit 2; esac"""
+    complaint = 'Field "compute_cap" is not a valid field to query.'
+    refuse = f"""case "$1" in *compute_cap*) echo '{complaint}'; exit 2; esac"""
     rig.prints("nvidia-smi", "Tesla K80, 470.256.02\n", first=refuse)
     found = rig.detect("cuda")
     assert (found.devices, found.driver) == ((Device("Tesla K80", None),), "470.256.02")
@@ -259,15 +309,15 @@ def test_an_old_nvidia_driver_is_asked_again(rig):
     ],
 )
 def test_cuda_visible_devices(rig, value, expected):
-    rig.prints(
-        "nvidia-smi",
-        first=r"[ $1 = --query-gpu=uuid ] && printf 'GPU-a1\nGPU-bb2\nGPU-bc3\n' && exit",
-    )
+    uuids = r"[ $1 = --query-gpu=uuid ] && printf 'GPU-a1\nGPU-bb2\nGPU-bc3\n' && exit"
+    rig.prints("nvidia-smi", first=uuids)
     found = rig.detect("cuda", CUDA_VISIBLE_DEVICES=value)
     assert targets(found) == expected
-    assert ["hides every device" in problem for problem in found.problems] == [True] * (
-        not expected
-    )
+    if expected:
+        assert found.problems == ()
+    else:
+        (problem,) = found.problems
+        assert "hides every device" in problem
 
 
 LIBCUDA = """\
@@ -276,22 +326,17 @@ int cuInit(int flags) { return 0; }
 int cuDeviceGetCount(int* count) { *count = 1; return 0; }
 int cuDeviceGet(int* handle, int index) { *handle = index; return 0; }
 int cuDeviceGetName(char* name, int size, int handle) { strcpy(name, "NVIDIA B200"); return 0; }
-int cuDeviceGetAttribute(int* value, int which, int handle) { *value = which == 75 ? 10 : 0; return 0; }
+int cuDeviceGetAttribute(int* value, int which, int handle) {
+    *value = which == 75 ? 10 : 0;
+    return 0;
+}
 int cuDriverGetVersion(int* version) { *version = 12080; return 0; }
 """
 
 
 def test_among_unlike_gpus_the_driver_says_which_is_first(rig, project):
-    finished(
-        [
-            "gcc",
-            "-shared",
-            "-fPIC",
-            project.write("cuda.c", LIBCUDA),
-            "-o",
-            rig.root / "libcuda.so.1",
-        ]
-    )
+    source = project.write("cuda.c", LIBCUDA)
+    finished(["gcc", "-shared", "-fPIC", source, "-o", rig.root / "libcuda.so.1"])
     rig.prints("nvidia-smi")
     script = """\
         from archmatrix.matrix import loader
@@ -300,10 +345,8 @@ def test_among_unlike_gpus_the_driver_says_which_is_first(rig, project):
         print([device.target for device in found.devices], found.runtime)
     """
     env = {"PATH": rig.root, "LD_LIBRARY_PATH": rig.root, "CUDA_VISIBLE_DEVICES": "0"}
-    assert (
-        finished([sys.executable, "-c", textwrap.dedent(script)], env=env).stdout
-        == "['sm_100'] 12.8\n"
-    )
+    result = finished([sys.executable, "-c", textwrap.dedent(script)], env=env)
+    assert result.stdout == "['sm_100'] 12.8\n"
 
 
 def test_kfd_needs_no_tool_and_counts_nodes_as_numbers(rig):
@@ -317,15 +360,13 @@ def test_kfd_needs_no_tool_and_counts_nodes_as_numbers(rig):
 
 def test_a_gpu_whose_device_files_cannot_be_opened_is_out_of_reach():
     with tempfile.TemporaryDirectory() as name:  # pytest's own folders are closed to other users
-        rig, user = Rig(Path(name)), os.geteuid()
+        rig = Rig(Path(name))
+        user = os.geteuid()
         rig.root.chmod(0o755)
         for number, version in ((1, 90402), (2, 120001)):
             rig.node(number, version, f"drm_render_minor {127 + number}\n")
-        step = (
-            BUILT_IN["rocm"]
-            .detect[0]
-            ._replace(path=str(rig.sysfs), device_files=f"{rig.sysfs}/dev")
-        )
+        kfd_step = BUILT_IN["rocm"].detect[0]
+        step = kfd_step._replace(path=str(rig.sysfs), device_files=f"{rig.sysfs}/dev")
 
         def found(*modes):
             for file, mode in zip(("kfd", "dri/renderD128", "dri/renderD129"), modes, strict=True):
@@ -349,9 +390,8 @@ def test_hip_obeys_cudas_variable_where_its_own_is_unset(rig):
     rig.node(1, 110000)
     rig.node(2, 120001)
     assert targets(rig.detect("rocm", CUDA_VISIBLE_DEVICES="1")) == ["gfx1201"]
-    assert targets(rig.detect("rocm", CUDA_VISIBLE_DEVICES="1", HIP_VISIBLE_DEVICES="0")) == [
-        "gfx1100"
-    ]
+    with_both = rig.detect("rocm", CUDA_VISIBLE_DEVICES="1", HIP_VISIBLE_DEVICES="0")
+    assert targets(with_both) == ["gfx1100"]
 
 
 def test_amdgpu_targets_in_the_environment_overrides_detection(monkeypatch):
@@ -385,19 +425,16 @@ def test_amd_visibility(rig, env, expected):
     for number, version in enumerate((0, 100306, 110000, 120001)):
         rig.node(number, version, f"unique_id {252 + number}\n")
     found = rig.detect("rocm", **env)
-    assert (targets(found), len(found.problems)) == (expected, int(not expected))
+    assert targets(found) == expected
+    assert len(found.problems) == (0 if expected else 1)
 
 
 def test_hsa_override_shows_both_targets(rig):
-    rig.prints(
-        "rocm_agent_enumerator",
-        "gfx1031\n",
-        first='[ -n "$HSA_OVERRIDE_GFX_VERSION" ] && echo gfx1030 && exit',
-    )
+    obey = '[ -n "$HSA_OVERRIDE_GFX_VERSION" ] && echo gfx1030 && exit'
+    rig.prints("rocm_agent_enumerator", "gfx1031\n", first=obey)
     found = rig.detect("rocm", HSA_OVERRIDE_GFX_VERSION="10.3.0")
-    assert [(device.target, device.real_target) for device in found.devices] == [
-        ("gfx1030", "gfx1031")
-    ]
+    (device,) = found.devices
+    assert (device.target, device.real_target) == ("gfx1030", "gfx1031")
     assert "makes gfx1031 pass for gfx1030" in found.problems[0]
     found = rig.detect("rocm", HSA_OVERRIDE_GFX_VERSION="")
     assert targets(found) == ["gfx1031"] and "invalid" in found.problems[0]
@@ -425,9 +462,9 @@ def test_the_cpu_level_agrees_with_the_compiler(rig):
         "__AVX2__": "x86-64-v3",
         "__SSE4_2__": "x86-64-v2",
     }
-    assert targets(rig.detect("cpu")) == [
-        next((level for macro, level in levels.items() if macro in macros), "x86-64")
-    ]
+    reached = [level for macro, level in levels.items() if macro in macros]
+    expected = reached[0] if reached else "x86-64"
+    assert targets(rig.detect("cpu")) == [expected]
 
 
 @pytest.mark.parametrize("name", backends.NAMES)
@@ -446,8 +483,10 @@ def test_a_built_in_backend_copied_under_another_name_probes_the_same(rig, proje
 
 
 def test_a_backend_of_your_own(rig, project):
-    steps = r"[{run: [absent], match: x, target: x}, {run: [acme-smi], match: '(?P<name>\w+) chip=(?P<target>\w+)'}]"
-    acme = loader.load(project.matrix(f"backends: {{acme: {{detect: {steps}}}}}")).backends["acme"]
+    absent = "{run: [absent], match: x, target: x}"
+    present = r"{run: [acme-smi], match: '(?P<name>\w+) chip=(?P<target>\w+)'}"
+    matrix = project.matrix(f"backends: {{acme: {{detect: [{absent}, {present}]}}}}")
+    acme = loader.load(matrix).backends["acme"]
     rig.prints("acme-smi", "left chip=a1\nright chip=b2\n")
     assert rig.detect(acme).devices == (Device("left", "a1"), Device("right", "b2"))
 
@@ -456,9 +495,8 @@ def test_a_mixed_machine_with_a_hung_tool_from_the_command_line(rig, project):
     rig.script("nvidia-smi", f"exec {SLEEP} 600")
     for tool in ("sycl-ls", "npu-smi", "neuron-ls"):
         rig.prints(tool)
-    found = project.json(
-        "probe", PATH=f"{rig.root}:{os.environ['PATH']}", ARCHMATRIX_PROBE_TIMEOUT=3
-    )["backends"]
+    path = f"{rig.root}:{os.environ['PATH']}"
+    found = project.json("probe", PATH=path, ARCHMATRIX_PROBE_TIMEOUT=3)["backends"]
     assert list(found) == list(backends.NAMES)
     assert any("timed out" in problem for problem in found["cuda"]["problems"])
     expected = {"xpu": ["intel_gpu_pvc"], "npu": ["Ascend910B3"], "neuron": ["inf2"]}
@@ -478,7 +516,8 @@ def test_a_mixed_machine_with_a_hung_tool_from_the_command_line(rig, project):
 )
 def test_variables_that_override_detection(monkeypatch, backend, variable, value, expected):
     monkeypatch.setenv(variable, value)
-    assert from_environment(BUILT_IN[backend]) == (expected and (variable, expected))
+    override = (variable, expected) if expected else None
+    assert from_environment(BUILT_IN[backend]) == override
 
 
 def test_bad_settings_are_named(monkeypatch):
@@ -529,10 +568,8 @@ def test_toolkit_versions(rig, backend, place, text, version):
         "toolchain_root": str(rig.sysfs),
         "machine": "m",
     }
-    assert queries.ask(BUILT_IN[backend].toolchain.version, values, Machine({}, 60)) == (
-        [version],
-        "",
-    )
+    machine = Machine(env={}, seconds=60)
+    assert queries.ask(BUILT_IN[backend].toolchain.version, values, machine) == ([version], "")
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=200)
@@ -548,8 +585,10 @@ def test_parsers_take_any_damage_and_never_multiply_devices(sample, start, lengt
         intel.parse_xpu_smi,
         neuron.parse,
     )
-    devices = [device for parse in parsers for device in parse(text).devices]
-    assert len(devices) + len(ascend.parse_info(text)[0]) <= text.count("\n") + 1
+    devices = []
+    for parse in parsers:
+        devices += parse(text).devices
+    assert len(devices) + len(ascend.parse_chips(text)) <= text.count("\n") + 1
     assert amd.parse_node(text) is None and ascend.parse_board(text) is None
     assert set(visible(devices, junk)) <= set(devices)
 

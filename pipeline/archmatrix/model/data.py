@@ -1,7 +1,5 @@
 """Checked YAML as read-only values, and the rule by which layers of it merge."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
@@ -13,17 +11,21 @@ _APPENDED = {"flags", "host_flags", "link_flags", "remove_flags", "dispatch", "a
 
 
 def frozen(value: Any) -> Any:
+    """Return JSON-like data with read-only maps for its dicts, and tuples for its lists."""
+    # Most values are texts, and passing over them here saves a call for each.
     if type(value) is dict:
-        return MappingProxyType(
-            {name: item if type(item) is str else frozen(item) for name, item in value.items()}
-        )
+        items = {name: item if type(item) is str else frozen(item) for name, item in value.items()}
+        return MappingProxyType(items)
     if type(value) is list:
         return tuple([item if type(item) is str else frozen(item) for item in value])
     return value
 
 
 def merge(*layers: Data) -> Data:
-    """Merge layers of settings. Maps merge, flag lists append, and anything else is replaced by the later layer."""
+    """Merge layers of settings.
+
+    Maps merge, flag lists append, and anything else is replaced by the later layer.
+    """
     result: dict[str, Any] = {}
     for layer in layers:
         for name, value in layer.items():

@@ -1,7 +1,5 @@
 """Every error that archmatrix raises on purpose, each with its exit code."""
 
-from __future__ import annotations
-
 import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,7 +11,9 @@ class Error(Exception):
     exit_code = 1
 
     def __init__(self, message: str, remedy: str = "") -> None:
-        super().__init__(f"{message}\n  {remedy}" if remedy else message)
+        if remedy:
+            message = f"{message}\n  {remedy}"
+        super().__init__(message)
 
     def one_line(self) -> str:
         """Return the message and the remedy on one line, for a list of reasons."""
@@ -63,7 +63,10 @@ class FallbackWarning(UserWarning):
 _PERMISSIONS = (
     "Make that folder writable. ARCHMATRIX_CACHE moves the user cache and --build-dir a build tree."
 )
-_SPACE = "Free some space and run again. `archmatrix toolchain list` shows the toolchains that can be removed."
+_SPACE = (
+    "Free some space and run again. "
+    "`archmatrix toolchain list` shows the toolchains that can be removed."
+)
 _OS_REMEDIES = {
     errno.ENOSPC: _SPACE,
     errno.EDQUOT: _SPACE,
@@ -77,18 +80,21 @@ _OTHER_PATH = "Check that path. ARCHMATRIX_CACHE moves the user cache and --buil
 
 @contextmanager
 def explaining_os_errors() -> Iterator[None]:
+    """Turn an OSError within the block into a MachineError with a remedy."""
     try:
         yield
     except BrokenPipeError:
         raise
     except OSError as error:
-        where = f": {error.filename}" if error.filename else ""
+        message = str(error.strerror or error)
+        if error.filename:
+            message += f": {error.filename}"
         remedy = _OS_REMEDIES.get(error.errno or 0, _OTHER_PATH)
-        raise MachineError(f"{error.strerror or error}{where}", remedy) from error
+        raise MachineError(message, remedy) from error
 
 
 def raise_if_disk_full(output: str) -> None:
-    """Raise if a tool's output says that it ran out of space, which is no fault of the user's code."""
+    """Raise if a tool's output says that it ran out of space: no fault of the user's code."""
     for line in output.splitlines():
         if "No space left on device" in line or "Disk quota exceeded" in line:
             raise MachineError(f"the disk is full: {line.strip()[:300]}", _SPACE)
@@ -102,4 +108,6 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     close = difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.5)
     if close:
         return f"Did you mean '{close[0]}'?"
-    return f"Choose from: {', '.join(known[:30])}." if known else "There are none to choose from."
+    if not known:
+        return "There are none to choose from."
+    return f"Choose from: {', '.join(known[:30])}."

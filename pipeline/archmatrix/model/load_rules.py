@@ -4,8 +4,10 @@ schema/matrix.schema.json describes each field. `shapes.fits` checks a stored de
 the annotations here, so they must be real types: this module does not postpone them.
 """
 
-# In every module that wheels carry, records are NamedTuples and not dataclasses: importing
-# `dataclasses` brings in `inspect`, which would add a fifth to the time of a first `load`.
+# Every module that wheels carry keeps the first `load` quick in three ways:
+# - Records are NamedTuples: `dataclasses` imports `inspect`, which would add a quarter to the time.
+# - Annotations are not postponed, since a NamedTuple would then compile each of them.
+# - A pattern that not every `load` uses stays text, for `re` to compile on first use.
 
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase

@@ -1,7 +1,5 @@
 """`{word}` in the arguments, variables and environment that a matrix gives."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 
@@ -13,22 +11,30 @@ LISTS = frozenset({"flags", "includes", "macros"})
 COMMAND = BUILD | LISTS | {"source", "output"}
 
 # CMake's ${X} and $ENV{X} pass through. `}}` is one brace only where it closes a `{{`.
-_TOKEN = re.compile(r"\$(?:ENV|CACHE|env)?\{|\{\{([^{}]*)\}\}|\{\{|\{([A-Za-z_]\w*)\}")
+_TOKEN = r"\$(?:ENV|CACHE|env)?\{|\{\{(?P<escaped>[^{}]*)\}\}|\{\{|\{(?P<name>[A-Za-z_]\w*)\}"
 
 
 def names(text: str) -> list[str]:
-    return [found[2] for found in _TOKEN.finditer(text) if found[2]] if "{" in text else []
+    """Return the names of the placeholders in a text."""
+    if "{" not in text:
+        return []
+    return [token["name"] for token in re.finditer(_TOKEN, text) if token["name"]]
 
 
 def fill(text: str, values: Mapping[str, str]) -> str:
-    def replace(found: re.Match[str]) -> str:
-        if found[2]:
-            return values.get(found[2], found[0])
-        if found[1] is not None:
-            return f"{{{found[1]}}}"
-        return "{" if found[0] == "{{" else found[0]
+    """Return the text with its placeholders replaced. One without a value stays as it is."""
+    if "{" not in text:
+        return text
 
-    return _TOKEN.sub(replace, text) if "{" in text else text
+    def replace(token: re.Match[str]) -> str:
+        whole = token[0]
+        if token["name"]:
+            return values.get(token["name"], whole)
+        if token["escaped"] is not None:
+            return "{" + token["escaped"] + "}"
+        return "{" if whole == "{{" else whole
+
+    return re.sub(_TOKEN, replace, text)
 
 
 def fill_all(texts: Iterable[str], values: Mapping[str, str]) -> list[str]:

@@ -16,7 +16,6 @@ def is_on(variable: str, *, default: bool = False) -> bool:
     if not value:
         return default
     if value.lower() not in (*ON, *OFF):
-        raise UsageError(
-            f"{variable} is '{value}'", f"Set it to one of {', '.join(ON)}, or of {', '.join(OFF)}."
-        )
+        remedy = f"Set it to one of {', '.join(ON)}, or of {', '.join(OFF)}."
+        raise UsageError(f"{variable} is '{value}'", remedy)
     return value.lower() in ON

@@ -1,7 +1,6 @@
 """Vendors' version numbers, which are not PEP 440, and ranges over them."""
 
-from __future__ import annotations
-
+import functools
 import operator
 import re
 from collections.abc import Callable, Mapping
@@ -9,6 +8,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 Key = tuple[tuple[int, int], ...]
+"""For each part of a version, the rank of its stage and its number."""
 
 # CANN orders 8.0.RC1 < 8.0.T63 < 8.0.0. A plain number ranks 0.
 _RANKS = {
@@ -28,7 +28,7 @@ _STAGE = rf"\.?(?:{'|'.join(_RANKS)})|-(?:dev|alpha|beta|rc)"
 _VERSION = re.compile(
     rf"v?(\d{{1,12}}(?:\.\d{{1,12}}|(?:{_STAGE})\d{{0,12}})*)(?:[-+_~][\w.+~-]*|git)?", re.A
 )
-_CLAUSE = re.compile(r"(>=|<=|==|!=|~=|>|<|=)?\s*(\S+?)(\.\*)?")
+_CLAUSE = r"(>=|<=|==|!=|~=|>|<|=)?\s*(\S+?)(\.\*)?"
 _OPERATORS: dict[str, Callable[[Key, Key], bool]] = {
     ">=": operator.ge,
     "<=": operator.le,
@@ -39,6 +39,7 @@ _OPERATORS: dict[str, Callable[[Key, Key], bool]] = {
 }
 
 
+@functools.lru_cache
 def _parts(version: str) -> Key:
     found = _VERSION.fullmatch(version.strip().lower())
     if not found:
@@ -48,7 +49,9 @@ def _parts(version: str) -> Key:
 
 
 def _sized(parts: Key, size: int) -> Key:
-    return (parts + ((0, 0),) * size)[:size]
+    """Return the parts cut to a size, or padded to it with zeros."""
+    padding = ((0, 0),) * size
+    return (parts + padding)[:size]
 
 
 def key(version: str) -> Key:
@@ -61,31 +64,37 @@ def is_version(text: str) -> bool:
 
 
 def major(version: str) -> int:
-    return _parts(version)[0][1]
+    _, number = _parts(version)[0]
+    return number
 
 
 def clauses(wanted: str) -> list[tuple[str, str]]:
     """Parse a range into comparisons.
 
-    `12.4` means `>=12.4`, and `12.*` means `==12`. Raises ValueError for a range that is not well formed.
+    `12.4` means `>=12.4`, and `12.*` means `==12`. Raises ValueError for a range that is not well
+    formed.
     """
     result = []
     for text in wanted.split(","):
-        found = _CLAUSE.fullmatch(text.strip())
+        found = re.fullmatch(_CLAUSE, text.strip())
         if not found or not is_version(found[2]):
             raise ValueError(f"'{wanted}' is not a version or a range")
-        comparison, bound = found[1] or ("==" if found[3] else ">="), found[2]
+        comparison, bound, wildcard = found.groups()
         if comparison == "~=":
-            result += [(">=", bound), ("==", bound.rpartition(".")[0] or bound)]
+            leading_parts = bound.rpartition(".")[0] or bound
+            result += [(">=", bound), ("==", leading_parts)]
+        elif comparison == "=" or (wildcard and not comparison):
+            result.append(("==", bound))
         else:
-            result.append(("==" if comparison == "=" else comparison, bound))
+            result.append((comparison or ">=", bound))
     return result
 
 
 def meets(version: str | None, wanted: str) -> bool:
     """Return whether a version is in a range.
 
-    Compares as many parts as the bound has: 8.0.RC1 meets 8.0, and 12.8.93 is `==12.8` and `<=12.8`.
+    Compares as many parts as the bound has: 8.0.RC1 meets 8.0, and 12.8.93 is `==12.8` and
+    `<=12.8`.
     """
     if not wanted:
         return True
@@ -94,22 +103,24 @@ def meets(version: str | None, wanted: str) -> bool:
     found = _parts(version)
     for comparison, text in clauses(wanted):
         bound = _parts(text)
-        size = _PARTS if bound[-1][0] else len(bound)  # 8.2.RC1.alpha002 comes before 8.2.RC1
-        if not _OPERATORS[comparison](_sized(found, size), _sized(bound, size)):
+        last_stage, _ = bound[-1]
+        size = _PARTS if last_stage else len(bound)  # 8.2.RC1.alpha002 comes before 8.2.RC1
+        compare = _OPERATORS[comparison]
+        if not compare(_sized(found, size), _sized(bound, size)):
             return False
     return True
 
 
 def spell(wanted: str) -> str:
+    """Return a range with its comparisons written out."""
     return ",".join(comparison + bound for comparison, bound in clauses(wanted))
 
 
 def lowest(wanted: str) -> str | None:
-    bounds = (
-        [bound for comparison, bound in clauses(wanted) if comparison in (">=", "==")]
-        if wanted
-        else []
-    )
+    """Return the oldest version that a range names as allowed, if it names one."""
+    if not wanted:
+        return None
+    bounds = [bound for comparison, bound in clauses(wanted) if comparison in (">=", "==")]
     return max(bounds, key=key, default=None)
 
 
@@ -120,4 +131,7 @@ def series(text: str) -> str:
 
 def lookup(table: Mapping[str, T], version: str | None) -> T | None:
     """Return the entry for the first range that holds the version."""
-    return next((value for wanted, value in table.items() if meets(version, wanted)), None)
+    for wanted, value in table.items():
+        if meets(version, wanted):
+            return value
+    return None

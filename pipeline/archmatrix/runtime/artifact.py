@@ -1,11 +1,7 @@
 """A built artifact, as `load`, `jit` and the pytest fixture hand it over."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
-import importlib.machinery
-import importlib.util
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +16,10 @@ _under_torch: dict[str, tuple[str, list[FileEntry]]] = {}
 
 
 class Artifact:
-    """A folder that a build made. Its libraries are opened on first use, so it can be examined where it cannot run."""
+    """A folder that a build made.
+
+    Its libraries are opened on first use, so it can be examined where it cannot run.
+    """
 
     def __init__(
         self, folder: Path, manifest: Manifest, target: str, runtime_folders: Sequence[str] = ()
@@ -36,93 +35,103 @@ class Artifact:
 
     @explaining_os_errors()
     def library(self, name: str) -> ctypes.CDLL:
-        """Open one of the artifact's shared libraries. `demo`, `libdemo` and `libdemo.so` all name lib/libdemo.so."""
+        """Open one of the artifact's shared libraries.
+
+        `demo`, `libdemo` and `libdemo.so` all name lib/libdemo.so.
+        """
         if name not in self._libraries:
-            shared = [
-                entry
-                for entry in self.manifest["files"]
-                if entry["role"] in ("library", "dependency")
-            ]
-            entry = next((entry for entry in shared if name in _spellings(entry["path"])), None)
-            if not entry:
-                names = [_spellings(entry["path"])[0] for entry in shared]
-                raise UsageError(f"{self.path} has no library '{name}'", nearest(name, names))
-            self._libraries[name] = self._open(entry)
+            self._libraries[name] = self._open(self._entry_named(name))
         return self._libraries[name]
 
+    @property
+    def module(self) -> ModuleType:
+        """Return the Python extension module."""
+        entry = self.manifest.get("module")
+        if not entry:
+            remedy = "Name it under torch.module in the matrix. Operators are under torch.ops."
+            raise UsageError(f"{self.path} holds no Python module", remedy)
+        library = self.library(entry["path"])
+        return _import_extension(entry["name"], library._name)
+
+    @property
+    def cdll(self) -> ctypes.CDLL:
+        """Return the artifact's only shared library."""
+        paths = self._own_libraries()
+        if len(paths) == 1:
+            return self.library(paths[0])
+        if paths:
+            remedy = f"Pick one with .library(name): {', '.join(paths)}."
+        else:
+            remedy = "Its files are under .path."
+        raise UsageError(f"{self.path} holds {len(paths)} shared libraries, not one", remedy)
+
+    def _own_libraries(self) -> list[str]:
+        """Return the paths of its shared libraries, without those of dependencies."""
+        return [entry["path"] for entry in self.manifest["files"] if entry["role"] == "library"]
+
+    def _entry_named(self, name: str) -> FileEntry:
+        short_names = []
+        for entry in self.manifest["files"]:
+            if entry["role"] not in ("library", "dependency"):
+                continue
+            spellings = _spellings(entry["path"])
+            if name in spellings:
+                return entry
+            short_names.append(spellings[0])
+        raise UsageError(f"{self.path} has no library '{name}'", nearest(name, short_names))
+
     def _open(self, entry: FileEntry) -> ctypes.CDLL:
-        backend = candidates.backends_of(self.path, self.manifest)[self.manifest["backend"]]
-        if fault := fitness.host_fault(backend, self.manifest) or fitness.python_fault(
-            self.manifest
-        ):
-            raise UnavailableError(
-                f"{self.path} cannot be loaded: {fault}", "Build for this machine."
-            )
-        integrity.verify_files(self.path, [entry])  # it may have been rebuilt since it was chosen
-        if "torch" in self.manifest:
+        manifest = self.manifest
+        backend = candidates.backends_of(self.path, manifest)[manifest["backend"]]
+        fault = fitness.host_fault(backend, manifest) or fitness.python_fault(manifest)
+        if fault:
+            remedy = "Build for this machine."
+            raise UnavailableError(f"{self.path} cannot be loaded: {fault}", remedy)
+        # Since it was chosen, it may have been rebuilt, and another runtime may have been loaded.
+        integrity.verify_files(self.path, [entry])
+        if "torch" in manifest:
             self._before_opening_under_torch()
-        if fault := fitness.runtime_clash(
-            backend, self.manifest
-        ):  # one may have been loaded since it was chosen
-            raise UnavailableError(f"{self.path} cannot be loaded: {fault}")
-        libraries.load_from_pip(backend, fitness.vendor_needs(self.manifest))
-        return libraries.open_library(
-            self.path / entry["path"], entry["sha256"], backend, self._runtime_folders
-        )
+        clash = fitness.runtime_clash(backend, manifest)
+        if clash:
+            raise UnavailableError(f"{self.path} cannot be loaded: {clash}")
+        libraries.load_from_pip(backend, fitness.vendor_needs(manifest))
+        path = self.path / entry["path"]
+        return libraries.open_library(path, entry["sha256"], backend, self._runtime_folders)
 
     def _before_opening_under_torch(self) -> None:
         import torch  # noqa: F401  # it loads the libraries that this one needs
 
         # Torch aborts the process when a second library defines the same operators.
-        project, this = self.manifest["project"], (str(self.path), self.manifest["files"])
-        if _under_torch.setdefault(project, this) != this:
-            message = (
-                f"another build of '{project}' is loaded, and PyTorch cannot replace its operators"
-            )
+        project = self.manifest["project"]
+        this_build = (str(self.path), self.manifest["files"])
+        if _under_torch.setdefault(project, this_build) != this_build:
             raise UsageError(
-                message, "Restart Python, or give the library and its operators new names."
+                f"another build of '{project}' is loaded, and PyTorch cannot replace its operators",
+                "Restart Python, or give the library and its operators new names.",
             )
 
     def _register_operators(self) -> None:
         """Open each library of a torch extension, which is what registers its operators."""
-        for entry in self.manifest["files"] if "torch" in self.manifest else ():
-            if entry["role"] == "library":
-                self.library(entry["path"])
-
-    @property
-    def module(self) -> ModuleType:
-        """Return the Python extension module."""
-        if not (entry := self.manifest.get("module")):
-            remedy = "Name it under torch.module in the matrix. Operators are under torch.ops."
-            raise UsageError(f"{self.path} holds no Python module", remedy)
-        return _imported(entry["name"], self.library(entry["path"])._name)
-
-    @property
-    def cdll(self) -> ctypes.CDLL:
-        paths = [entry["path"] for entry in self.manifest["files"] if entry["role"] == "library"]
-        if len(paths) != 1:
-            remedy = (
-                f"Pick one with .library(name): {', '.join(paths)}."
-                if paths
-                else "Its files are under .path."
-            )
-            raise UsageError(f"{self.path} holds {len(paths)} shared libraries, not one", remedy)
-        return self.library(paths[0])
+        if "torch" in self.manifest:
+            for path in self._own_libraries():
+                self.library(path)
 
 
 @functools.cache
-def _imported(name: str, path: str) -> ModuleType:
-    loader = importlib.machinery.ExtensionFileLoader(name, path)
-    module = importlib.util.module_from_spec(
-        importlib.machinery.ModuleSpec(name, loader, origin=path)
-    )
+def _import_extension(name: str, path: str) -> ModuleType:
+    # Imported here, to keep `load` quick.
+    from importlib.machinery import ExtensionFileLoader, ModuleSpec
+    from importlib.util import module_from_spec
+
+    loader = ExtensionFileLoader(name, path)
+    module = module_from_spec(ModuleSpec(name, loader, origin=path))
     loader.exec_module(module)
     return module
 
 
 def _spellings(path: str) -> list[str]:
-    name = libraries.UNIQUE_MARK.sub(
-        "", os.path.basename(path)
-    )  # in a wheel it may have its unique name
+    """Return the names by which a library can be asked for, the shortest first."""
+    file_name = os.path.basename(path)
+    name = libraries.UNIQUE_MARK.sub("", file_name)  # in a wheel it may have its unique name
     stem = name.partition(".so")[0]
-    return [stem.removeprefix("lib"), stem, f"{stem}.so", name, path, os.path.basename(path)]
+    return [stem.removeprefix("lib"), stem, f"{stem}.so", name, path, file_name]

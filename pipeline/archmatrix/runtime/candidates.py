@@ -1,160 +1,132 @@
-"""The artifacts in a folder, each with the backend definitions that its manifest carries."""
+"""The artifacts in a folder, each with the load rules that its manifest carries."""
 
 import re
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
-from ..model import versions
+from ..model import older_manifests, versions
 from ..model.data import frozen
 from ..model.errors import DamagedError, UnavailableError
+from ..model.load_rules import LoadRules, StoredDefinition
 from ..model.shapes import fits
-from ..model.spec import Backend
 from ..model.targets import SCHEMES
 from ..system import files
 from . import manifest as manifests
-from .manifest import Manifest
+from .manifest import Manifest, TorchEntry
 from .probe.detect import STRATEGIES
 
 DROPPED = ".dropped"
-"""In a checkout's artifacts folder, the digest of each artifact whose build has been taken out of the matrix."""
+"""A file in a checkout's artifacts folder.
 
-
-class _Query(TypedDict, total=False):
-    run: list[str]
-    file: str
-    match: str
-
-
-class _FaultMatch(TypedDict):
-    match: str
-
-
-class _Fault(_FaultMatch, total=False):
-    say: str
-    broken: bool
-
-
-class _Step(_Query, total=False):
-    strategy: str
-    path: str
-    target: str
-    folders: list[str]
-    fetched: bool
-    device_files: str
-    faults: list[_Fault]
-
-
-class _Toolchain(TypedDict, total=False):
-    version: list[_Query]
-
-
-class _Pip(TypedDict, total=False):
-    packages: dict[str, str]
-    toolkits: str
-    note: str
-    program: str
-
-
-class _Runtime(_Toolchain, total=False):
-    detect: list[_Step]
-    library_dirs: list[str]
-    least_driver: dict[str, str]
-    compilers: list[str]
-    pip: _Pip
-    exclusive: list[str]
-
-
-class _Loader(TypedDict, total=False):
-    """The part of a backend's definition that a manifest carries."""
-
-    target_scheme: str
-    detect: list[_Step]
-    visibility: list[str]
-    target_override: str
-    floors: dict[str, str]
-    toolchain: _Toolchain
-    runtime: _Runtime
+It holds the digest of each artifact whose build has been taken out of the matrix.
+"""
 
 
 class Candidate(NamedTuple):
     folder: Path
     manifest: Manifest
-    backends: dict[str, Backend]
+    backends: dict[str, LoadRules]
 
     @property
-    def backend(self) -> Backend:
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def backend(self) -> LoadRules:
         return self.backends[self.manifest["backend"]]
 
 
 def read(top: Path) -> tuple[list[Candidate], dict[str, str]]:
-    """Return the artifacts at `top`, which is one or a folder of them, and the fault of each unreadable one."""
-    if not top.is_dir():
-        raise UnavailableError(
-            f"there is no artifacts folder at {top}", "Build first, with `nox -s build`."
-        )
-    single = (top / manifests.NAME).exists()
-    folders = (
-        [top]
-        if single
-        else sorted(path for path in top.iterdir() if path.is_dir() and path.name[0] != ".")
-    )
-    candidates, unreadable = [], {}
-    for folder in folders:
+    """Return the artifacts at `top`, and the fault of each unreadable one by its name.
+
+    `top` is one artifact, or a folder of them.
+    """
+    candidates = []
+    unreadable = {}
+    for folder in _artifact_folders(top):
         try:
             manifest = manifests.read(folder)
-            candidates.append(Candidate(folder, manifest, backends_of(folder, manifest)))
+            backends = backends_of(folder, manifest)
         except DamagedError as error:
             unreadable[folder.name] = error.one_line()
+        else:
+            candidates.append(Candidate(folder=folder, manifest=manifest, backends=backends))
     return candidates, unreadable
 
 
+def _artifact_folders(top: Path) -> list[Path]:
+    if not top.is_dir():
+        remedy = "Build first, with `nox -s build`."
+        raise UnavailableError(f"there is no artifacts folder at {top}", remedy)
+    if (top / manifests.NAME).exists():
+        return [top]
+    return sorted(path for path in top.iterdir() if path.is_dir() and not path.name.startswith("."))
+
+
 def dropped_among(top: Path, candidates: list[Candidate]) -> list[str]:
-    """Return the names of the artifacts that the matrix has dropped. One that was built again since is not."""
-    marks = files.load_state(top / DROPPED)
+    """Return the names of the artifacts that the matrix has dropped, and not built again since."""
+    digests = files.load_state(top / DROPPED)
     return [
-        each.folder.name
-        for each in candidates
-        if marks.get(each.folder.name) == each.manifest["source_digest"]
+        candidate.name
+        for candidate in candidates
+        if digests.get(candidate.name) == candidate.manifest["source_digest"]
     ]
 
 
-def backends_of(folder: Path, manifest: Manifest) -> dict[str, Backend]:
-    """Return the artifact's backend and the project's others, in the matrix's order, as far as loading needs them."""
+def backends_of(folder: Path, manifest: Manifest) -> dict[str, LoadRules]:
+    """Return the rules of the artifact's backend and the project's others, in the matrix's order.
+
+    Raises now for all that would otherwise raise in the middle of a probe or a comparison.
+    """
+    own = manifest["backend"]
+    definitions = older_manifests.with_own_loader(manifest["loaders"], own)
     try:
-        backends = {name: _parse(name, data) for name, data in manifest["loaders"].items()}
-        own = backends.setdefault(manifest["backend"], Backend.parse(manifest["backend"], {}))
+        backends = {name: _checked_rules(name, data) for name, data in definitions.items()}
         for target in manifest["targets"]:
-            own.scheme.canonical(target)
-        if torch := manifest.get("torch"):
-            for version in filter(None, (torch["version"], torch["toolkit"], torch["stable_abi"])):
-                versions.key(version)
+            backends[own].scheme.canonical(target)
+        if "torch" in manifest:
+            _check_torch_versions(manifest["torch"])
     except (TypeError, ValueError, re.error, RecursionError, OverflowError) as error:
         message = f"{folder / manifests.NAME} is damaged, or from a newer archmatrix: {error}"
         raise DamagedError(message, "Build the artifact again, or upgrade archmatrix.") from None
     return backends
 
 
-def _parse(name: str, data: dict[str, Any]) -> Backend:
-    """Return the backend of a manifest, raising now for all that would otherwise raise in the middle of a probe."""
-    if not fits(data, _Loader):
+def _check_torch_versions(torch: TorchEntry) -> None:
+    for version in (torch["version"], torch["toolkit"], torch["stable_abi"]):
+        if version:
+            versions.key(version)
+
+
+def _checked_rules(name: str, definition: dict[str, Any]) -> LoadRules:
+    if not fits(definition, StoredDefinition):
         raise ValueError(f"the loader of {name} has the wrong form")
-    backend = Backend.parse(name, frozen(data))
-    runtime, steps = backend.runtime, (*backend.detect, *backend.runtime.detect)
-    if unknown := ({step.strategy for step in steps} - STRATEGIES.keys()) | (
-        {backend.target_scheme} - SCHEMES.keys()
-    ):
+    backend = LoadRules(name, frozen(definition))
+    steps = (*backend.detect, *backend.runtime.detect)
+    queries = (*backend.runtime.version, *backend.compiler_version)
+
+    unknown = {step.strategy for step in steps} - STRATEGIES.keys()
+    if backend.target_scheme not in SCHEMES:
+        unknown.add(backend.target_scheme)
+    if unknown:
         raise ValueError(f"the loader of {name} uses '{min(unknown)}'")
-    patterns = [query.match for query in (*runtime.version, *backend.toolchain.version)]
-    patterns += [step.match for step in steps] + [
-        fault["match"] for step in steps for fault in step.faults
-    ]
-    for pattern in patterns:
-        re.compile(pattern)
-    for wanted in (
-        runtime.pip.get("toolkits", "0"),
-        *backend.floors.values(),
-        *runtime.least_driver,
-        *runtime.least_driver.values(),
-    ):
+
+    for query in queries:
+        re.compile(query.match)
+    for step in steps:
+        re.compile(step.match)
+        for fault in step.faults:
+            re.compile(fault["match"])
+    for wanted in _version_ranges(backend):
         versions.clauses(wanted)
     return backend
+
+
+def _version_ranges(backend: LoadRules) -> list[str]:
+    runtime = backend.runtime
+    return [
+        runtime.pip.get("toolkits", "0"),
+        *backend.floors.values(),
+        *runtime.least_driver.keys(),
+        *runtime.least_driver.values(),
+    ]

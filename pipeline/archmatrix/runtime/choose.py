@@ -1,16 +1,15 @@
 """Picks the best artifact that can run here."""
 
-from __future__ import annotations
-
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ..model.errors import FallbackWarning, UnavailableError, explaining_os_errors
+from ..model.load_rules import LoadRules
 from ..system import threads
-from . import fallback, fitness, integrity
+from . import IN_A_WHEEL, fitness, integrity
 from . import manifest as manifests
 from .artifact import Artifact
 from .candidates import Candidate, dropped_among, read
@@ -24,15 +23,16 @@ class Choice(NamedTuple):
     refused: dict[str, str]
     """Why each other folder was passed over."""
     fallback: str
-    """Why this may be a second best: an accelerator goes unused, or another manifest can't be read."""
+    """Why this may be a second best: an accelerator goes unused, or a manifest can't be read."""
 
 
 def load(
     artifacts_dir: str | os.PathLike[str], target: str | None = None, *, profile: str | None = None
 ) -> Artifact:
-    """Return the best artifact for this machine's devices, or for `target`, which may also be a build's id.
+    """Return the best artifact for this machine's devices, or for `target`.
 
-    A torch extension is opened at once, so that its operators are registered.
+    `target` may also be a build's id. A torch extension is opened at once, so that its operators
+    are registered.
     """
     choice = choose(Path(artifacts_dir), target, profile)
     if choice.fallback and choice.fallback not in _warned:
@@ -44,89 +44,137 @@ def load(
 
 @explaining_os_errors()
 def choose(top: Path, target: str | None = None, profile: str | None = None) -> Choice:
-    candidates, unreadable = read(top)
-    dropped = dropped_among(top, candidates)
-    candidates = [candidate for candidate in candidates if candidate.folder.name not in dropped]
-    forced = None if target else os.environ.get("ARCHMATRIX_BACKEND")
-    backends = {
-        name: backend for candidate in candidates for name, backend in candidate.backends.items()
-    }
-    backends |= {candidate.backend.name: candidate.backend for candidate in candidates}
-    probed = (
-        []
-        if target
-        else [backend for backend in backends.values() if (forced or backend.name) == backend.name]
-    )
-    findings = dict(
-        zip((backend.name for backend in probed), threads.each(fitness.look, probed), strict=True)
-    )
+    """Return the best artifact at `top`, and why the others were passed over."""
+    readable, unreadable = read(top)
+    dropped = dropped_among(top, readable)
+    refused = unreadable | dict.fromkeys(dropped, "the matrix no longer lists it")
+    search = _Search([each for each in readable if each.name not in dropped], target, profile)
 
-    fitting, refused = [], unreadable | dict.fromkeys(dropped, "the matrix no longer lists it")
-    for candidate, wanted in _considered(candidates, target, profile, forced, refused):
-        backend = candidate.backend
+    fits = {}
+    for candidate in search.candidates:
         try:
-            fit = fitness.judge(
-                backend, candidate.manifest, findings.get(backend.name, Findings()), wanted
-            )
-            fitting.append(
-                ((backend.accelerator, -list(backends).index(backend.name), fit), candidate)
-            )
+            fits[candidate.name] = search.judge(candidate)
         except fitness.Refused as reason:
-            refused[candidate.folder.name] = str(reason)
-    if not fitting:
-        listing = (
-            "".join(f"\n  {name}: {refused[name]}" for name in sorted(refused))
-            or " it holds no artifacts"
-        )
-        remedy = "Build for this machine with `nox -s build`; `archmatrix probe` shows its devices."
-        if "._kernels." in __name__:
-            remedy = "Mend one of those reasons, or ask the package's authors for a build for this machine."
-        raise UnavailableError(
-            f"no artifact in {top} can run {f'on {target}' if target else 'here'}:{listing}", remedy
-        )
+            refused[candidate.name] = str(reason)
+    if not fits:
+        raise _nothing_fits(top, target, refused)
 
-    (*_, fit), best = max(fitting, key=lambda entry: entry[0])
+    fitting = [each for each in search.candidates if each.name in fits]
+    best = max(fitting, key=lambda each: (search.preference(each.backend), fits[each.name]))
     integrity.verify_files(best.folder, best.manifest["files"])
-    outranked = (other.folder.name for _, other in fitting if other is not best)
-    refused |= dict.fromkeys(outranked, f"it can run, but {best.folder.name} fits better")
-    unused = [
-        reason
-        for backend in ([] if best.backend.accelerator else probed)
-        for reason in fallback.unused_accelerator(
-            backend, findings[backend.name], candidates, refused
-        )
-    ]
-    damaged = [
-        reason for name, reason in unreadable.items() if (top / name / manifests.NAME).exists()
-    ]
-    warning = fallback.message(best.folder.name, unused, damaged)
-    return Choice(Artifact(best.folder, best.manifest, fit.code), refused, warning)
+    for other in fitting:
+        if other is not best:
+            refused[other.name] = f"it can run, but {best.name} fits better"
+
+    unused = [] if best.backend.accelerator else search.unused_accelerators(refused)
+    damaged = [why for name, why in unreadable.items() if (top / name / manifests.NAME).exists()]
+    return Choice(
+        artifact=Artifact(best.folder, best.manifest, fits[best.name].code),
+        refused=refused,
+        fallback=_fallback_warning(best.name, unused, damaged),
+    )
 
 
-def _considered(
-    candidates: list[Candidate],
-    target: str | None,
-    profile: str | None,
-    forced: str | None,
-    refused: dict[str, str],
-) -> Iterator[tuple[Candidate, str | None]]:
-    """Yield the candidates that the caller's arguments allow, each with the target to judge it for.
+class _Search:
+    """The candidates, what the caller asks of them, and the devices that this machine has."""
 
-    The rest go into `refused`.
-    """
-    by_id = [
-        c for c in candidates if c.manifest["id"] == target and target not in c.manifest["targets"]
-    ]
-    for candidate in candidates:
-        built_with = candidate.manifest["profile"] or None
-        if candidate in by_id:
-            yield candidate, candidate.manifest["targets"][0]
-        elif by_id:
-            refused[candidate.folder.name] = f"{target} was asked for"
-        elif built_with != profile:
-            how = f"the profile {built_with}" if built_with else "no profile"
-            refused[candidate.folder.name] = f"it was built with {how}"
-        elif forced and forced != candidate.backend.name:
-            refused[candidate.folder.name] = f"ARCHMATRIX_BACKEND asks for {forced}"
+    def __init__(
+        self, candidates: Sequence[Candidate], target: str | None, profile: str | None
+    ) -> None:
+        self.candidates = candidates
+        self._target = target
+        self._profile = profile
+        self._forced_backend = None if target else os.environ.get("ARCHMATRIX_BACKEND")
+        self._is_by_id = any(self._has_the_id(candidate) for candidate in candidates)
+        self._backends = _all_backends(candidates)
+        self._findings = self._probe()
+
+    def _has_the_id(self, candidate: Candidate) -> bool:
+        """Return whether the caller's `target` is this build's id, and not one of its targets."""
+        manifest = candidate.manifest
+        return manifest["id"] == self._target and self._target not in manifest["targets"]
+
+    def _is_allowed(self, backend: LoadRules) -> bool:
+        return not self._forced_backend or self._forced_backend == backend.name
+
+    def _probe(self) -> dict[str, Findings]:
+        """Return each backend's devices. None are looked for where the caller names a target."""
+        if self._target:
+            return {}
+        backends = [backend for backend in self._backends.values() if self._is_allowed(backend)]
+        findings = threads.each(fitness.look, backends)
+        return {backend.name: found for backend, found in zip(backends, findings, strict=True)}
+
+    def judge(self, candidate: Candidate) -> fitness.Fit:
+        """Return how well a candidate fits the request and this machine, or raise Refused."""
+        if self._has_the_id(candidate):
+            target: str | None = candidate.manifest["targets"][0]
         else:
-            yield candidate, target
+            self._refuse_if_not_asked_for(candidate)
+            target = self._target
+        found = self._findings.get(candidate.backend.name, Findings())
+        return fitness.judge(candidate.backend, candidate.manifest, found, target)
+
+    def _refuse_if_not_asked_for(self, candidate: Candidate) -> None:
+        if self._is_by_id:
+            raise fitness.Refused(f"{self._target} was asked for")
+        built_with = candidate.manifest["profile"] or None
+        if built_with != self._profile:
+            how = f"the profile {built_with}" if built_with else "no profile"
+            raise fitness.Refused(f"it was built with {how}")
+        if not self._is_allowed(candidate.backend):
+            raise fitness.Refused(f"ARCHMATRIX_BACKEND asks for {self._forced_backend}")
+
+    def preference(self, backend: LoadRules) -> tuple[bool, int]:
+        """Return a key that is higher for an accelerator, then for one earlier in the matrix."""
+        position = list(self._backends).index(backend.name)
+        return (backend.accelerator, -position)
+
+    def unused_accelerators(self, refused: Mapping[str, str]) -> list[str]:
+        """Return why no artifact serves the accelerators that this machine has."""
+        reasons = []
+        for backend, found in self._findings.items():
+            has_hardware = found.devices or found.broken
+            if not self._backends[backend].accelerator or not has_hardware:
+                continue
+            names = [each.name for each in self.candidates if each.backend.name == backend]
+            reasons += [f"{name}: {refused[name]}" for name in names]
+            if not names:
+                devices = fitness.listed(found.devices) or "its device"
+                reasons.append(f"there is no {backend} artifact for {devices}")
+        return reasons
+
+
+def _all_backends(candidates: Sequence[Candidate]) -> dict[str, LoadRules]:
+    """Return the backends in the matrix's order. Each one's own artifacts give its rules."""
+    backends: dict[str, LoadRules] = {}
+    for candidate in candidates:
+        backends |= candidate.backends
+    for candidate in candidates:
+        backends[candidate.backend.name] = candidate.backend
+    return backends
+
+
+def _nothing_fits(top: Path, target: str | None, refused: Mapping[str, str]) -> UnavailableError:
+    where = f"on {target}" if target else "here"
+    listing = "".join(f"\n  {name}: {refused[name]}" for name in sorted(refused))
+    if not listing:
+        listing = " it holds no artifacts"
+    if IN_A_WHEEL:
+        remedy = (
+            "Mend one of those reasons, or ask the package's authors for a build for this machine."
+        )
+    else:
+        remedy = "Build for this machine with `nox -s build`; `archmatrix probe` shows its devices."
+    return UnavailableError(f"no artifact in {top} can run {where}:{listing}", remedy)
+
+
+def _fallback_warning(chosen: str, unused: Sequence[str], damaged: Sequence[str]) -> str:
+    """Return why the chosen artifact may be a second best, or nothing."""
+    if unused:
+        heading = "using the CPU's kernels, though this machine has an accelerator:"
+    elif damaged:
+        heading = f"using {chosen}, and passing over:"
+    else:
+        return ""
+    return "\n  ".join([heading, *unused, *damaged])

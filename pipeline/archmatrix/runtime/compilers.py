@@ -1,6 +1,4 @@
-"""Compares the installed versions of compilers and packages with what an artifact or a feature needs."""
-
-from __future__ import annotations
+"""Compares installed compilers and packages with the versions that artifacts or features need."""
 
 import functools
 import os
@@ -9,7 +7,7 @@ from collections.abc import Sequence
 
 from ..model import versions
 from ..model.errors import UnavailableError, UsageError
-from ..model.spec import Query
+from ..model.load_rules import Query
 from .probe import queries
 from .probe.findings import Machine
 
@@ -18,19 +16,24 @@ _SLOW_START = 60.0  # a compiler written in Python takes seconds to say its vers
 
 @functools.cache
 def _version(name: str, how: tuple[Query, ...], search_path: str | None) -> str:
-    from importlib import (
-        metadata,
-    )  # it takes longer to import than all of `load`, which rarely comes here
+    """Return a program's version, or else a package's. `search_path` only keys the cache."""
+    machine = Machine(env=os.environ, seconds=_SLOW_START)
+    program = machine.find(name, [os.path.dirname(sys.executable)])
+    if not program:
+        return _package_version(name)
+    root = os.path.dirname(os.path.dirname(program))
+    values = {"compiler": program, "toolchain_root": root}
+    answers, fault = queries.ask(how or [queries.ANY_VERSION], values, machine)
+    if not answers:
+        message = f"{program} does not give its version: it {fault}"
+        raise UnavailableError(message, f"Reinstall {name}.")
+    return answers[0]
 
-    machine = Machine(os.environ, _SLOW_START)
-    if program := machine.find(name, [os.path.dirname(sys.executable)]):
-        values = {"compiler": program, "toolchain_root": os.path.dirname(os.path.dirname(program))}
-        answers, fault = queries.ask(how or [queries.ANY_VERSION], values, machine)
-        if not answers:
-            raise UnavailableError(
-                f"{program} does not give its version: it {fault}", f"Reinstall {name}."
-            )
-        return answers[0]
+
+def _package_version(name: str) -> str:
+    # It takes longer to import than all of `load`, which rarely comes here.
+    from importlib import metadata
+
     try:
         return metadata.version(name)
     except (metadata.PackageNotFoundError, ValueError):
@@ -39,7 +42,10 @@ def _version(name: str, how: tuple[Query, ...], search_path: str | None) -> str:
 
 
 def installed_version(name: str) -> str:
-    """Return the version of a program on PATH or else of a Python package, which is not imported. Cached."""
+    """Return the version of a program on PATH, or else of a Python package.
+
+    The package is not imported, and the answer is cached.
+    """
     return _version(name, (), os.environ.get("PATH"))
 
 
@@ -47,18 +53,17 @@ def check_compiler(
     name: str, version: str, known: Sequence[str] = ("neuron-cc", "neuronx-cc")
 ) -> None:
     """Raise unless what this version of this compiler made can be used with the one installed."""
-    check(name, version, known, ())
+    check(name, version, known, how=())
 
 
 def check(name: str, version: str | None, known: Sequence[str], how: tuple[Query, ...]) -> None:
+    """Do as `check_compiler`, with queries that say how to read the installed version."""
     if name not in known:
-        raise UnavailableError(
-            f"it was made by an unknown compiler, '{name}'", f"Build it with {' or '.join(known)}."
-        )
+        remedy = f"Build it with {' or '.join(known)}."
+        raise UnavailableError(f"it was made by an unknown compiler, '{name}'", remedy)
     if not version or not versions.is_version(version):
-        raise UnavailableError(
-            f"it does not say which version of {name} made it", "Build it again."
-        )
+        message = f"it does not say which version of {name} made it"
+        raise UnavailableError(message, "Build it again.")
     found = _version(name, how, os.environ.get("PATH"))
     if not versions.is_version(found) or versions.key(found) < versions.key(version):
         message = f"it was made by {name} {version}, which is newer than the installed {found}"
@@ -75,6 +80,5 @@ def require_feature(feature: str, name: str, floor: str) -> None:
     except UnavailableError as error:
         raise UnavailableError(f"{needs}, and {error}") from None
     if not versions.meets(found, floor):
-        raise UnavailableError(
-            f"{needs}, and {found} is installed", f"Install a {name} in that range."
-        )
+        remedy = f"Install a {name} in that range."
+        raise UnavailableError(f"{needs}, and {found} is installed", remedy)

@@ -1,6 +1,7 @@
-"""Whether an artifact can run on this machine's CPU, devices, driver and runtime, and how well."""
+"""Whether an artifact can run on this machine's CPU, devices, driver and runtime, and how well.
 
-from __future__ import annotations
+Each function named `*_fault` returns why the artifact cannot run, or None.
+"""
 
 import functools
 import os
@@ -11,12 +12,13 @@ from typing import NamedTuple
 
 from ..model import manylinux, versions
 from ..model.errors import Error
-from ..model.spec import Backend
+from ..model.load_rules import LoadRules
+from ..model.targets.base import Rank
 from ..model.targets.cpu import Cpu
-from . import compilers, libraries, torch_builds
+from . import libraries, torch_builds
 from . import manifest as manifests
-from .manifest import Manifest, is_native
-from .probe import cpu, queries
+from .manifest import Manifest
+from .probe import cpu
 from .probe.detect import detect
 from .probe.findings import Device, Findings, Machine
 
@@ -26,20 +28,30 @@ class Refused(Exception):
 
 
 class Fit(NamedTuple):
-    score: tuple[object, ...]
-    """Higher is better, among the artifacts of one backend."""
+    """How well an artifact fits. Among those of one backend, the highest is the best.
+
+    The fields are compared in this order.
+    """
+
+    has_the_named_code: bool
+    devices_served: int
+    rank: Rank
+    kernel_count: int
+    is_for_this_very_torch: bool
+    has_its_runtime_loaded: bool
+    toolchain_version: versions.Key
     code: str
     """The one of its targets that would run."""
 
 
 def look(
-    backend: Backend,
+    backend: LoadRules,
     *,
     seconds: float | None = None,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
 ) -> Findings:
-    """Detect the devices: by asking the driver in this process where the backend can, and its tools otherwise."""
+    """Detect the devices: through the driver in this process if possible, and else by tools."""
     ask = functools.partial(detect, backend, seconds=seconds, cwd=cwd, env=env)
     direct = ask(steps=backend.runtime.detect) if backend.runtime.detect else Findings()
     if direct.devices or direct.is_final:
@@ -51,228 +63,255 @@ def look(
 
 
 def listed(devices: Sequence[Device]) -> str:
-    return ", ".join(
-        dict.fromkeys(device.exact or f"{device.name} (unknown target)" for device in devices)
-    )
+    """Return the devices' targets for a message, each once."""
+    names = [device.exact or f"{device.name} (unknown target)" for device in devices]
+    return ", ".join(dict.fromkeys(names))
 
 
-def judge(backend: Backend, manifest: Manifest, found: Findings, target: str | None) -> Fit:
+def judge(backend: LoadRules, manifest: Manifest, found: Findings, target: str | None) -> Fit:
     """Return how well an artifact fits this machine, or raise Refused.
 
     A `target` stands in for the devices, and the driver is then not asked.
     """
-    scheme, targets = backend.scheme, manifest["targets"]
+    scheme = backend.scheme
     if target and not scheme.known(target):
         raise Refused(f"{target} is not a {backend.name} target")
-    if fault := host_fault(backend, manifest) or python_fault(manifest):
-        raise Refused(fault)
-    devices = (Device(target, scheme.known(target)),) if target else found.devices
+    _refuse_for(host_fault(backend, manifest) or python_fault(manifest))
+
+    devices = (Device(name=target, target=scheme.known(target)),) if target else found.devices
     if not devices or found.broken:
         raise Refused("; ".join([f"no working {backend.name} device was found", *found.problems]))
-    served = [
-        (rank, device) for device in devices if (rank := scheme.best_rank(targets, device.exact))
-    ]
-    if not served:
-        raise Refused(f"its code, for {', '.join(targets)}, does not run on {listed(devices)}")
-    rank, device = max(served, key=lambda pair: pair[0])
-    code = next(code for code in targets if scheme.rank(code, device.exact) == rank)
+    served = _served_devices(backend, manifest["targets"], devices)
+    rank, device = max(served, key=lambda rank_and_device: rank_and_device[0])
+    code = next(code for code in manifest["targets"] if scheme.rank(code, device.exact) == rank)
+
     if "torch" in manifest:
         import torch  # noqa: F401  # the vendor's libraries that it loads are the ones that count
     if target:
         fault = _compiler_fault(backend, manifest)
     else:
         fault = device_fault(backend, manifest, found, device) or library_fault(backend, manifest)
-    if fault := runtime_clash(backend, manifest) or fault:
-        raise Refused(fault)
+    _refuse_for(runtime_clash(backend, manifest) or fault)
+
     # `sm_100` names a chip, which gets its best code. `sm_100f` names the code itself.
     names_more_than_a_chip = bool(target) and code != scheme.chip(code)
-    named = names_more_than_a_chip and code == device.exact
     version = manifest["toolchain"]["version"] or ""
-    newest = versions.key(version) if versions.is_version(version) else ()
-    suits_the_process = (
-        _is_for_this_very_torch(manifest),
-        all(map(libraries.is_loaded, vendor_needs(manifest))),
-    )
     return Fit(
-        (named, len(served), rank, len(manifest["kernels"]), suits_the_process, newest), code
+        has_the_named_code=names_more_than_a_chip and code == device.exact,
+        devices_served=len(served),
+        rank=rank,
+        kernel_count=len(manifest["kernels"]),
+        is_for_this_very_torch=_is_for_this_very_torch(manifest),
+        has_its_runtime_loaded=all(libraries.is_loaded(name) for name in vendor_needs(manifest)),
+        toolchain_version=versions.key(version) if versions.is_version(version) else (),
+        code=code,
     )
 
 
-def device_fault(
-    backend: Backend, manifest: Manifest, found: Findings, device: Device
-) -> str | None:
-    """Return why the artifact cannot run here, on a device that its code suits. Tests and `load` both go by this."""
-    portable = needs_portable(backend, manifest, device.exact)
-    return (
-        host_fault(backend, manifest)
-        or _compiler_fault(backend, manifest)
-        or version_fault(backend, manifest, found, portable=portable)
-    )
+def _refuse_for(fault: str | None) -> None:
+    if fault:
+        raise Refused(fault)
 
 
-def runtime_clash(backend: Backend, manifest: Manifest) -> str | None:
-    """Say so if the artifact needs a runtime that a process may have only once, and this one has another version."""
-    for name in needed_to_load(manifest):
-        stem = name.partition(".so")[0]
-        if (
-            stem in backend.runtime.exclusive
-            and not libraries.is_loaded(name)
-            and (other := libraries.mapped(stem))
-        ):
-            major = re.search(r"\.so\.(\d+)", other[0])
-            advice = (
-                f". {_other_toolkit(backend, major[1])}" if major and backend.runtime.name else ""
-            )
-            return f"it needs {name}, and this process already has {other[0]}; two of them cannot work together{advice}"
-    return None
-
-
-def _other_toolkit(backend: Backend, major: str) -> str:
-    line = f'toolkits: {{{backend.name}{major}: "{major}"}}'
-    return (
-        f"A build for {backend.runtime.name} {major} takes `{line}` under backends.{backend.name}"
-    )
-
-
-def python_fault(manifest: Manifest) -> str | None:
-    """Return why this Python or its torch cannot open the artifact, if they cannot."""
-    for_torch = (
-        torch_builds.fault(manifest["torch"], torch_builds.installed())
-        if "torch" in manifest
-        else None
-    )
-    return for_torch or torch_builds.python_fault(manifest)
+def _served_devices(
+    backend: LoadRules, targets: Sequence[str], devices: Sequence[Device]
+) -> list[tuple[Rank, Device]]:
+    """Return each device that the targets run on, with its best rank. Raise Refused for none."""
+    served = []
+    for device in devices:
+        rank = backend.scheme.best_rank(targets, device.exact)
+        if rank:
+            served.append((rank, device))
+    if not served:
+        raise Refused(f"its code, for {', '.join(targets)}, does not run on {listed(devices)}")
+    return served
 
 
 def _is_for_this_very_torch(manifest: Manifest) -> bool:
-    torch = torch_builds.installed() if "torch" in manifest else None
-    return bool(torch and torch.version == manifest["torch"]["version"])
+    if "torch" not in manifest:
+        return False
+    torch = torch_builds.installed()
+    return torch is not None and torch.version == manifest["torch"]["version"]
 
 
-def host_fault(backend: Backend, manifest: Manifest) -> str | None:
-    """Return why this machine's CPU or C library cannot run the artifact's host code, if it cannot.
+def device_fault(
+    backend: LoadRules, manifest: Manifest, found: Findings, device: Device
+) -> str | None:
+    """Return why the artifact cannot run here, on a device that its code suits.
 
-    Opening a library runs some of its code, so this holds even where the caller names the target.
+    Tests and `load` both go by this.
     """
-    if not is_native(manifest):
-        return (
-            f"its host code is for {manifest['machine']}, and this machine is {os.uname().machine}"
-        )
-    return cpu_fault(backend, manifest) or libraries.version_fault(
-        backend, manifest["symbol_versions"]
+    portable = _needs_portable(backend, manifest, device.exact)
+    return (
+        host_fault(backend, manifest)
+        or _compiler_fault(backend, manifest)
+        or driver_fault(backend, found)
+        or _toolkit_fault(backend, manifest, found, portable=portable)
     )
 
 
-def cpu_fault(backend: Backend, manifest: Manifest) -> str | None:
-    """Return why this CPU is below the level of the artifact's host code, if it is."""
-    if backend.accelerator and "host_level" in manifest:
-        level, here = manifest["host_level"], cpu.level()
-        return (
-            None
-            if Cpu().known(level) and Cpu().rank(level, here)
-            else f"its host code needs {level}, and this CPU is {here}"
+def runtime_clash(backend: LoadRules, manifest: Manifest) -> str | None:
+    """Say so if this process has another version of a runtime that it may have only once."""
+    for name in _needed_to_load(manifest):
+        stem = name.partition(".so")[0]
+        if stem not in backend.runtime.exclusive or libraries.is_loaded(name):
+            continue
+        others = libraries.mapped(stem)
+        if not others:
+            continue
+        clash = (
+            f"it needs {name}, and this process already has {others[0]}; "
+            "two of them cannot work together"
         )
-    if not backend.accelerator and not backend.scheme.best_rank(
-        manifest["targets"], backend.scheme.known(here := cpu.level())
-    ):
-        return f"this CPU ({here}) cannot execute {', '.join(manifest['targets'])}"
+        major = re.search(r"\.so\.(\d+)", others[0])
+        if major and backend.runtime.name:
+            return f"{clash}. {_how_to_build_for(backend, major[1])}"
+        return clash
     return None
 
 
-def needs_portable(backend: Backend, manifest: Manifest, device: str | None) -> bool:
-    """Return whether the driver must compile any of the artifact's functions, as from PTX, to run it on the device."""
+def _how_to_build_for(backend: LoadRules, major: str) -> str:
+    line = f'toolkits: {{{backend.name}{major}: "{major}"}}'
+    runtime = backend.runtime.name
+    return f"A build for {runtime} {major} takes `{line}` under backends.{backend.name}"
+
+
+def python_fault(manifest: Manifest) -> str | None:
+    """Return why this Python or its torch cannot open the artifact."""
+    if "torch" in manifest:
+        fault = torch_builds.fault(manifest["torch"], torch_builds.installed())
+        if fault:
+            return fault
+    return torch_builds.python_fault(manifest)
+
+
+def host_fault(backend: LoadRules, manifest: Manifest) -> str | None:
+    """Return why this machine's CPU or C library cannot run the artifact's host code.
+
+    Opening a library runs some of its code, so this holds even where the caller names the target.
+    """
+    if not manifests.is_native(manifest):
+        here = os.uname().machine
+        return f"its host code is for {manifest['machine']}, and this machine is {here}"
+    symbol_versions = manifest["symbol_versions"]
+    return cpu_fault(backend, manifest) or libraries.version_fault(backend, symbol_versions)
+
+
+def cpu_fault(backend: LoadRules, manifest: Manifest) -> str | None:
+    """Return why this CPU is below the level of the artifact's host code."""
+    if not backend.accelerator:
+        here = cpu.level()
+        targets = manifest["targets"]
+        if not backend.scheme.best_rank(targets, backend.scheme.known(here)):
+            return f"this CPU ({here}) cannot execute {', '.join(targets)}"
+    elif "host_level" in manifest:
+        here = cpu.level()
+        level = manifest["host_level"]
+        if not Cpu().known(level) or not Cpu().rank(level, here):
+            return f"its host code needs {level}, and this CPU is {here}"
+    return None
+
+
+def _needs_portable(backend: LoadRules, manifest: Manifest, device: str | None) -> bool:
+    """Return whether the driver must compile any of the artifact's functions, as from PTX."""
     scheme = backend.scheme
-    groups = (
-        [form for form in forms if scheme.known(form)]
-        for forms in (manifest["targets"], *manifest["code_forms"])
-    )
-    return any(
-        scheme.best_rank(forms, device) and scheme.runs_only_portable(forms, device)
-        for forms in groups
-    )
+    for group in (manifest["targets"], *manifest["code_forms"]):
+        forms = [form for form in group if scheme.known(form)]
+        if scheme.best_rank(forms, device) and scheme.runs_only_portable(forms, device):
+            return True
+    return False
 
 
-def needed_to_load(manifest: Manifest) -> list[str]:
+def _needed_to_load(manifest: Manifest) -> list[str]:
     return [name for name in manifest["needs"] if name not in manifest["program_needs"]]
 
 
 def vendor_needs(manifest: Manifest) -> list[str]:
-    """Return the libraries that opening the artifact takes, less those that every Linux machine has."""
-    return [name for name in needed_to_load(manifest) if name not in manylinux.LIBRARIES]
+    """Return the libraries that opening the artifact takes, less those that every Linux has."""
+    return [name for name in _needed_to_load(manifest) if name not in manylinux.LIBRARIES]
 
 
-def _compiler_fault(backend: Backend, manifest: Manifest) -> str | None:
-    if known := backend.runtime.compilers:
-        made_by = manifest["toolchain"]
-        try:
-            compilers.check(made_by["name"], made_by["version"], known, backend.toolchain.version)
-        except Error as error:
-            return error.one_line()
+def _compiler_fault(backend: LoadRules, manifest: Manifest) -> str | None:
+    known = backend.runtime.compilers
+    if not known:
+        return None
+    from . import compilers  # here, to keep `load` quick
+
+    made_by = manifest["toolchain"]
+    try:
+        compilers.check(made_by["name"], made_by["version"], known, backend.compiler_version)
+    except Error as error:
+        return error.one_line()
     return None
 
 
-def library_fault(backend: Backend, manifest: Manifest) -> str | None:
-    folders = libraries.runtime_folders(backend, needed_to_load(manifest))
+def library_fault(backend: LoadRules, manifest: Manifest) -> str | None:
+    folders = libraries.runtime_folders(backend, _needed_to_load(manifest))
     absent = [name for name, folder in folders.items() if not folder]
-    return (
-        f"it needs {', '.join(absent)}: {how_to_get(backend, manifest, absent)}" if absent else None
-    )
+    if not absent:
+        return None
+    return f"it needs {', '.join(absent)}: {how_to_get(backend, manifest, absent)}"
 
 
-def how_to_get(backend: Backend, manifest: Manifest, absent: Sequence[str]) -> str:
-    """Return what to do about libraries that the artifact needs, and that are nowhere on this machine."""
-    runtime, toolkit = backend.runtime, manifest["toolchain"]["version"]
+def how_to_get(backend: LoadRules, manifest: Manifest, absent: Sequence[str]) -> str:
+    """Return what to do about libraries that the artifact needs, and that this machine lacks."""
+    runtime = backend.runtime
+    toolkit = manifest["toolchain"]["version"]
     advice = f"{runtime.how_to_install(absent, toolkit)}, or add its folder to LD_LIBRARY_PATH"
-    here = _installed_runtime(backend, manifest) if runtime.name else None
-    if (
-        here
-        and toolkit
-        and versions.is_version(here)
-        and not versions.meets(toolkit, f"=={versions.major(here)}")
-    ):
-        advice += f". {runtime.name} {here} is no substitute. {_other_toolkit(backend, str(versions.major(here)))}"
-    return advice
+    if not runtime.name:
+        return advice
+    installed = _installed_runtime(backend, manifest)
+    if not toolkit or not installed or not versions.is_version(installed):
+        return advice
+    major = str(versions.major(installed))
+    if versions.meets(toolkit, f"=={major}"):
+        return advice
+    other_build = _how_to_build_for(backend, major)
+    return f"{advice}. {runtime.name} {installed} is no substitute. {other_build}"
 
 
-def driver_fault(backend: Backend, found: Findings) -> str | None:
-    """Return how the driver misses the matrix's floor, if it does. One that doesn't give its version is let through."""
+def driver_fault(backend: LoadRules, found: Findings) -> str | None:
+    """Return how the driver misses the matrix's floor. One of unknown version is let through."""
     floor = backend.floors.get("driver", "")
-    if found.driver and not versions.meets(found.driver, floor):
-        return f"it needs driver {versions.spell(floor)} (backends.{backend.name}.floors.driver), found {found.driver}"
-    return None
+    if not found.driver or versions.meets(found.driver, floor):
+        return None
+    key = f"backends.{backend.name}.floors.driver"
+    return f"it needs driver {versions.spell(floor)} ({key}), found {found.driver}"
 
 
-def version_fault(
-    backend: Backend, manifest: Manifest, found: Findings, *, portable: bool
+def _toolkit_fault(
+    backend: LoadRules, manifest: Manifest, found: Findings, *, portable: bool
 ) -> str | None:
-    """Return why the driver or runtime is too old for the artifact's toolkit, if it is.
+    """Return why the driver or runtime is too old for the artifact's toolkit.
 
-    `portable` is for code that the driver must compile, which it can do only for toolkits that it knows.
+    `portable` is for code that the driver must compile, which it can do only for toolkits that it
+    knows.
     """
-    if fault := driver_fault(backend, found):
-        return fault
     toolkit = manifests.toolkit(manifest)
     if not toolkit or not versions.is_version(toolkit):
         return None
+    built_with = f"it was built with toolkit {toolkit}"
     least = versions.lookup(backend.runtime.least_driver, toolkit)
-    # With a forward-compatibility package an old driver supports a newer toolkit, so its own word comes first.
+    # With a forward-compatibility package an old driver supports a newer toolkit, so the release
+    # that it names itself comes first.
     if least and found.driver and not found.runtime and not versions.meets(found.driver, least):
-        return (
-            f"it was built with toolkit {toolkit}, which needs driver {least}; found {found.driver}"
-        )
+        return f"{built_with}, which needs driver {least}; found {found.driver}"
     parts = 1 if backend.runtime.minor_compatible and not portable else 2
     needed = ".".join(toolkit.split(".")[:parts])
     runtime = found.runtime or _installed_runtime(backend, manifest)
     if runtime and not versions.meets(runtime, needed):
-        return f"it was built with toolkit {toolkit}, which needs a driver or runtime for {needed}; found {runtime}"
+        return f"{built_with}, which needs a driver or runtime for {needed}; found {runtime}"
     return None
 
 
-def _installed_runtime(backend: Backend, manifest: Manifest) -> str | None:
-    own = (
-        libraries.is_loaded(name) or libraries.from_pip(backend, name)
-        for name in vendor_needs(manifest)
-    )
-    if not backend.runtime.version or all(own):
+def _installed_runtime(backend: LoadRules, manifest: Manifest) -> str | None:
+    """Return the version of the machine's runtime, unless the artifact would not use that."""
+    if not backend.runtime.version:
+        return None
+    needs = vendor_needs(manifest)
+    if all(libraries.is_loaded(name) or libraries.from_pip(backend, name) for name in needs):
         return None  # the process brings its own, as with PyTorch or AMD's wheels
-    return next(iter(queries.ask(backend.runtime.version, {}, Machine(os.environ))[0]), None)
+    from .probe import queries  # here, to keep `load` quick
+
+    answers, _ = queries.ask(backend.runtime.version, {}, Machine(env=os.environ))
+    return answers[0] if answers else None

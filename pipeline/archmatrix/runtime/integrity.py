@@ -1,6 +1,7 @@
-"""Checks an artifact's files against their hashes. A large file is read once, and then only when it has changed."""
+"""Checks an artifact's files against their hashes.
 
-from __future__ import annotations
+A large file is read once, and then only when it has changed.
+"""
 
 import os
 import time
@@ -17,40 +18,45 @@ _SECOND = 10**9
 
 def verify_files(folder: Path, entries: list[FileEntry]) -> None:
     """Raise unless every listed file is inside the folder and has its hash."""
+    real_folder = os.path.realpath(folder)
     # uv's symlink mode, Nix and Bazel install each file as a link, the manifest among them.
-    tops = (os.path.realpath(folder), os.path.dirname(os.path.realpath(folder / NAME)))
+    linked_folder = os.path.dirname(os.path.realpath(folder / NAME))
     for entry in entries:
         name = entry["path"]
-        if os.path.isabs(name) or not files.within(path := os.path.realpath(folder / name), *tops):
-            raise DamagedError(
-                f"{folder / NAME} lists {name!r}, which is outside the artifact's folder", REMEDY
-            )
+        path = os.path.realpath(folder / name)
+        if os.path.isabs(name) or not files.within(path, real_folder, linked_folder):
+            message = f"{folder / NAME} lists {name!r}, which is outside the artifact's folder"
+            raise DamagedError(message, REMEDY)
         if not os.path.isfile(path):
             raise DamagedError(f"{folder / name} is missing", REMEDY)
         if _sha256(path) != entry["sha256"]:
-            raise DamagedError(
-                f"{folder / name} does not have the sha256 hash that its manifest gives", REMEDY
-            )
+            message = f"{folder / name} does not have the sha256 hash that its manifest gives"
+            raise DamagedError(message, REMEDY)
 
 
 def _sha256(path: str) -> str:
     """Return a file's hash, from the user cache while the file's status is as when it was read.
 
-    The status includes the time of its last change, which the kernel sets and no program can put back.
+    The status includes the time of its last change, which the kernel sets and no program can put
+    back.
     """
-    started, status = time.time_ns(), os.stat(path)
+    started = time.time_ns()
+    status = os.stat(path)
     if status.st_size < _LARGE:
         return files.sha256(path)
-    stamp = [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
     try:
         note = cache.root() / "hashes" / files.digest(path)[:32]
     except OSError:
         return files.sha256(path)
-    if (known := files.load_state(note)).get("stamp") == stamp:
+
+    stamp = [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    known = files.load_state(note)
+    if known.get("stamp") == stamp:
         return str(known["sha256"])
     sha256 = files.sha256(path)
     # A second change within one tick of the file system's clock would leave the status as it is.
-    tick = _SECOND // 50 if status.st_ctime_ns % _SECOND else 2 * _SECOND
+    has_fine_clock = status.st_ctime_ns % _SECOND != 0
+    tick = _SECOND // 50 if has_fine_clock else 2 * _SECOND
     if status.st_ctime_ns < started - tick:
         with suppress(OSError):  # a read-only cache only costs time
             files.save_state(note, {"stamp": stamp, "sha256": sha256})

@@ -1,10 +1,6 @@
 """Finding the vendor libraries that an artifact needs, and opening its own."""
 
-from __future__ import annotations
-
 import ctypes
-import glob
-import mmap
 import os
 import re
 import sys
@@ -14,106 +10,146 @@ from pathlib import Path
 
 from ..model import versions
 from ..model.errors import DamagedError, Error, UnavailableError
-from ..model.spec import Backend
+from ..model.load_rules import LoadRules
 from ..system import cache, files
-from .probe.findings import Machine
+from .probe.findings import Machine, captured
 
 FETCHED_MARKER = "archmatrix-toolchain.json"
-
-_CXX_LIBRARY = "libstdc++.so.6"
-
 UNIQUE_MARK = re.compile(r"-[0-9a-f]{8}(?=\.so)")
 """What a build adds to the name by which one of its libraries asks for another."""
+
+_CXX_LIBRARY = "libstdc++.so.6"
+_SYSTEM_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
 _IN_SITE_PACKAGES = ("torch/lib", "nvidia/*/lib", "_rocm_sdk_*/lib")
+
 _opened: dict[str, list[str]] = {}
+"""For each path, the hashes of the files that this process has opened there."""
 
 
 def is_loaded(name: str) -> bool:
     try:
-        return bool(ctypes.CDLL(name, os.RTLD_NOLOAD))
+        ctypes.CDLL(name, os.RTLD_NOLOAD)
     except OSError:
         return False
+    return True
+
+
+def mapped(stem: str) -> list[str]:
+    """Return the files of this process's libraries with a name such as libfoo, of any version."""
+    maps = files.peek("/proc/self/maps", 16 << 20)
+    return [line[line.index("/") :] for line in maps.splitlines() if f"/{stem}.so" in line]
 
 
 def _on_system(name: str) -> list[str]:
     """Return the files of that name where the system's loader looks."""
-    folders = [
-        *os.environ.get("LD_LIBRARY_PATH", "").split(":"),
-        "/lib64",
-        "/usr/lib64",
-        "/lib",
-        "/usr/lib",
-    ]
-    cached = (
-        text
-        for text in files.peek("/etc/ld.so.cache", 16 << 20).split("\0")
-        if text.endswith(f"/{name}")
-    )
-    return [
-        path
-        for path in (*(f"{folder}/{name}" for folder in folders if folder), *cached)
-        if os.path.exists(path)
-    ]
+    folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), *_SYSTEM_FOLDERS]
+    paths = [f"{folder}/{name}" for folder in folders if folder]
+    cached = files.peek("/etc/ld.so.cache", 16 << 20).split("\0")
+    paths += [text for text in cached if text.endswith(f"/{name}")]
+    return [path for path in paths if os.path.exists(path)]
 
 
 def system_has(name: str) -> bool:
     return is_loaded(name) or bool(_on_system(name))
 
 
-def version_fault(backend: Backend, needed: Mapping[str, str]) -> str | None:
-    """Return why this machine's C or C++ library is too old for the symbol versions that an artifact needs, if so."""
-    if glibc := needed.get("GLIBC"):
+def version_fault(backend: LoadRules, needed: Mapping[str, str]) -> str | None:
+    """Return why this machine's C or C++ library is too old for these symbol versions, or None."""
+    return _glibc_fault(needed.get("GLIBC")) or _cxx_library_fault(backend, needed)
+
+
+def _glibc_fault(needed: str | None) -> str | None:
+    if not needed:
+        return None
+    try:
+        found = os.confstr("CS_GNU_LIBC_VERSION")
+    except (ValueError, OSError):  # musl
         found = None
-        with suppress(ValueError, OSError):  # musl
-            found = os.confstr("CS_GNU_LIBC_VERSION")
-        if not found or versions.key(found.split()[-1]) < versions.key(glibc):
-            return f"it needs glibc {glibc}, and this machine has {found or 'another C library'}"
-    if wanted := [
-        f"{family}_{needed[family]}" for family in ("GLIBCXX", "CXXABI") if family in needed
-    ]:
-        # One that is loaded decides. It is read as a file: opening it would rule out a runtime's newer one.
-        loaded = mapped("libstdc++")
-        beside_runtime = (
-            f"{folder}/{_CXX_LIBRARY}" for folder in _vendor_folders(backend) if backend.accelerator
-        )
-        paths = loaded[:1] or [*_on_system(_CXX_LIBRARY), *filter(os.path.exists, beside_runtime)]
-        contents = (Path(path).read_bytes() for path in paths)
-        if paths and not any(
-            all(f"{name}\0".encode() in data for name in wanted) for data in contents
-        ):
-            return f"it needs a libstdc++ with {' and '.join(wanted)}, and {paths[0]} is older"
+    if not found:
+        return f"it needs glibc {needed}, and this machine has another C library"
+    if versions.key(found.split()[-1]) < versions.key(needed):
+        return f"it needs glibc {needed}, and this machine has {found}"
     return None
 
 
-def _vendor_folders(backend: Backend) -> list[str]:
-    installed = filter(None, map(Machine(os.environ).expand, backend.runtime.library_dirs))
-    return [*installed, *(str(marker.parent / "lib") for marker in cache.fetched(FETCHED_MARKER))]
+def _cxx_library_fault(backend: LoadRules, needed: Mapping[str, str]) -> str | None:
+    wanted = [f"{family}_{needed[family]}" for family in ("GLIBCXX", "CXXABI") if family in needed]
+    if not wanted:
+        return None
+    paths = _cxx_libraries(backend)
+    if not paths:
+        return None
+    for path in paths:
+        # It is read as a file: opening it would rule out a runtime's newer one.
+        contents = Path(path).read_bytes()
+        if all(f"{name}\0".encode() in contents for name in wanted):
+            return None
+    return f"it needs a libstdc++ with {' and '.join(wanted)}, and {paths[0]} is older"
+
+
+def _cxx_libraries(backend: LoadRules) -> list[str]:
+    """Return the C++ libraries that an artifact could get. One that is loaded is the only one."""
+    loaded = mapped("libstdc++")
+    if loaded:
+        return loaded[:1]
+    paths = _on_system(_CXX_LIBRARY)
+    if backend.accelerator:
+        beside_runtime = [f"{folder}/{_CXX_LIBRARY}" for folder in _vendor_folders(backend)]
+        paths += [path for path in beside_runtime if os.path.exists(path)]
+    return paths
+
+
+def _vendor_folders(backend: LoadRules) -> list[str]:
+    """Return the library folders of the vendor's installed runtime, then of fetched toolchains."""
+    installed = Machine(env=os.environ).expand_all(backend.runtime.library_dirs)
+    fetched = [str(marker.parent / "lib") for marker in cache.fetched(FETCHED_MARKER)]
+    return installed + fetched
 
 
 def pip_folders(sites: Sequence[str]) -> list[str]:
-    """Return the folders in which pip has put torch's libraries and the vendors', under these site-packages."""
-    patterns = (
-        os.path.join(glob.escape(site), inner) for site in sites for inner in _IN_SITE_PACKAGES
-    )
-    return [folder for pattern in patterns for folder in sorted(glob.glob(pattern))]
+    """Return the folders under these site-packages with torch's libraries and the vendors'."""
+    import glob  # here, to keep `load` quick
+
+    folders = []
+    for site in sites:
+        for pattern in _IN_SITE_PACKAGES:
+            folders += sorted(glob.glob(os.path.join(glob.escape(site), pattern)))
+    return folders
 
 
 def _file_in(folder: str, name: str) -> str | None:
-    """Return the folder's file for a soname. Wheels hold no links, and torch's keep a library without its version."""
-    if os.path.exists(path := f"{folder}/{name}"):
+    """Return the folder's file for a soname, or None."""
+    path = f"{folder}/{name}"
+    if os.path.exists(path):
         return path
-    if not folder.endswith("/torch/lib") or not os.path.isfile(
-        path := f"{folder}/{name.partition('.so')[0]}.so"
-    ):
+    if not folder.endswith("/torch/lib"):
         return None
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
-        return path if contents.find(f"\0{name}\0".encode()) >= 0 else None
+    # Wheels hold no links, and torch's keep a library without its version.
+    stem = name.partition(".so")[0]
+    path = f"{folder}/{stem}.so"
+    if os.path.isfile(path) and _holds_text(path, name):
+        return path
+    return None
+
+
+def _holds_text(library: str, text: str) -> bool:
+    import mmap  # here, to keep `load` quick
+
+    with open(library, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(f"\0{text}\0".encode()) >= 0
+
+
+def _first_folder_with(name: str, folders: Sequence[str]) -> str | None:
+    for folder in folders:
+        if _file_in(folder, name):
+            return folder
+    return None
 
 
 def runtime_folders(
-    backend: Backend, needs: Sequence[str], first: Sequence[str] = ()
+    backend: LoadRules, needs: Sequence[str], first: Sequence[str] = ()
 ) -> dict[str, str | None]:
-    """Return, for each needed library that the system's loader won't find, the folder that has it, or None."""
+    """Return the folder, or None, for each needed library that the system's loader won't find."""
     missing = [name for name in needs if not system_has(name)]
     if not missing:
         return {}
@@ -123,88 +159,120 @@ def runtime_folders(
         f"{sys.prefix}/lib",
         *_vendor_folders(backend),
     ]
-    return {
-        name: next((folder for folder in folders if _file_in(folder, name)), None)
-        for name in missing
-    }
+    return {name: _first_folder_with(name, folders) for name in missing}
 
 
-def _sites(backend: Backend) -> list[str]:
-    """Return this Python's site-packages, then those of an environment on PATH that has the vendor's wheels."""
+def _sites(backend: LoadRules) -> list[str]:
+    """Return this Python's site-packages, then those on PATH that have the vendor's wheels."""
+    sites = list(sys.path)
     program = backend.runtime.pip.get("program")
-    folders = os.environ.get("PATH", "").split(os.pathsep) if program else []
-    prefixes = (Path(folder).parent for folder in folders if os.path.isfile(f"{folder}/{program}"))
-    return [
-        *sys.path,
-        *(str(site) for prefix in prefixes for site in prefix.glob("lib/python*/site-packages")),
-    ]
+    if not program:
+        return sites
+    for folder in os.environ.get("PATH", "").split(os.pathsep):
+        if os.path.isfile(f"{folder}/{program}"):
+            environment = Path(folder).parent
+            sites += [str(site) for site in environment.glob("lib/python*/site-packages")]
+    return sites
 
 
-def from_pip(backend: Backend, name: str) -> str | None:
+def from_pip(backend: LoadRules, name: str) -> str | None:
     """Return the file that pip has installed for a soname, if any."""
-    return next(
-        filter(None, (_file_in(folder, name) for folder in pip_folders(_sites(backend)))), None
-    )
+    for folder in pip_folders(_sites(backend)):
+        path = _file_in(folder, name)
+        if path:
+            return path
+    return None
 
 
-def load_from_pip(backend: Backend, needs: Sequence[str]) -> None:
-    """Open pip's copy of each of these libraries that is not loaded yet, before the loader can take the system's.
+def load_from_pip(backend: LoadRules, needs: Sequence[str]) -> None:
+    """Open pip's copy of each of these libraries, before the loader can take the system's.
 
     That copy is the one that torch and other packages will ask for.
     """
-    for path in filter(None, (from_pip(backend, name) for name in needs if not is_loaded(name))):
-        with suppress(OSError):  # what it lacks in turn is looked for when the artifact is opened
-            ctypes.CDLL(path)
-
-
-def mapped(stem: str) -> list[str]:
-    """Return the files of this process's libraries with a name such as libfoo, whatever their versions."""
-    maps = files.peek("/proc/self/maps", 16 << 20)
-    return [line[line.index("/") :] for line in maps.splitlines() if f"/{stem}.so" in line]
+    for name in needs:
+        if is_loaded(name):
+            continue
+        path = from_pip(backend, name)
+        if path:
+            # What it lacks in turn is looked for when the artifact is opened.
+            with suppress(OSError):
+                ctypes.CDLL(path)
 
 
 def open_library(
-    path: Path, sha256: str, backend: Backend, folders: Sequence[str] = ()
+    path: Path, sha256: str, backend: LoadRules, folders: Sequence[str] = ()
 ) -> ctypes.CDLL:
-    # The loader answers a path that it has seen with the old code. A rebuilt file needs a new spelling.
-    builds = _opened.setdefault(str(path), [])
-    if sha256 not in builds:
-        builds.append(sha256)
-    spelling = f"{path.parent}/{'./' * builds.index(sha256)}{path.name}"
+    """Open a library, and before it each one that it needs and the system's loader can't find."""
+    spelling = _spelling_of_build(path, sha256)
     preloaded: set[str] = set()
     while True:
         try:
             return ctypes.CDLL(spelling)
         except OSError as error:
-            absent = re.match(r"([^/:]+): cannot open shared object file", str(error))
-            folder = absent and runtime_folders(backend, [absent[1]], folders).get(absent[1])
-            if not absent or not folder or absent[1] in preloaded:
+            absent = captured(r"^([^/:]+): cannot open shared object file", str(error))
+            if not absent or absent in preloaded:
                 raise _explained(path, backend, error) from None
-            preloaded.add(absent[1])
-            open_library(Path(_file_in(folder, absent[1]) or ""), "", backend, [folder, *folders])
+            folder = runtime_folders(backend, [absent], folders).get(absent)
+            if not folder:
+                raise _explained(path, backend, error) from None
+            preloaded.add(absent)
+            dependency = Path(_file_in(folder, absent) or "")
+            open_library(dependency, sha256="", backend=backend, folders=[folder, *folders])
 
 
-def _explained(path: Path, backend: Backend, error: OSError) -> Error:
-    """Return the error for a library that won't open. It is an ImportError unless the library itself is at fault."""
-    message, about_itself = (
-        f"{path} cannot be loaded: {error}",
-        str(error).startswith(f"{path.parent}/"),
-    )
-    if outdated := re.match(r"(\S+): version `\S+' not found", str(error)):
-        # A fetched runtime brings a newer C++ library, too late once NumPy or torch has loaded the system's.
-        if (newer := path.with_name(os.path.basename(outdated[1]))).exists():
-            remedy = f"This process had already loaded an older {newer.name}. Start Python with LD_PRELOAD={newer}"
-        else:
-            remedy = f"It needs a newer {newer.name} than this machine has. Build it here, or on an older system."
-    elif about_itself and re.search(r"undefined symbol: \S+$", str(error)):
-        return DamagedError(
-            message,
-            "It was linked without that symbol's code, or against a newer library than the one here. Build it again.",
-        )
-    elif about_itself and "executable stack" in str(error):
-        return DamagedError(message, "Build it again without nested functions or `-z execstack`.")
-    elif about_itself and re.search("invalid ELF|file too short|wrong ELF class", str(error)):
-        return DamagedError(message, "Build it again.")
-    else:
-        remedy = f"Install the {backend.name} runtime, or add its lib folder to LD_LIBRARY_PATH."
+def _spelling_of_build(path: Path, sha256: str) -> str:
+    """Return the path with one more `./` for each earlier build that was opened there.
+
+    The loader answers a path that it has seen with the old code.
+    """
+    builds = _opened.setdefault(str(path), [])
+    if sha256 not in builds:
+        builds.append(sha256)
+    padding = "./" * builds.index(sha256)
+    return f"{path.parent}/{padding}{path.name}"
+
+
+def _explained(path: Path, backend: LoadRules, error: OSError) -> Error:
+    """Return the error for a library that won't open.
+
+    It is an ImportError unless the library itself is at fault.
+    """
+    said = str(error)
+    message = f"{path} cannot be loaded: {said}"
+    outdated = captured(r"^(\S+): version `\S+' not found", said)
+    if outdated:
+        return UnavailableError(message, _remedy_for_outdated(path, outdated))
+    if said.startswith(f"{path.parent}/"):
+        remedy = _remedy_for_own_fault(said)
+        if remedy:
+            return DamagedError(message, remedy)
+    remedy = f"Install the {backend.name} runtime, or add its lib folder to LD_LIBRARY_PATH."
     return UnavailableError(message, remedy)
+
+
+def _remedy_for_outdated(path: Path, outdated: str) -> str:
+    # A fetched runtime brings a newer C++ library: too late once NumPy or torch has loaded the
+    # system's.
+    newer = path.with_name(os.path.basename(outdated))
+    if newer.exists():
+        return (
+            f"This process had already loaded an older {newer.name}. "
+            f"Start Python with LD_PRELOAD={newer}"
+        )
+    return (
+        f"It needs a newer {newer.name} than this machine has. "
+        "Build it here, or on an older system."
+    )
+
+
+def _remedy_for_own_fault(said: str) -> str | None:
+    if re.search(r"undefined symbol: \S+$", said):
+        return (
+            "It was linked without that symbol's code, or against a newer library than the one "
+            "here. Build it again."
+        )
+    if "executable stack" in said:
+        return "Build it again without nested functions or `-z execstack`."
+    if re.search("invalid ELF|file too short|wrong ELF class", said):
+        return "Build it again."
+    return None

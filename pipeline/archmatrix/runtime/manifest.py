@@ -1,10 +1,15 @@
-"""manifest.json, which says what an artifact folder holds. schema/manifest.schema.json describes each field."""
+"""manifest.json, which says what an artifact folder holds.
+
+schema/manifest.schema.json describes each field. Where an entry has optional keys, a private base
+class holds the required ones, as Python 3.10 has no `NotRequired`.
+"""
 
 import json
 import os
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
+from ..model import older_manifests
 from ..model.errors import DamagedError
 from ..model.shapes import misfit
 from ..system import files
@@ -163,23 +168,27 @@ def write(folder: Path, manifest: Manifest) -> None:
 
 def is_native(manifest: Manifest) -> bool:
     """Return whether the artifact's host code, if it has any, is for this machine."""
-    return manifest.get("machine", os.uname().machine) == os.uname().machine
+    here = os.uname().machine
+    return manifest.get("machine", here) == here
 
 
 def toolkit(manifest: Manifest) -> str | None:
-    """Return the version of the vendor's toolkit that built the artifact. One of only Triton kernels has none."""
-    return None if manifest["toolchain"]["name"] == "triton" else manifest["toolchain"]["version"]
+    """Return the version of the vendor's toolkit that built the artifact.
+
+    An artifact of only Triton kernels has none.
+    """
+    toolchain = manifest["toolchain"]
+    return None if toolchain["name"] == "triton" else toolchain["version"]
 
 
 def checked(data: Any, path: Path) -> Manifest:
-    if not isinstance(data, dict) or type(data.get("format")) is not int or data["format"] < 1:
-        raise DamagedError(f"{path} is damaged: it has no format number", REMEDY)
-    if data["format"] > FORMAT:
-        message = f"{path} has manifest format {data['format']}, and this archmatrix reads up to format {FORMAT}"
-        raise DamagedError(message, "Upgrade archmatrix.")
-    filled = {name: empty() for name, empty in _Defaulted.__annotations__.items()} | data
-    if name := misfit(filled, Manifest):
-        raise DamagedError(f"{path} is damaged: '{name}' is missing or has the wrong form", REMEDY)
+    """Return the JSON that was read from `path` as a manifest, or raise DamagedError."""
+    _check_format(data, path)
+    filled = older_manifests.with_later_fields(data, _Defaulted.__annotations__)
+    wrong_key = misfit(filled, Manifest)
+    if wrong_key:
+        message = f"{path} is damaged: '{wrong_key}' is missing or has the wrong form"
+        raise DamagedError(message, REMEDY)
     manifest = cast(Manifest, filled)
     if not manifest["targets"] or not manifest["files"]:
         raise DamagedError(f"{path} is damaged: it lists no targets or no files", REMEDY)
@@ -188,14 +197,24 @@ def checked(data: Any, path: Path) -> Manifest:
     return manifest
 
 
+def _check_format(data: Any, path: Path) -> None:
+    number = data.get("format") if isinstance(data, dict) else None
+    if type(number) is not int or number < 1:
+        raise DamagedError(f"{path} is damaged: it has no format number", REMEDY)
+    if number > FORMAT:
+        raise DamagedError(
+            f"{path} has manifest format {number}, and this archmatrix reads up to format {FORMAT}",
+            "Upgrade archmatrix.",
+        )
+
+
 def _is_plain(manifest: Manifest) -> bool:
     """Return whether the manifest's texts can serve as paths.
 
     JSON can spell a NUL or half a surrogate pair, and the system's calls raise ValueError for both.
     """
     try:
-        return rb"\u0000" not in json.dumps(manifest, ensure_ascii=False).encode(
-            errors="surrogateescape"
-        )
+        encoded = json.dumps(manifest, ensure_ascii=False).encode(errors="surrogateescape")
     except (UnicodeError, RecursionError):
         return False
+    return rb"\u0000" not in encoded

@@ -1,8 +1,5 @@
 """Which PyTorch is installed, and whether an artifact was built for it and for this Python."""
 
-from __future__ import annotations
-
-import importlib.util
 import os
 import re
 import sys
@@ -12,8 +9,7 @@ from ..model import versions
 from ..system import files
 from .manifest import Manifest, TorchEntry
 
-_FLAVOURS = {"cuda": "cuda", "hip": "rocm", "xpu": "xpu"}
-"""Each by its name in torch/version.py."""
+_ASSIGNED_TEXT = r"""^(\w+)[^=\n]*= *['"](.+)['"]"""
 
 
 class Torch(NamedTuple):
@@ -29,60 +25,85 @@ class Torch(NamedTuple):
     cxx11_abi: bool = True
 
     def __str__(self) -> str:
-        release = ".".join((self.toolkit or "").split(".")[:2])
-        return f"torch {self.version} ({f'{self.flavour} {release}'.strip()})"
+        if not self.toolkit:
+            return f"torch {self.version} ({self.flavour})"
+        release = ".".join(self.toolkit.split(".")[:2])
+        return f"torch {self.version} ({self.flavour} {release})"
 
 
 def read(folder: str) -> Torch | None:
-    """Return the torch whose package folder this is. It is not imported, which would take seconds."""
-    values = dict(
-        re.findall(
-            r"""^(\w+)[^=\n]*= *['"](.+)['"]""", files.read_text(f"{folder}/version.py"), re.M
-        )
-    )
-    if not versions.is_version(version := values.get("__version__", "").partition("+")[0]):
+    """Return the torch whose package folder this is, without the seconds that importing takes."""
+    values = dict(re.findall(_ASSIGNED_TEXT, files.read_text(f"{folder}/version.py"), re.M))
+    version = values.get("__version__", "").partition("+")[0]
+    if not versions.is_version(version):
         return None
-    name = next((name for name in _FLAVOURS if name in values), "")
-    toolkit = values[name] if name in ("cuda", "hip") else None
-    old_abi = "_GLIBCXX_USE_CXX11_ABI=0" in files.read_text(
-        f"{folder}/share/cmake/Torch/TorchConfig.cmake"
+    toolkit = None
+    if "cuda" in values:
+        flavour = "cuda"
+        toolkit = values["cuda"]
+    elif "hip" in values:
+        flavour = "rocm"
+        toolkit = values["hip"]
+    elif "xpu" in values:
+        flavour = "xpu"
+    else:
+        flavour = "cpu"
+    cmake_package = files.read_text(f"{folder}/share/cmake/Torch/TorchConfig.cmake")
+    return Torch(
+        version=version,
+        flavour=flavour,
+        toolkit=toolkit,
+        folder=folder,
+        cxx11_abi="_GLIBCXX_USE_CXX11_ABI=0" not in cmake_package,
     )
-    return Torch(version, _FLAVOURS.get(name, "cpu"), toolkit, folder, not old_abi)
 
 
 def installed() -> Torch | None:
+    import importlib.util  # here, to keep `load` quick
+
     spec = importlib.util.find_spec("torch")
-    return read(os.path.dirname(spec.origin)) if spec and spec.origin else None
+    if not spec or not spec.origin:
+        return None
+    return read(os.path.dirname(spec.origin))
 
 
 def series(version: str) -> str:
-    """Return the releases that share a C++ ABI with this one: its patch releases, or for a nightly build none."""
-    return ".".join(version.split(".")[:2]) if re.fullmatch(r"[\d.]+", version) else version
+    """Return the releases that share a C++ ABI with this one, such as 2.13 for 2.13.1."""
+    if not re.fullmatch(r"[\d.]+", version):
+        return version  # a nightly build shares it with none
+    return ".".join(version.split(".")[:2])
 
 
 def wanted(entry: TorchEntry) -> str:
     """Return the torch that an artifact needs, in words."""
-    version = f"{entry['stable_abi']} or later" if entry["stable_abi"] else series(entry["version"])
-    flavour = " ".join(filter(None, (entry["flavour"], entry["toolkit"])))
-    return f"torch {version}" + (f" ({flavour})" if flavour else "")
+    stable = entry["stable_abi"]
+    version = f"{stable} or later" if stable else series(entry["version"])
+    details = [detail for detail in (entry["flavour"], entry["toolkit"]) if detail]
+    if not details:
+        return f"torch {version}"
+    return f"torch {version} ({' '.join(details)})"
 
 
 def fault(entry: TorchEntry, torch: Torch | None) -> str | None:
     """Return why an artifact cannot be opened under this torch, if it cannot."""
     if not torch:
         return f"it needs {wanted(entry)}, and no torch is installed"
-    stable = entry["stable_abi"]
-    same_version = (
-        versions.meets(torch.version, stable)
-        if stable
-        else series(torch.version) == series(entry["version"])
-    )
-    same_toolkit = not entry["toolkit"] or versions.meets(torch.toolkit, f"=={entry['toolkit']}")
-    if not (same_version and entry["flavour"] in (None, torch.flavour) and same_toolkit):
+    if not _is_right_release(entry, torch):
         return f"it needs {wanted(entry)}, and {torch} is installed"
-    if not stable and entry["cxx11_abi"] != torch.cxx11_abi:
-        return f"it needs a torch built with _GLIBCXX_USE_CXX11_ABI={int(entry['cxx11_abi'])}, unlike the one installed"
+    if not entry["stable_abi"] and entry["cxx11_abi"] != torch.cxx11_abi:
+        setting = f"_GLIBCXX_USE_CXX11_ABI={entry['cxx11_abi']:d}"
+        return f"it needs a torch built with {setting}, unlike the one installed"
     return None
+
+
+def _is_right_release(entry: TorchEntry, torch: Torch) -> bool:
+    if entry["flavour"] not in (None, torch.flavour):
+        return False
+    if entry["toolkit"] and not versions.meets(torch.toolkit, f"=={entry['toolkit']}"):
+        return False
+    if entry["stable_abi"]:
+        return versions.meets(torch.version, entry["stable_abi"])
+    return series(torch.version) == series(entry["version"])
 
 
 def python_abi() -> str:
@@ -92,10 +113,12 @@ def python_abi() -> str:
 
 def python_fault(manifest: Manifest) -> str | None:
     """Return why this Python cannot open the artifact's code that calls Python, if it cannot."""
-    abi = manifest.get("python_abi", python_abi())
-    limited = re.fullmatch(r"cp3(\d+)-abi3", abi)
-    if abi == python_abi() or (
-        limited and int(limited[1]) <= sys.version_info.minor and "t" not in sys.abiflags
-    ):
+    here = python_abi()
+    abi = manifest.get("python_abi", here)
+    if abi == here:
         return None
-    return f"it was built for the Python ABI {abi}, and this Python has {python_abi()}"
+    limited_api = re.fullmatch(r"cp3(\d+)-abi3", abi)
+    is_free_threaded = "t" in sys.abiflags
+    if limited_api and int(limited_api[1]) <= sys.version_info.minor and not is_free_threaded:
+        return None
+    return f"it was built for the Python ABI {abi}, and this Python has {here}"

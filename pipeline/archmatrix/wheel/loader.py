@@ -1,4 +1,4 @@
-"""Copies the loader into a package: `_kernels.py`, and byte for byte every module that it may import."""
+"""Copies the loader into a package: `_kernels.py`, and each module that it may import."""
 
 from __future__ import annotations
 
@@ -25,27 +25,37 @@ sys.modules[__name__] = load().module
 '''
 
 
-def _imported_by(module: Path) -> Iterator[Path]:
-    """Yield the files that a module's relative imports run, those of their packages too."""
-    for node in ast.walk(ast.parse(module.read_bytes())):
-        if isinstance(node, ast.ImportFrom) and node.level:
-            base = module.parents[node.level - 1].joinpath(*(node.module or "").split("."))
-            for place in (*base.parents, base, *(base / alias.name for alias in node.names)):
-                if files.PACKAGE in place.parents:
-                    yield from filter(
-                        Path.is_file, (place.with_suffix(".py"), place / "__init__.py")
-                    )
-
-
 def sources() -> list[Path]:
+    """Return the loader's modules: all that `_kernels.py` reaches through relative imports."""
     found = [_FRONT]
     for module in found:  # grows as imports are found
-        found += [path for path in dict.fromkeys(_imported_by(module)) if path not in found]
+        for path in _imported_by(module):
+            if path not in found:
+                found.append(path)
     return found
 
 
+def _imported_by(module: Path) -> Iterator[Path]:
+    """Yield the files that a module's relative imports run, those of their packages too."""
+    for node in ast.walk(ast.parse(module.read_bytes())):
+        if not isinstance(node, ast.ImportFrom) or not node.level:
+            continue
+        start = module.parents[node.level - 1]
+        origin = start / (node.module or "").replace(".", "/")
+        imported = [origin / alias.name for alias in node.names]
+        for place in (*origin.parents, origin, *imported):
+            yield from _files_of_module(place)
+
+
+def _files_of_module(place: Path) -> list[Path]:
+    """Return the source of the module or package of ours at a path that has no suffix."""
+    if files.PACKAGE not in place.parents:
+        return []
+    return [path for path in (place.with_suffix(".py"), place / "__init__.py") if path.is_file()]
+
+
 def _offered() -> list[str]:
-    """Return the loader's `__all__`. It is read and not imported, as the loader is a layer above this one."""
+    """Return the loader's `__all__`. It is read and not imported, being a layer above this one."""
     (value,) = re.findall(r"(?m)^__all__ = (\[[^]]*\])", files.read_text(_FRONT))
     return list(ast.literal_eval(value))
 
@@ -56,12 +66,16 @@ def refuse_clash(package: Path) -> None:
 
 
 def add(package: Path) -> Path:
-    """Write the loader, in place of any that the checkout has for development. Returns the folder for artifacts."""
+    """Write the loader byte for byte, and return the folder for artifacts.
+
+    It takes the place of any loader that the checkout has for development.
+    """
     home = package / NAME
-    for path in (home / "__init__.py", package / f"{NAME}.py"):
+    for path in _stand_ins(package, NAME):
         path.unlink(missing_ok=True)
     for source in sources():
-        copy = home / ("__init__.py" if source == _FRONT else source.relative_to(files.PACKAGE))
+        inner = "__init__.py" if source == _FRONT else source.relative_to(files.PACKAGE)
+        copy = home / inner
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, copy)
     files.write(home / "py.typed", "")
@@ -69,44 +83,57 @@ def add(package: Path) -> Path:
 
 
 def add_module(package: Path, name: str) -> None:
-    """Make `from <package> import <name>` give the extension module, as it did when setup.py built that."""
-    if own := next(package.glob(f"{name}.*so"), None):
-        remedy = (
-            "Take it out of setup.py's ext_modules: the wheel gets it from the matrix's builds."
+    """Make `from <package> import <name>` give the extension module, as it did under setup.py."""
+    built = list(package.glob(f"{name}.*so"))
+    if built:
+        raise UsageError(
+            f"the package's own backend builds {built[0].name} too",
+            "Take it out of setup.py's ext_modules: the wheel gets it from the matrix's builds.",
         )
-        raise UsageError(f"the package's own backend builds {own.name} too", remedy)
     _refuse_own_code(package, name, offered=())
     (package / name / "__init__.py").unlink(missing_ok=True)
     files.write(package / f"{name}.py", _MODULE)
 
 
+def _stand_ins(package: Path, name: str) -> list[Path]:
+    """Return where a checkout may keep its own version of a module that the wheel replaces."""
+    return [package / f"{name}.py", package / name / "__init__.py"]
+
+
 def _refuse_own_code(package: Path, name: str, offered: Collection[str]) -> None:
-    """Raise unless all that the package has under a name is a stand-in for development, or type stubs."""
-    stand_ins = (package / f"{name}.py", package / name / "__init__.py")
-    for path in (
-        package / f"{name}.py",
-        *package.glob(f"{name}.*so"),
-        *sorted((package / name).rglob("*")),
-    ):
+    """Raise unless the package has only a stand-in for development, or type stubs, under a name."""
+    paths = [package / f"{name}.py"]
+    paths += package.glob(f"{name}.*so")
+    paths += sorted((package / name).rglob("*"))
+    for path in paths:
         if not path.is_file() or path.suffix == ".pyi":
             continue
-        lost = _lost_with(path, package, name, offered) if path in stand_ins else "it"
+        lost = _lost_with(path, package, name, offered)
         if lost:
             shown = path.relative_to(package.parent)
             raise UsageError(
                 f"the package has its own {shown}, and the wheel's {name} would replace {lost}",
-                f"Move that code to another module. The checkout's {name}.py may only call archmatrix.load.",
+                "Move that code to another module. "
+                f"The checkout's {name}.py may only call archmatrix.load.",
             )
 
 
 def _lost_with(path: Path, package: Path, name: str, offered: Collection[str]) -> str | None:
-    """Return what users would lose if this module were replaced by one that has only the `offered` names."""
-    text = files.read_text(path)
-    if not re.search(rf"(?m)^\s*(from|import)\b.*\b(archmatrix|{NAME})\b", text):
+    """Return what users would lose if a file gave way to a module with only the `offered` names."""
+    if path not in _stand_ins(package, name):
         return "it"
+    text = files.read_text(path)
+    imports_a_loader = re.search(rf"(?m)^\s*(from|import)\b.*\b(archmatrix|{NAME})\b", text)
+    if not imports_a_loader:
+        return "it"
+
     defined = re.findall(r"(?m)^(?:def|class) ([A-Za-z]\w*)", text)
     others = "\n".join(files.read_text(each) for each in package.rglob("*.py") if each != path)
     for constant in re.findall(r"(?m)^(\w+) *(?::[^=\n]*)?=", text):
-        if re.search(rf"\b{name}(\.| import (\([^)]*|.*)\b){constant}\b", others):
+        is_used = re.search(rf"\b{name}(\.| import (\([^)]*|.*)\b){constant}\b", others)
+        if is_used:
             defined.append(constant)
-    return next((f"its {each}" for each in defined if each not in offered), None)
+    for definition in defined:
+        if definition not in offered:
+            return f"its {definition}"
+    return None

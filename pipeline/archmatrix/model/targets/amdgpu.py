@@ -1,15 +1,11 @@
-"""AMD's GPU targets: chips, their optional features, and the generic targets that cover a family."""
-
-from __future__ import annotations
+"""AMD's GPU targets: chips, their optional features, and generic targets for whole families."""
 
 import re
 from collections.abc import Sequence
 
 from .base import Rank, Scheme
 
-_SPELLING = re.compile(
-    r"(gfx(?:[1-9]\d?\d[0-9a-f]|[1-9]\d?(?:-\d)?-generic))((?::(?:xnack|sramecc)[+-])*)", re.A
-)
+_SPELLING = r"(gfx(?:[1-9]\d?\d[0-9a-f]|[1-9]\d?(?:-\d)?-generic))((?::(?:xnack|sramecc)[+-])*)"
 _GENERIC = {
     "gfx9-generic": "900 902 904 906 909 90c",
     "gfx9-4-generic": "942 950",
@@ -23,13 +19,28 @@ _GFX9 = {*_GENERIC["gfx9-generic"].split(), "908", "90a", "940", "941", "942"}
 
 
 def _parse(text: str) -> tuple[str, dict[str, str]]:
-    found = _SPELLING.fullmatch(text.strip().lower())
+    """Return a target's chip, and `+` or `-` for each feature that it names."""
+    found = re.fullmatch(_SPELLING, text.strip().lower(), re.A)
     if not found:
         raise ValueError(f"'{text}' is not an AMD GPU target")
-    modes = [(feature[:-1], feature[-1]) for feature in found[2].split(":")[1:]]
-    if len(dict(modes)) < len(modes):
-        raise ValueError(f"'{text}' names a feature twice")
-    return found[1], dict(modes)
+    chip, features = found.groups()
+    modes = {}
+    for feature, mode in re.findall(r":(\w+)([+-])", features):
+        if feature in modes:
+            raise ValueError(f"'{text}' names a feature twice")
+        modes[feature] = mode
+    return chip, modes
+
+
+def _never_existed(chip: str) -> bool:
+    number = chip.removeprefix("gfx")
+    if len(number) != 3:
+        return False
+    return number < "600" or ("900" <= number < "950" and number not in _GFX9)
+
+
+def _covers(generic: str, chip: str) -> bool:
+    return chip.removeprefix("gfx") in _GENERIC.get(generic, "").split()
 
 
 def from_numbers(major: int, minor: int, step: int) -> str:
@@ -42,9 +53,7 @@ class AmdGpu(Scheme):
 
     def canonical(self, text: str) -> str:
         chip, modes = _parse(text)
-        if len(number := chip[3:]) == 3 and (
-            number < "600" or ("900" <= number < "950" and number not in _GFX9)
-        ):
+        if _never_existed(chip):
             raise ValueError(f"'{text}' is no AMD GPU: there is no {chip}")
         if modes and re.match(r"gfx(103\d|11\d\d|120\d)", chip):
             raise ValueError(f"'{text}' is no AMD GPU: {chip} has no {' or '.join(modes)} mode")
@@ -53,21 +62,27 @@ class AmdGpu(Scheme):
     def rank(self, code: str, device: str | None) -> Rank | None:
         if not device:
             return None
-        (chip, modes), (device_chip, device_modes) = _parse(code), _parse(device)
-        if chip != device_chip and device_chip[3:] not in _GENERIC.get(chip, "").split():
+        chip, modes = _parse(code)
+        device_chip, device_modes = _parse(device)
+        if chip != device_chip and not _covers(chip, device_chip):
             return None
         if any(device_modes.get(feature, mode) != mode for feature, mode in modes.items()):
             return None
-        # Most sources don't give the device's modes. Code that needs one is then a guess, and ranks below all else.
+        # Most sources don't give the device's modes. Code that needs one is then a guess, and
+        # ranks below all else.
         guesses = [mode for feature, mode in modes.items() if feature not in device_modes]
         return (-len(guesses), -guesses.count("+"), int(chip == device_chip), len(modes))
 
     def chip(self, target: str) -> str:
-        return _parse(target)[0]
+        chip, _ = _parse(target)
+        return chip
 
     def serves(self, form: str, target: str) -> bool:
         rank = self.rank(form, target)
-        return rank is not None and rank[0] == 0
+        if rank is None:
+            return False
+        guesses, *_ = rank
+        return guesses == 0
 
     def placeholders(self, targets: Sequence[str]) -> dict[str, str]:
         return super().placeholders(targets) | {"torch_arch": ";".join(targets)}

@@ -1,11 +1,8 @@
-"""The questions that every family of targets answers, with the answers for targets that are only names."""
-
-from __future__ import annotations
+"""The questions that every family of targets answers."""
 
 import operator
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from fnmatch import fnmatchcase
 
 Rank = tuple[int, ...]
@@ -29,18 +26,25 @@ class Scheme:
     def canonical(self, text: str) -> str:
         """Return the target's standard spelling.
 
-        Raises ValueError for a target that cannot exist. One newer than our tables is the compiler's to judge.
+        Raises ValueError for a target that cannot exist. One newer than our tables is the
+        compiler's to judge.
         """
         if not re.fullmatch(r"[A-Za-z0-9][\w.+:-]{0,79}", text, re.A):
             raise ValueError(f"'{text}' is not a target: use letters, digits and . _ + : -")
         return text
 
     def rank(self, code: str, device: str | None) -> Rank | None:
-        """Return how well the code suits the device, higher being better, or None where it cannot run there."""
-        return (1,) if device and code.lower() == device.lower() else None
+        """Return how well the code suits the device, or None where it cannot run there.
+
+        Higher is better.
+        """
+        if device and code.lower() == device.lower():
+            return (1,)
+        return None
 
     def best_rank(self, codes: Iterable[str], device: str | None) -> Rank | None:
-        return max(filter(None, (self.rank(code, device) for code in codes)), default=None)
+        ranks = [self.rank(code, device) for code in codes]
+        return max((rank for rank in ranks if rank), default=None)
 
     def order(self, target: str) -> Rank | None:
         """Return a key that sorts targets by age, or None where the family has no order.
@@ -66,9 +70,12 @@ class Scheme:
         return False
 
     def runs_only_portable(self, targets: Sequence[str], device: str | None) -> bool:
-        """Return whether the driver must finish compiling every form of these targets that the device can run."""
-        forms = (form for target in targets for form in self.forms(target))
-        return all(self.is_portable(form) for form in forms if self.rank(form, device))
+        """Return whether all the targets' forms that run on the device are portable ones."""
+        for target in targets:
+            for form in self.forms(target):
+                if self.rank(form, device) and not self.is_portable(form):
+                    return False
+        return True
 
     def serves(self, form: str, target: str) -> bool:
         """Return whether a form found in a binary runs wherever the target does."""
@@ -89,7 +96,10 @@ class Scheme:
         }
 
     def machine(self, target: str) -> str | None:
-        """Return the CPU that the host code is for, as `uname -m` names it. None for the building machine's."""
+        """Return the CPU that the host code is for, as `uname -m` names it.
+
+        None stands for the building machine's.
+        """
         return None
 
     def matches(self, pattern: str, target: str) -> bool:
@@ -98,23 +108,34 @@ class Scheme:
         Raises ValueError for one that can never match.
         """
         if pattern.startswith(("<", ">")) and "," in pattern:
+            # Every part is tried, so that a wrong one always raises.
             verdicts = [self.matches(part.strip(), target) for part in pattern.split(",")]
             return all(verdicts)
-        if found := re.fullmatch(r"(>=|<=|==|>|<)\s*(.+)", pattern):
-            bound, own = self.order(self.canonical(found[2])), self.order(target)
-            if bound is None:
-                raise ValueError(f"'{pattern}' compares targets, but these have no order")
-            return own is not None and own[0] == bound[0] and _COMPARISONS[found[1]](own, bound)
+        comparison = re.fullmatch(r"(>=|<=|==|>|<)\s*(.+)", pattern)
+        if comparison:
+            return self._compare(comparison, target)
         if not re.fullmatch(r"(?:[\w.+:*?-]|\[!?[\w-]+\])+", pattern):
             raise ValueError(f"'{pattern}' is not a target pattern")
         if not re.search(r"[*?[]", pattern):
             pattern = self.canonical(pattern)
-        return any(
-            fnmatchcase(name.lower(), pattern.lower()) for name in (target, self.chip(target))
-        )
+        names = (target, self.chip(target))
+        return any(fnmatchcase(name.lower(), pattern.lower()) for name in names)
+
+    def _compare(self, comparison: re.Match[str], target: str) -> bool:
+        """Return whether a target fits a pattern such as `>=sm_80`."""
+        pattern = comparison[0]
+        symbol, other = comparison.groups()
+        bound = self.order(self.canonical(other))
+        own = self.order(target)
+        if bound is None:
+            raise ValueError(f"'{pattern}' compares targets, but these have no order")
+        if own is None or own[0] != bound[0]:
+            return False
+        return bool(_COMPARISONS[symbol](own, bound))
 
     def known(self, text: str | None) -> str | None:
         """Return the canonical spelling of something a tool printed, if it is a target."""
-        with suppress(ValueError):
+        try:
             return self.canonical(text or "")
-        return None
+        except ValueError:
+            return None

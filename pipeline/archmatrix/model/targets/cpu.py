@@ -1,17 +1,19 @@
 """CPU targets: the levels of x86-64 and of Arm."""
 
-from __future__ import annotations
-
+import functools
 import re
 from collections.abc import Sequence
 
 from .base import Rank, Scheme
 
 
+@functools.lru_cache
 def _parse(text: str) -> tuple[str, int]:
+    """Return a target's CPU family, as `uname -m` names it, and its level."""
     word = text.strip().lower().replace("_", "-")
-    if found := re.fullmatch(r"(?:x86-64|amd64)(?:-?v([1-9]))?", word):
-        return "x86_64", int(found[1] or 1)
+    x86 = re.fullmatch(r"(?:x86-64|amd64)(?:-?v([1-9]))?", word)
+    if x86:
+        return "x86_64", int(x86[1] or 1)
     if word in ("aarch64", "arm64", "armv8-a"):
         return "aarch64", 1
     raise ValueError(f"'{text}' is not a CPU target")
@@ -23,22 +25,26 @@ class Cpu(Scheme):
 
     def canonical(self, text: str) -> str:
         machine, level = _parse(text)
-        return machine.replace("_", "-") + (f"-v{level}" if level > 1 else "")
+        name = machine.replace("_", "-")
+        return f"{name}-v{level}" if level > 1 else name
 
     def rank(self, code: str, device: str | None) -> Rank | None:
         if not device:
             return None
-        (machine, level), (device_machine, device_level) = _parse(code), _parse(device)
-        return (level,) if machine == device_machine and level <= device_level else None
+        machine, level = _parse(code)
+        device_machine, device_level = _parse(device)
+        if machine != device_machine or level > device_level:
+            return None
+        return (level,)
 
     def order(self, target: str) -> Rank:
         machine, level = _parse(target)
         return (int(machine == "aarch64"), level)
 
     def machine(self, target: str) -> str:
-        return _parse(target)[0]
+        machine, _ = _parse(target)
+        return machine
 
     def placeholders(self, targets: Sequence[str]) -> dict[str, str]:
-        return super().placeholders(targets) | {
-            "march": "armv8-a" if targets[0] == "aarch64" else targets[0]
-        }
+        march = "armv8-a" if targets[0] == "aarch64" else targets[0]
+        return super().placeholders(targets) | {"march": march}

@@ -1,14 +1,12 @@
 """The targets of SYCL compilers."""
 
-from __future__ import annotations
-
 import re
 
 from .base import Rank, Scheme
 
 
 class Spirv(Scheme):
-    """`spir64` is finished by the driver and runs on any device. `intel_gpu_*` is compiled for one."""
+    """The driver finishes `spir64`, for any device. `intel_gpu_*` is compiled for one."""
 
     example = "spir64 or intel_gpu_pvc"
 

@@ -1,1 +1,1 @@
-"""Devices and versions on this machine, given a backend's spec."""
+"""Devices and versions on this machine, given a backend's load rules."""

@@ -1,48 +1,43 @@
 """Ascend NPUs, from npu-smi."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 
-from ...model.spec import DetectStep
+from ...model.load_rules import DetectStep
 from ...system import threads
-from .findings import Device, Findings, Machine
+from .findings import Device, Findings, Machine, captured
 
 # Two rows make a chip; the second has a bus id, which the rows of the process table lack.
-_CHIP = re.compile(
-    r"^\| *(\d+) +(\w+) *\|.*\n\| *(\d+)[ \d]*\| *(?:[0-9A-Fa-f]{4}:[0-9A-Fa-f:.]+|NA) ", re.M
-)
+_CHIP = r"^\| *(\d+) +(\w+) *\|.*\n\| *\d+[ \d]*\| *(?:[0-9A-Fa-f]{4}:[0-9A-Fa-f:.]+|NA) "
 _NEEDS_BOARD = "Ascend910"
 
 
 class Chip(NamedTuple):
     card: str
     name: str
-    number: str
 
 
-def parse_info(text: str) -> tuple[list[Chip], str | None]:
-    driver = re.search(r"Version: *(\d[\w.]*)", text)
-    return [Chip(*row) for row in _CHIP.findall(text)], driver[1] if driver else None
+def parse_chips(text: str) -> list[Chip]:
+    return [Chip(card=card, name=name) for card, name in re.findall(_CHIP, text, re.M)]
 
 
 def parse_board(text: str) -> str | None:
-    npu, chip = (re.search(rf"{field} Name *: *(\w+)", text) for field in ("NPU", "Chip"))
-    return f"{chip[1]}_{npu[1]}" if npu and chip else None
+    npu = captured(r"NPU Name *: *(\w+)", text)
+    chip = captured(r"Chip Name *: *(\w+)", text)
+    return f"{chip}_{npu}" if npu and chip else None
 
 
 def read(step: DetectStep, machine: Machine, text: str) -> Findings:
-    def board(card: str) -> str | None:
-        return parse_board(
-            machine.run([step.run[0], "info", "-t", "board", "-i", card, "-c", "0"]).stdout
-        )
+    def ask_board(card: str) -> str | None:
+        result = machine.run([step.run[0], "info", "-t", "board", "-i", card, "-c", "0"])
+        return parse_board(result.stdout)
 
-    chips, driver = parse_info(text)
+    chips = parse_chips(text)
     cards = sorted({chip.card for chip in chips if chip.name == _NEEDS_BOARD})
-    boards = dict(zip(cards, threads.each(board, cards), strict=True))
-    names = ["Ascend" + chip.name.removeprefix("Ascend") for chip in chips]
-    devices = (
-        Device(name, boards.get(chip.card, name)) for chip, name in zip(chips, names, strict=True)
-    )
-    return Findings(tuple(devices), driver=driver)
+    boards = dict(zip(cards, threads.each(ask_board, cards), strict=True))
+    devices = []
+    for chip in chips:
+        name = "Ascend" + chip.name.removeprefix("Ascend")
+        devices.append(Device(name=name, target=boards.get(chip.card, name)))
+    driver = captured(r"Version: *(\d[\w.]*)", text)
+    return Findings(devices=tuple(devices), driver=driver)

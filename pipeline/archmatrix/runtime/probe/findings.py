@@ -1,19 +1,18 @@
 """What a probe finds, and what it has to work with."""
 
-from __future__ import annotations
-
 import json
-import math
 import os
+import re
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...model.errors import UsageError
+from ...system import files
 
 if TYPE_CHECKING:
-    from ...system.process import Result
+    from .tools import Result
 
 DEFAULT_TIMEOUT = 5.0
 
@@ -29,7 +28,10 @@ class Device(NamedTuple):
 
     @property
     def exact(self) -> str | None:
-        return self.target and self.target + self.modes
+        """Return the target with its modes."""
+        if not self.target:
+            return self.target
+        return self.target + self.modes
 
 
 class Findings(NamedTuple):
@@ -43,12 +45,18 @@ class Findings(NamedTuple):
     is_final: bool = False
     """The driver or the kernel itself has answered, so a tool could only add advice."""
 
+    def with_problems(self, *problems: str) -> "Findings":
+        """Return the findings with these problems after their own."""
+        return self._replace(problems=(*self.problems, *problems))
+
 
 def timeout(configured: float | None = None) -> float:
+    """Return the seconds that one detection may take."""
     text = os.environ.get("ARCHMATRIX_PROBE_TIMEOUT")
     if not text:
         return configured or DEFAULT_TIMEOUT
-    if not text.replace(".", "", 1).isdecimal() or float(text) == 0:
+    is_number = text.replace(".", "", 1).isdecimal()
+    if not is_number or float(text) == 0:
         raise UsageError(
             f"ARCHMATRIX_PROBE_TIMEOUT is '{text}'", "Set it to a number of seconds, such as 5."
         )
@@ -61,15 +69,16 @@ class Machine(NamedTuple):
     env: Mapping[str, str]
     seconds: float = DEFAULT_TIMEOUT
     cwd: Path | None = None
-    deadline: float = math.inf
+    deadline: float = float("inf")
     """When the whole detection must be over, by `time.monotonic`."""
 
     @property
     def seconds_left(self) -> float:
-        return min(self.seconds, round(max(self.deadline - time.monotonic(), 0.1), 1))
+        until_deadline = max(self.deadline - time.monotonic(), 0.1)
+        return min(self.seconds, round(until_deadline, 1))
 
     def find(self, program: str, folders: Sequence[str] = ()) -> str | None:
-        """Return a program's path, or None.
+        """Return the path of a program on PATH or in these folders, or None.
 
         An unexecutable file counts as found: that is a fault to report, and absence is not.
         """
@@ -78,36 +87,47 @@ class Machine(NamedTuple):
         if "/" in program:
             path = os.path.join(self.cwd or "", program)
             return path if os.path.isfile(path) else None
-        search = os.pathsep.join(
-            [self.env.get("PATH", os.defpath), *filter(None, map(self.expand, folders))]
-        )
+        search = os.pathsep.join([self.env.get("PATH", os.defpath), *self.expand_all(folders)])
         return shutil.which(program, path=search) or shutil.which(program, os.F_OK, search)
 
-    def run(self, command: Sequence[str]) -> Result:
-        from ...system import (
-            process,
-        )  # with subprocess, which would slow every `load` that runs no tool
+    def run(self, command: Sequence[str]) -> "Result":
+        from . import tools  # with subprocess, which would slow every `load` that runs no tool
 
-        return process.run(
-            command, env=self.env, cwd=self.cwd, timeout=self.seconds_left, limit=4 << 20
-        )
+        return tools.run(command, self.env, self.cwd, self.seconds_left)
 
     def expand(self, path: str) -> str | None:
-        """Return the path with a leading `$NAME` replaced from the environment, or None where that is not set."""
+        """Return the path with a leading `~` or `$NAME` replaced, or None where NAME is not set."""
         if not path.startswith("$"):
             return os.path.expanduser(path)
         name, slash, rest = path[1:].partition("/")
-        return self.env[name] + slash + rest if self.env.get(name) else None
+        value = self.env.get(name)
+        return value + slash + rest if value else None
+
+    def expand_all(self, paths: Sequence[str]) -> list[str]:
+        """Return the paths expanded, without those whose variable is not set."""
+        expanded = [self.expand(path) for path in paths]
+        return [path for path in expanded if path]
+
+
+def kernel_module_version(name: str) -> str | None:
+    return files.peek(f"/sys/module/{name}/version").strip() or None
 
 
 def json_in(text: str) -> Any:
-    """Return the first JSON value that starts a line, since tools print warnings before it. None if there is none."""
+    """Return the first JSON value that starts a line, or None. Tools print warnings before it."""
     start = 0
     for line in text.splitlines(keepends=True)[:50]:
         if line.lstrip().startswith(("[", "{")):
             try:
-                return json.JSONDecoder().raw_decode(text[start:].lstrip())[0]
+                value, _ = json.JSONDecoder().raw_decode(text[start:].lstrip())
+                return value
             except (ValueError, RecursionError):
                 pass
         start += len(line)
     return None
+
+
+def captured(pattern: str, text: str, flags: int = 0) -> str | None:
+    """Return what the pattern's first group captures where it first matches, or None."""
+    match = re.search(pattern, text, flags)
+    return match[1] if match else None

@@ -1,41 +1,40 @@
 """Intel GPUs, from sycl-ls or xpu-smi."""
 
-from __future__ import annotations
-
 import re
 
-from .findings import Device, Findings, json_in
+from .findings import Device, Findings, captured, json_in
 
-# A GPU is listed once for each SYCL backend, beside other vendors' cards. Level Zero lists each Intel GPU once.
-_LEVEL_ZERO = re.compile(
-    r"^\[(?:ext_oneapi_)?level_zero:gpu[^ \n]* [^,\n]*, (.+) [\d.]+ +\[([^\]\n]*)\]", re.M
-)
+# A GPU is listed once for each SYCL backend, beside other vendors' cards.
+# Level Zero lists each Intel GPU once.
+_LEVEL_ZERO = r"^\[(?:ext_oneapi_)?level_zero:gpu[^ \n]* [^,\n]*, (.+) [\d.]+ +\[([^\]\n]*)\]"
 
 
 def parse_sycl_ls(text: str) -> Findings:
+    targets = _targets_by_name(text)
+    devices = []
+    drivers = []
+    for name, driver in re.findall(_LEVEL_ZERO, text, re.M):
+        devices.append(Device(name=name, target=targets.get(name)))
+        drivers.append(driver)
+    return Findings(devices=tuple(devices), driver=drivers[0] if drivers else None)
+
+
+def _targets_by_name(text: str) -> dict[str, str]:
     targets = {}
     for block in re.split(r"^[ \t]*Device \[#\d+\]", text, flags=re.M)[1:]:
-        name, target = (
-            re.search(r"Name *: *(.+)", block),
-            re.search(r"Architecture *: *(intel_gpu_\w+)", block),
-        )
+        name = captured(r"Name *: *(.+)", block)
+        target = captured(r"Architecture *: *(intel_gpu_\w+)", block)
         if name and target:
-            targets[name[1].strip()] = target[1]
-    rows = _LEVEL_ZERO.findall(text)
-    return Findings(
-        tuple(Device(name, targets.get(name)) for name, _ in rows),
-        driver=rows[0][1] if rows else None,
-    )
+            targets[name.strip()] = target
+    return targets
 
 
 def parse_xpu_smi(text: str) -> Findings:
     data = json_in(text)
-    listed = data.get("device_list") if isinstance(data, dict) else None
-    entries = (
-        [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
-    )
-    return Findings(
-        tuple(
-            Device(str(entry["device_name"]), None) for entry in entries if "device_name" in entry
-        )
-    )
+    if not isinstance(data, dict) or not isinstance(data.get("device_list"), list):
+        return Findings()
+    devices = []
+    for entry in data["device_list"]:
+        if isinstance(entry, dict) and "device_name" in entry:
+            devices.append(Device(name=str(entry["device_name"]), target=None))
+    return Findings(devices=tuple(devices))

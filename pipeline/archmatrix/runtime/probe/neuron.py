@@ -1,28 +1,30 @@
-"""AWS Neuron devices. neuron-ls also prints instance ids and command lines, and none of that leaves this module."""
+"""AWS Neuron devices.
 
-from __future__ import annotations
+neuron-ls also prints instance ids and command lines, and none of that leaves this module.
+"""
 
 import re
 from collections.abc import Callable
 
-from ...model.spec import DetectStep
+from ...model.load_rules import DetectStep
 from ...system import files
 from . import visibility
-from .findings import Device, Findings, Machine, json_in
+from .findings import Device, Findings, Machine, captured, json_in, kernel_module_version
 
 _VISIBLE = "NEURON_RT_VISIBLE_CORES"
 
 
-def _visible(cores: object, wanted: str) -> bool:
-    ranges = [
-        (int(low), int(high or low))
-        for low, high in re.findall(r"(\d{1,6})(?:-(\d{1,6}))?", wanted)
-    ]
+def _has_visible_core(cores: object, visible_cores: str) -> bool:
+    """Return whether any of a device's cores is in a list of ranges such as `0-3,6`."""
+    ranges = re.findall(r"(\d{1,6})(?:-(\d{1,6}))?", visible_cores)
     if not ranges or not isinstance(cores, list):
         return True
-    return any(
-        low <= core <= high for low, high in ranges for core in cores if isinstance(core, int)
-    )
+    numbers = [core for core in cores if isinstance(core, int)]
+    for first, last in ranges:
+        visible = range(int(first), int(last or first) + 1)
+        if any(number in visible for number in numbers):
+            return True
+    return False
 
 
 def parse(
@@ -30,26 +32,31 @@ def parse(
 ) -> Findings:
     """Read neuron-ls's output.
 
-    Older output has no instance type, and inf2 and trn1 then look alike: `family_of` asks the driver.
+    Older output has no instance type, and inf2 and trn1 then look alike: `family_of` asks the
+    driver.
     """
-    data = json_in(text)
+    entries = json_in(text)
+    if not isinstance(entries, list):
+        return Findings()
     devices = []
-    for entry in data if isinstance(data, list) else []:
-        if not isinstance(entry, dict) or not isinstance(index := entry.get("neuron_device"), int):
+    for entry in entries:
+        if not isinstance(entry, dict) or not isinstance(entry.get("neuron_device"), int):
             continue
-        if _visible(entry.get("neuroncore_ids"), visible_cores):
-            family = re.match(
-                r"(inf|trn)\dn?", str(entry.get("instance_type") or family_of(index)).lower()
-            )
-            devices.append(Device(f"Neuron device {index}", family[0] if family else None))
-    return Findings(tuple(devices))
+        if not _has_visible_core(entry.get("neuroncore_ids"), visible_cores):
+            continue
+        index = entry["neuron_device"]
+        instance_type = str(entry.get("instance_type") or family_of(index))
+        family = captured(r"^((?:inf|trn)\dn?)", instance_type.lower())
+        devices.append(Device(name=f"Neuron device {index}", target=family))
+    return Findings(devices=tuple(devices))
 
 
 def read(step: DetectStep, machine: Machine, text: str) -> Findings:
     def family_of(index: int) -> str:
         return files.peek(f"{step.path}/neuron{index}/info/architecture/instance_type")
 
-    found = parse(text, family_of, cores := machine.env.get(_VISIBLE, ""))
+    visible_cores = machine.env.get(_VISIBLE, "")
+    found = parse(text, family_of, visible_cores)
     if not found.devices and parse(text).devices:
-        return Findings(problems=(visibility.hides_all(_VISIBLE, cores),))
-    return found._replace(driver=files.peek("/sys/module/neuron/version").strip() or None)
+        return Findings(problems=(visibility.hides_all(_VISIBLE, visible_cores),))
+    return found._replace(driver=kernel_module_version("neuron"))

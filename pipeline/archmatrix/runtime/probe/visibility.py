@@ -1,7 +1,5 @@
 """CUDA_VISIBLE_DEVICES and its relatives, which the vendors' listing tools ignore."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from .findings import Device
@@ -10,9 +8,16 @@ _OBEYED_INSTEAD = {"HIP_VISIBLE_DEVICES": "CUDA_VISIBLE_DEVICES"}
 
 
 def set_in(variables: Sequence[str], env: Mapping[str, str]) -> list[str]:
-    """Return those of a backend's variables that are set, or for one that is not, the one that is obeyed instead."""
-    names = (name if name in env else _OBEYED_INSTEAD.get(name, name) for name in variables)
-    return [name for name in dict.fromkeys(names) if name in env]
+    """Return those of a backend's variables that are set.
+
+    One that is not set gives way to the variable that its runtime obeys instead.
+    """
+    found = []
+    for variable in variables:
+        obeyed = variable if variable in env else _OBEYED_INSTEAD.get(variable, variable)
+        if obeyed in env and obeyed not in found:
+            found.append(obeyed)
+    return found
 
 
 def hides_all(variable: str, value: str) -> str:
@@ -23,17 +28,27 @@ def hides_all(variable: str, value: str) -> str:
 def visible(devices: Sequence[Device], value: str) -> tuple[Device, ...]:
     """Return the devices that a visibility variable leaves.
 
-    The value lists indices or the starts of UUIDs, and ends at the first entry that names no one device.
+    The value lists indices or the starts of UUIDs, and ends at the first entry that names no one
+    device.
     """
     chosen: dict[int, Device] = {}
-    for entry in map(str.strip, value.split(",")):
+    for text in value.split(","):
+        entry = text.strip()
         if entry.startswith("MIG-"):
             return tuple(devices)  # a slice of one of these; the listing doesn't say which
-        by_uuid = [
-            index for index, device in enumerate(devices) if entry and device.uuid.startswith(entry)
-        ]
-        named = [int(entry)] if entry.isdecimal() and len(entry) < 6 else by_uuid
-        if len(named) != 1 or named[0] >= len(devices):
+        index = _index_named(entry, devices)
+        if index is None:
             break
-        chosen[named[0]] = devices[named[0]]
+        chosen[index] = devices[index]
     return tuple(chosen.values())
+
+
+def _index_named(entry: str, devices: Sequence[Device]) -> int | None:
+    """Return the index of the one device that an entry names, or None."""
+    if not entry:
+        return None
+    if entry.isdecimal() and len(entry) < 6:
+        index = int(entry)
+        return index if index < len(devices) else None
+    matching = [index for index, device in enumerate(devices) if device.uuid.startswith(entry)]
+    return matching[0] if len(matching) == 1 else None
