@@ -14,27 +14,38 @@ _OLDEST_MINOR = 17
 
 
 def policies() -> dict[str, Any]:
-    """Return auditwheel's policies by their glibc, oldest first, from the oldest that archmatrix builds for."""
-    listed = json.loads(
-        resources.files("auditwheel").joinpath("policy/manylinux-policy.json").read_bytes()
-    )
-    by_minor = {
-        int(each["name"].rpartition("_")[2]): each for each in listed if each["name"] != "linux"
-    }
+    """Return auditwheel's policies by glibc, in order, from the oldest that archmatrix supports."""
+    listing = resources.files("auditwheel").joinpath("policy/manylinux-policy.json")
+    by_minor = {}
+    for policy in json.loads(listing.read_bytes()):
+        if policy["name"] != "linux":
+            minor = int(policy["name"].rpartition("_")[2])
+            by_minor[minor] = policy
     return {f"2.{minor}": by_minor[minor] for minor in sorted(by_minor) if minor >= _OLDEST_MINOR}
 
 
+def _allowed_by(policy: dict[str, Any], machine: str) -> set[str]:
+    allowed: set[str] = set()
+    for family, numbers in policy["symbol_versions"].get(machine, {}).items():
+        allowed.update(f"{family}_{number}" for number in numbers)
+    return allowed
+
+
+def _first_allowed(machine: str) -> dict[str, str]:
+    """Return, for each glibc, the symbol versions that its policy is the first to allow."""
+    by_glibc = {}
+    earlier: set[str] = set()
+    for glibc, policy in policies().items():
+        new = _allowed_by(policy, machine) - earlier
+        if new:
+            by_glibc[glibc] = " ".join(sorted(new))
+        earlier |= new
+    return by_glibc
+
+
 def render() -> str:
-    """Return, for each machine and glibc, the symbol versions that its policy is the first to allow."""
-    table: dict[str, dict[str, str]] = {machine: {} for machine in _MACHINES}
-    for machine in _MACHINES:
-        earlier: set[str] = set()
-        for glibc, policy in policies().items():
-            families = policy["symbol_versions"].get(machine, {})
-            allowed = {f"{family}_{number}" for family in families for number in families[family]}
-            if allowed - earlier:
-                table[machine][glibc] = " ".join(sorted(allowed - earlier))
-            earlier |= allowed
+    """Return the text of the table."""
+    table = {machine: _first_allowed(machine) for machine in _MACHINES}
     return json.dumps(table, indent=1) + "\n"
 
 

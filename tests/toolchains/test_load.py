@@ -1,4 +1,7 @@
-"""archmatrix.load on real artifacts. The drivers are stand-ins, and targets are varied by relabelling copies."""
+"""archmatrix.load on real artifacts.
+
+The drivers are stand-ins, and targets are varied by relabelling copies.
+"""
 
 import copy
 import json
@@ -35,12 +38,18 @@ LIBCUDA = """
     int cuInit(unsigned flags) { return number("INIT") ? number("INIT") : chip(0) ? 0 : 100; }
     int cuDeviceGetCount(int* count) { *count = chip(1) ? 2 : 1; return 0; }
     int cuDeviceGet(int* device, int index) { *device = index; return 0; }
-    int cuDeviceGetName(char* name, int size, int device) { strncpy(name, "Stand-in", size); return 0; }
+    int cuDeviceGetName(char* name, int size, int device) {
+        strncpy(name, "Stand-in", size);
+        return 0;
+    }
     int cuDeviceGetAttribute(int* value, int attribute, int device) {
         *value = attribute == 75 ? chip(device) / 10 : chip(device) % 10;
         return 0;
     }
-    int cuDriverGetVersion(int* version) { *version = number("CUDA") ? number("CUDA") : 13000; return 0; }
+    int cuDriverGetVersion(int* version) {
+        *version = number("CUDA") ? number("CUDA") : 13000;
+        return 0;
+    }
 """
 
 LOAD = """
@@ -77,20 +86,32 @@ def built(tmp_path_factory):
     return top / "moved"
 
 
+def manifest_in(folder):
+    return json.loads((folder / "manifest.json").read_text())
+
+
 class Machine:
     """A folder of artifacts, and a machine with no GPU until a test gives it one."""
 
     def __init__(self, project, built):
-        self.project, self.built, self.artifacts = project, built, project.root / "artifacts"
+        self.project = project
+        self.built = built
+        self.artifacts = project.root / "artifacts"
         project.env["LD_LIBRARY_PATH"] = built.parent
         for tool in ("nvidia-smi", "rocminfo"):
             project.program(tool, "")
 
     def add(self, *targets, name=None, toolkit=None, **fields):
-        real = {"sm": "sm_80", "co": "sm_80", "gf": "gfx90a"}.get(targets[0][:2], "x86-64-v2")
+        """Add a copy of a real artifact of the same backend, relabelled with these targets."""
+        if targets[0].startswith(("sm_", "compute_")):
+            real = "sm_80"
+        elif targets[0].startswith("gfx"):
+            real = "gfx90a"
+        else:
+            real = "x86-64-v2"
         folder = self.artifacts / (name or targets[0])
         shutil.copytree(self.built / real, folder)
-        manifest = json.loads((folder / "manifest.json").read_text())
+        manifest = manifest_in(folder)
         manifest["toolchain"]["version"] = toolkit or "12.9.86"
         manifest |= {"id": folder.name, "targets": targets, "needs": [], **fields}
         (folder / "manifest.json").write_text(json.dumps(manifest))
@@ -121,16 +142,16 @@ def test_importing_needs_no_build_dependency(project):
         from archmatrix import require_feature
         from archmatrix import torch_op
         check_tf32("cpu", "fix")
-        print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+        packages = {name.partition(".")[0] for name in set(sys.modules) - before}
+        print(*packages - sys.stdlib_module_names)
     """
     assert project.python(project.write("imports.py", script)).stdout == "archmatrix\n"
 
 
 def test_real_manifests_follow_the_schema(built):
     schema = json.loads((REPO / "schema/manifest.schema.json").read_text())
-    manifests = {
-        path.parent.name: json.loads(path.read_text()) for path in built.glob("*/manifest.json")
-    }
+    folders = [path.parent for path in built.glob("*/manifest.json")]
+    manifests = {folder.name: manifest_in(folder) for folder in folders}
     for manifest in manifests.values():
         jsonschema.validate(manifest, schema)
         assert manifest.keys() <= schema["properties"].keys()
@@ -142,11 +163,8 @@ def test_real_manifests_follow_the_schema(built):
     ("targets", "gpu", "expected"),
     [
         ("sm_80 sm_86 sm_89 sm_90", 88, "sm_86"),
-        (
-            "sm_80 sm_86 sm_89 sm_90",
-            87,
-            "x86-64-v2",
-        ),  # Jetson Orin runs no other chip's machine code
+        # Jetson Orin runs no other chip's machine code.
+        ("sm_80 sm_86 sm_89 sm_90", 87, "x86-64-v2"),
         ("sm_80 compute_86", 86, "sm_80"),
         ("sm_80+PTX sm_89", 90, "sm_80+PTX"),
         ("sm_90 sm_90a", 90, "sm_90a"),
@@ -172,13 +190,14 @@ def test_the_best_nvidia_code_is_chosen(machine, targets, gpu, expected):
 )
 def test_the_best_amd_code_is_chosen(machine, targets, isa, expected):
     machine.add_each(f"{targets} x86-64-v2")
-    agent = f"  Name: {isa.partition(':')[0]}\\n  Marketing Name: Stand-in\\n    Name: amdgcn-amd-amdhsa--{isa}\\n"
+    chip = isa.partition(":")[0]
+    agent = f"  Name: {chip}\\n  Marketing Name: Stand-in\\n    Name: amdgcn-amd-amdhsa--{isa}\\n"
     machine.project.program("rocminfo", f"printf '{agent}'")
     assert machine.load()["id"] == expected
 
 
 def test_the_driver_is_asked_without_starting_a_process(machine):
-    loaders = json.loads((machine.built / "sm_80/manifest.json").read_text())["loaders"]
+    loaders = manifest_in(machine.built / "sm_80")["loaders"]
     machine.add("sm_80", loaders={"cuda": loaders["cuda"]})
     result = machine.load(GPU=80)
     assert (result["id"], result["started"]) == ("sm_80", False)
@@ -209,9 +228,8 @@ def test_nvidia_smi_answers_where_the_driver_s_library_does_not(machine):
     machine.add("sm_90", name="cu130", toolkit="13.0.88")
     machine.project.program("nvidia-smi", 'echo "NVIDIA H100, 9.0, $DRIVER"')
     assert "cuInit gives error 803" in machine.load(DRIVER="580.65.06", INIT=803)["error"]
-    assert not machine.load(ARCHMATRIX_BACKEND="cuda")[
-        "started"
-    ]  # the driver says that there is no GPU
+    # The driver says that there is no GPU.
+    assert not machine.load(ARCHMATRIX_BACKEND="cuda")["started"]
     del machine.project.env["LD_LIBRARY_PATH"]
     assert machine.load(DRIVER="580.65.06")["id"] == "cu130"
     assert "needs driver 580.65.06; found 550.54.14" in machine.load(DRIVER="550.54.14")["error"]
@@ -232,15 +250,12 @@ def test_the_rocm_runtime_must_be_there_and_recent_enough(machine):
 def test_falling_back_to_the_cpu_warns_once_and_says_why(machine):
     machine.add_each("sm_90 x86-64-v2")
     (warning,) = machine.load(GPU=80)["warnings"]
-    assert (
-        warning.startswith("FallbackWarning")
-        and "sm_90: its code, for sm_90, does not run on sm_80" in warning
-    )
+    assert warning.startswith("FallbackWarning")
+    assert "sm_90: its code, for sm_90, does not run on sm_80" in warning
     for quiet in (machine.load(), machine.load(GPU=90, ARCHMATRIX_BACKEND="cpu")):
         assert (quiet["id"], quiet["warnings"]) == ("x86-64-v2", [])
-    machine.project.program(
-        "nvidia-smi", "echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18"
-    )
+    complaint = "Failed to initialize NVML: Driver/library version mismatch"
+    machine.project.program("nvidia-smi", f"echo '{complaint}'; exit 18")
     assert "version mismatch" in machine.load(LD_LIBRARY_PATH=None)["warnings"][0]
     assert "cuInit gives error 803" in machine.load(INIT=803)["warnings"][0]
 
@@ -259,34 +274,34 @@ def test_when_nothing_fits_each_artifact_has_its_reason_and_check_agrees(machine
         "aarch64": "its host code is for aarch64, and this machine is x86_64",
         "x86-64-v2-asan": "it was built with the profile asan",
     }
-    assert (
-        error
-        in machine.project.archmatrix("check", "--artifacts", "artifacts", expect=3, GPU=80).stderr
-    )
-    assert machine.project.archmatrix(
-        "check", "--artifacts", "artifacts", GPU=90
-    ).stdout.startswith("sm_90 would")
+    check = ("check", "--artifacts", "artifacts")
+    assert error in machine.project.archmatrix(*check, expect=3, GPU=80).stderr
+    assert machine.project.archmatrix(*check, GPU=90).stdout.startswith("sm_90 would")
 
 
 def test_a_target_an_id_or_a_profile_can_be_named(machine):
     machine.add_each("sm_80 sm_100a sm_100f x86-64-v2")
     machine.add("sm_80", "sm_90", name="release")
     machine.add("x86-64-v2", name="x86-64-v2-debug", profile="debug")
-    names = {"9.0": "release", "release": "release", "sm_100": "sm_100a", "sm_100f": "sm_100f"}
-    names |= {"x86_64_v4": "x86-64-v2", "x86-64-v2-debug": "x86-64-v2-debug"}
-    assert {name: archmatrix.load(machine.artifacts, name).path.name for name in names} == names
-    assert (
-        archmatrix.load(machine.artifacts, "x86-64-v2", profile="debug").path.name
-        == "x86-64-v2-debug"
-    )
+    expected = {
+        "9.0": "release",
+        "release": "release",
+        "sm_100": "sm_100a",
+        "sm_100f": "sm_100f",
+        "x86_64_v4": "x86-64-v2",
+        "x86-64-v2-debug": "x86-64-v2-debug",
+    }
+    chosen = {name: archmatrix.load(machine.artifacts, name).path.name for name in expected}
+    assert chosen == expected
+    debug = archmatrix.load(machine.artifacts, "x86-64-v2", profile="debug")
+    assert debug.path.name == "x86-64-v2-debug"
 
 
 def test_an_old_cpu_gets_only_code_that_it_can_execute(machine):
     def on(cpu):
         command = ["qemu-x86_64", "-cpu", cpu, sys.executable, "-c", LOAD, "call"]
-        return json.loads(
-            finished(command, cwd=machine.project.root, env=machine.project.env).stdout
-        )
+        result = finished(command, cwd=machine.project.root, env=machine.project.env)
+        return json.loads(result.stdout)
 
     shutil.copytree(machine.built, machine.artifacts)
     result = on("Nehalem")
@@ -298,7 +313,8 @@ def test_an_old_cpu_gets_only_code_that_it_can_execute(machine):
 
 @pytest.mark.parametrize("target", ["sm_80", "x86-64-v2"])
 def test_a_moved_artifact_loads_without_the_tree_or_the_cache(project, built, target):
-    script = f"import archmatrix; print(archmatrix.load({str(built)!r}, {target!r}).library('demo').answer())"
+    artifact = f"archmatrix.load({str(built)!r}, {target!r})"
+    script = f"import archmatrix; print({artifact}.library('demo').answer())"
     assert project.python("-c", script, ARCHMATRIX_CACHE=project.root / "empty").stdout == "42\n"
 
 
@@ -306,20 +322,17 @@ def test_a_moved_rocm_artifact_finds_the_runtime_or_names_it(project, built):
     script = f"import archmatrix; print(archmatrix.load({str(built)!r}, 'gfx90a').cdll.answer())"
     assert project.python("-c", script).stdout == "42\n"
     bare = project.python("-c", script, expect=None, ARCHMATRIX_CACHE=project.root / "empty")
-    assert bare.stdout == "42\n" or (
-        "libamdhip64" in bare.stderr and "Install the rocm runtime" in bare.stderr
-    )
+    if bare.stdout != "42\n":  # as it is where the machine has a ROCm of its own
+        assert "libamdhip64" in bare.stderr
+        assert "Install the rocm runtime" in bare.stderr
 
 
 def test_a_runtime_that_needs_a_newer_library_says_how_to_start_python(machine):
     def link(folder, output, *flags):
-        source = machine.project.write(
-            f"{folder}/x.c", "int base(void); int user(void) { return base(); }"
-        )
-        finished(
-            ["gcc", "-shared", "-fPIC", "-Wl,-rpath,$ORIGIN", "x.c", *flags, "-o", output],
-            cwd=source.parent,
-        )
+        text = "int base(void); int user(void) { return base(); }"
+        source = machine.project.write(f"{folder}/x.c", text)
+        command = ["gcc", "-shared", "-fPIC", "-Wl,-rpath,$ORIGIN", "x.c", *flags, "-o", output]
+        finished(command, cwd=source.parent)
 
     for place, version in (("old", "V1"), ("rocm/lib", "V2")):
         machine.project.write(f"{place}/base.map", f"{version} {{ global: base; local: *; }};")
@@ -329,14 +342,16 @@ def test_a_runtime_that_needs_a_newer_library_says_how_to_start_python(machine):
     link("rocm/lib", "libvendor.so", "-L.", "-lbase", "-Wl,-soname,libvendor.so")
     link("rocm/lib", library, "-L.", "-Wl,--no-as-needed", "-lvendor")
     entry = {"path": "lib/libdemo.so", "sha256": files.sha256(library), "role": "library"}
-    machine.project.edit(
-        "artifacts/gfx942/manifest.json", '"files": []', f'"files": {json.dumps([entry])}'
-    )
+    listing = f'"files": {json.dumps([entry])}'
+    machine.project.edit("artifacts/gfx942/manifest.json", '"files": []', listing)
     machine.project.env["ROCM_PATH"] = machine.project.root / "rocm"
-    script = "import archmatrix, ctypes; ctypes.CDLL('old/libbase.so'); archmatrix.load('artifacts', 'gfx942').cdll"
-    preload = (
-        machine.project.python("-c", script, expect=1).stderr.partition("LD_PRELOAD=")[2].strip()
-    )
+    script = """if True:
+        import archmatrix, ctypes
+        ctypes.CDLL("old/libbase.so")
+        archmatrix.load("artifacts", "gfx942").cdll
+    """
+    said = machine.project.python("-c", script, expect=1).stderr
+    preload = said.partition("LD_PRELOAD=")[2].strip()
     assert preload == str(machine.project.root / "rocm/lib/libbase.so")
     machine.project.python("-c", script, LD_PRELOAD=preload)
 
@@ -354,7 +369,7 @@ def test_hashes_are_checked_before_anything_is_opened(machine):
 
 def test_a_manifest_cannot_point_outside_its_folder(machine):
     outside = machine.built / "x86-64-v2/lib/libdemo.so"
-    (entry,) = json.loads((outside.parents[1] / "manifest.json").read_text())["files"]
+    (entry,) = manifest_in(outside.parents[1])["files"]
     shutil.copy(outside, machine.project.root)
     for index, path in enumerate([str(outside), "../../libdemo.so", "lib/link.so"]):
         folder = machine.add("x86-64-v2", name=str(index), files=[entry | {"path": path}])
@@ -369,11 +384,9 @@ def test_a_damaged_neighbour_is_passed_over_with_a_warning(machine):
     (machine.artifacts / "notes").mkdir()
     result = machine.load()
     (warning,) = result["warnings"]
-    assert (
-        result["id"] == "x86-64"
-        and "x86-64-v2/manifest.json cannot be read" in warning
-        and "notes" not in warning
-    )
+    assert result["id"] == "x86-64"
+    assert "x86-64-v2/manifest.json cannot be read" in warning
+    assert "notes" not in warning
 
 
 @pytest.mark.parametrize(
@@ -385,14 +398,19 @@ def test_what_is_no_manifest_is_an_error(project, text):
 
 
 def places(value, path=()):
-    inner = (
-        value.items()
-        if isinstance(value, dict)
-        else enumerate(value)
-        if isinstance(value, list)
-        else ()
-    )
-    return [place for key, item in inner for place in [(*path, key), *places(item, (*path, key))]]
+    """Return the path of keys and indices to everything within some JSON."""
+    if isinstance(value, dict):
+        items = value.items()
+    elif isinstance(value, list):
+        items = enumerate(value)
+    else:
+        return []
+    found = []
+    for key, item in items:
+        place = (*path, key)
+        found.append(place)
+        found += places(item, place)
+    return found
 
 
 # None of these names a program, since a loader's commands are run.
@@ -432,13 +450,15 @@ def test_a_mutated_or_truncated_manifest_is_an_error_or_harmless(
     @settings(max_examples=200, derandomize=True, database=None, deadline=None)
     @given(st.sampled_from(places(original)), st.sampled_from([*WRONG, ...]))
     def mutate(place, value):
-        holder = manifest = copy.deepcopy(original)
-        for key in place[:-1]:
+        manifest = copy.deepcopy(original)
+        *outer_keys, last_key = place
+        holder = manifest
+        for key in outer_keys:
             holder = holder[key]
         if value is ...:
-            del holder[place[-1]]
+            del holder[last_key]
         else:
-            holder[place[-1]] = value
+            holder[last_key] = value
         (folder / "manifest.json").write_text(json.dumps(manifest))
         try:
             with warnings.catch_warnings():
@@ -467,44 +487,43 @@ def amd(machine):
     machine.project.program("rocminfo", "echo '  Name: gfx942'")
     machine.project.env["ARCHMATRIX_CACHE"] = machine.project.root / "cache"
     for major in (6, 7):
-        machine.add(
-            "gfx942", name=f"rocm{major}", toolkit=f"{major}.2", needs=[f"libamdhip64.so.{major}"]
-        )
+        runtime = f"libamdhip64.so.{major}"
+        machine.add("gfx942", name=f"rocm{major}", toolkit=f"{major}.2", needs=[runtime])
     return machine
 
 
 def test_a_process_never_gets_a_second_hip_runtime(amd):
-    six, seven = (
-        stand_in_library(amd.project, f"{n}/libamdhip64.so.{n}", f"libamdhip64.so.{n}")
-        for n in (6, 7)
-    )
+    six = stand_in_library(amd.project, "6/libamdhip64.so.6", "libamdhip64.so.6")
+    seven = stand_in_library(amd.project, "7/libamdhip64.so.7", "libamdhip64.so.7")
     both = {"LD_LIBRARY_PATH": f"{six.parent}:{seven.parent}"}
-    assert [amd.load(LD_PRELOAD=each, **both)["id"] for each in (None, six, seven)] == [
-        "rocm7",
-        "rocm6",
-        "rocm7",
-    ]
+    assert amd.load(LD_PRELOAD=None, **both)["id"] == "rocm7"
+    assert amd.load(LD_PRELOAD=six, **both)["id"] == "rocm6"
+    assert amd.load(LD_PRELOAD=seven, **both)["id"] == "rocm7"
     shutil.rmtree(amd.artifacts / "rocm7")
     error = amd.load(LD_PRELOAD=seven, **both)["error"]
     assert f"it needs libamdhip64.so.6, and this process already has {seven}" in error
     assert 'toolkits: {rocm7: "7"}' in error
 
-    late = f"import archmatrix, ctypes; a = archmatrix.load('artifacts'); ctypes.CDLL('{seven}'); a.cdll"
+    late = f"""if True:
+        import archmatrix, ctypes
+        artifact = archmatrix.load("artifacts")
+        ctypes.CDLL("{seven}")
+        artifact.cdll
+    """
     assert "already has" in amd.project.python("-c", late, expect=1, **both).text
 
 
 def test_nor_a_second_sycl_runtime(machine):
     machine.add("x86-64-v2", needs=["libsycl.so.8"])
     loaded = stand_in_library(machine.project, "libsycl.so.9", "libsycl.so.9")
-    assert (
-        f"it needs libsycl.so.8, and this process already has {loaded}"
-        in machine.load(LD_PRELOAD=loaded)["error"]
-    )
+    error = machine.load(LD_PRELOAD=loaded)["error"]
+    assert f"it needs libsycl.so.8, and this process already has {loaded}" in error
 
 
 def test_a_newer_rocm_is_no_substitute(amd):
     shutil.rmtree(amd.artifacts / "rocm7")
-    error = amd.load(ROCM_PATH=amd.project.write("rocm/.info/version", "7.2.0").parents[1])["error"]
+    rocm = amd.project.write("rocm/.info/version", "7.2.0").parents[1]
+    error = amd.load(ROCM_PATH=rocm)["error"]
     assert "ROCm 7.2.0 is no substitute" in error
     assert '`toolkits: {rocm7: "7"}` under backends.rocm' in error
 
@@ -524,14 +543,11 @@ def test_a_rocm_from_wheels_is_found(amd, place):
 
 def test_a_runtime_comes_from_the_process_then_from_pip_then_from_the_system(project, built):
     name = "libcublas.so.13"
-    places = ("loaded", "site/nvidia/cu13/lib", "system")
-    loaded, from_pip, system = (
-        stand_in_library(project, f"{place}/{name}", name, n) for n, place in enumerate(places)
-    )
-    project.write(
-        "k.cu",
-        GPU_SOURCE + 'extern "C" int stand_in();\nextern "C" int answer() { return stand_in(); }',
-    )
+    loaded = stand_in_library(project, f"loaded/{name}", name, value=0)
+    from_pip = stand_in_library(project, f"site/nvidia/cu13/lib/{name}", name, value=1)
+    system = stand_in_library(project, f"system/{name}", name, value=2)
+    caller = 'extern "C" int stand_in();\nextern "C" int answer() { return stand_in(); }'
+    project.write("k.cu", GPU_SOURCE + caller)
     project.matrix(
         "backends: {cuda: {targets: [sm_80], floors: {toolkit: 13}}}\n"
         f"kernels: {{k: {{sources: [k.cu], link: [system/{name}]}}}}"
@@ -547,7 +563,8 @@ def test_a_runtime_comes_from_the_process_then_from_pip_then_from_the_system(pro
     def load(**env):
         return json.loads(project.python("-c", LOAD, "and call", **env).stdout)
 
-    assert [load(LD_PRELOAD=loaded)["answer"], load()["answer"]] == [0, 1]
+    assert load(LD_PRELOAD=loaded)["answer"] == 0
+    assert load()["answer"] == 1
     from_pip.unlink()
     assert load()["answer"] == 2
     system.unlink()

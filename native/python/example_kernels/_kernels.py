@@ -1,4 +1,4 @@
-"""The loader, in a checkout. In the wheel a copy that needs no archmatrix takes this file's place."""
+"""The loader, in a checkout. In the wheel, a copy that needs no archmatrix takes its place."""
 
 import functools
 import os
@@ -9,7 +9,6 @@ from archmatrix import Artifact, Error, torch_op
 
 __all__ = ["Artifact", "Error", "load", "torch_op"]
 
-_FOLDER = (
-    os.environ.get("EXAMPLE_KERNELS_ARTIFACTS") or Path(__file__).resolve().parents[3] / "artifacts"
-)
+_IN_CHECKOUT = Path(__file__).resolve().parents[3] / "artifacts"
+_FOLDER = os.environ.get("EXAMPLE_KERNELS_ARTIFACTS") or _IN_CHECKOUT
 load = functools.partial(archmatrix.load, _FOLDER)
