@@ -44,7 +44,7 @@ def refresh(workspace: Workspace, builds: Sequence[Build]) -> None:
 
     One that was installed for no known build follows the only one that was just made.
     """
-    for name in workspace.matrix.section("python_packages"):
+    for name in workspace.matrix.python_packages:
         if not _is_editable_from_here(workspace.matrix, name):
             continue
         wanted = _installed_for(workspace.layout, name)
@@ -70,7 +70,7 @@ def _is_editable_from_here(matrix: Matrix, name: str) -> bool:
     origin = json.loads((installed and installed.read_text("direct_url.json")) or "{}")
     if not origin.get("dir_info", {}).get("editable"):
         return False
-    source: Path = matrix.root / matrix.section("python_packages")[name]["source"]
+    source = matrix.root / matrix.python_packages[name].source
     return Path(unquote(urlsplit(origin["url"]).path)).resolve() == source.resolve()
 
 
@@ -105,7 +105,7 @@ def _job(workspace: Workspace, build: Build, log: Path) -> Job:
 
 
 def _project(job: Job, name: str, home: Path) -> Project:
-    data = job.matrix.section("python_packages")[name]
+    package = job.matrix.python_packages[name]
     artifact = job.layout.artifacts / job.build.id
     if (
         plain := layout.slug(job.build.id)
@@ -113,13 +113,13 @@ def _project(job: Job, name: str, home: Path) -> Project:
         files.remove(home / plain)
         (home / plain).symlink_to(os.path.relpath(artifact.resolve(), home))
         artifact = home / plain
-    settings = job.settings._replace(
-        preset="", variables={**job.settings.variables, **data.get("variables", {})}
+    settings = dataclasses.replace(
+        job.settings, preset="", variables={**job.settings.variables, **package.variables}
     )
     installed, _ = again.until_settled(lambda: dependencies.install_all(job))
     prefixes = [artifact, *installed]
     return Project(
-        name, (job.matrix.root / data["source"]).resolve(), home / "tree", settings, home, prefixes
+        name, (job.matrix.root / package.source).resolve(), home / "tree", settings, home, prefixes
     )
 
 

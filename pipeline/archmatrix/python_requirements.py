@@ -45,7 +45,7 @@ def of(matrix: Matrix, backend: Backend, names: Sequence[str]) -> list[str]:
         if name not in groups:
             raise UsageError(f"there is no group of extras named '{name}'", nearest(name, groups))
     added = (text for name in names for text in groups[name])
-    return _pinned(matrix, [*matrix.data.get("requirements", ()), *backend.requirements, *added])
+    return _pinned(matrix, [*matrix.requirements, *backend.requirements, *added])
 
 
 def _groups(matrix: Matrix, backend: Backend) -> dict[str, list[str]]:
@@ -53,7 +53,7 @@ def _groups(matrix: Matrix, backend: Backend) -> dict[str, list[str]]:
 
     A group that only another backend fills is empty here, so that `.[group]` installs everywhere.
     """
-    shared = matrix.section("extras")
+    shared = matrix.extras
     names = dict.fromkeys(
         [*shared, *(name for other in matrix.backends.values() for name in other.extras)]
     )

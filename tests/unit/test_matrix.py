@@ -141,7 +141,7 @@ def test_values_keep_their_text_also_when_recalled(load):
 
 
 def test_one_command_stands_for_a_list_of_commands(load):
-    assert find(load(CPU + "test: {run: [check, '', 070]}"), "x86-64").settings.test["run"] == (
+    assert find(load(CPU + "test: {run: [check, '', 070]}"), "x86-64").settings.test.run == (
         ("check", "", "070"),
     )
 

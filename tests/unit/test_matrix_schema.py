@@ -1,6 +1,7 @@
 """The schema, the model, the built-in YAML and the loader's own checking must agree."""
 
 import copy
+import dataclasses
 import json
 
 import pytest
@@ -10,12 +11,13 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from archmatrix import backends
-from archmatrix.matrix import checks, loader
+from archmatrix.matrix import checks, loader, sections
 from archmatrix.matrix.assemble import assemble
 from archmatrix.matrix.document import Document, schema
 from archmatrix.matrix.grammars import GRAMMARS
-from archmatrix.matrix.objects import SETTINGS, Settings, Unit
-from archmatrix.model import spec
+from archmatrix.matrix.settings import SETTINGS, Settings, SuiteSettings
+from archmatrix.matrix.units import Unit
+from archmatrix.model import load_rules, spec, toolchain_spec
 from archmatrix.model.data import frozen
 from archmatrix.model.errors import MatrixError
 from archmatrix.model.targets import SCHEMES
@@ -72,21 +74,40 @@ def test_the_schema_uses_only_keywords_that_have_a_message_of_ours():
     assert all("title" in part for part in parts(SCHEMA) if "pattern" in part)
 
 
+def fields(model):
+    if dataclasses.is_dataclass(model):
+        return {field.name for field in dataclasses.fields(model)}
+    return set(model._fields)
+
+
 def test_schema_and_model_have_the_same_fields():
     for name, model in {
-        "query": spec.Query,
-        "detect": spec.DetectStep,
-        "recipe": spec.Recipe,
-        "toolchain": spec.ToolchainSpec,
-        "runtime": spec.RuntimeSpec,
+        "query": load_rules.Query,
+        "detect": load_rules.DetectStep,
+        "runtime": load_rules.RuntimeSpec,
+        "recipe": toolchain_spec.Recipe,
+        "library": toolchain_spec.Library,
+        "library_source": toolchain_spec.LibrarySource,
+        "toolchain": toolchain_spec.ToolchainSpec,
+        "toolchain_torch": toolchain_spec.TorchSpec,
+        "torch_stand_in": toolchain_spec.TorchStandIn,
+        "command": spec.CommandSpec,
+        "emulator": spec.EmulatorSpec,
+        "backend_triton": spec.TritonSpec,
+        "project": sections.ProjectSection,
+        "torch": sections.TorchSection,
+        "triton": sections.TritonSection,
+        "packing": sections.WheelSection,
+        "python_package": sections.PythonPackage,
+        "test": SuiteSettings,
     }.items():
-        assert keys(name) == set(model._fields)
+        assert keys(name) == fields(model)
+    of_backend = fields(spec.Backend) | set(load_rules.StoredDefinition.__annotations__)
     derived = {"name", "definition", "lineage"}
-    assert (
-        keys("backend") - {"targets", "extends", *SETTINGS} == set(spec.Backend._fields) - derived
-    )
-    assert keys("cmake") | set(SETTINGS) - {"cmake"} == set(Settings._fields)
-    assert keys("kernel") - {"floors"} == set(Unit._fields) - {"name", "kind", "floor"}
+    assert keys("backend") - {"targets", "extends", *SETTINGS} == of_backend - derived
+    assert keys("dependency") - set(SETTINGS) == fields(sections.Dependency) - {"layer"}
+    assert keys("cmake") | set(SETTINGS) - {"cmake"} == fields(Settings)
+    assert keys("kernel") - {"floors"} == fields(Unit) - {"name", "kind", "floor"}
     assert (
         keys("target") - {"name", "archs"}
         == keys("profile") - {"backends", "extends"}

@@ -1,3 +1,4 @@
+import dataclasses
 import textwrap
 
 import pytest
@@ -185,9 +186,11 @@ def test_a_built_in_backend_copied_under_another_name_plans_the_same(project, na
         matrix = loader.load(
             project.matrix(f"profiles: {{debug: }}\nbackends:\n  {called}:\n{body}")
         )
-        builds = [
-            (b.id, b.settings, b.backend.specialised(b.targets)[3:]) for b in all_builds(matrix)
-        ]
+        builds = []
+        for build in all_builds(matrix):
+            backend = build.backend.specialised(build.targets)
+            unnamed = dataclasses.replace(backend, name="", lineage=())
+            builds.append((build.id, build.settings, unnamed))
         return builds, [session.name.replace(called, name) for session in all_sessions(matrix)]
 
     assert plan("copied", (backends.FOLDER / f"{name}.yaml").read_text()) == plan(name, "")

@@ -13,7 +13,7 @@ from archmatrix.matrix import sources
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import placeholders
 from archmatrix.plan.builds import Build, all_builds
-from archmatrix.plan.selection import select
+from archmatrix.plan.selection import possible_units
 from archmatrix.plan.sessions import Session
 from archmatrix.system import console, files, includes, process
 from archmatrix.system.suffixes import HEADER_SUFFIXES, SOURCE_SUFFIXES
@@ -123,11 +123,8 @@ class _Reach:
 
     def __init__(self, matrix: Matrix, build: Build, repository: _Repository) -> None:
         backend, source = build.backend, matrix.source(build.backend)
-        own_project = sources.has_own_project(matrix, backend)
-        units = select(matrix, build, None, judge_floors=False, own_project=own_project).units
-        listed = [
-            path for unit in units for path in project_files.unit_files(matrix, backend, unit)
-        ]
+        units = possible_units(matrix, build)
+        listed = [path for unit in units for path in sources.files_of(matrix, backend, unit)]
         listed += [
             os.path.normpath(source / unit.triton.rpartition(":")[0])
             for unit in units
@@ -164,7 +161,7 @@ class _Reach:
             for top in (matrix.root, source)
             if os.path.isdir(path := os.path.join(top, word)) and "/" in word
         ]
-        tests = [matrix.root / path for path in build.settings.test.get("pytest", ())]
+        tests = [matrix.root / path for path in build.settings.test.pytest]
         # A CMake project or a command can read any file of its folder, by a glob or a variable.
         self.folders = [
             folder.resolve()

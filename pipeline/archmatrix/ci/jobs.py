@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError, nearest
-from archmatrix.model.spec import Words
+from archmatrix.model.load_rules import Words
 from archmatrix.plan.builds import Build, in_wheel
 from archmatrix.plan.sessions import Session, all_sessions
 from archmatrix.system import files, signatures
@@ -87,9 +87,10 @@ class Job(NamedTuple):
             files.digest(b.wanted_versions, backend.specialised(b.targets).toolchain.recipes)
             for b in builds
         }
-        torch = {files.digest(b.torch, matrix.section("torch").get("stable_abi")) for b in builds}
-        wanted |= torch if matrix.uses_torch(backend) else set()
-        wanted |= {files.digest(matrix.section("triton"))} if "triton" in matrix.data else set()
+        if torch := matrix.torch_of(backend):
+            wanted |= {files.digest(build.torch, torch.stable_abi) for build in builds}
+        if matrix.triton.version:
+            wanted.add(files.digest(matrix.triton))
         floors = sorted({unit.floor for unit in matrix.units(backend)})
         packages = (
             backend.toolchain.recipes,
@@ -133,9 +134,7 @@ def runner(session: Session) -> Words:
 
 def _needs_tree(session: Session) -> bool:
     """Return whether a test must compile where it runs, as with coverage, whose counters land in the build tree."""
-    return bool(
-        session.kind == "test" and session.build and session.build.settings.test.get("coverage")
-    )
+    return bool(session.kind == "test" and session.build and session.build.settings.test.coverage)
 
 
 def _belongs(matrix: Matrix, session: Session) -> bool:
@@ -199,7 +198,7 @@ def pack(sessions: Sequence[Session], limit: int) -> list[Job]:
 def packs_a_wheel(matrix: Matrix, jobs: dict[str, list[Job]]) -> bool:
     """Return whether the matrix has a wheel, and these jobs make all its builds. A narrowed run may not."""
     made = {name for job in jobs["build"] for name in job.names}
-    return "wheel" in matrix.data and all(f"build-{build.id}" in made for build in in_wheel(matrix))
+    return bool(matrix.wheel) and all(f"build-{build.id}" in made for build in in_wheel(matrix))
 
 
 def by_kind(sessions: Sequence[Session], limit: int) -> dict[str, list[Job]]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
-from archmatrix.model.spec import Words
+from archmatrix.model.load_rules import Words
 from archmatrix.system import files
 
 EXCHANGE = "build/_ci"

@@ -171,7 +171,7 @@ def _text(args: argparse.Namespace, matrix: Matrix) -> str:
         return github.outputs(matrix, planned)
     how = _setup(args, matrix)
     if on_github:
-        data = github.workflow(how, args.branch or "main", with_wheel="wheel" in matrix.data)
+        data = github.workflow(how, args.branch or "main", with_wheel=bool(matrix.wheel))
     else:
         data = gitlab.parent(how) if args.workflow else gitlab.pipeline(matrix, how, planned)
     given = _spelt(args, "workflow", *_PLANNING, "changed_since", *_RUNNING, "branch")

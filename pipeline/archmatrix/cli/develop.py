@@ -19,7 +19,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     matrix = shared.matrix_of(args)
-    if not (packages := matrix.section("python_packages")):
+    if not (packages := matrix.python_packages):
         raise UsageError(
             "the matrix names no Python packages", "List them under 'python_packages'."
         )

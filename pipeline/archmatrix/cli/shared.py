@@ -111,12 +111,7 @@ def build_and_report(
     """Build, refresh the editable packages and show the summary. Raises if any build failed."""
     outcomes = build_all(workspace, chosen)
     built = [outcome.build for outcome in outcomes if outcome.manifest]
-    if (
-        refresh
-        and built
-        and workspace.matrix.section("python_packages")
-        and not workspace.options.no_refresh
-    ):
+    if refresh and built and workspace.matrix.python_packages and not workspace.options.no_refresh:
         from archmatrix import develop  # with uv and the binary readers, which a no-op does without
 
         develop.refresh(workspace, built)

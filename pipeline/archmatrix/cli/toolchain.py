@@ -54,7 +54,7 @@ def _parts(backend: Backend, wanted: str = "") -> Iterator[tuple[Part, bool]]:
     """Yield each part that can be fetched for recipes in the range `wanted`, and whether it is a compiler."""
     specs = [
         backend.toolchain,
-        *(backend.specialised(variant["targets"]).toolchain for variant in backend.variants),
+        *(backend.specialised(variant.targets).toolchain for variant in backend.variants),
     ]
     for spec in specs:
         for recipe in recipes.for_this_host(spec):

@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> None:
         try:
             matrix = loader.load(file, check_files=True)
             console.say(
-                f"{file} is valid. Builds: {len(all_builds(matrix))}. Kernels: {len(matrix.section('kernels'))}."
+                f"{file} is valid. Builds: {len(all_builds(matrix))}. Kernels: {len(matrix.kernels)}."
             )
         except MatrixError as error:
             faults.append(str(error))

@@ -6,7 +6,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from archmatrix.model.spec import Backend, Recipe
+from archmatrix.model.spec import Backend
+from archmatrix.model.toolchain_spec import Recipe
 
 _MISSING_HEADER = re.compile(
     r"error: '([^'\n]+)' file not found|error: (\S+): No such file or directory|cannot open source file \"([^\"\n]+)\""

@@ -118,8 +118,8 @@ def _check_nothing_changed(
 def _select_kernels(job: Job) -> Selection:
     selection = select(job.matrix, job.build, job.toolchain.version, own_project=job.own_project)
     if not job.own_project and not selection.kernels:
-        reasons = "".join(f"\n    {unit.name}: {reason}" for unit, reason in selection.left_out)
-        raise left_out_error([unit for unit, _ in selection.left_out])(
+        reasons = "".join(f"\n    {each.unit.name}: {each.reason}" for each in selection.left_out)
+        raise left_out_error([each.unit for each in selection.left_out])(
             f"no kernel is left to build for {job.build.id}{reasons}",
             "List a kernel for it under 'kernels', or put a CMakeLists.txt in the source folder.",
         )

@@ -18,15 +18,17 @@ from archmatrix.engine.inputs import project_files
 from archmatrix.engine.layout import Layout
 from archmatrix.engine.options import Options
 from archmatrix.engine.workspace import Workspace
-from archmatrix.matrix.objects import Matrix, Settings, Unit, size_in_bytes
+from archmatrix.matrix import sources
+from archmatrix.matrix.objects import Matrix, size_in_bytes
+from archmatrix.matrix.settings import Settings
 from archmatrix.matrix.sources import has_own_project
+from archmatrix.matrix.units import Source, Unit
 from archmatrix.model.errors import BuildError, Error, MachineError, raise_if_disk_full
 from archmatrix.model.spec import Backend
 from archmatrix.plan import selection
 from archmatrix.plan.builds import Build
 from archmatrix.system import console, files, process, secrets
 from archmatrix.system.slots import Slots
-from archmatrix.system.suffixes import HEADER_SUFFIXES
 from archmatrix.toolchain import build_tools, choose
 from archmatrix.toolchain.choose import Toolchain
 from archmatrix.toolchain.compiler_cache import CompilerCache
@@ -141,10 +143,12 @@ class Job:
             )
         )
 
-    def sources_of(self, unit: Unit) -> list[str]:
-        """Return the unit's files that are compiled, which its headers are not."""
-        paths = project_files.unit_files(self.matrix, self.backend, unit)
-        return [path for path in paths if not path.endswith(HEADER_SUFFIXES)]
+    def sources_of(self, unit: Unit) -> list[Source]:
+        return sources.of_unit(self.matrix, self.backend, unit)
+
+    def paths_of(self, unit: Unit) -> list[str]:
+        """Return the paths of the unit's sources."""
+        return [source.path for source in self.sources_of(unit)]
 
     def include_dirs_of(self, unit: Unit) -> list[str]:
         return [

@@ -10,7 +10,7 @@ from archmatrix.matrix.objects import Matrix
 def variables_for_absent(matrix: Matrix) -> dict[str, str]:
     """Return the `when_absent` variables of the packages that this Python lacks."""
     variables: dict[str, str] = {}
-    for name, data in matrix.section("python_packages").items():
-        if "when_absent" in data and not any(metadata.distributions(name=name)):
-            variables |= data["when_absent"]
+    for name, package in matrix.python_packages.items():
+        if package.when_absent and not any(metadata.distributions(name=name)):
+            variables |= package.when_absent
     return variables

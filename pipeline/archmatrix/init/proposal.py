@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
 from collections.abc import Mapping
@@ -59,7 +60,7 @@ class _Body:
 
 def propose(root: Path) -> Proposal:
     """Return the files to write for the project in `root`, and what its owner should know."""
-    machine = loader.default()._replace(file=root / "matrix.yaml")
+    machine = dataclasses.replace(loader.default(), file=root / "matrix.yaml")
     paths = [os.path.relpath(path, root) for path in project_files.walk(machine, root)]
     own = [path for path in paths if not _NOT_KERNELS.search(path)]
     texts = {path: files.read_text(root / path) for path in own if path.endswith(_CODE)}

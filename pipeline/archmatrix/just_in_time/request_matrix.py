@@ -11,7 +11,8 @@ from archmatrix.just_in_time.results import Request
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UnavailableError, UsageError
-from archmatrix.model.spec import Backend, Words
+from archmatrix.model.load_rules import Words
+from archmatrix.model.spec import Backend
 from archmatrix.runtime import fitness, torch_builds
 from archmatrix.runtime.probe.detect import from_environment
 from archmatrix.system import files

@@ -27,7 +27,7 @@ def named_backend(matrix: Matrix, name: str) -> Backend:
 
 def devices(matrix: Matrix, backends: Sequence[Backend]) -> list[Findings]:
     return threads.each(
-        lambda backend: detect(backend, seconds=matrix.data.get("probe_timeout"), cwd=matrix.root),
+        lambda backend: detect(backend, seconds=matrix.probe_timeout, cwd=matrix.root),
         backends,
     )
 

@@ -63,12 +63,12 @@ def _backend(matrix: Matrix, backend: Backend) -> dict[str, Any]:
 def _toolchain(matrix: Matrix, backend: Backend) -> tuple[dict[str, Any] | None, list[str]]:
     """Return the first toolchain that meets the floor, or else the first that works, and earlier ones' faults."""
     floor, problems, fallback = backend.floors.get("toolkit", ""), [], None
-    machine = Machine(os.environ, timeout(matrix.data.get("probe_timeout")), matrix.root)
+    machine = Machine(os.environ, timeout(matrix.probe_timeout), matrix.root)
     # Variants for other compilers of the vendor count, but not those for cross compilers.
     others = (
-        backend.specialised(variant["targets"]).toolchain
+        backend.specialised(variant.targets).toolchain
         for variant in backend.variants
-        if "host" not in variant
+        if not variant.host
     )
     for spec in (
         backend.toolchain,

@@ -5,10 +5,19 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 from pathlib import Path
-from types import MappingProxyType
 
-from archmatrix.matrix.objects import SETTINGS, Matrix, Profile, Target
+from archmatrix.matrix.objects import Matrix, Profile, Target
 from archmatrix.matrix.problems import KeyPath, Problem, first
+from archmatrix.matrix.sections import (
+    Dependency,
+    ProjectSection,
+    PythonPackage,
+    TorchSection,
+    TritonSection,
+    WheelSection,
+)
+from archmatrix.matrix.settings import SETTINGS
+from archmatrix.matrix.units import Declaration
 from archmatrix.model.data import EMPTY, Data, merge, pick, without
 from archmatrix.model.errors import nearest
 from archmatrix.model.spec import Backend
@@ -29,29 +38,57 @@ _TIED_TO_A_COMPILER = ("search", "within", "recipes", "name")
 
 
 def assemble(file: Path, data: Data, builtin: Data, problems: list[Problem]) -> Matrix:
-    declared = data.get("backends", EMPTY)
-    backends, targets = {}, {}
-    for name in declared:
-        if resolved := _definition(name, declared, builtin["backends"], (), problems):
-            definition, lineage = resolved
-            definition = (
-                merge(pick(data, ("floors",)), definition) if "floors" in data else definition
-            )
-            backends[name] = backend = Backend.parse(name, definition, lineage)
-            targets[name] = tuple(_targets(backend, problems))
-    named = data.get("profiles", EMPTY)
-    profiles = {
-        name: _profile(name, named, builtin["profiles"])
-        for name in {**named, **builtin["profiles"]}
-    }
-    problems += first(_check_profiles(named, builtin["profiles"]))
+    """Return the matrix for this data, and add what is wrong with it to `problems`."""
+    backends = _backends(data, builtin["backends"], problems)
+    targets = {name: tuple(_targets(backend, problems)) for name, backend in backends.items()}
+    profiles = _profiles(data.get("profiles", EMPTY), builtin["profiles"], problems)
+    dependencies = data.get("dependencies", EMPTY)
+    packages = data.get("python_packages", EMPTY)
     return Matrix(
-        file,
-        data,
-        MappingProxyType(backends),
-        MappingProxyType(targets),
-        MappingProxyType(profiles),
+        file=file,
+        data=data,
+        project=ProjectSection(**data.get("project", EMPTY)),
+        backends=backends,
+        targets=targets,
+        profiles=profiles,
+        declarations=tuple(_declarations(data)),
+        torch=TorchSection(**data["torch"]) if "torch" in data else None,
+        triton=TritonSection(**data.get("triton", EMPTY)),
+        wheel=WheelSection(**data["wheel"]) if "wheel" in data else None,
+        dependencies={name: Dependency.parse(entry) for name, entry in dependencies.items()},
+        python_packages={name: PythonPackage(**entry) for name, entry in packages.items()},
+        requirements=data.get("requirements", ()),
+        extras=data.get("extras", EMPTY),
+        probe_timeout=data.get("probe_timeout"),
     )
+
+
+def _declarations(data: Data) -> Iterator[Declaration]:
+    for name, entry in data.get("kernels", EMPTY).items():
+        yield Declaration(place=("kernels", name), kind="kernel", data=entry)
+    for name, entry in data.get("programs", EMPTY).items():
+        yield Declaration(place=("programs", name), kind="program", data=entry)
+    if "support" in data:
+        yield Declaration(place=("support",), kind="support", data=data["support"])
+
+
+def _backends(data: Data, builtin: Data, problems: list[Problem]) -> dict[str, Backend]:
+    declared = data.get("backends", EMPTY)
+    backends = {}
+    for name in declared:
+        resolved = _definition(name, declared, builtin, (), problems)
+        if not resolved:
+            continue
+        definition, lineage = resolved
+        if "floors" in data:
+            definition = merge({"floors": data["floors"]}, definition)
+        backends[name] = Backend.parse(name, definition, lineage)
+    return backends
+
+
+def _profiles(named: Data, builtin: Data, problems: list[Problem]) -> dict[str, Profile]:
+    problems += first(_check_profiles(named, builtin))
+    return {name: _profile(name, named, builtin) for name in {**named, **builtin}}
 
 
 def _definition(
@@ -123,7 +160,7 @@ def _targets(backend: Backend, problems: list[Problem]) -> Iterator[Target]:
         name, at_name = fields["name"], path if isinstance(entry, str) else (*path, "name")
         if "archs" not in fields:
             name = canonical(name, at_name)
-            yield Target(name, (name,) if name else (), pick(fields, SETTINGS))
+            yield Target(name=name, archs=(name,) if name else (), layer=pick(fields, SETTINGS))
             continue
         archs = tuple(
             dict.fromkeys(
@@ -150,7 +187,7 @@ def _targets(backend: Backend, problems: list[Problem]) -> Iterator[Target]:
                     "List each target by itself.",
                 )
             )
-        yield Target(name, tuple(filter(None, archs)), pick(fields, SETTINGS))
+        yield Target(name=name, archs=tuple(filter(None, archs)), layer=pick(fields, SETTINGS))
 
 
 def _ancestry(name: str, named: Data, seen: set[str]) -> Iterator[str]:
@@ -167,7 +204,11 @@ def _profile(name: str, named: Data, builtin: Data) -> Profile:
     layers = (
         pick(source.get(each, EMPTY), SETTINGS) for each in ancestry for source in (builtin, named)
     )
-    return Profile(merge(*layers), named.get(name, EMPTY).get("backends", ()))
+    return Profile(
+        layer=merge(*layers),
+        backends=named.get(name, EMPTY).get("backends", ()),
+        is_listed=name in named,
+    )
 
 
 def _check_profiles(named: Data, builtin: Data) -> Iterator[Problem]:

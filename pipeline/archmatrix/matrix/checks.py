@@ -9,9 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 
 from archmatrix.matrix.grammars import GRAMMARS
-from archmatrix.matrix.objects import Matrix, Settings, Unit
+from archmatrix.matrix.objects import Matrix
 from archmatrix.matrix.problems import KeyPath, Problem
 from archmatrix.matrix.rules import dependency_order, sanitizers_clash
+from archmatrix.matrix.settings import Settings
 from archmatrix.model import manylinux, placeholders, versions
 from archmatrix.model.data import EMPTY, Data
 from archmatrix.model.errors import nearest
@@ -58,9 +59,9 @@ def check(matrix: Matrix) -> Iterator[Problem]:
     yield from _check_glibc(("floors", "glibc"), matrix.data)
     yield from _check_units(matrix)
     yield from _check_dependencies(matrix)
-    for name, profile in matrix.section("profiles").items():
+    for name, profile in matrix.listed_profiles.items():
         yield from _check_backend_names(
-            matrix, ("profiles", name, "backends"), enumerate(profile.get("backends", ()))
+            matrix, ("profiles", name, "backends"), enumerate(profile.backends)
         )
 
 
@@ -102,7 +103,8 @@ def _check_backend(backend: Backend, own: Data) -> Iterator[Problem]:
         yield Problem(
             (*path, "command"), "'language' and 'command' exclude each other", "Remove one.", True
         )
-    if own.get("command") and "output" not in placeholders.names(" ".join(backend.command["run"])):
+    command = backend.command if "command" in own else None
+    if command and "output" not in placeholders.names(" ".join(command.run)):
         yield Problem(
             (*path, "command", "run"),
             "the command has no {output}",
@@ -124,9 +126,9 @@ def _check_backend(backend: Backend, own: Data) -> Iterator[Problem]:
         yield from _check_pattern(backend, (*path, "triton", "chips", pattern), pattern, True)
     for index, pattern in enumerate(own.get("triton", EMPTY).get("not_for", ())):
         yield from _check_pattern(backend, (*path, "triton", "not_for", index), pattern)
-    always = backend.triton.get("chips", EMPTY).get("*", EMPTY)
+    always = backend.triton.chips.get("*", EMPTY) if backend.triton else EMPTY
     if backend.triton and not (
-        "backend" in backend.triton and always.keys() >= {"warp_size", "threads", "processors"}
+        backend.triton.backend and always.keys() >= {"warp_size", "threads", "processors"}
     ):
         remedy = "Give 'backend', and under 'chips' a \"*\" with warp_size, threads and processors."
         yield Problem(
@@ -177,9 +179,11 @@ def _check_glibc(path: KeyPath, data: Data) -> Iterator[Problem]:
 
 
 def _check_torch(matrix: Matrix) -> Iterator[Problem]:
-    torch = matrix.section("torch")
-    listed = torch.get("versions", ())
-    if listed and "stable_abi" in torch:
+    torch = matrix.torch
+    if not torch:
+        return
+    listed = torch.versions
+    if listed and torch.stable_abi:
         remedy = "Keep one: 'stable_abi' gives one build for that torch and all later ones."
         yield Problem(
             ("torch", "stable_abi"),
@@ -187,7 +191,7 @@ def _check_torch(matrix: Matrix) -> Iterator[Problem]:
             remedy,
             at_key=True,
         )
-    if versions.is_version(oldest := torch.get("stable_abi", "")) and not versions.meets(
+    if versions.is_version(oldest := torch.stable_abi) and not versions.meets(
         oldest, _FIRST_STABLE_ABI
     ):
         remedy = (
@@ -220,7 +224,7 @@ def _check_ids(matrix: Matrix) -> Iterator[Problem]:
                     yield Problem(
                         path, "the id 'all' is reserved for build-all", "Choose another name."
                     )
-                elif name == "wheel" and "wheel" in matrix.data:
+                elif name == "wheel" and matrix.wheel:
                     yield Problem(
                         path, "the id 'wheel' is reserved for test-wheel", "Choose another name."
                     )
@@ -233,7 +237,7 @@ def _check_ids(matrix: Matrix) -> Iterator[Problem]:
                     )
                     break
                 owners[name] = backend.name
-    for index, pattern in enumerate(matrix.section("wheel").get("builds", ())):
+    for index, pattern in enumerate(matrix.wheel.builds if matrix.wheel else ()):
         if not fnmatch.filter(owners, pattern):
             yield Problem(
                 ("wheel", "builds", index),
@@ -255,8 +259,7 @@ def _check_sanitizers(matrix: Matrix, backend: Backend) -> Iterator[Problem]:
         if clash := sanitizers_clash(Settings.of(*shared, layer)):
             yield Problem(path, *clash, at_key=True)
             return
-        for name in matrix.section("profiles"):
-            profile = matrix.profiles[name]
+        for name, profile in matrix.listed_profiles.items():
             if profile.covers(backend) and (
                 clash := sanitizers_clash(Settings.of(*shared, layer, profile.layer))
             ):
@@ -266,7 +269,7 @@ def _check_sanitizers(matrix: Matrix, backend: Backend) -> Iterator[Problem]:
 def _check_backend_names(
     matrix: Matrix, path: KeyPath, names: Iterable[tuple[str | int, str]]
 ) -> Iterator[Problem]:
-    declared = matrix.section("backends")
+    declared = matrix.data.get("backends", EMPTY)  # with those that could not be assembled
     for key, name in names:
         if name not in declared and not any(
             name in backend.lineage for backend in matrix.backends.values()
@@ -285,7 +288,8 @@ def _check_units(matrix: Matrix) -> Iterator[Problem]:
     for backend in matrix.backends.values():
         for name in backend.lineage:
             heirs.setdefault(name, []).append(backend)
-    for path, _, data in matrix.unit_data():
+    for declaration in matrix.declarations:
+        path, data = declaration.place, declaration.data
         for key in ("sources", "include_dirs", "flags", "host_flags", "link", "targets", "floors"):
             if isinstance(data.get(key), MappingProxyType):
                 yield from _check_backend_names(
@@ -294,9 +298,7 @@ def _check_units(matrix: Matrix) -> Iterator[Problem]:
         serving = (
             backend for backend in matrix.backends.values() if "triton" in data and backend.triton
         )
-        if both := next(
-            (each for each in serving if Unit.parse("", "kernel", data, each).sources), None
-        ):
+        if both := next((each for each in serving if declaration.for_backend(each).sources), None):
             remedy = "Make them two kernels, or give the sources only for backends that Triton does not serve."
             yield Problem(
                 (*path, "triton"),
@@ -311,22 +313,18 @@ def _check_units(matrix: Matrix) -> Iterator[Problem]:
 
 
 def _check_dependencies(matrix: Matrix) -> Iterator[Problem]:
-    dependencies = matrix.section("dependencies")
+    dependencies = matrix.dependencies
     for name, dependency in dependencies.items():
         path = ("dependencies", name)
-        yield from _check_backend_names(
-            matrix, (*path, "backends"), enumerate(dependency.get("backends", ()))
-        )
-        for index, needed in enumerate(dependency.get("needs", ())):
+        yield from _check_backend_names(matrix, (*path, "backends"), enumerate(dependency.backends))
+        for index, needed in enumerate(dependency.needs):
             if needed not in dependencies:
                 yield Problem(
                     (*path, "needs", index),
                     f"unknown dependency '{needed}'",
                     nearest(needed, dependencies),
                 )
-            elif not dependency.get("per_target", True) and dependencies[needed].get(
-                "per_target", True
-            ):
+            elif not dependency.per_target and dependencies[needed].per_target:
                 message = f"{name} is built once, but needs {needed}, which is built per target"
                 yield Problem((*path, "needs", index), message, "Give both the same 'per_target'.")
     try:
@@ -342,7 +340,8 @@ def _check_dependencies(matrix: Matrix) -> Iterator[Problem]:
 
 def warnings(matrix: Matrix) -> Iterator[str]:
     """Yield what is valid, and probably not what was meant."""
-    for path, _, data in matrix.unit_data():
+    for declaration in matrix.declarations:
+        path, data = declaration.place, declaration.data
         macros = data["macros"] if isinstance(data.get("macros"), Mapping) else {}
         for name in (name for name in macros if name in matrix.backends):
             yield (

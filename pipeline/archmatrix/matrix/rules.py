@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from graphlib import TopologicalSorter
 
-from archmatrix.matrix.objects import Settings
-from archmatrix.model.data import Data
+from archmatrix.matrix.sections import Dependency
+from archmatrix.matrix.settings import Settings
 
 SANITIZERS_CLASH = (
     "asan and tsan cannot be combined in one build",
@@ -13,11 +14,11 @@ SANITIZERS_CLASH = (
 )
 
 
-def dependency_order(dependencies: Data) -> list[str]:
+def dependency_order(dependencies: Mapping[str, Dependency]) -> list[str]:
     """Return the names in the file's order, except that each follows those it needs. Raises graphlib.CycleError."""
     needs = {
-        name: [other for other in data.get("needs", ()) if other in dependencies]
-        for name, data in dependencies.items()
+        name: [other for other in dependency.needs if other in dependencies]
+        for name, dependency in dependencies.items()
     }
     sorter = TopologicalSorter(needs)
     sorter.prepare()

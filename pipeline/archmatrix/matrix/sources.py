@@ -12,9 +12,13 @@ from pathlib import Path
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.matrix.problems import KeyPath, Problem
+from archmatrix.matrix.units import Source, Unit
 from archmatrix.model.errors import nearest
 from archmatrix.model.spec import Backend
 from archmatrix.system import files
+from archmatrix.system.suffixes import HEADER_SUFFIXES
+
+_HOST_LANGUAGES = {".c": "C", ".cc": "CXX", ".cpp": "CXX", ".cxx": "CXX"}
 
 _listings: ContextVar[dict[object, list[str]] | None] = ContextVar("listings", default=None)
 
@@ -56,6 +60,28 @@ def expand(matrix: Matrix, folder: Path, pattern: str) -> list[str]:
     )
 
 
+def files_of(matrix: Matrix, backend: Backend, unit: Unit) -> list[str]:
+    """Return the paths of all that a unit lists under `sources`, headers too."""
+    folder = matrix.source(backend)
+    paths = []
+    for pattern in unit.sources:
+        paths += expand(matrix, folder, pattern)
+    return list(dict.fromkeys(paths))
+
+
+def of_unit(matrix: Matrix, backend: Backend, unit: Unit) -> list[Source]:
+    """Return those of a unit's files that are compiled."""
+    paths = [path for path in files_of(matrix, backend, unit) if not path.endswith(HEADER_SUFFIXES)]
+    return [Source(path=path, language=_language_of(backend, path)) for path in paths]
+
+
+def _language_of(backend: Backend, path: str) -> str:
+    if not backend.language or path.endswith(backend.suffixes):
+        return backend.language
+    suffix = os.path.splitext(path)[1]
+    return _HOST_LANGUAGES.get(suffix, backend.language)
+
+
 def has_own_project(matrix: Matrix, backend: Backend) -> bool:
     return (
         matrix.share != "triton"
@@ -72,7 +98,8 @@ def check(matrix: Matrix, backends: list[Backend]) -> Iterator[Problem]:
             message = f"the source folder {files.shown(folder)} does not exist"
             yield Problem(key, message, "Give it relative to this file.")
             continue
-        for path, _, data in matrix.unit_data():
+        for declaration in matrix.declarations:
+            path, data = declaration.place, declaration.data
             for place, pattern in _entries(backend, (*path, "sources"), data.get("sources", ())):
                 if not expand(matrix, folder, pattern):
                     yield Problem(
@@ -96,16 +123,21 @@ def check(matrix: Matrix, backends: list[Backend]) -> Iterator[Problem]:
                     yield Problem(
                         place, f"the include folder '{name}' does not exist", _hint(folder, name)
                     )
-    for section, needed in (
-        ("dependencies", "CMakeLists.txt"),
-        ("python_packages", "pyproject.toml"),
-    ):
-        for name, data in matrix.section(section).items():
-            if not os.path.isfile(matrix.root / data["source"] / needed):
-                remedy = "Give the folder relative to this file. For a submodule, run `git submodule update --init`."
-                yield Problem(
-                    (section, name, "source"), f"'{data['source']}' has no {needed}", remedy
-                )
+    for name, dependency in matrix.dependencies.items():
+        place = ("dependencies", name, "source")
+        yield from _check_project(matrix, place, dependency.source, "CMakeLists.txt")
+    for name, package in matrix.python_packages.items():
+        place = ("python_packages", name, "source")
+        yield from _check_project(matrix, place, package.source, "pyproject.toml")
+
+
+def _check_project(matrix: Matrix, place: KeyPath, folder: str, needed: str) -> Iterator[Problem]:
+    if not os.path.isfile(matrix.root / folder / needed):
+        remedy = (
+            "Give the folder relative to this file. "
+            "For a submodule, run `git submodule update --init`."
+        )
+        yield Problem(place, f"'{folder}' has no {needed}", remedy)
 
 
 def _check_launcher(place: KeyPath, folder: Path, launcher: str) -> Iterator[Problem]:

@@ -4,127 +4,69 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any, ClassVar, NamedTuple
 
-from .data import EMPTY, Data, merge, pick
-from .load_rules import DetectStep as DetectStep
-from .load_rules import LoadRules, StoredDefinition
-from .load_rules import Query as Query
-from .load_rules import RuntimeSpec as RuntimeSpec
-from .load_rules import Words as Words
+from archmatrix.model.data import EMPTY, Data, merge, pick
+from archmatrix.model.load_rules import DetectStep as DetectStep
+from archmatrix.model.load_rules import LoadRules, Words
+from archmatrix.model.load_rules import Query as Query
+from archmatrix.model.toolchain_spec import Library, ToolchainSpec
 
 
-class Recipe(NamedTuple):
-    version: str
-    compiler: str = ""
-    host: str = ""
-    description: str = ""
-    lacks: str = ""
-    on_request: bool = False
-    channel: str = ""
-    conda: Words = ()
-    pypi: tuple[Data, ...] = ()
-    debian: tuple[Data, ...] = ()
-    files: Mapping[str, str] = EMPTY
-    links: Mapping[str, str] = EMPTY
-    link_flags: Words = ()
+@dataclass(frozen=True, kw_only=True)
+class CommandSpec:
+    """The command that compiles one source, for a backend that does without CMake."""
+
+    run: Words = ()
+    suffix: str = ".bin"
 
 
-class LibrarySource(NamedTuple):
-    recipes: str = ""
-    host: str = ""
-    conda: Words = ()
-    debian: tuple[Data, ...] = ()
-    stubs: Words = ()
-    runtime: Words = ()
+@dataclass(frozen=True, kw_only=True)
+class EmulatorSpec:
+    """How to run a backend's code on a machine that lacks its device."""
 
-
-class Library(NamedTuple):
-    headers: Words = ()
-    link: Words = ()
-    programs: Words = ()
-    cmake: Words = ()
-    symbols: str = ""
+    launcher: Words = ()
+    env: Mapping[str, str] = field(default_factory=dict)
     needs: Words = ()
-    fetch: tuple[LibrarySource, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class TritonSpec:
+    """What Triton must be told to compile for a backend's chips."""
+
+    backend: str = ""
+    not_for: Words = ()
+    chips: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Override:
+    """An entry of `variants`: changes to the definition for some targets."""
+
+    targets: Words
+    host: str
+    """The CPU family of the machines on which it applies. Empty for all."""
+    changes: Data
 
     @classmethod
-    def parse(cls, data: Data) -> Library:
-        sources = tuple(LibrarySource(**source) for source in data.get("fetch", ()))
-        return cls(**pick(data, cls._fields))._replace(fetch=sources)
-
-    def provides(self, name: str) -> bool:
-        """Return whether a header, CMake name, link name, program or function is this library's."""
-        # AMD's translator writes <hipblas.h> for <hipblas/hipblas.h>.
-        headers = (*self.headers, *map(os.path.basename, self.headers[:1] if self.link else ()))
-        return (
-            any(fnmatchcase(name, pattern) for pattern in (*headers, *self.link))
-            or any(fnmatchcase(name.lower(), pattern.lower()) for pattern in self.cmake)
-            or os.path.basename(name) in map(os.path.basename, self.programs)
-            or bool(self.symbols and re.fullmatch(self.symbols, name))
+    def parse(cls, data: Data) -> Override:
+        return cls(
+            targets=data.get("targets", ()),
+            host=data.get("host", ""),
+            changes=pick(data, ("toolchain", "command", "emulator")),
         )
 
-
-class TorchSpec(NamedTuple):
-    flavour: str = ""
-    link: Words = ()
-    libraries: Words = ()
-    pip_include_dirs: Words = ()
-    macros: Words = ()
-    flags: Words = ()
-    variables: Mapping[str, str] = EMPTY
-    stable_abi_libraries: Words = ()
-    stable_abi_macros: Words = ()
-    static_runtime: Mapping[str, str] = EMPTY
-    stand_in: Data = EMPTY
+    def applies_to(self, targets: Sequence[str]) -> bool:
+        if self.host not in ("", os.uname().machine):
+            return False
+        return any(fnmatchcase(target, pattern) for target in targets for pattern in self.targets)
 
 
-class ToolchainSpec(NamedTuple):
-    name: str = ""
-    compiler: Words = ()
-    search: tuple[str | Words, ...] = ("PATH",)
-    within: Words = ()
-    root: tuple[Query, ...] = ()
-    version: tuple[Query, ...] = ()
-    dialect: str = "gnu"
-    lists: tuple[Query, ...] = ()
-    accepts: Words = ()
-    supports: Mapping[str, str] = EMPTY
-    host_gcc: Mapping[str, str] = EMPTY
-    host_compiler: str = "system"
-    forbidden_in_paths: str = ""
-    never_bundle: Words = ()
-    recipes: tuple[Recipe, ...] = ()
-    libraries: Mapping[str, Library] = EMPTY
-    torch: TorchSpec = TorchSpec()
-    variables: Mapping[str, str] = EMPTY
-    flags: Words = ()
-    host_flags: Words = ()
-    include_dirs: Words = ()
-    env: Mapping[str, str] = EMPTY
-
-    @classmethod
-    def parse(cls, data: Data) -> ToolchainSpec:
-        fields = pick(data, cls._fields)
-        for name in ("root", "version", "lists"):
-            fields[name] = tuple(Query(**query) for query in data.get(name, ()))
-        fields["recipes"] = tuple(Recipe(**recipe) for recipe in data.get("recipes", ()))
-        fields["libraries"] = {
-            name: Library.parse(entry) for name, entry in data.get("libraries", EMPTY).items()
-        }
-        fields["torch"] = TorchSpec(**data.get("torch", EMPTY))
-        return cls(**fields)
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Backend(LoadRules):
     """A backend's load rules, and all that building for it needs."""
-
-    _fields: ClassVar[Words]
-    """The names of its fields, those that it inherits among them."""
 
     name: str
     definition: Data
@@ -135,31 +77,36 @@ class Backend(LoadRules):
     device_code: bool = False
     target_variables: Words = ()
     exclude_targets: Words = ()
-    toolchain: ToolchainSpec = dataclasses.field(default_factory=ToolchainSpec)
-    command: Data = dataclasses.field(default_factory=lambda: EMPTY)
-    emulator: Data = dataclasses.field(default_factory=lambda: EMPTY)
-    variants: tuple[Data, ...] = ()
-    toolkits: Mapping[str, str] = dataclasses.field(default_factory=lambda: EMPTY)
+    toolchain: ToolchainSpec = field(default_factory=ToolchainSpec)
+    command: CommandSpec | None = None
+    emulator: EmulatorSpec | None = None
+    variants: tuple[Override, ...] = ()
+    toolkits: Mapping[str, str] = field(default_factory=dict)
     libraries: Words = ()
     hipify: bool = False
-    triton: Data = dataclasses.field(default_factory=lambda: EMPTY)
+    triton: TritonSpec | None = None
     source: str = ""
     memory_per_job: str = ""
     requirements: Words = ()
-    extras: Mapping[str, Words] = dataclasses.field(default_factory=lambda: EMPTY)
+    extras: Mapping[str, Words] = field(default_factory=dict)
 
     @classmethod
     def parse(cls, name: str, data: Data, lineage: Words = ()) -> Backend:
-        fields = pick(data, _OWN_FIELDS)
-        fields["toolchain"] = ToolchainSpec.parse(data.get("toolchain", EMPTY))
-        return cls(name=name, definition=data, lineage=lineage or (name,), **fields)
+        values = pick(data, tuple(each.name for each in dataclasses.fields(cls)))
+        values["toolchain"] = ToolchainSpec.parse(data.get("toolchain", EMPTY))
+        values["variants"] = tuple(Override.parse(entry) for entry in data.get("variants", ()))
+        sections = {"command": CommandSpec, "emulator": EmulatorSpec, "triton": TritonSpec}
+        for key, section in sections.items():
+            values[key] = section(**data[key]) if data.get(key) else None
+        return cls(name=name, definition=data, lineage=lineage or (name,), **values)
 
-    def _replace(self, **changes: Any) -> Backend:
-        return dataclasses.replace(self, **changes)
+    def is_one_of(self, names: Iterable[str]) -> bool:
+        """Return whether it is one of these backends, or extends one."""
+        return any(name in self.lineage for name in names)
 
     @property
     def driver(self) -> str:
-        """Return the driver that compiles its sources: its own `command` where it has one, and CMake otherwise."""
+        """Return the name of the driver that compiles its sources."""
         return "command" if self.command else "cmake"
 
     @property
@@ -167,44 +114,25 @@ class Backend(LoadRules):
         return self.accelerator and self.driver == "cmake"
 
     def host_machine(self, targets: Sequence[str]) -> str:
-        """Return the CPU family that the host code for these targets is for, as `uname -m` names it."""
+        """Return the CPU family of the host code for these targets, as `uname -m` names it."""
         return self.scheme.machine(targets[0]) or os.uname().machine
 
     @property
     def needed_libraries(self) -> dict[str, Library]:
         """Return the libraries that the backend names, and those that they bring along."""
         known = self.toolchain.libraries
-        names = [*self.libraries, *(["hipify"] if self.hipify else [])]
+        names = list(self.libraries)
+        if self.hipify:
+            names.append("hipify")
         for name in names:  # grows as it goes
             names += [other for other in known[name].needs if other not in names]
         return {name: known[name] for name in names}
 
-    def triton_facts(self, chip: str) -> dict[str, int]:
-        """Return a chip's limits and sizes. Of the patterns that match it, a later one wins."""
-        matching = (
-            facts
-            for pattern, facts in self.triton["chips"].items()
-            if self.scheme.matches(pattern, chip)
-        )
-        return {name: value for facts in matching for name, value in facts.items()}
+    def changed(self, *layers: Data) -> Backend:
+        """Return the backend with these layers merged into its definition."""
+        return self.parse(self.name, merge(self.definition, *layers), self.lineage)
 
     def specialised(self, targets: Sequence[str]) -> Backend:
         """Return the backend with the variants applied that match these targets on this host."""
-        host = os.uname().machine
-        matching = [
-            pick(variant, ("toolchain", "command", "emulator"))
-            for variant in self.variants
-            if variant.get("host", host) == host
-            and any(
-                fnmatchcase(target, pattern) for target in targets for pattern in variant["targets"]
-            )
-        ]
-        return (
-            self.parse(self.name, merge(self.definition, *matching), self.lineage)
-            if matching
-            else self
-        )
-
-
-_OWN_FIELDS = tuple(field.name for field in dataclasses.fields(Backend))
-Backend._fields = (*_OWN_FIELDS, *StoredDefinition.__annotations__)
+        layers = [variant.changes for variant in self.variants if variant.applies_to(targets)]
+        return self.changed(*layers) if layers else self

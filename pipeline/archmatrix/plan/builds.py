@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 from archmatrix.matrix import loader
-from archmatrix.matrix.objects import Matrix, Settings, Target, Variant
+from archmatrix.matrix.objects import Matrix, Target, Variant
 from archmatrix.matrix.rules import SANITIZERS_CLASH, sanitizers_clash
+from archmatrix.matrix.settings import Settings
 from archmatrix.model import versions
 from archmatrix.model.data import EMPTY, Data
 from archmatrix.model.errors import UsageError, nearest
-from archmatrix.model.spec import Backend, Words
+from archmatrix.model.load_rules import Words
+from archmatrix.model.spec import Backend
 
 
-class Build(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Build:
     id: str
     name: str
     backend: Backend
@@ -28,7 +34,7 @@ class Build(NamedTuple):
     layers: tuple[Data, ...]
     listed: bool = True
 
-    @property
+    @cached_property
     def settings(self) -> Settings:
         return Settings.of(*self.layers)
 
@@ -44,7 +50,7 @@ class Build(NamedTuple):
         return {key: wanted for key, wanted in ranges.items() if wanted}
 
     def with_layer(self, layer: Data) -> Build:
-        return self._replace(layers=(*self.layers, layer)).checked()
+        return dataclasses.replace(self, layers=(*self.layers, layer)).checked()
 
     def checked(self) -> Build:
         """Return the build, once checked: the loader has not seen layers combined as the matrix doesn't list them."""
@@ -62,7 +68,15 @@ def make(matrix: Matrix, backend: Backend, target: Target, variant: Variant = _P
     aliases = tuple(form.build_id(target.name) for form in matrix.shorter_forms(backend, variant))
     layers = (matrix.data, backend.definition, target.layer, profile)
     return Build(
-        variant.build_id(target.name), target.name, backend, target.archs, *variant, aliases, layers
+        id=variant.build_id(target.name),
+        name=target.name,
+        backend=backend,
+        targets=target.archs,
+        toolkit=variant.toolkit,
+        torch=variant.torch,
+        profile=variant.profile,
+        aliases=aliases,
+        layers=layers,
     )
 
 
@@ -83,7 +97,7 @@ def all_builds(matrix: Matrix) -> list[Build]:
 
 def in_wheel(matrix: Matrix) -> list[Build]:
     """Return the builds that `wheel.builds` names, or by default all that have no profile."""
-    patterns = matrix.section("wheel").get("builds")
+    patterns = matrix.wheel.builds if matrix.wheel else ()
 
     def is_named(build: Build) -> bool:
         names = (build.id, *build.aliases)
@@ -98,7 +112,7 @@ def in_wheel(matrix: Matrix) -> list[Build]:
 def is_listed(matrix: Matrix, build: Build) -> bool:
     """Return whether the matrix gives the build a session, as it doesn't for one that only the command line named."""
     targets = matrix.targets[build.backend.name]
-    variant = Variant(build.toolkit, build.torch, build.profile)
+    variant = Variant(toolkit=build.toolkit, torch=build.torch, profile=build.profile)
     return any(target.name == build.name for target in targets) and variant in matrix.variants_of(
         build.backend
     )
@@ -107,8 +121,9 @@ def is_listed(matrix: Matrix, build: Build) -> bool:
 def bundles_libraries(matrix: Matrix, build: Build) -> bool:
     """Return whether the build is one to ship, whose artifact must hold the libraries that other machines may lack."""
     if build.profile:
-        return not {build.id, *build.aliases}.isdisjoint(matrix.section("wheel").get("builds", ()))
-    return "wheel" in matrix.data or "glibc" in build.backend.floors
+        named = matrix.wheel.builds if matrix.wheel else ()
+        return not {build.id, *build.aliases}.isdisjoint(named)
+    return bool(matrix.wheel) or "glibc" in build.backend.floors
 
 
 def loaders(matrix: Matrix, build: Build) -> dict[str, dict[str, Any]]:
@@ -124,7 +139,7 @@ def for_target(matrix: Matrix, backend: Backend, arch: str, variant: Variant = _
     listed = [target for target in matrix.targets[backend.name] if target.archs == (arch,)]
     target = next(
         (target for target in listed if target.name == arch),
-        listed[0] if listed else Target(arch, (arch,)),
+        listed[0] if listed else Target(name=arch, archs=(arch,)),
     )
     build = make(matrix, backend, target, matrix.completed(backend, variant))
     if not listed and any(build.id in (other.id, *other.aliases) for other in all_builds(matrix)):
@@ -132,7 +147,7 @@ def for_target(matrix: Matrix, backend: Backend, arch: str, variant: Variant = _
             f"the id '{build.id}' belongs to another build",
             f"List {arch} under {backend.name} with a name.",
         )
-    return build._replace(listed=bool(listed))
+    return dataclasses.replace(build, listed=bool(listed))
 
 
 def for_device(matrix: Matrix, backend: Backend, device: str | None) -> Build | None:
@@ -190,13 +205,15 @@ def find(matrix: Matrix, text: str) -> Build:
         toolkit = next((label for label in backend.toolkits if name.endswith(f"-{label}")), None)
         name, variant = (
             name.removesuffix(f"-{toolkit}") if toolkit else name,
-            Variant(toolkit, torch, profile),
+            Variant(toolkit=toolkit, torch=torch, profile=profile),
         )
         if target := next(
             (target for target in matrix.targets[backend.name] if target.name == name), None
         ):
             build = make(matrix, backend, target, matrix.completed(backend, variant))
-            return build._replace(listed=torch in (None, *matrix.torch_versions(backend))).checked()
+            return dataclasses.replace(
+                build, listed=torch in (None, *matrix.torch_versions(backend))
+            ).checked()
         # Any word is a plain target, so for those backends a typing error would become a build.
         if backend.target_scheme != "plain" and (arch := backend.scheme.known(name)):
             return for_target(matrix, backend, arch, variant).checked()

@@ -2,47 +2,49 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import dataclasses
+from dataclasses import dataclass
 
 from archmatrix.matrix import sources
-from archmatrix.matrix.objects import Matrix, Unit
+from archmatrix.matrix.objects import Matrix
+from archmatrix.matrix.units import Unit
 from archmatrix.model import versions
-from archmatrix.model.spec import Words
+from archmatrix.model.load_rules import Words
 from archmatrix.plan.builds import Build
 from archmatrix.runtime.manifest import ExcludedEntry
 
+# In other languages a binary has one set of targets, which all its kernels must serve.
+_WITH_TARGETS_BY_KERNEL = ("CUDA", "HIP")
 
-class Selection(NamedTuple):
+
+@dataclass(frozen=True)
+class LeftOut:
+    unit: Unit
+    """With `targets` set to those of the build that it does not serve."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class Selection:
     units: list[Unit]
     """Each with `targets` set to those of the build that it is compiled for."""
-    left_out: list[tuple[Unit, str]]
-    """A kernel that a fat binary has for some targets is in both lists, here with the others."""
+    left_out: list[LeftOut]
+    """A kernel that a fat binary has for only some targets is in both lists."""
 
     @property
     def kernels(self) -> list[Unit]:
         return [unit for unit in self.units if unit.kind == "kernel"]
 
     def excluded(self) -> list[ExcludedEntry]:
+        """Return the kernels that are left out, as a manifest lists them."""
         kept = {unit.name for unit in self.kernels}
-        entries: list[ExcludedEntry] = []
-        for unit, reason in self.left_out:
-            entries.append({"kernel": unit.name, "reason": reason})
-            if unit.name in kept:
-                entries[-1]["targets"] = list(unit.targets or ())
+        entries = []
+        for each in self.left_out:
+            entry: ExcludedEntry = {"kernel": each.unit.name, "reason": each.reason}
+            if each.unit.name in kept:
+                entry["targets"] = list(each.unit.targets or ())
+            entries.append(entry)
         return entries
-
-
-def _matching(unit: Unit, build: Build) -> Words:
-    matches, not_for = (
-        build.backend.scheme.matches,
-        build.backend.triton.get("not_for", ()) if unit.triton else (),
-    )
-    return tuple(
-        target
-        for target in build.targets
-        if unit.targets is None or any(matches(pattern, target) for pattern in unit.targets)
-        if not any(matches(pattern, target) for pattern in not_for)
-    )
 
 
 def select(
@@ -53,47 +55,87 @@ def select(
     judge_floors: bool = True,
     own_project: bool = False,
 ) -> Selection:
-    """Choose the kernels of a build. A project with its own CMakeLists need not list a kernel's sources."""
-    selection = Selection([], [])
-    unlisted = {
-        name
-        for name, data in matrix.section("kernels").items()
-        if own_project and not data.get("sources")
-    }
+    """Choose the units of a build, given the version of its toolkit.
+
+    A project with its own CMakeLists.txt need not list a kernel's sources.
+    """
+    units = []
+    left_out = []
     for unit in matrix.units(build.backend):
-        targets = _matching(unit, build)
-        others = tuple(target for target in build.targets if target not in targets)
-        only_for = (
-            f"it is only for {', '.join(unit.targets or ['no target'])}, not {', '.join(others)}"
+        served = _targets_served(unit, build)
+        others = tuple(target for target in build.targets if target not in served)
+        is_compiled_by_project = (
+            own_project and unit.kind == "kernel" and not matrix.kernels[unit.name].lists_sources
         )
-        if unit.targets is None:
-            only_for = f"Triton compiles for one chip, not for {', '.join(others)}"
-        if unit.triton and not build.backend.triton:
-            reason = f"it is a Triton kernel, and Triton does not serve {build.backend.name}"
-        elif (
-            not unit.sources
-            and not unit.triton
-            and not (unit.kind == "kernel" and unit.name in unlisted)
-        ):
-            reason = f"it has no sources for {build.backend.name}"
-        elif not targets or (others and build.backend.language not in ("CUDA", "HIP")):
-            reason = only_for
-        elif judge_floors and not unit.triton and not versions.meets(toolkit, unit.floor):
-            where = f"kernels.{unit.name}.floors"
-            reason = f"it needs toolkit {versions.spell(unit.floor)} ({where}), found {toolkit or 'an unknown version'}"
-        else:
-            selection.units.append(unit._replace(targets=targets))
-            reason = only_for if others else ""
+        can_serve_some = bool(served) and build.backend.language in _WITH_TARGETS_BY_KERNEL
+
+        reason = None if is_compiled_by_project and not unit.triton else _why_no_code(unit, build)
+        if not reason and others and not can_serve_some:
+            reason = _why_not_for(unit, others)
+        if not reason and judge_floors:
+            reason = _unmet_floor(unit, toolkit)
+        if not reason:
+            units.append(dataclasses.replace(unit, targets=served))
+            reason = _why_not_for(unit, others) if others else None
         if reason and unit.kind == "kernel":
-            selection.left_out.append((unit._replace(targets=others), reason))
-    return selection
+            left_out.append(LeftOut(dataclasses.replace(unit, targets=others), reason))
+    return Selection(units, left_out)
+
+
+def possible_units(matrix: Matrix, build: Build) -> list[Unit]:
+    """Return the units that the build has with a toolkit that meets every floor."""
+    own_project = sources.has_own_project(matrix, build.backend)
+    return select(matrix, build, None, judge_floors=False, own_project=own_project).units
+
+
+def _targets_served(unit: Unit, build: Build) -> Words:
+    backend = build.backend
+    refused = backend.triton.not_for if unit.triton and backend.triton else ()
+
+    def matches(patterns: Words, target: str) -> bool:
+        return any(backend.scheme.matches(pattern, target) for pattern in patterns)
+
+    served = []
+    for target in build.targets:
+        is_wanted = unit.targets is None or matches(unit.targets, target)
+        if is_wanted and not matches(refused, target):
+            served.append(target)
+    return tuple(served)
+
+
+def _why_no_code(unit: Unit, build: Build) -> str | None:
+    """Return why the unit has nothing to compile for the build's backend, if it has nothing."""
+    backend = build.backend
+    if unit.triton and not backend.triton:
+        return f"it is a Triton kernel, and Triton does not serve {backend.name}"
+    if not unit.triton and not unit.sources:
+        return f"it has no sources for {backend.name}"
+    return None
+
+
+def _why_not_for(unit: Unit, targets: Words) -> str:
+    unserved = ", ".join(targets)
+    if unit.targets is None:
+        return f"Triton compiles for one chip, not for {unserved}"
+    wanted = ", ".join(unit.targets) or "no target"
+    return f"it is only for {wanted}, not {unserved}"
+
+
+def _unmet_floor(unit: Unit, toolkit: str | None) -> str | None:
+    if unit.triton or versions.meets(toolkit, unit.floor):
+        return None
+    found = toolkit or "an unknown version"
+    needed = versions.spell(unit.floor)
+    return f"it needs toolkit {needed} (kernels.{unit.name}.floors), found {found}"
 
 
 def drivers(matrix: Matrix, build: Build) -> list[str]:
-    """Return the names of the drivers that a build needs, whatever its toolkit. With no kernel, it is the backend's."""
     own_project = sources.has_own_project(matrix, build.backend)
-    units = select(matrix, build, None, judge_floors=False, own_project=own_project).units
-    names = [*(["cmake"] if own_project else []), *(unit.driver(build.backend) for unit in units)]
+    units = possible_units(matrix, build)
+    names = [
+        *(["cmake"] if own_project else []),
+        *("triton" if unit.triton else build.backend.driver for unit in units),
+    ]
     return list(dict.fromkeys(names)) or [build.backend.driver]
 
 

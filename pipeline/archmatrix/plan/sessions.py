@@ -74,9 +74,9 @@ def all_sessions(matrix: Matrix) -> list[Session]:
             sessions += [
                 Session(f"{kind}-{alias}", kind, same, backend, build) for alias in build.aliases
             ]
-    if matrix.section("python_packages"):
+    if matrix.python_packages:
         sessions.append(Session("develop", "develop", "Install the Python packages, editable."))
-    if "wheel" in matrix.data:
+    if matrix.wheel:
         sessions.append(
             Session("wheel", "wheel", "Pack the package, its builds and their loader into dist/.")
         )

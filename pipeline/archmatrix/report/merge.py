@@ -333,9 +333,7 @@ def merge(matrix: Matrix, results: Results, *, check: bool = True) -> Report:
         "format": FORMAT,
         "project": matrix.name,
         "kernels": list(
-            dict.fromkeys(
-                [*matrix.section("kernels"), *(name for e in entries for name in e["kernels"])]
-            )
+            dict.fromkeys([*matrix.kernels, *(name for e in entries for name in e["kernels"])])
         ),
         "counts": {state: counts[state] for state in STATES},
         "builds": entries,

@@ -25,6 +25,8 @@ def _plain(value: object) -> object:
     """Return a form that JSON can hold, for a value that it can't."""
     if isinstance(value, Mapping):
         return dict(value)
+    if fields := getattr(value, "__dataclass_fields__", None):
+        return {name: getattr(value, name) for name in fields}
     return str(value)
 
 

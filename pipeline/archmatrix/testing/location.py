@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import placeholders, switches
-from archmatrix.model.data import EMPTY, Data
+from archmatrix.model.data import EMPTY
 from archmatrix.model.errors import MachineError
+from archmatrix.model.spec import EmulatorSpec
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import fitness
 from archmatrix.runtime.manifest import Manifest
@@ -44,7 +45,7 @@ def find(
         return _through(launcher, matrix, build, env)
     # In the order of the bus, the driver's numbers are those that the test is given below.
     in_order = env if visibility.set_in(backend.visibility, env) else {**env, **_BY_BUS}
-    found = devices.look(backend, matrix.data.get("probe_timeout"), matrix.root, in_order)
+    found = devices.look(backend, matrix.probe_timeout, matrix.root, in_order)
     fitting = [
         i
         for i, device in enumerate(found.devices)
@@ -101,20 +102,16 @@ def _on_device(
     return place
 
 
-def _on_emulator(emulator: Data, values: Mapping[str, str], why_no_device: str) -> Location:
-    launcher = tuple(placeholders.fill_all(emulator.get("launcher", ()), values))
+def _on_emulator(emulator: EmulatorSpec, values: Mapping[str, str], why_no_device: str) -> Location:
+    launcher = tuple(placeholders.fill_all(emulator.launcher, values))
     absent = [
-        path
-        for path in placeholders.fill_all(emulator.get("needs", ()), values)
-        if not os.path.exists(path)
+        path for path in placeholders.fill_all(emulator.needs, values) if not os.path.exists(path)
     ]
     absent += [program for program in launcher[:1] if not shutil.which(program)]
     if absent:
         return nowhere(f"{why_no_device}; its emulator needs {', '.join(absent)}")
     about = f"through {launcher[0]}" if launcher else "on the CPU"
-    return Location(
-        "emulated", about, launcher, placeholders.fill_map(emulator.get("env", {}), values)
-    )
+    return Location("emulated", about, launcher, placeholders.fill_map(emulator.env, values))
 
 
 def nowhere(reason: str) -> Location:

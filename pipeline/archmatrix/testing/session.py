@@ -52,7 +52,7 @@ def test(
 def _is_narrowed(matrix: Matrix, build: Build, pytest_arguments: Sequence[str]) -> bool:
     """Return whether the user's arguments, or PYTEST_ADDOPTS, leave some of the suite out."""
     paths = placeholders.fill_all(
-        build.settings.test.get("pytest", ()),
+        build.settings.test.pytest,
         {"root": str(matrix.root), "source_dir": str(matrix.source(build.backend))},
     )
     words = [*pytest_arguments, *os.environ.get("PYTEST_ADDOPTS", "").split()]
@@ -138,7 +138,7 @@ def _test(
 
     files.remove(scratch := workspace.layout.private("tests", build.id))
     scratch.mkdir(parents=True)
-    if settings.test.get("coverage"):
+    if settings.test.coverage:
         coverage.reset(tree)
     if home:
         values["python"] = str(home / "bin" / "python")
@@ -158,8 +158,8 @@ def _test(
         place.launcher,
         manifests.is_native(manifest),
     )
-    cases = suites.ctest(tree, place.devices) if settings.test.get("ctest", True) else []
-    if paths := placeholders.fill_all(settings.test.get("pytest", ()), values):
+    cases = suites.ctest(tree, place.devices) if settings.test.ctest else []
+    if paths := placeholders.fill_all(settings.test.pytest, values):
         cases += suites.pytest(
             pytest_words(matrix.root, paths, pytest_arguments), _preloaded(manifest)
         )
@@ -168,14 +168,13 @@ def _test(
             f"note: the matrix has no test.pytest, so nothing takes {' '.join(pytest_arguments)}"
         )
     cases += [
-        suites.command(placeholders.fill_all(command, values))
-        for command in settings.test.get("run", ())
+        suites.command(placeholders.fill_all(command, values)) for command in settings.test.run
     ]
 
     attempt.record["cases"] = [case.as_entry() for case in cases]
     attempt.record["stopped_early"] = suites.stopped_early
     counts = tally(build, cases)
-    if settings.test.get("coverage"):
+    if settings.test.coverage:
         record = workspace.input_record(build)
         coverage.write(tree, matrix.root, manifest["sources"], record.compiler if record else "")
     how = "emulated" if place.status == "emulated" else "run on hardware"

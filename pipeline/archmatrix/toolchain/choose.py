@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -10,9 +11,9 @@ from typing import NamedTuple
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import placeholders
-from archmatrix.model.data import merge
 from archmatrix.model.errors import MachineError, UsageError
-from archmatrix.model.spec import Backend, Recipe, ToolchainSpec
+from archmatrix.model.spec import Backend
+from archmatrix.model.toolchain_spec import Recipe, ToolchainSpec
 from archmatrix.plan.builds import Build
 from archmatrix.runtime.libraries import FETCHED_MARKER
 from archmatrix.runtime.probe.findings import Machine
@@ -62,7 +63,7 @@ class Toolchain(NamedTuple):
     def of_triton(cls, found: Triton) -> Toolchain:
         """Return what stands for the toolchain in a build that has only Triton kernels."""
         recipe, no_host = (
-            Recipe(found.version) if found.fetched else None,
+            Recipe(version=found.version) if found.fetched else None,
             host.Host(None, None, []),
         )
         return cls(
@@ -267,7 +268,9 @@ class Chooser:
 
     def _host(self, version: str | None, compiler: str, cxx: str = "") -> host.Host:
         backend = (
-            self.backend._replace(toolchain=self.spec._replace(host_compiler=cxx))
+            dataclasses.replace(
+                self.backend, toolchain=dataclasses.replace(self.spec, host_compiler=cxx)
+            )
             if cxx
             else self.backend
         )
@@ -355,7 +358,7 @@ def _solver(matrix: Matrix) -> tuple[Callable[[Part], list[Package]], bool]:
 
 def torch_for(matrix: Matrix, build: Build) -> Release | None:
     """Return the torch that a build compiles against, if any."""
-    if not matrix.uses_torch(build.backend):
+    if not matrix.torch_of(build.backend):
         return None
     solve, is_locked = _solver(matrix)
     return release.for_build(matrix, build, solve, is_locked=is_locked)
@@ -395,9 +398,8 @@ def for_build(
 
     backend = build.backend
     if host_compiler := variable(f"CMAKE_{backend.language}_HOST_COMPILER"):
-        definition = merge(backend.definition, {"toolchain": {"host_compiler": host_compiler}})
-        backend = Backend.parse(backend.name, definition, backend.lineage)
-    build = build._replace(backend=backend)
+        backend = backend.changed({"toolchain": {"host_compiler": host_compiler}})
+    build = dataclasses.replace(build, backend=backend)
     chooser = Chooser(matrix, with_torch(matrix, build, Needs.of_build(matrix, build)))
     if compiler := named or variable(f"CMAKE_{backend.language}_COMPILER"):
         return chooser.exactly(compiler)

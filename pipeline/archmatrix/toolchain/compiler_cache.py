@@ -38,7 +38,7 @@ def is_worth_fetching(matrix: Matrix, build: Build) -> bool:
     """
     backend = build.backend
     shared = backend.has_fat_binaries and len(matrix.targets[backend.name]) > 1
-    return build.settings.compiler_cache == "auto" and (shared or matrix.uses_torch(backend))
+    return build.settings.compiler_cache == "auto" and (shared or bool(matrix.torch_of(backend)))
 
 
 def installed(configured: str) -> CompilerCache | None:

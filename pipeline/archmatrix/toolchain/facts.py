@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from archmatrix.model import placeholders
-from archmatrix.model.spec import ToolchainSpec
+from archmatrix.model.toolchain_spec import ToolchainSpec
 from archmatrix.runtime.probe import queries
 from archmatrix.runtime.probe.findings import Machine
 from archmatrix.system import cache, files, signatures

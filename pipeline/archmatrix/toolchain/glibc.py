@@ -6,13 +6,15 @@ have, so the linker is given a stub of just the old symbols, and takes the few o
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from pathlib import Path
 from typing import NamedTuple
 
 from archmatrix.matrix import loader
 from archmatrix.model import symbol_versions, versions
-from archmatrix.model.spec import Backend, Recipe, ToolchainSpec
+from archmatrix.model.spec import Backend
+from archmatrix.model.toolchain_spec import Recipe, ToolchainSpec
 from archmatrix.runtime.libraries import FETCHED_MARKER
 from archmatrix.system import cache, files, process
 from archmatrix.system.locks import locked
@@ -44,14 +46,14 @@ def with_sysroot(spec: ToolchainSpec, glibc: str) -> ToolchainSpec:
             f"{name.partition('=')[0]}=={sysroot}" if name.startswith("sysroot_") else name
             for name in recipe.conda
         )
-        return recipe._replace(conda=tuple(conda))
+        return dataclasses.replace(recipe, conda=tuple(conda))
 
     recipes = (
         recipe
         for recipe in spec.recipes
         if any(name.startswith("sysroot_") for name in recipe.conda)
     )
-    return spec._replace(recipes=tuple(map(changed, recipes)))
+    return dataclasses.replace(spec, recipes=tuple(map(changed, recipes)))
 
 
 def host_gcc(glibc: str) -> ToolchainSpec:

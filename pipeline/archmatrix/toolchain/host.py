@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
 from typing import NamedTuple
 
 from archmatrix.model import versions
-from archmatrix.model.spec import Backend, Query, ToolchainSpec
+from archmatrix.model.load_rules import Query
+from archmatrix.model.spec import Backend
+from archmatrix.model.toolchain_spec import ToolchainSpec
 from archmatrix.toolchain.facts import Facts, examine
 from archmatrix.toolchain.search import Candidate, Search
 
@@ -51,7 +54,9 @@ def _system_cxx(backend: Backend, toolkit: str | None, search: Search) -> Facts 
         older = tuple(f"g++-{major}" for major in range(versions.major(newest), 6, -1))
         candidates = list(
             search.candidates(
-                _SYSTEM._replace(compiler=("g++", *older), search=("$CUDAHOSTCXX", "$CXX", "PATH"))
+                dataclasses.replace(
+                    _SYSTEM, compiler=("g++", *older), search=("$CUDAHOSTCXX", "$CXX", "PATH")
+                )
             )
         )
     else:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from archmatrix.model.spec import Library
+from archmatrix.model.toolchain_spec import Library
 
 # The last of each is for NVIDIA's HPC SDK, which keeps the maths libraries beside the toolkit.
 _INCLUDE_DIRS = ("include", "targets/*/include", "../../math_libs/*/include")

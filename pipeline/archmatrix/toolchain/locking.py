@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model.spec import Recipe
+from archmatrix.model.toolchain_spec import Recipe
 from archmatrix.plan import selection
 from archmatrix.plan.builds import Build, all_builds, for_floor
 from archmatrix.system import files

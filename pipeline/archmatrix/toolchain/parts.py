@@ -16,7 +16,8 @@ from packaging.utils import parse_wheel_filename
 from archmatrix.model import versions
 from archmatrix.model.data import EMPTY, Data
 from archmatrix.model.errors import MachineError
-from archmatrix.model.spec import Library, LibrarySource, Recipe, ToolchainSpec, Words
+from archmatrix.model.load_rules import Words
+from archmatrix.model.toolchain_spec import Library, LibrarySource, Recipe, ToolchainSpec
 from archmatrix.system import files
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import versions
-from archmatrix.model.spec import Backend, Recipe, ToolchainSpec
+from archmatrix.model.spec import Backend
+from archmatrix.model.toolchain_spec import Recipe, ToolchainSpec
 from archmatrix.plan.builds import Build
 from archmatrix.toolchain import glibc, parts
 from archmatrix.toolchain.parts import Part
@@ -108,7 +110,7 @@ class Needs(NamedTuple):
             return None
         spec = glibc.host_gcc(floor)
         recipe = next(iter(for_this_host(spec)), None)
-        return recipe and (parts.of_compiler(spec, recipe), recipe.compiler)
+        return (parts.of_compiler(spec, recipe), recipe.compiler) if recipe else None
 
     def parts_to_run(self, recipe: Recipe) -> list[Part]:
         return parts.of_real_libraries(
@@ -121,7 +123,7 @@ def for_glibc(backend: Backend) -> Backend:
     floor = glibc.floor(backend)
     if not floor or backend.accelerator:
         return backend
-    return backend._replace(toolchain=glibc.with_sysroot(backend.toolchain, floor))
+    return dataclasses.replace(backend, toolchain=glibc.with_sysroot(backend.toolchain, floor))
 
 
 def for_this_host(spec: ToolchainSpec) -> list[Recipe]:

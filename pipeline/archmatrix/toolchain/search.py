@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from archmatrix.model.spec import ToolchainSpec
+from archmatrix.model.toolchain_spec import ToolchainSpec
 from archmatrix.runtime.probe.findings import Machine
 from archmatrix.system import signatures
 

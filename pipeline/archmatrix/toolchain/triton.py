@@ -54,11 +54,12 @@ def _part(version: str) -> Part:
 
 
 def _needs_linker(backend: Backend, version: str) -> bool:
-    return backend.triton["backend"] == "hip" and not versions.meets(version, _LINKS_BY_ITSELF)
+    is_for_amd = backend.triton is not None and backend.triton.backend == "hip"
+    return is_for_amd and not versions.meets(version, _LINKS_BY_ITSELF)
 
 
 def parts_to_lock(matrix: Matrix, backend: Backend) -> list[Part]:
-    named, here = matrix.section("triton").get("version"), installed()
+    named, here = matrix.triton.version, installed()
     version = named or (here and here.version)
     return [
         *([_part(named)] if named else []),
@@ -68,7 +69,7 @@ def parts_to_lock(matrix: Matrix, backend: Backend) -> list[Part]:
 
 def for_backend(matrix: Matrix, backend: Backend, solve: Solver, *, is_locked: bool) -> Triton:
     """Return the Triton to compile with, fetching it where need be."""
-    named, triton = matrix.section("triton").get("version"), installed()
+    named, triton = matrix.triton.version, installed()
     if named:
         part = _part(named)
         wanted = parse_wheel_filename(solve(part)[0].file)[1].public if is_locked else named
@@ -96,3 +97,13 @@ def for_backend(matrix: Matrix, backend: Backend, solve: Solver, *, is_locked: b
     return triton._replace(
         linker=found or str(store.fetch(_LINKER, solve(_LINKER), "bin/ld.lld") / "bin/ld.lld")
     )
+
+
+def chip_facts(backend: Backend, chip: str) -> dict[str, int]:
+    """Return a chip's limits and sizes. Of the patterns that match it, a later one wins."""
+    facts: dict[str, int] = {}
+    chips = backend.triton.chips if backend.triton else {}
+    for pattern, given in chips.items():
+        if backend.scheme.matches(pattern, chip):
+            facts |= given
+    return facts

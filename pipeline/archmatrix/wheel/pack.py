@@ -51,17 +51,13 @@ def pack_all(workspace: Workspace, rebuild: current.Rebuild) -> tuple[Workspace,
 
 def _pack_once(workspace: Workspace, rebuild: current.Rebuild, scratch: Path) -> list[Wheel]:
     matrix = workspace.matrix
-    if "wheel" not in matrix.data:
-        raise UsageError(
-            "the matrix has no `wheel:` key",
-            "Add `wheel: {package: NAME}`, with the name that users import.",
-        )
+    section = package.section_of(matrix)
     builds = plan.in_wheel(matrix)
     workspace.expect(builds)
     plain = package.build(
         workspace, scratch
     )  # first, as it fails in seconds where a build takes minutes
-    loader.refuse_clash(package.folder_in(plain.folder, matrix.section("wheel")["package"]))
+    loader.refuse_clash(package.folder_in(plain.folder, section.package))
     current.ensure(workspace, builds, rebuild)
 
     plain.go_again_if_saved()
@@ -95,7 +91,7 @@ def _pack(
 ) -> Path:
     """Return the checked wheel of one CPU family."""
     folder = Path(shutil.copytree(plain.folder, scratch / "files"))
-    home = package.folder_in(folder, workspace.matrix.section("wheel")["package"])
+    home = package.folder_in(folder, package.section_of(workspace.matrix).package)
     artifacts = loader.add(home)
     for manifest in included:
         contents.copy(

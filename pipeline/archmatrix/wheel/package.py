@@ -17,6 +17,7 @@ from archmatrix.engine.again import GoAgain
 from archmatrix.engine.inputs import project_files
 from archmatrix.engine.workspace import Workspace
 from archmatrix.matrix.objects import Matrix
+from archmatrix.matrix.sections import WheelSection
 from archmatrix.model.errors import BuildError, UsageError
 from archmatrix.system import files, signatures, uv
 from archmatrix.wheel import archive, loader
@@ -53,10 +54,20 @@ class Package:
                 raise GoAgain(f"{files.shown(path)} changed")
 
 
+def section_of(matrix: Matrix) -> WheelSection:
+    """Return the matrix's `wheel` section. Raises UsageError where it has none."""
+    if not matrix.wheel:
+        raise UsageError(
+            "the matrix has no `wheel:` key",
+            "Add `wheel: {package: NAME}`, with the name that users import.",
+        )
+    return matrix.wheel
+
+
 def build(workspace: Workspace, scratch: Path) -> Package:
     """Have the package's own backend pack it, and take out of that what no wheel of ours may hold."""
     matrix = workspace.matrix
-    source = (matrix.root / matrix.section("wheel").get("source", ".")).resolve()
+    source = section_of(matrix).folder(matrix.root)
     if not any((source / name).is_file() for name in ("pyproject.toml", "setup.py")):
         raise UsageError(
             f"{files.shown(source)} has no pyproject.toml",
@@ -102,7 +113,7 @@ def _run_backend(matrix: Matrix, source: Path, scratch: Path) -> Path:
     if result.code != 0:
         remedy = "It must build without the kernels: archmatrix adds those."
         if "Multiple top-level packages" in result.output:
-            line = f'packages.find.include = ["{matrix.section("wheel")["package"]}*"]'
+            line = f'packages.find.include = ["{section_of(matrix).package}*"]'
             remedy = (
                 f"setuptools takes artifacts/ for a package. Add `{line}` under [tool.setuptools]."
             )

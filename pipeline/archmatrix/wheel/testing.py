@@ -20,6 +20,7 @@ from archmatrix.testing import environments, location, session
 from archmatrix.testing.suites import Suites
 from archmatrix.wheel import isolation
 from archmatrix.wheel.pack import Wheel
+from archmatrix.wheel.package import section_of
 
 _NOTHING_FITS = 3
 _ASK = f"""\
@@ -50,13 +51,13 @@ def _test_with(
     workspace: Workspace, wheel: Wheel, more: list[str], pytest_arguments: Sequence[str]
 ) -> bool:
     matrix, name = workspace.matrix, " with ".join([wheel.path.name, *more])
-    package = matrix.section("wheel")["package"]
+    package = section_of(matrix).package
     files.remove(scratch := workspace.layout.private("tests", "_wheel"))
     console.say(f"Installing {name} in a new environment")
     requirements = [
         str(wheel.path),
         "pytest",
-        *matrix.section("wheel").get("test_requirements", ()),
+        *section_of(matrix).test_requirements,
         *more,
     ]
     environments.create(scratch / "environment", requirements, name)
@@ -90,7 +91,7 @@ def _test_with(
     )
     start = ("-I", "-m", "pytest", "-p", "archmatrix_fixture")
     suites = Suites(matrix.root, folder, scratch, env, python, (), native=True, start_pytest=start)
-    paths = placeholders.fill_all(build.settings.test.get("pytest", ()), values)
+    paths = placeholders.fill_all(build.settings.test.pytest, values)
     _isolate(workspace, wheel, scratch / "environment", paths)
     cases = (
         suites.pytest(session.pytest_words(matrix.root, paths, pytest_arguments), ())
@@ -106,7 +107,7 @@ def _isolate(
 ) -> None:
     """Let nothing in the environment import from the checkout, apart from the tests' own code."""
     matrix, site = workspace.matrix, environments.site_packages(environment)
-    source = (matrix.root / matrix.section("wheel").get("source", ".")).resolve()
+    source = section_of(matrix).folder(matrix.root)
     checkouts = [project_files.checkout(matrix, backend) for backend in matrix.backends.values()]
     checkout = os.path.commonpath([source, *checkouts])
     places = [(matrix.root / word.partition("::")[0]).resolve() for word in test_paths]

@@ -32,7 +32,7 @@ sys.exit("; ".join(unreadable.values()) or 0)
 def check(matrix: Matrix, wheel: Path, included: Sequence[Manifest], scratch: Path) -> None:
     """Raise unless the wheel is whole, needs only what its manifests say, and holds nothing that it must not."""
     top = archive.unpack(wheel, scratch)
-    home = package.folder_in(top, matrix.section("wheel")["package"])
+    home = package.folder_in(top, package.section_of(matrix).package)
     artifacts = home / loader.NAME / "artifacts"
     faults = list(_strays(matrix, top, artifacts))
     for manifest in included:

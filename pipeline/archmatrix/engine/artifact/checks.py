@@ -19,7 +19,7 @@ from archmatrix.engine.artifact.portable import glibc_floor
 from archmatrix.engine.artifact.result import AuditResult, fail, function_entry
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.job import Job
-from archmatrix.matrix.objects import Unit
+from archmatrix.matrix.units import Unit
 from archmatrix.system import files
 
 _NO_FUNCTION = "A kernel's sources must be compiled, and on a GPU instantiate a kernel function. List others under 'support'."
@@ -73,9 +73,7 @@ def _check_kernels(
 ) -> None:
     """Fail for a kernel that has no code or is over its budget, and list each one's functions."""
     shares = [
-        (unit, attribution.claim(unit.name, job.sources_of(unit)))
-        for unit in kernels
-        if unit.sources
+        (unit, attribution.claim(unit.name, job.paths_of(unit))) for unit in kernels if unit.sources
     ]
     result.fail(
         [fault for unit, share in shares for fault in _missing_code(job, unit, share, result)],

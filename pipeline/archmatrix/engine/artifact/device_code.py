@@ -9,7 +9,7 @@ from archmatrix.audit import judge, read, symbols
 from archmatrix.audit.code import Binary, Piece
 from archmatrix.engine.artifact.result import AuditResult, some
 from archmatrix.engine.job import Job
-from archmatrix.matrix.objects import Unit
+from archmatrix.matrix.units import Unit
 from archmatrix.runtime.manifest import InexactEntry
 
 _HARD_CODED = (

@@ -47,7 +47,7 @@ def is_torchs(symbol: str) -> bool:
 
 def check(job: Job, sdk: Sdk, contents: Contents, result: AuditResult) -> None:
     """Fail where the module that the matrix names is missing, and note what the artifact needs of torch."""
-    release, named = sdk.release, job.matrix.section("torch").get("module")
+    release, named = sdk.release, job.matrix.torch and job.matrix.torch.module
     name = job.matrix.extension_name
     for path, binary in contents.linked():
         if contents.role(path) == "library" and symbols.defined(binary, [f"PyInit_{name}"]):

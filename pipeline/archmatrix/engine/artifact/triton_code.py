@@ -7,7 +7,8 @@ from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.result import AuditResult, fail, function_entry
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.job import Job
-from archmatrix.matrix.objects import Unit
+from archmatrix.matrix.units import Unit
+from archmatrix.toolchain.triton import chip_facts
 
 
 def check(
@@ -40,7 +41,7 @@ def check(
     )
     fail(excesses, "Lighten the kernel, or raise its budget in the matrix.")
     for chip in dict.fromkeys(each.chip for each in compiled.specialisations):
-        if "shared_bytes" not in job.backend.triton_facts(chip):
+        if "shared_bytes" not in chip_facts(job.backend, chip):
             result.unverified.append(
                 f"the shared memory of {chip} is not known; give it under triton.chips"
             )

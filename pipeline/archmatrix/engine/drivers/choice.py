@@ -26,8 +26,16 @@ def compile_all(job: Job, selection: Selection, staging: Path) -> Compiled:
     """Install the dependencies, then compile every selected unit into `staging`."""
     prefixes, compiled = dependencies.install_all(job) if job.is_native else ([], Compiled())
     for name in drivers(job.matrix, job.build):
-        units = [unit for unit in selection.units if unit.driver(job.backend) == name]
-        left_out = [entry for entry in selection.left_out if entry[0].driver(job.backend) == name]
+        units = [
+            unit
+            for unit in selection.units
+            if ("triton" if unit.triton else job.backend.driver) == name
+        ]
+        left_out = [
+            entry
+            for entry in selection.left_out
+            if ("triton" if entry.unit.triton else job.backend.driver) == name
+        ]
         if units or (name == "cmake" and job.own_project):
             compiled.add(
                 DRIVERS[name].compile_units(job, Selection(units, left_out), prefixes, staging)

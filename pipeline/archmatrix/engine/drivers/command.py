@@ -13,7 +13,7 @@ from archmatrix.engine.inputs import project_files
 from archmatrix.engine.inputs.named import Follower
 from archmatrix.engine.job import Job
 from archmatrix.engine.workspace import Workspace
-from archmatrix.matrix.objects import Unit
+from archmatrix.matrix.units import Unit
 from archmatrix.model import placeholders
 from archmatrix.model.errors import BuildError
 from archmatrix.plan.builds import Build
@@ -45,7 +45,8 @@ def _command(job: Job, unit: Unit, source: str, output: Path) -> list[str]:
         "{includes}": [f"-I{folder}" for folder in job.include_dirs_of(unit)],
         "{macros}": [f"-D{macro}" for macro in placeholders.fill_all(unit.macros, values)],
     }
-    template = job.backend.command["run"]
+    assert job.backend.command
+    template = job.backend.command.run
     template = template if "{flags}" in template else (*template, "{flags}")
     words = [
         word for text in template for word in lists.get(text, [placeholders.fill(text, values)])
@@ -54,9 +55,10 @@ def _command(job: Job, unit: Unit, source: str, output: Path) -> list[str]:
 
 
 def _plan(job: Job, units: list[Unit]) -> list[tuple[Unit, Command]]:
-    planned, suffix = [], job.backend.command.get("suffix", ".bin")
+    assert job.backend.command
+    planned, suffix = [], job.backend.command.suffix
     for unit in units:
-        sources = job.sources_of(unit)
+        sources = job.paths_of(unit)
         top = os.path.commonpath(list(map(os.path.dirname, sources))) if sources else ""
         names = [Path(os.path.relpath(source, top)) for source in sources]
         stems = [name.with_suffix("") for name in names]

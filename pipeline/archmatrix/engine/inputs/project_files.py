@@ -10,8 +10,8 @@ from pathlib import Path
 
 from archmatrix.engine.layout import MARKER
 from archmatrix.matrix import rules, sources
-from archmatrix.matrix.objects import Matrix, Unit
-from archmatrix.model.data import Data
+from archmatrix.matrix.objects import Matrix
+from archmatrix.matrix.sections import Dependency
 from archmatrix.model.spec import Backend
 from archmatrix.system import cache, files, signatures
 from archmatrix.system.suffixes import SOURCE_SUFFIXES
@@ -87,30 +87,21 @@ def globbable(matrix: Matrix, folder: Path) -> list[str]:
     )
 
 
-def unit_files(matrix: Matrix, backend: Backend, unit: Unit) -> list[str]:
-    folder = matrix.source(backend)
-    return list(
-        dict.fromkeys(
-            path for pattern in unit.sources for path in sources.expand(matrix, folder, pattern)
-        )
-    )
-
-
-def dependencies(matrix: Matrix, backend: Backend) -> dict[str, Data]:
-    declared = matrix.section("dependencies")
-    wanted = {
-        name
-        for name, data in declared.items()
-        if set(data.get("backends") or backend.lineage) & set(backend.lineage)
-    }
-    return {name: declared[name] for name in rules.dependency_order(declared) if name in wanted}
+def dependencies(matrix: Matrix, backend: Backend) -> dict[str, Dependency]:
+    """Return the backend's dependencies, in the order in which they are built."""
+    declared = matrix.dependencies
+    order = rules.dependency_order(declared)
+    return {name: declared[name] for name in order if declared[name].serves(backend)}
 
 
 def cmake_folders(matrix: Matrix, backend: Backend) -> list[Path]:
-    own = [matrix.source(backend)] if sources.has_own_project(matrix, backend) else []
-    return own + [
-        (matrix.root / data["source"]).resolve() for data in dependencies(matrix, backend).values()
-    ]
+    """Return the source folders of the CMake projects that a build of the backend configures."""
+    folders = []
+    if sources.has_own_project(matrix, backend):
+        folders.append(matrix.source(backend))
+    for dependency in dependencies(matrix, backend).values():
+        folders.append((matrix.root / dependency.source).resolve())
+    return folders
 
 
 def checkout(matrix: Matrix, backend: Backend) -> Path:
@@ -120,7 +111,7 @@ def checkout(matrix: Matrix, backend: Backend) -> Path:
     for unit in matrix.units(backend):
         named += [
             (source / path).resolve()
-            for path in (*unit.sources, *unit.include_dirs, unit.triton)
+            for path in (*unit.entry_files, *unit.include_dirs)
             if path.startswith("..")
         ]
     common = Path(os.path.commonpath(named))

@@ -16,8 +16,10 @@ from archmatrix.engine.inputs import environment, project_files
 from archmatrix.engine.inputs.verdict import Part
 from archmatrix.engine.options import Options
 from archmatrix.matrix import sources
-from archmatrix.matrix.objects import SETTINGS, Matrix
-from archmatrix.model.data import Data, without
+from archmatrix.matrix.objects import Matrix
+from archmatrix.matrix.sections import Dependency
+from archmatrix.matrix.settings import SETTINGS
+from archmatrix.model.data import EMPTY, Data, without
 from archmatrix.plan import builds
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import torch_builds
@@ -54,7 +56,7 @@ class ResolvedBuild:
         metadata=_about("its settings changed, in the matrix or on the command line")
     )
     units: list[Data] = field(metadata=_about("its kernels or their lists of sources changed"))
-    dependencies: list[tuple[str, Data]] = field(metadata=_about("its dependencies changed"))
+    dependencies: list[tuple[str, Dependency]] = field(metadata=_about("its dependencies changed"))
     loaders: list[tuple[str, Data]] = field(
         metadata=_about("the matrix's rules for loading changed")
     )
@@ -142,14 +144,14 @@ def _project(matrix: Matrix, build: Build) -> Data:
     """Return what the matrix says of the project as a whole."""
     project = without(matrix.data, (*_NO_DIFFERENCE, *_IN_OTHER_FIELDS))
     project["has_cmake"] = sources.has_own_project(matrix, build.backend)
-    project["wheel"] = without(matrix.section("wheel"), (*_NO_DIFFERENCE, "source"))
+    project["wheel"] = without(project.get("wheel", EMPTY), (*_NO_DIFFERENCE, "source"))
     if "torch" in project:
         project["torch"] = without(project["torch"], _NO_DIFFERENCE)
     return project
 
 
 def _settings(build: Build) -> Data:
-    settings = without(build.settings._asdict(), _NO_DIFFERENCE)
+    settings = without(vars(build.settings), _NO_DIFFERENCE)
     for key in ("variables", "env"):
         settings[key] = {
             name: secrets.fit_to_hash(name, value) for name, value in settings[key].items()
@@ -160,9 +162,9 @@ def _settings(build: Build) -> Data:
 def _units(matrix: Matrix, build: Build) -> list[Data]:
     units: list[Data] = []
     for unit in matrix.units(build.backend):
-        paths = project_files.unit_files(matrix, build.backend, unit)
+        paths = sources.files_of(matrix, build.backend, unit)
         names = [os.path.relpath(path, matrix.root) for path in paths]
-        units.append(without(unit._asdict(), _ONLY_FOR_SPEED) | {"files": names})
+        units.append(without(vars(unit), _ONLY_FOR_SPEED) | {"files": names})
     return units
 
 
@@ -173,11 +175,8 @@ def _lock(matrix: Matrix) -> str | None:
 
 
 def _unnamed_torch(matrix: Matrix, build: Build) -> str | None:
-    if (
-        not matrix.uses_torch(build.backend)
-        or build.torch
-        or matrix.section("torch").get("stable_abi")
-    ):
+    torch = matrix.torch_of(build.backend)
+    if not torch or build.torch or torch.stable_abi:
         return None
     installed = torch_builds.installed()
     return torch_builds.series(installed.version) if installed else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import glob
 import os
 from collections.abc import Callable, Sequence
@@ -12,7 +13,7 @@ from packaging.utils import parse_wheel_filename
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import versions
 from archmatrix.model.errors import MachineError
-from archmatrix.model.spec import TorchSpec
+from archmatrix.model.toolchain_spec import TorchSpec
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import torch_builds
 from archmatrix.runtime.torch_builds import Torch
@@ -51,8 +52,8 @@ class Release(NamedTuple):
     @property
     def toolkit(self) -> str | None:
         """Return the major version that the toolkit must have, if any."""
-        if self.stands_in:
-            return str(self.spec.stand_in["toolkit"])
+        if self.stands_in and self.spec.stand_in:
+            return self.spec.stand_in.toolkit
         return (
             str(versions.major(self.torch.toolkit))
             if self.spec.flavour and self.torch.toolkit
@@ -78,8 +79,8 @@ class Release(NamedTuple):
             )
         ]
         # Torch brings its own translator.
-        backend = backend._replace(
-            libraries=tuple(dict.fromkeys([*backend.libraries, *lacking])), hipify=False
+        backend = dataclasses.replace(
+            backend, libraries=tuple(dict.fromkeys([*backend.libraries, *lacking])), hipify=False
         )
         if not self.toolkit:
             return needs._replace(backend=backend)
@@ -119,9 +120,13 @@ def _installed_for(build: Build, version: str) -> Torch | None:
     return torch if fits else None
 
 
+def _named_version(matrix: Matrix, build: Build) -> str:
+    return build.torch or (matrix.torch.stable_abi if matrix.torch else "")
+
+
 def _version(matrix: Matrix, build: Build) -> str:
-    if named := build.torch or matrix.section("torch").get("stable_abi"):
-        return str(named)
+    if named := _named_version(matrix, build):
+        return named
     if not (torch := torch_builds.installed()):
         remedy = 'Install torch, or name what to build for, as in `torch: {versions: ["2.13"]}`.'
         raise MachineError("the matrix names no version of torch, and none is installed", remedy)
@@ -130,10 +135,10 @@ def _version(matrix: Matrix, build: Build) -> str:
 
 def part_to_lock(matrix: Matrix, build: Build) -> Part | None:
     """Return the wheel that a lock file must hold for the build. Where the matrix names a version, there is one."""
-    if not matrix.uses_torch(build.backend):
+    if not matrix.torch_of(build.backend):
         return None
     version = _version(matrix, build)
-    is_named = bool(build.torch or matrix.section("torch").get("stable_abi"))
+    is_named = bool(_named_version(matrix, build))
     spec = build.backend.toolchain.torch
     is_on_index = spec.flavour in ("", "cuda") or bool(spec.stand_in)
     return (
@@ -147,9 +152,10 @@ def for_build(
     matrix: Matrix, build: Build, solve: Solver, *, is_locked: bool = False
 ) -> Release | None:
     """Return the installed torch where it fits, and otherwise the one from the index, if the build uses one."""
-    if not matrix.uses_torch(build.backend):
+    section = matrix.torch_of(build.backend)
+    if not section:
         return None
-    spec, stable_abi = build.backend.toolchain.torch, matrix.section("torch").get("stable_abi", "")
+    spec, stable_abi = build.backend.toolchain.torch, section.stable_abi
     version, part = _version(matrix, build), part_to_lock(matrix, build)
     installed = _installed_for(build, version)
     if installed and not (is_locked and part):
@@ -164,7 +170,9 @@ def for_build(
             and (not spec.flavour or str(installed) == str(fetched))
         ):
             return Release(installed, spec, stable_abi)
-        if spec.flavour in ("", fetched.flavour) or spec.stand_in.get("flavour") == fetched.flavour:
+        if spec.flavour in ("", fetched.flavour) or (
+            spec.stand_in and spec.stand_in.flavour == fetched.flavour
+        ):
             return Release(fetched, spec, stable_abi, part, packages)
     raise MachineError(
         f"{build.id} needs torch {version} ({spec.flavour}), which is neither installed nor on the package index",

@@ -100,7 +100,8 @@ def _make(sdk: Sdk, source: Path, compiler: str) -> None:
     if not release.part and not release.stable_abi:
         (root / "lib").symlink_to(source / "lib")
     else:
-        like = release.spec.stand_in["link"] if release.stands_in else {}
+        stand_in = release.spec.stand_in
+        like = stand_in.link if stand_in and release.stands_in else {}
         for name in sdk.libraries:
             found = _exports(source / "lib" / f"lib{like.get(name, name)}.so")
             kept = [

@@ -28,7 +28,8 @@ def make_unique(job: Job, staging: Path, bundled: Collection[Path]) -> None:
     if not held:
         return
     # A library's behaviour depends on all that it needs, so one hash covers them all.
-    owner = (job.matrix.name, job.matrix.section("wheel").get("package"), job.build.id)
+    package = job.matrix.wheel.package if job.matrix.wheel else None
+    owner = (job.matrix.name, package, job.build.id)
     mark = files.digest(owner, [patch.fingerprint(path) for path in libraries])[:8]
     renamed = {path.name: f"-{mark}.so".join(path.name.partition(".so")[::2]) for path in held}
     for path in held:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from archmatrix.engine.drivers.cmake import presets, vendor_libraries
 from archmatrix.engine.drivers.cmake.launcher.flags import HipCompiler, for_host
 from archmatrix.engine.job import Job
-from archmatrix.matrix.objects import Settings
+from archmatrix.matrix.settings import Settings
 from archmatrix.model import placeholders
 from archmatrix.model.data import EMPTY
 from archmatrix.system import cache

@@ -14,7 +14,7 @@ from archmatrix.engine.drivers.cmake import rounds
 from archmatrix.engine.drivers.cmake.configuration import Project
 from archmatrix.engine.inputs import project_files
 from archmatrix.engine.job import Job
-from archmatrix.matrix.objects import Settings
+from archmatrix.matrix.settings import Settings
 from archmatrix.system import console, files, signatures
 from archmatrix.system.locks import locked
 
@@ -29,21 +29,21 @@ def install_all(job: Job) -> tuple[list[Path], Compiled]:
     shared: list[Path] = []
     # The project can't be configured without them, so they are compiled even where it won't be.
     job = dataclasses.replace(job, options=job.options._replace(configure_only=False))
-    for name, data in project_files.dependencies(job.matrix, job.backend).items():
-        per_target = data.get("per_target", True)
+    for name, dependency in project_files.dependencies(job.matrix, job.backend).items():
+        per_target = dependency.per_target
         scope = (
             job.build.id
             if per_target
             else f"_{job.backend.name}-{files.digest(job.toolchain.programs)[:8]}"
         )
         home = job.layout.private("dependencies", scope) / name
-        source, prefix = (job.matrix.root / data["source"]).resolve(), home / "prefix"
+        source, prefix = (job.matrix.root / dependency.source).resolve(), home / "prefix"
         before = list(prefixes if per_target else shared)
         project = Project(
             f" {name}",
             source,
             home / "tree",
-            Settings.of(_DEFAULTS, data),
+            Settings.of(_DEFAULTS, dependency.layer),
             prefix,
             before,
             per_target,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
 from pathlib import Path
@@ -12,7 +13,7 @@ from archmatrix.engine.drivers.cmake.configuration import MODULES, Project
 from archmatrix.engine.drivers.cmake.tree import Tree
 from archmatrix.engine.job import Job, left_out_error
 from archmatrix.engine.workspace import Workspace
-from archmatrix.matrix.objects import Unit
+from archmatrix.matrix.units import Unit
 from archmatrix.model import versions
 from archmatrix.model.errors import MachineError, UsageError
 from archmatrix.plan.builds import Build
@@ -59,25 +60,27 @@ def _translate(job: Job, selection: Selection) -> hipify.Translation:
             f"backends.{job.backend.name}.hipify translates the kernels' sources, and the matrix lists none",
             "List them under 'kernels'. A project with its own CMakeLists.txt takes them from `include(Archmatrix)`.",
         )
-    groups = [(job.sources_of(unit), job.include_dirs_of(unit)) for unit in selection.units]
+    groups = [(job.paths_of(unit), job.include_dirs_of(unit)) for unit in selection.units]
     return hipify.translate(job, groups)
 
 
 def _project(job: Job, selection: Selection, prefixes: list[Path]) -> Project:
-    owners = {path: unit for unit in selection.units for path in job.sources_of(unit)}
-    languages = {job.backend.language, *(kernel_list.language_of(job, path) for path in owners)}
+    owners = {source: unit for unit in selection.units for source in job.sources_of(unit)}
+    languages = {job.backend.language, *(source.language for source in owners)}
     return Project(
         label="",
         source=job.matrix.source(job.backend),
         tree=job.tree,
-        settings=job.settings._replace(variables={**job.settings.variables, **job.extra_variables}),
+        settings=dataclasses.replace(
+            job.settings, variables={**job.settings.variables, **job.extra_variables}
+        ),
         install_prefix=Path("/usr/local"),
         prefixes=prefixes,
         kernel_list=kernel_list.render(job, selection.units),
         languages=[] if job.own_project else sorted(languages),
         weights={
-            kernel_list.as_compiled(job, path): job.weight(unit.memory_per_job)
-            for path, unit in owners.items()
+            kernel_list.as_compiled(job, source.path): job.weight(unit.memory_per_job)
+            for source, unit in owners.items()
             if unit.memory_per_job
         },
     )
@@ -87,16 +90,15 @@ def _check_left_out(job: Job, selection: Selection, tree: Tree) -> None:
     """Raise if the project's own CMake compiles a kernel that the manifest would say is left out."""
 
     def files_of(*units: Unit) -> set[str]:
-        return {os.path.realpath(path) for unit in units for path in job.sources_of(unit)}
+        return {os.path.realpath(path) for unit in units for path in job.paths_of(unit)}
 
     compiled = {os.path.realpath(command.source) for command in tree.commands} - files_of(
         *selection.units
     )
     uses_our_list = str(MODULES / "Archmatrix.cmake") in tree.model.scripts
-    for unit, reason in selection.left_out:
-        cannot_tell = (
-            not job.matrix.section("kernels")[unit.name].get("sources") and not uses_our_list
-        )
+    for each in selection.left_out:
+        unit, reason = each.unit, each.reason
+        cannot_tell = not job.matrix.kernels[unit.name].lists_sources and not uses_our_list
         if cannot_tell or compiled & files_of(unit):
             raise left_out_error([unit])(
                 f"kernel {unit.name} must be left out, as {reason}, but the project's CMakeLists.txt gives no way to",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import sysconfig
 from collections.abc import Iterable
@@ -11,10 +12,9 @@ from archmatrix.engine.drivers.cmake import hipify, vendor_libraries
 from archmatrix.engine.drivers.cmake.configuration import bracket
 from archmatrix.engine.drivers.cmake.launcher.flags import for_host
 from archmatrix.engine.job import Job
-from archmatrix.matrix.objects import Unit
+from archmatrix.matrix.units import Binary, Source, Unit
 from archmatrix.model import placeholders
-
-_HOST_LANGUAGES = {".c": "C", ".cc": "CXX", ".cpp": "CXX", ".cxx": "CXX"}
+from archmatrix.plan import binaries
 
 
 def as_compiled(job: Job, path: str) -> str:
@@ -57,16 +57,7 @@ def _extension_macros(job: Job, given: list[str]) -> list[str]:
     return [f"{name}={value}" for name, value in wanted.items() if job.torch and name not in said]
 
 
-def language_of(job: Job, path: str) -> str:
-    own = path.endswith(job.backend.suffixes)
-    return (
-        job.backend.language
-        if own
-        else _HOST_LANGUAGES.get(os.path.splitext(path)[1], job.backend.language)
-    )
-
-
-def cmake_name(unit: Unit) -> str:
+def _cmake_name(unit: Unit) -> str:
     """Return the unit's name for CMake. Those of programs and support code start with a plus, which no kernel's can."""
     return {"kernel": "", "program": "+", "support": "++"}[unit.kind] + unit.name
 
@@ -99,46 +90,69 @@ def _options(job: Job, unit: Unit) -> list[str]:
 
 
 def render(job: Job, units: list[Unit]) -> str:
-    def assign(name: str, values: Iterable[str]) -> str:
-        return f"set(ARCHMATRIX_{name} {' '.join(map(bracket, values))})\n"
+    """Return the CMake script that describes these units and their binaries."""
+    variables: dict[str, Iterable[str]] = {
+        "LANGUAGE": [job.backend.language],
+        "SYSTEM_INCLUDE_DIRS": _system_include_dirs(job),
+        "KERNELS": [_cmake_name(unit) for unit in units if unit.kind == "kernel"],
+        "SUPPORT": [_cmake_name(unit) for unit in units if unit.kind == "support"],
+    }
+    planned = binaries.of(job.matrix, job.backend, units)
+    variables["BINARIES"] = [_target_name(binary) for binary in planned]
+    for binary in planned:
+        variables |= _of_binary(job, binary)
+    lines = []
+    for name, values in variables.items():
+        arguments = " ".join(bracket(value) for value in values)
+        lines.append(f"set(ARCHMATRIX_{name} {arguments})\n")
+    return "".join(lines)
 
+
+def _target_name(binary: Binary) -> str:
+    """Return the name of a binary's CMake target, which must be ASCII and no kernel's."""
+    name = re.sub(r"[^\w.+-]", "_", binary.name, flags=re.ASCII)
+    return f"archmatrix.+{binary.kind}.{name}"
+
+
+def _of_binary(job: Job, binary: Binary) -> dict[str, Iterable[str]]:
+    """Return the variables of a binary and of its units."""
+    target = _target_name(binary)
+    variables: dict[str, Iterable[str]] = {
+        f"{target}_NAME": [binary.name],
+        f"{target}_KIND": [binary.kind],
+        f"{target}_UNITS": [_cmake_name(unit) for unit in binary.units],
+        f"{target}_USES": [_target_name(other) for other in binary.uses],
+    }
+    linked: set[object] = set()
+    for unit in binary.units:
+        options = _options(job, unit)
+        # A file that two kernels share, compiled the same way, must be linked only once.
+        how = (tuple(options), unit.include_dirs, unit.targets)
+        sources = [source for source in job.sources_of(unit) if (source, how) not in linked]
+        linked.update((source, how) for source in sources)
+        variables |= _of_unit(job, unit, sources, options)
+    return variables
+
+
+def _of_unit(
+    job: Job, unit: Unit, sources: list[Source], options: list[str]
+) -> dict[str, Iterable[str]]:
     backend = job.backend
-    text = assign("PROJECT", [job.matrix.name]) + assign("LANGUAGE", [backend.language])
-    text += assign(
-        "MODULE", filter(None, [job.torch and job.matrix.section("torch").get("module")])
-    )
-    text += assign("SYSTEM_INCLUDE_DIRS", _system_include_dirs(job))
-    for name, kind in (("KERNELS", "kernel"), ("SUPPORT", "support"), ("PROGRAMS", "program")):
-        text += assign(name, (cmake_name(unit) for unit in units if unit.kind == kind))
-    in_library: set[object] = set()
-    for unit in units:
-        name, options = cmake_name(unit), _options(job, unit)
-        paths = job.sources_of(unit)
-        if (
-            unit.kind != "program"
-        ):  # a file that two kernels share, compiled the same way, must be linked only once
-            how = (tuple(options), unit.include_dirs, unit.targets)
-            paths = [path for path in paths if (path, how) not in in_library]
-            in_library |= {(path, how) for path in paths}
-        paths = [as_compiled(job, path) for path in paths]
-        folders = job.include_dirs_of(unit)
-        if (
-            backend.hipify
-        ):  # the originals' folders serve any header whose name only the compiler can work out
-            folders = [*(hipify.copy_of(job, folder) for folder in folders), *folders]
-        text += (
-            assign(f"{name}_NAME", [unit.name])
-            + assign(f"{name}_SOURCES", paths)
-            + assign(f"{name}_OPTIONS", options)
-        )
-        text += assign(
-            f"{name}_DEVICE_SOURCES",
-            (path for path in paths if language_of(job, path) == backend.language),
-        )
-        text += assign(f"{name}_INCLUDE_DIRS", folders)
-        text += assign(f"{name}_LINK", _links(job, unit))
-        if unit.targets and unit.targets != job.build.targets:
-            text += assign(
-                f"{name}_ARCHITECTURES", [backend.scheme.placeholders(unit.targets)["cmake_archs"]]
-            )
-    return text
+    name = _cmake_name(unit)
+    for_device = [source for source in sources if source.language == backend.language]
+    folders = job.include_dirs_of(unit)
+    if backend.hipify:
+        # The originals' folders serve any header whose name only the compiler can work out.
+        translated = [hipify.copy_of(job, folder) for folder in folders]
+        folders = translated + folders
+    variables: dict[str, Iterable[str]] = {
+        f"{name}_SOURCES": [as_compiled(job, source.path) for source in sources],
+        f"{name}_DEVICE_SOURCES": [as_compiled(job, source.path) for source in for_device],
+        f"{name}_OPTIONS": options,
+        f"{name}_INCLUDE_DIRS": folders,
+        f"{name}_LINK": _links(job, unit),
+    }
+    if unit.targets and unit.targets != job.build.targets:
+        architectures = backend.scheme.placeholders(unit.targets)["cmake_archs"]
+        variables[f"{name}_ARCHITECTURES"] = [architectures]
+    return variables

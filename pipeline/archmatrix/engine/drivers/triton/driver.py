@@ -11,7 +11,7 @@ from archmatrix.engine.drivers.triton import runs
 from archmatrix.engine.drivers.triton.child.protocol import Result
 from archmatrix.engine.job import Job
 from archmatrix.engine.workspace import Workspace
-from archmatrix.matrix.objects import Unit
+from archmatrix.matrix.units import Unit
 from archmatrix.model.errors import BuildError, MachineError
 from archmatrix.plan.builds import Build
 from archmatrix.plan.selection import Selection

@@ -18,6 +18,7 @@ from archmatrix.engine.job import Job
 from archmatrix.model import placeholders
 from archmatrix.model.errors import BuildError
 from archmatrix.system import files, signatures
+from archmatrix.toolchain.triton import chip_facts
 
 _CHILD = "archmatrix.engine.drivers.triton.child"
 _SAMPLE = Path(__file__).with_name("child") / "sample.py"
@@ -36,7 +37,7 @@ def run(job: Job, name: str, file: str, function: str, chip: str) -> Result:
 
     The last run's result stands while all that it read is unchanged, as when only a native source was edited.
     """
-    assert job.triton
+    assert job.triton and job.backend.triton
     scratch = job.layout.private("triton", job.build.id) / name / chip
     request = Request(
         file=file,
@@ -44,9 +45,9 @@ def run(job: Job, name: str, file: str, function: str, chip: str) -> Result:
         triton=os.path.dirname(job.triton.folder) if job.triton.fetched else "",
         search=[str(job.matrix.source(job.backend)), str(job.matrix.root)],
         checkout=str(job.checkout),
-        backend=job.backend.triton["backend"],
+        backend=job.backend.triton.backend,
         chip=chip,
-        facts=job.backend.triton_facts(chip),
+        facts=chip_facts(job.backend, chip),
     )
     # Older Tritons leave a kernel's global constants out of their cache's key, so no cache is kept.
     own = {

@@ -1,0 +1,69 @@
+"""The top-level sections of a matrix. schema/matrix.schema.json describes each field."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from archmatrix.matrix.settings import SETTINGS
+from archmatrix.model.data import Data, pick, without
+from archmatrix.model.load_rules import Words
+from archmatrix.model.spec import Backend
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProjectSection:
+    name: str = "kernels"
+    source: str = "."
+
+
+@dataclass(frozen=True, kw_only=True)
+class TorchSection:
+    versions: Words = ()
+    stable_abi: str = ""
+    module: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TritonSection:
+    version: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WheelSection:
+    package: str = ""
+    """Empty only in a matrix that is about to be refused for lacking it."""
+    source: str = "."
+    builds: Words = ()
+    test_requirements: Words = ()
+
+    def folder(self, root: Path) -> Path:
+        """Return the folder of the Python project, given the matrix's."""
+        return (root / self.source).resolve()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dependency:
+    """A CMake project that is built and installed before the matrix's own."""
+
+    source: str = ""
+    needs: Words = ()
+    per_target: bool = True
+    backends: Words = ()
+    layer: Data = field(default_factory=dict)
+    """Its own `cmake` and `env`."""
+
+    @classmethod
+    def parse(cls, data: Data) -> Dependency:
+        return cls(layer=pick(data, SETTINGS), **without(data, SETTINGS))
+
+    def serves(self, backend: Backend) -> bool:
+        return not self.backends or backend.is_one_of(self.backends)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PythonPackage:
+    source: str = ""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    when_absent: Mapping[str, str] = field(default_factory=dict)
