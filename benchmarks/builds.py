@@ -27,7 +27,7 @@ from statistics import median
 
 import yaml
 
-from archmatrix.engine.drivers.cmake import compiler_id
+from archmatrix.dialects.clang import Hip
 from archmatrix.system import cache
 from archmatrix.toolchain import build_tools
 
@@ -142,7 +142,7 @@ class PlainBuild:
         self._configure = [build_tools.cmake(), "-G", "Ninja", "-S", source, "-B", str(folder)]
         initial_cache = (tree / "archmatrix/cache.cmake").read_text()
         for name, value in CACHE_ENTRY.findall(initial_cache):
-            if PLAIN_VARIABLE.fullmatch(name) and name not in compiler_id.HIP_PROBE_FLAGS:
+            if PLAIN_VARIABLE.fullmatch(name) and name not in Hip.identification_entries:
                 self._configure.append(f"-D{name}={value}")
 
     def build(self, cwd: Path) -> None:

@@ -19,9 +19,10 @@ from statistics import median
 from typing import Any
 from unittest import mock
 
-from archmatrix.engine.artifact import checks, collect, needs
+from archmatrix.builder.parallel import build_all
+from archmatrix.builder.shares import Shares
+from archmatrix.engine.artifact import collect, needs
 from archmatrix.engine.options import Options
-from archmatrix.engine.parallel import build_all
 from archmatrix.engine.workspace import Workspace
 from archmatrix.matrix import loader
 from archmatrix.plan.builds import all_builds
@@ -79,7 +80,7 @@ def audit(scratch: Path) -> Iterator[Row]:
 
     with (
         mock.patch.object(collect, "finish", timed(collect.finish)),
-        mock.patch.object(checks, "audit_build", timed(checks.audit_build)),
+        mock.patch.object(Shares, "check", timed(Shares.check)),
         mock.patch.object(needs, "find", timed(needs.find)),
     ):
         started = time.perf_counter()

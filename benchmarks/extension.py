@@ -16,6 +16,7 @@ from pathlib import Path
 
 from builds import BUILD_ALL, CORES, REPO, compare, in_turn, run, timed_run
 
+from archmatrix.frameworks import known as frameworks
 from archmatrix.matrix import loader
 from archmatrix.plan.builds import all_builds
 from archmatrix.toolchain import choose
@@ -45,7 +46,9 @@ class Extension:
         root = self.checkout("first", "sm_90")
         run([*BUILD_ALL, "--", "--configure-only"], root)  # fetches what is missing
         matrix = loader.load(root / "matrix.yaml")
-        self.toolkit = choose.for_build(matrix, all_builds(matrix)[0]).root
+        build = all_builds(matrix)[0]
+        framework = frameworks.for_build(matrix, build)
+        self.toolkit = choose.for_build(matrix, build, constrain=framework.constrain).root
 
     def checkout(self, name: str, targets: str) -> Path:
         root = self.scratch / name

@@ -15,9 +15,10 @@ from urllib.parse import unquote, urlsplit
 
 from uv import find_uv_bin
 
+from archmatrix.builder.shares import Shares
+from archmatrix.drivers.cmake import configuration, dependencies
+from archmatrix.drivers.cmake.configuration import Project
 from archmatrix.engine import again, layout
-from archmatrix.engine.drivers.cmake import configuration, dependencies
-from archmatrix.engine.drivers.cmake.configuration import Project
 from archmatrix.engine.job import Job
 from archmatrix.engine.layout import Layout
 from archmatrix.engine.workspace import Workspace
@@ -100,8 +101,8 @@ def install(workspace: Workspace, build: Build, name: str) -> None:
 
 def _job(workspace: Workspace, build: Build, log: Path) -> Job:
     files.write(log, "")
-    options = workspace.options._replace(clean=False, no_configure=False, quiet=True)
-    return Job.start(dataclasses.replace(workspace, options=options), build, log)
+    options = dataclasses.replace(workspace.options, clean=False, no_configure=False, quiet=True)
+    return Shares(dataclasses.replace(workspace, options=options), build, log).job
 
 
 def _project(job: Job, name: str, home: Path) -> Project:

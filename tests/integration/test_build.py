@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
+from archmatrix.dialects import lines
 from archmatrix.engine import budget
-from archmatrix.engine.drivers.cmake.launcher import flags
 from building import answer, commands, simple
 from support import finished
 
@@ -255,7 +255,7 @@ def test_container_limits_bound_the_budget(tmp_path):
     ],
 )
 def test_removing_a_flag_leaves_no_half_of_it(line, pattern, left):
-    assert flags.without(line.split(), [pattern]) == left.split()
+    assert lines.without(line.split(), [pattern]) == left.split()
 
 
 def test_a_terminal_gets_live_progress(project):

@@ -70,7 +70,7 @@ def test_a_hit_starts_no_process_and_imports_no_build_code(project):
         sys.addaudithook(lambda event, arguments: events.append(event))
         {CALL}
         print([event for event in events if event.startswith(("subprocess", "os.fork", "os.posix_spawn", "os.exec"))])
-        heavy = ("archmatrix.engine.drivers", "archmatrix.matrix", "yaml")
+        heavy = ("archmatrix.drivers", "archmatrix.matrix", "yaml")
         print([name for name in sys.modules if name.startswith(heavy)])
     """
     assert project.python(project.write("hit.py", script)).stdout.split() == ["42", "[]", "[]"]

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import archmatrix
-from archmatrix.audit.nvidia import parse_spills
 from archmatrix.audit.read import inspect
+from archmatrix.dialects.nvcc import parse_spills
 from archmatrix.matrix import loader
 from archmatrix.toolchain.choose import Chooser
 from archmatrix.toolchain.recipes import Needs

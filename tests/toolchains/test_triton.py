@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 
+from archmatrix.drivers.triton import toolchain as triton
 from archmatrix.matrix import loader
 from archmatrix.plan import builds
 from archmatrix.toolchain import choose
@@ -264,7 +265,7 @@ def test_the_floor_compiles_with_the_oldest_and_names_what_it_does_not_know(proj
 def folder_of_triton(project, version):
     triton_project(project, "pass", version)
     matrix = loader.load(project.root / "matrix.yaml")
-    return choose.triton_for(matrix, matrix.backends["cuda"]).folder.removesuffix("/triton")
+    return triton.for_backend(matrix, matrix.backends["cuda"]).root.removesuffix("/triton")
 
 
 def test_the_installed_triton_is_the_default(project):
@@ -295,9 +296,9 @@ def toolchain_and_limits(project, backend, version):
         project.matrix(f"backends: {{{backend}: {{toolkits: {{it: '{version}'}}}}}}")
     )
     build = builds.find(matrix, {"cuda": "sm_90", "rocm": "gfx942"}[backend])
-    return choose.for_build(matrix, build), lambda chip: build.backend.triton_facts(chip)[
-        "shared_bytes"
-    ]
+    return choose.for_build(
+        matrix, build, constrain=lambda needs: needs
+    ), lambda chip: triton.chip_facts(build.backend, chip)["shared_bytes"]
 
 
 def test_nvidias_limits_are_those_of_its_occupancy_calculator(project):

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from archmatrix.engine.drivers.cmake import configuration
-from archmatrix.engine.job import Job
+from archmatrix.drivers.cmake import configuration
+from archmatrix.engine.job import Job, Tools
 from archmatrix.engine.options import Options
 from archmatrix.engine.workspace import Workspace
 from archmatrix.matrix.loader import load
 from archmatrix.plan import builds
-from archmatrix.toolchain.choose import Toolchain
+from archmatrix.toolchain.chosen import Toolchain
 from archmatrix.toolchain.host import Host
 from building import simple
 
@@ -20,11 +20,13 @@ def variables(project, cmake, backend="cpu"):
     matrix = load(project.root / "matrix.yaml")
     build = builds.find(matrix, target)
     toolchain = Toolchain(
-        "kit", "/kit/bin/cc", "13.0", "/kit", None, Host("/host/cc", "/host/c++", []), {}, [], []
+        name="kit",
+        compiler="/kit/bin/cc",
+        version="13.0",
+        root="/kit",
+        host=Host("/host/cc", "/host/c++"),
     )
-    job = Job.start(
-        Workspace(matrix, Options(quiet=True), toolchain=toolchain), build, project.root / "log"
-    )
+    job = Job.create(Workspace(matrix, Options()), build, project.root / "log", Tools(toolchain))
     own = configuration.Project(
         "demo", project.root / "src", job.tree, build.settings, job.tree / "prefix"
     )

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from archmatrix.engine.drivers.cmake import presets
+from archmatrix.drivers.cmake import presets
 from archmatrix.model.errors import UsageError
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from archmatrix.drivers import known as drivers
 from archmatrix.matrix import loader
 from archmatrix.plan import builds, selection
 
@@ -41,9 +42,7 @@ def test_each_backend_takes_the_form_that_it_can(project):
     kernel = "kernels: {k: {triton: 'launches.py:softmax', sources: {cpu: [k.cpp]}}}"
     matrix = loader.load(project.matrix(BACKENDS + kernel))
     cuda, generic, cpu = builds.all_builds(matrix)
-    assert (selection.drivers(matrix, cuda), selection.drivers(matrix, cpu)) == (
-        ["triton"],
-        ["cmake"],
-    )
+    assert [driver.name for driver in drivers.for_build(matrix, cuda)] == ["triton"]
+    assert [driver.name for driver in drivers.for_build(matrix, cpu)] == ["cmake"]
     (excluded,) = selection.select(matrix, generic, None).excluded()
     assert excluded["reason"] == "Triton compiles for one chip, not for gfx11-generic"

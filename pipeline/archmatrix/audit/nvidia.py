@@ -219,19 +219,3 @@ def _attributes(cubin: Elf, wanted: int) -> Iterator[tuple[int, int]]:
             if attribute == wanted:
                 yield struct.unpack_from("<II", info, start)
             start += size
-
-
-def parse_spills(report: str) -> dict[tuple[str, str], int]:
-    """Return the bytes of spill stores by function and target, from `ptxas -v`.
-
-    The binary does not hold them. A function that was not inlined is listed after its caller, and
-    counts towards it.
-    """
-    # After the text before the first function come each one's name, its target and its text.
-    _, *parts = re.split(r"Compiling entry function '(\S+)' for '(\w+)'", report)
-    spills = {}
-    for start in range(0, len(parts), 3):
-        name, target, text = parts[start : start + 3]
-        stores = re.findall(r"(\d+) bytes spill stores", text)
-        spills[name, target] = sum(int(size) for size in stores)
-    return spills

@@ -16,6 +16,9 @@ from archmatrix.audit.span import Span
 from archmatrix.model.errors import DamagedError, UsageError, explaining_os_errors
 from archmatrix.system.archives import ARCHIVE, archive_members
 
+DEVICE_SECTIONS = (".nv_fatbin", ".hip_fatbin")
+"""The sections in which a linked binary holds its GPU code."""
+
 _BUNDLE_SECTION = amd.BUNDLE.decode()
 _SYCL_SECTION = f"{_BUNDLE_SECTION}sycl-"
 _CONTAINERS = {amd.BUNDLE: amd.pieces, amd.COMPRESSED: amd.pieces, nvidia.MAGIC: nvidia.pieces}

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 
 from archmatrix import develop
 from archmatrix.cli import shared
@@ -27,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
         build = builds.find(matrix, args.id)
     else:
         build = detected.detected_builds(matrix, detected.one_backend(matrix))[0]
-    workspace = Workspace(matrix, shared.options(args)._replace(configure_only=False))
+    workspace = Workspace(matrix, dataclasses.replace(shared.options(args), configure_only=False))
     (outcome,) = shared.build_and_report(workspace, [build], refresh=False)
     for name in packages:
         develop.install(workspace, outcome.build, name)

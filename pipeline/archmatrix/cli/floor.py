@@ -2,8 +2,8 @@ from __future__ import annotations
 
 import argparse
 
+from archmatrix.builder import floors
 from archmatrix.cli import shared
-from archmatrix.engine import floors
 from archmatrix.machine.detected import named_backend
 from archmatrix.model.errors import UsageError
 from archmatrix.system import console

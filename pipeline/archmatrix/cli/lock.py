@@ -2,11 +2,12 @@ from __future__ import annotations
 
 import argparse
 
+from archmatrix import locking
 from archmatrix.cli import shared
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
 from archmatrix.system import console, files
-from archmatrix.toolchain import lockfile, locking
+from archmatrix.toolchain import lockfile
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

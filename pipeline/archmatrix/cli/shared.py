@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from archmatrix.engine import summary
+from archmatrix.builder import summary
+from archmatrix.builder.parallel import build_all
 from archmatrix.engine.options import Options
-from archmatrix.engine.parallel import build_all
 from archmatrix.engine.workspace import Outcome, Workspace
 from archmatrix.machine.detected import detected_builds
 from archmatrix.matrix import loader
@@ -65,15 +66,15 @@ def build_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def options(args: argparse.Namespace) -> Options:
-    given = {name: getattr(args, name) for name in Options._fields if hasattr(args, name)}
-    toolchain = (
-        os.path.abspath(args.toolchain) if os.path.exists(args.toolchain) else args.toolchain
-    )
-    secrets.learn(dict(args.defines))
-    build_dir = args.build_dir and args.build_dir.absolute()
-    return Options(**given)._replace(
-        defines=dict(args.defines), toolchain=toolchain, build_dir=build_dir
-    )
+    names = [field.name for field in dataclasses.fields(Options)]
+    given = {name: getattr(args, name) for name in names if hasattr(args, name)}
+    given["defines"] = dict(args.defines)
+    secrets.learn(given["defines"])
+    if os.path.exists(args.toolchain):
+        given["toolchain"] = os.path.abspath(args.toolchain)
+    if args.build_dir:
+        given["build_dir"] = args.build_dir.absolute()
+    return Options(**given)
 
 
 def matrix_of(args: argparse.Namespace) -> Matrix:

@@ -7,6 +7,7 @@ import re
 from archmatrix.cli import shared
 from archmatrix.engine.workspace import Workspace
 from archmatrix.model.errors import BuildError, Error, UsageError
+from archmatrix.model.venues import Venue
 from archmatrix.system import console
 from archmatrix.testing import session
 
@@ -50,7 +51,7 @@ def run(args: argparse.Namespace) -> str | None:
     if errors:
         raise BuildError("\n".join(f"{name}: {error}" for name, error in errors.items()))
     return (
-        "built, not run"
-        if all(record["status"] == "not-run" for record in results.values())
+        Venue.NOT_RUN.words
+        if all(record["status"] == Venue.NOT_RUN.value for record in results.values())
         else None
     )

@@ -5,7 +5,7 @@ import os
 
 from archmatrix.cli import shared, wheel
 from archmatrix.system import console
-from archmatrix.testing import location
+from archmatrix.testing.locations import known as locations
 from archmatrix.wheel import testing
 
 
@@ -24,5 +24,5 @@ def run(args: argparse.Namespace) -> str | None:
     workspace, wheels = wheel.packed(args)
     own = next((each for each in wheels if each.machine == os.uname().machine), None)
     if not own:
-        console.say(location.nowhere(f"no wheel is for {os.uname().machine}").about)
+        console.say(locations.nowhere(f"no wheel is for {os.uname().machine}").about)
     return None if own and testing.test(workspace, own, args.pytest) else "built, not run"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from archmatrix.cli import shared
+from archmatrix.frameworks import known as frameworks
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import versions
@@ -13,8 +14,8 @@ from archmatrix.model.spec import Backend
 from archmatrix.plan import builds
 from archmatrix.runtime.libraries import FETCHED_MARKER
 from archmatrix.system import cache, console
-from archmatrix.toolchain import locking, parts, recipes, store, toolkit
-from archmatrix.toolchain.choose import Chooser, with_torch
+from archmatrix.toolchain import parts, recipes, store, toolkit
+from archmatrix.toolchain.choose import Chooser
 from archmatrix.toolchain.parts import Part
 from archmatrix.toolchain.recipes import Needs
 
@@ -93,14 +94,14 @@ def _install(matrix: Matrix, backends: dict[str, Backend], name: str, wanted: st
         )
     else:
         build = builds.find(matrix, name)
-        needs = with_torch(matrix, build, Needs.of_build(matrix, build))
+        needs = frameworks.for_build(matrix, build).constrain(Needs.of_build(matrix, build))
         needs = needs._replace(versions={**needs.versions, "the command line": wanted})
     chooser = Chooser(matrix, needs)
     usable = chooser.recipes()
     if not usable:
         chooser.refusals += [] if chooser.spec.recipes else ["this backend has no recipes"]
         raise chooser.failure()
-    best = locking.recipe_for(needs, chooser.lock)
+    best = needs.best_recipe(chooser.lock)
     toolchain = chooser.fetch(best if best in usable else usable[0])
     console.say(f"{toolchain} is in {toolchain.root}")
 

@@ -1,1 +1,1 @@
-"""Builds. `build.py` shows one from top to bottom, and `parallel.py` runs many."""
+"""What every build is made with, whatever compiles it: its job, its inputs and its artifact."""

@@ -16,8 +16,6 @@ from archmatrix.system.secrets import redacted
 
 FORMAT = 1
 
-FLOOR_AREAS = {"toolkit": "_floor", "triton": "_tritonfloor"}
-"""Where the builds that prove each kind of floor are kept apart."""
 _KEPT = 20
 
 
@@ -52,7 +50,7 @@ class Record(_Record, total=False):
     overrides: bool
     """Whether the command line changed the build's settings."""
     venue: str
-    """Where a test ran: hardware, emulated or not-run."""
+    """How a test ran, as the value of a Venue."""
     cases: list[CaseEntry]
     stopped_early: bool
     floor: str
@@ -61,9 +59,14 @@ class Record(_Record, total=False):
     uncovered: list[UncoveredEntry]
 
 
-def floor_name(backend: str, of: str) -> str:
-    """Return the id under which a backend's floor of the `toolkit` or of `triton` is recorded."""
-    return backend if of == "toolkit" else f"{backend}@{of}"
+def floor_name(backend: str, key: str) -> str:
+    """Return the id under which the proof of one of a backend's floors is recorded."""
+    return backend if key == "toolkit" else f"{backend}@{key}"
+
+
+def floor_area(key: str) -> str:
+    """Return the folder that keeps apart the builds which prove a floor."""
+    return "_floor" if key == "toolkit" else f"_{key}floor"
 
 
 def build_kind(area: str) -> str:

@@ -4,25 +4,23 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
-
-from archmatrix.runtime.manifest import MisfitEntry
+from typing import Literal
 
 LinkKind = Literal["shared", "module", "static", "program"]
 """A module is a plug-in: a library that a program opens by choice, and whose symbols it may supply."""
 
 
-class Command(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Command:
     """One compile."""
 
     source: str
     output: Path
     arguments: list[str]
-    spill_report: Path | None = None
-    """Where the compiler's report of spilled registers is, if it made one."""
 
 
-class Link(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Link:
     """One library or program, and what it was made of."""
 
     output: str
@@ -32,19 +30,6 @@ class Link(NamedTuple):
     inputs: list[str]
     """Its objects, and every library that the linker read."""
     arguments: list[str]
-
-
-class Specialisation(NamedTuple):
-    """One binary that Triton made, for one set of types, constants and options."""
-
-    kernel: str
-    chip: str
-    path: str
-    """In the artifact."""
-    about: str
-    shared_bytes: int
-    spills: int | None
-    """None where the binary says."""
 
 
 @dataclass
@@ -65,10 +50,6 @@ class Compiled:
     """The files of the artifact that the project's own rules install."""
     kernel_files: set[str] = field(default_factory=set)
     """Files of the artifact that are a kernel's code, whatever their format."""
-    specialisations: list[Specialisation] = field(default_factory=list)
-    misfits: list[MisfitEntry] = field(default_factory=list)
-    unreached: list[str] = field(default_factory=list)
-    """The project's Triton kernels that were imported, and never launched or called."""
 
     def add(self, other: Compiled) -> None:
         self.commands += other.commands
@@ -82,6 +63,3 @@ class Compiled:
         self.roles |= other.roles
         self.installed |= other.installed
         self.kernel_files |= other.kernel_files
-        self.specialisations += other.specialisations
-        self.misfits += other.misfits
-        self.unreached += other.unreached

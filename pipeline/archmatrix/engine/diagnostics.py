@@ -10,7 +10,7 @@ from pathlib import Path
 from archmatrix.system import console, files
 
 _MOST_LINES = 40
-# As GCC and Clang write it, file:line:column, or as nvcc does, file(line).
+# The place is written as file:line:column, or as file(line).
 _ERROR = re.compile(
     r"^(.+?)(?::(\d+)(?::(\d+))?|\((\d+)\)): (?:fatal |catastrophic )?error[^:\n]*: (.+)", re.M
 )
@@ -81,10 +81,10 @@ def show_on_github(title: str, log: Path, root: Path) -> None:
     with console.folded(f"Log of {title}"):
         console.say(text.replace("\n::", "\n: :").rstrip())
     workspace = os.environ.get("GITHUB_WORKSPACE", root)
-    for file, line, column, nvcc_line, message in dict.fromkeys(_ERROR.findall(text)):
+    for file, line, column, bracketed_line, message in dict.fromkeys(_ERROR.findall(text)):
         place = {
             "file": os.path.relpath(root / file, workspace),
-            "line": line or nvcc_line,
+            "line": line or bracketed_line,
             "col": column,
         }
         console.annotate(message, **place, title=title)

@@ -11,13 +11,17 @@ from functools import cached_property
 from pathlib import Path
 
 from archmatrix import backends
+from archmatrix.dialects.base import Dialect
+from archmatrix.dialects.known import DIALECTS
 from archmatrix.engine import advice, diagnostics
+from archmatrix.engine.advice import Adviser
 from archmatrix.engine.again import TreeHistory
 from archmatrix.engine.budget import Budget
 from archmatrix.engine.inputs import project_files
 from archmatrix.engine.layout import Layout
 from archmatrix.engine.options import Options
 from archmatrix.engine.workspace import Workspace
+from archmatrix.frameworks.base import Sdk
 from archmatrix.matrix import sources
 from archmatrix.matrix.objects import Matrix, size_in_bytes
 from archmatrix.matrix.settings import Settings
@@ -25,16 +29,12 @@ from archmatrix.matrix.sources import has_own_project
 from archmatrix.matrix.units import Source, Unit
 from archmatrix.model.errors import BuildError, Error, MachineError, raise_if_disk_full
 from archmatrix.model.spec import Backend
-from archmatrix.plan import selection
 from archmatrix.plan.builds import Build
 from archmatrix.system import console, files, process, secrets
 from archmatrix.system.slots import Slots
 from archmatrix.toolchain import build_tools, choose
-from archmatrix.toolchain.choose import Toolchain
+from archmatrix.toolchain.chosen import Toolchain
 from archmatrix.toolchain.compiler_cache import CompilerCache
-from archmatrix.toolchain.torch import sdk
-from archmatrix.toolchain.torch.sdk import Sdk
-from archmatrix.toolchain.triton import Triton
 
 _NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
 
@@ -65,55 +65,56 @@ def left_out_error(units: list[Unit]) -> type[Error]:
     return MachineError if any(unit.floor and not unit.targets for unit in units) else BuildError
 
 
-@dataclass
+@dataclass(frozen=True)
+class Tools:
+    """What a driver compiles with."""
+
+    toolchain: Toolchain
+    sdk: Sdk = field(default_factory=Sdk)
+
+
+@dataclass(kw_only=True)
 class Job:
     matrix: Matrix
     build: Build
     options: Options
     layout: Layout
     tree: Path
-    toolchain: Toolchain
     budget: Budget
     extra_variables: Mapping[str, str]
     log: Path
-    torch: Sdk | None
-    triton: Triton | None
+    toolchain: Toolchain
+    sdk: Sdk
+    advisers: Sequence[Adviser]
+    """Each knows some fixes for a step that failed."""
     histories: dict[Path, TreeHistory] = field(default_factory=dict)
 
     @classmethod
-    def start(cls, workspace: Workspace, build: Build, log: Path) -> Job:
-        """Choose the build's toolchain, fetching it if need be, and return the job that uses it."""
-        matrix, options = workspace.matrix, workspace.options
-        needed, release, torch = selection.drivers(matrix, build), None, None
-        triton = choose.triton_for(matrix, build.backend) if "triton" in needed else None
-        if triton and needed == ["triton"]:
-            toolchain = Toolchain.of_triton(triton)
-        else:
-            toolchain = workspace.toolchain or choose.for_build(
-                matrix, build, options.toolchain, may_fetch=options.may_fetch
-            )
-            release = choose.torch_for(matrix, build)
-            torch = release and sdk.prepare(release, toolchain.host.cxx or toolchain.compiler)
-        if not options.quiet:
-            also = f" and {triton}" if triton and len(needed) > 1 else ""
-            against = f", against {release}" if release else ""
-            console.say(
-                f"{build.id}: building with {toolchain} ({toolchain.origin}){also}{against}"
-            )
-        tree, variables = workspace.tree(build), workspace.extra_variables
+    def create(
+        cls,
+        workspace: Workspace,
+        build: Build,
+        log: Path,
+        tools: Tools,
+        advisers: Sequence[Adviser] = (),
+    ) -> Job:
         return cls(
-            matrix,
-            build,
-            options,
-            workspace.layout,
-            tree,
-            toolchain,
-            workspace.budget,
-            variables,
-            log,
-            torch,
-            triton,
+            matrix=workspace.matrix,
+            build=build,
+            options=workspace.options,
+            layout=workspace.layout,
+            tree=workspace.tree(build),
+            budget=workspace.budget,
+            extra_variables=workspace.extra_variables,
+            log=log,
+            toolchain=tools.toolchain,
+            sdk=tools.sdk,
+            advisers=advisers,
         )
+
+    @property
+    def dialect(self) -> Dialect:
+        return DIALECTS[self.backend.toolchain.dialect]
 
     @property
     def artifact(self) -> Path:
@@ -169,11 +170,6 @@ class Job:
         return placeholder_values(self.matrix, self.build, self.layout, self.tree, self.toolchain)
 
     @cached_property
-    def is_native(self) -> bool:
-        """Return whether it compiles anything but Triton kernels."""
-        return selection.needs_toolchain(self.matrix, self.build)
-
-    @cached_property
     def own_project(self) -> bool:
         return has_own_project(self.matrix, self.backend)
 
@@ -205,7 +201,7 @@ class Job:
         }
         ambient = {name: value for name, value in os.environ.items() if name not in dropped}
         if self.backend.device_code:
-            # Projects call hipcc by name. It comes last, as a fetched toolchain also has a linker of its own.
+            # Projects call the toolkit's programs by name. They come last, as a fetched toolchain also has a linker of its own.
             ambient["PATH"] = os.pathsep.join(
                 [ambient.get("PATH", os.defpath), f"{self.toolchain.root}/bin"]
             )
@@ -244,5 +240,5 @@ class Job:
 
     def remedy(self, output: str) -> str:
         """Return the fixes that a tool's output points to, and where the log is."""
-        fixes = advice.for_output(self.backend, self.toolchain.recipe, output)
+        fixes = advice.for_output(self.backend, self.toolchain.recipe, output, self.advisers)
         return "\n  ".join([*fixes, f"The whole log is in {files.shown(self.log)}"])

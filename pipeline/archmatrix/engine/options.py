@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
-from archmatrix.model.data import EMPTY, Data
+from archmatrix.model.data import Data
 
 
-class Options(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Options:
     clean: bool = False
     configure_only: bool = False
     no_configure: bool = False
     build_dir: Path | None = None
     build_type: str = ""
-    defines: Mapping[str, str] = EMPTY
+    defines: Mapping[str, str] = field(default_factory=dict)
     jobs: int | None = None
     toolchain: str = ""
     verbose: bool = False

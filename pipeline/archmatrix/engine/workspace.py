@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 from archmatrix.engine import attempts, budget, dropped, python_packages
 from archmatrix.engine.inputs import verdict
@@ -27,10 +28,11 @@ from archmatrix.system import console, secrets
 from archmatrix.system.locks import locked
 
 if TYPE_CHECKING:
-    from archmatrix.toolchain.choose import Toolchain
+    from archmatrix.toolchain.chosen import Toolchain
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
     build: Build
     status: Literal["built", "up to date", "configured", "failed"]
     seconds: float = 0.0
@@ -69,7 +71,7 @@ class Workspace:
     def expect(self, builds: Sequence[Build]) -> None:
         """Note which builds the run has, so that each gets a tree of its own under --build-dir."""
         if len(builds) > 1:
-            self.options = self.options._replace(several_builds=True)
+            self.options = dataclasses.replace(self.options, several_builds=True)
 
     def tree(self, build: Build) -> Path:
         if not (chosen := self.options.build_dir):
@@ -149,7 +151,9 @@ class Workspace:
 
     def up_to_date(self, build: Build) -> Outcome:
         return Outcome(
-            build, "up to date", manifest=manifests.read(self.layout.artifacts / build.id)
+            build=build,
+            status="up to date",
+            manifest=manifests.read(self.layout.artifacts / build.id),
         )
 
     def note_dropped_builds(self) -> None:

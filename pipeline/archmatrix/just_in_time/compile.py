@@ -7,10 +7,11 @@ import os
 import shutil
 from pathlib import Path
 
+from archmatrix.builder.parallel import build_all
 from archmatrix.engine.inputs.record import InputRecord
 from archmatrix.engine.options import Options
-from archmatrix.engine.parallel import build_all
 from archmatrix.engine.workspace import Workspace
+from archmatrix.frameworks import known as frameworks
 from archmatrix.just_in_time import request_matrix, results
 from archmatrix.just_in_time.results import Request
 from archmatrix.model.errors import (
@@ -46,7 +47,10 @@ def _build(request: Request, destination: request_matrix.Destination, download: 
     (only,) = all_builds(matrix)
     options = Options(quiet=True, may_fetch=download)
     try:
-        toolchain = choose.for_build(matrix, only, may_fetch=download)
+        framework = frameworks.for_build(matrix, only)
+        toolchain = choose.for_build(
+            matrix, only, constrain=framework.constrain, may_fetch=download
+        )
     except MachineError as error:
         if download or not only.backend.toolchain.recipes:
             raise

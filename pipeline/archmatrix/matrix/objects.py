@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -151,10 +150,6 @@ class Matrix:
     def torch_of(self, backend: Backend) -> TorchSection | None:
         """Return the `torch` section, if the backend's builds compile against torch."""
         return self.torch if backend.driver == "cmake" else None
-
-    @property
-    def extension_name(self) -> str:
-        return (self.torch.module if self.torch else "") or re.sub(r"\W", "_", self.name)
 
     def torch_versions(self, backend: Backend) -> Words:
         """Return the releases of torch that the matrix lists for each of the backend's targets."""

@@ -9,9 +9,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from archmatrix.model.data import EMPTY, Data, merge, pick
-from archmatrix.model.load_rules import DetectStep as DetectStep
 from archmatrix.model.load_rules import LoadRules, Words
-from archmatrix.model.load_rules import Query as Query
 from archmatrix.model.toolchain_spec import Library, ToolchainSpec
 
 

@@ -34,6 +34,10 @@ class Build:
     layers: tuple[Data, ...]
     listed: bool = True
 
+    @property
+    def variant(self) -> Variant:
+        return Variant(toolkit=self.toolkit, torch=self.torch, profile=self.profile)
+
     @cached_property
     def settings(self) -> Settings:
         return Settings.of(*self.layers)
@@ -112,10 +116,10 @@ def in_wheel(matrix: Matrix) -> list[Build]:
 def is_listed(matrix: Matrix, build: Build) -> bool:
     """Return whether the matrix gives the build a session, as it doesn't for one that only the command line named."""
     targets = matrix.targets[build.backend.name]
-    variant = Variant(toolkit=build.toolkit, torch=build.torch, profile=build.profile)
-    return any(target.name == build.name for target in targets) and variant in matrix.variants_of(
-        build.backend
-    )
+
+    return any(
+        target.name == build.name for target in targets
+    ) and build.variant in matrix.variants_of(build.backend)
 
 
 def bundles_libraries(matrix: Matrix, build: Build) -> bool:

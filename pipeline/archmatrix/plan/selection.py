@@ -127,17 +127,3 @@ def _unmet_floor(unit: Unit, toolkit: str | None) -> str | None:
     found = toolkit or "an unknown version"
     needed = versions.spell(unit.floor)
     return f"it needs toolkit {needed} (kernels.{unit.name}.floors), found {found}"
-
-
-def drivers(matrix: Matrix, build: Build) -> list[str]:
-    own_project = sources.has_own_project(matrix, build.backend)
-    units = possible_units(matrix, build)
-    names = [
-        *(["cmake"] if own_project else []),
-        *("triton" if unit.triton else build.backend.driver for unit in units),
-    ]
-    return list(dict.fromkeys(names)) or [build.backend.driver]
-
-
-def needs_toolchain(matrix: Matrix, build: Build) -> bool:
-    return drivers(matrix, build) != ["triton"]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from archmatrix.engine import attempts
 from archmatrix.engine.attempts import Record
 from archmatrix.engine.layout import MARKER
+from archmatrix.matrix.objects import PROVABLE_FLOORS
 from archmatrix.model.errors import DamagedError
 from archmatrix.model.shapes import misfit
 from archmatrix.report.states import FIGURES
@@ -21,7 +22,8 @@ _STATUSES = {
     "build": ("built", "configured", "failed"),
     # These two are read only to tell which sources a floor was tried with.
     **dict.fromkeys(
-        map(attempts.build_kind, attempts.FLOOR_AREAS.values()), ("built", "configured", "failed")
+        [attempts.build_kind(attempts.floor_area(key)) for key in PROVABLE_FLOORS],
+        ("built", "configured", "failed"),
     ),
     "test": ("hardware", "emulated", "not-run", "failed"),
     "narrowed-test": ("hardware", "emulated", "not-run", "failed"),

@@ -8,13 +8,13 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any, cast
 
-from archmatrix.engine.attempts import FLOOR_AREAS, CaseEntry, Record, build_kind, floor_name
+from archmatrix.engine.attempts import CaseEntry, Record, build_kind, floor_area, floor_name
 from archmatrix.engine.inputs.provenance import CANNOT_BE_JUDGED, Provenance
 from archmatrix.engine.inputs.resolved import resolve
 from archmatrix.engine.inputs.verdict import why_stale
 from archmatrix.engine.options import Options
 from archmatrix.matrix import sources
-from archmatrix.matrix.objects import Matrix
+from archmatrix.matrix.objects import PROVABLE_FLOORS, Matrix
 from archmatrix.model.errors import Error
 from archmatrix.plan import builds
 from archmatrix.plan.builds import Build
@@ -266,7 +266,7 @@ def _entry(
 
 def _floors(matrix: Matrix, results: Results, check: bool) -> list[FloorEntry]:
     entries: list[FloorEntry] = []
-    for (name, backend), of in itertools.product(matrix.backends.items(), FLOOR_AREAS):
+    for (name, backend), of in itertools.product(matrix.backends.items(), PROVABLE_FLOORS):
         floor, record = (
             backend.floors.get(of, ""),
             results.latest.get(("floor", floor_name(name, of))),
@@ -301,7 +301,7 @@ def _since_floor(matrix: Matrix, of: str, record: Record, results: Results) -> s
         return "the floor has changed since it was last tried"
     targets = {target.name: target for target in matrix.targets[backend.name]}
     for name in record.get("covered", ()) if record["status"] != "failed" else ():
-        built = results.latest.get((build_kind(FLOOR_AREAS[of]), name))
+        built = results.latest.get((build_kind(floor_area(of)), name))
         manifest = built.get("manifest") if built else None
         if manifest and name in targets:
             reason = _why_stale(matrix, builds.for_floor(matrix, backend, targets[name]), manifest)

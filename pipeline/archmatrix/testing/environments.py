@@ -16,7 +16,7 @@ from archmatrix.runtime.manifest import Manifest, TorchEntry
 from archmatrix.runtime.torch_builds import Torch
 from archmatrix.system import cache, console, files, uv
 from archmatrix.system.locks import locked
-from archmatrix.toolchain import choose
+from archmatrix.toolchain import solver
 
 
 def site_packages(environment: Path) -> Path:
@@ -50,7 +50,7 @@ def for_artifact(build: Build, manifest: Manifest) -> Path | None:
     entry = manifest.get("torch")
     if not entry or not (fault := _fault(build, entry, torch_builds.installed())):
         return None
-    if choose.mode() == "system":
+    if solver.mode() == "system":
         raise MachineError(f"{fault}; ARCHMATRIX_TOOLCHAIN is 'system', so no other is fetched")
     requirements = [f"torch=={entry['version']}"]
     if entry["flavour"] in ("rocm", "xpu"):  # these are only on PyTorch's own index

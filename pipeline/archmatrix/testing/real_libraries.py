@@ -8,7 +8,7 @@ from archmatrix.plan.builds import Build
 from archmatrix.runtime import libraries
 from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import cache, files
-from archmatrix.toolchain import choose, parts
+from archmatrix.toolchain import parts, solver
 from archmatrix.toolchain.choose import Chooser
 from archmatrix.toolchain.recipes import Needs
 
@@ -16,7 +16,7 @@ from archmatrix.toolchain.recipes import Needs
 def fetch(matrix: Matrix, build: Build, manifest: Manifest) -> list[str]:
     """Fetch the libraries that the artifact needs and that are not installed, where possible. Returns their folders."""
     version = manifest["toolchain"]["version"]
-    if choose.mode() == "system" or not version or not versions.is_version(version):
+    if solver.mode() == "system" or not version or not versions.is_version(version):
         return []
     # One that is in the cache may be for another release, so only an installed one counts.
     found = libraries.runtime_folders(build.backend, manifest["needs"])

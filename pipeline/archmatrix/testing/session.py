@@ -16,15 +16,18 @@ from archmatrix.engine.workspace import Workspace
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import placeholders
 from archmatrix.model.errors import BuildError, MachineError, UsageError
+from archmatrix.model.venues import Venue
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import fitness, libraries
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import console, files
-from archmatrix.testing import coverage, current, environments, location, real_libraries
-from archmatrix.testing.location import Location
+from archmatrix.testing import coverage, current, environments, real_libraries
+from archmatrix.testing.locations import known as locations
+from archmatrix.testing.locations.base import Place, Subject
 from archmatrix.testing.suites import Case, Suites
-from archmatrix.toolchain.choose import Chooser, Toolchain
+from archmatrix.toolchain.choose import Chooser
+from archmatrix.toolchain.chosen import Toolchain
 from archmatrix.toolchain.recipes import Needs
 
 _SELECTING = re.compile(
@@ -80,12 +83,12 @@ def _toolchain_if_named(workspace: Workspace, build: Build, manifest: Manifest) 
 
 
 def _library_folders(
-    matrix: Matrix, build: Build, manifest: Manifest, place: Location, home: Path | None
+    matrix: Matrix, build: Build, manifest: Manifest, place: Place, home: Path | None
 ) -> list[str]:
     """Return the folders that the loader needs for the artifact's vendor libraries, and warn of any that is absent."""
     if manifest.get("machine") != os.uname().machine:
         return []
-    on_device = place.status == "hardware"
+    on_device = place.venue is Venue.HARDWARE
     fetched = real_libraries.fetch(matrix, build, manifest) if on_device else []
     own = libraries.pip_folders([str(environments.site_packages(home))]) if home else []
     found = libraries.runtime_folders(build.backend, manifest["needs"], [*own, *fetched])
@@ -97,13 +100,13 @@ def _library_folders(
 
 
 def plugin_variables(
-    build: Build, manifest: Manifest, place: Location, folder: Path, scratch: Path
+    build: Build, manifest: Manifest, place: Place, folder: Path, scratch: Path
 ) -> dict[str, str]:
     """Return the environment variables that tell our pytest plugin what is under test."""
     policy = build.settings.precision.get("tf32")
     session = {
         "report": str(scratch / "pytest.xml"),
-        "emulated": place.status == "emulated",
+        "emulated": place.venue is Venue.EMULATED,
         "launcher": place.launcher,
         "excluded": {
             entry["kernel"]: entry["reason"]
@@ -125,16 +128,20 @@ def _test(
         matrix, build, workspace.layout, tree, _toolchain_if_named(workspace, build, manifest)
     )
     env = {**os.environ, **placeholders.fill_map(settings.env, values)}
-    place = location.find(matrix, build, manifest, values, env)
+    place = locations.find(
+        Subject(matrix=matrix, build=build, manifest=manifest, values=values, env=env)
+    )
     home = None
     try:
-        home = environments.for_artifact(build, manifest) if place.status != "not-run" else None
+        home = (
+            environments.for_artifact(build, manifest) if place.venue is not Venue.NOT_RUN else None
+        )
     except MachineError as error:
-        place = location.nowhere(str(error))
-    attempt.record["venue"] = place.status
-    if place.status == "not-run":
+        place = locations.nowhere(str(error))
+    attempt.record["venue"] = place.venue.value
+    if place.venue is Venue.NOT_RUN:
         attempt.record["cases"] = []
-        return attempt.finish(place.status, place.about)
+        return attempt.finish(place.venue.value, place.about)
 
     files.remove(scratch := workspace.layout.private("tests", build.id))
     scratch.mkdir(parents=True)
@@ -177,9 +184,9 @@ def _test(
     if settings.test.coverage:
         record = workspace.input_record(build)
         coverage.write(tree, matrix.root, manifest["sources"], record.compiler if record else "")
-    how = "emulated" if place.status == "emulated" else "run on hardware"
+    how = place.venue.words
     narrowed = "" if attempt.record["kind"] == "test" else "; reports don't count a narrowed run"
-    return attempt.finish(place.status, f"{counts}; {how}, {place.about}{narrowed}")
+    return attempt.finish(place.venue.value, f"{counts}; {how}, {place.about}{narrowed}")
 
 
 def _preloaded(manifest: Manifest) -> list[str]:

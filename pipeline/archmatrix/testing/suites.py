@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
+from archmatrix.drivers.cmake import ctest_listing
 from archmatrix.engine.attempts import CaseEntry
-from archmatrix.engine.drivers.cmake import ctest_listing
 from archmatrix.system import console, files, process, secrets
 from archmatrix.toolchain import build_tools
 

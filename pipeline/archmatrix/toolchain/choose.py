@@ -4,96 +4,44 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
+from archmatrix.dialects.known import DIALECTS
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import placeholders
-from archmatrix.model.errors import MachineError, UsageError
+from archmatrix.model.errors import MachineError
 from archmatrix.model.spec import Backend
 from archmatrix.model.toolchain_spec import Recipe, ToolchainSpec
 from archmatrix.plan.builds import Build
 from archmatrix.runtime.libraries import FETCHED_MARKER
 from archmatrix.runtime.probe.findings import Machine
-from archmatrix.system import cache, console, files
+from archmatrix.system import cache, console
 from archmatrix.toolchain import (
     compiler_cache,
     glibc,
     host,
     libraries,
     lockfile,
-    locking,
     parts,
     recipes,
     store,
     toolkit,
-    triton,
 )
+from archmatrix.toolchain.chosen import Toolchain
 from archmatrix.toolchain.compiler_cache import CompilerCache
-from archmatrix.toolchain.facts import Facts, content_hash, examine, rejection
-from archmatrix.toolchain.libraries import FoundLibrary
+from archmatrix.toolchain.facts import Facts, examine, rejection
 from archmatrix.toolchain.parts import Package, Part
 from archmatrix.toolchain.recipes import Needs
 from archmatrix.toolchain.search import Candidate, Search
-from archmatrix.toolchain.torch import release
-from archmatrix.toolchain.torch.release import Release
-from archmatrix.toolchain.triton import Triton
+from archmatrix.toolchain.solver import mode
 
-MODES = ("auto", "system", "managed")
 _BREAKS_CMAKE = '";\\\n'
 _PATIENCE = 120.0  # rocm-sdk unpacks a whole SDK on its first call
 
 
-class Toolchain(NamedTuple):
-    name: str
-    compiler: str
-    version: str | None
-    root: str
-    recipe: Recipe | None
-    host: host.Host
-    libraries: dict[str, FoundLibrary]
-    programs: list[str]
-    watched: list[str]
-    """Paths at which a change could lead to another choice."""
-    glibc_flags: glibc.Flags = glibc.Flags()
-
-    @classmethod
-    def of_triton(cls, found: Triton) -> Toolchain:
-        """Return what stands for the toolchain in a build that has only Triton kernels."""
-        recipe, no_host = (
-            Recipe(version=found.version) if found.fetched else None,
-            host.Host(None, None, []),
-        )
-        return cls(
-            "triton", sys.executable, found.version, found.folder, recipe, no_host, {}, [], []
-        )
-
-    @property
-    def origin(self) -> str:
-        return "managed" if self.recipe else "system"
-
-    def identity(self) -> str:
-        """Return a hash that is the same for the same compilers on any machine."""
-        packages = self.recipe and os.path.basename(self.root)  # the folder is named by them
-        return files.digest(
-            self.version, self.recipe, packages, [content_hash(path) for path in self.programs]
-        )
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.version or '(version unknown)'}"
-
-
 class _Refused(Exception):
     """A compiler won't do, for the reason given."""
-
-
-def mode() -> str:
-    chosen = os.environ.get("ARCHMATRIX_TOOLCHAIN") or "auto"
-    if chosen not in MODES:
-        raise UsageError(f"ARCHMATRIX_TOOLCHAIN is '{chosen}'", f"Choose from: {', '.join(MODES)}.")
-    return chosen
 
 
 def check_paths(backend: Backend, *paths: str) -> None:
@@ -142,9 +90,7 @@ class Chooser:
     def _in_order_of_preference(self) -> list[Recipe]:
         usable = self.recipes()
         if self.lock:
-            return [
-                recipe for recipe in usable if recipe == locking.recipe_for(self.needs, self.lock)
-            ]
+            return [recipe for recipe in usable if recipe == self.needs.best_recipe(self.lock)]
 
         def preference(recipe: Recipe) -> tuple[int, bool]:
             return self.needs.unmet_kernel_floors(recipe), not store.find(
@@ -296,7 +242,9 @@ class Chooser:
             return "", glibc.Flags()
         (root,) = self.fetch_parts(gcc[:1], gcc[1])
         cxx = str(root / gcc[1])
-        return cxx, glibc.flags(cxx, root, self._old_glibc, for_clang=self.spec.dialect != "nvcc")
+        return cxx, glibc.flags(
+            cxx, root, self._old_glibc, for_clang=DIALECTS[self.spec.dialect].compiles_host_code
+        )
 
     def _check_targets(self, facts: Facts) -> None:
         scheme = self.backend.scheme
@@ -330,49 +278,17 @@ class Chooser:
         watched = [*self.search.tried, *programs, *facts.version_files, str(self._lock_file)]
         name = self.spec.name or os.path.basename(facts.compiler)
         return Toolchain(
-            name,
-            facts.compiler,
-            version,
-            facts.root,
-            recipe,
-            hosts,
-            found,
-            programs,
-            watched,
-            glibc_flags,
+            name=name,
+            compiler=facts.compiler,
+            version=version,
+            root=facts.root,
+            recipe=recipe,
+            host=hosts,
+            libraries=found,
+            programs=programs,
+            watched=watched,
+            glibc_flags=glibc_flags,
         )
-
-
-def _solver(matrix: Matrix) -> tuple[Callable[[Part], list[Package]], bool]:
-    """Return what gives the packages of a wheel to fetch, and whether that is the lock file."""
-
-    def refuse(part: Part) -> list[Package]:
-        message = f"{part.name} is not installed as this build needs it, and ARCHMATRIX_TOOLCHAIN is 'system'"
-        raise MachineError(message, "Install it, or unset that variable.")
-
-    if mode() == "system":
-        return refuse, False
-    lock = lockfile.read(matrix)
-    return (lock.required, True) if lock else (store.solved, False)
-
-
-def torch_for(matrix: Matrix, build: Build) -> Release | None:
-    """Return the torch that a build compiles against, if any."""
-    if not matrix.torch_of(build.backend):
-        return None
-    solve, is_locked = _solver(matrix)
-    return release.for_build(matrix, build, solve, is_locked=is_locked)
-
-
-def triton_for(matrix: Matrix, backend: Backend) -> Triton:
-    solve, is_locked = _solver(matrix)
-    return triton.for_backend(matrix, backend, solve, is_locked=is_locked)
-
-
-def with_torch(matrix: Matrix, build: Build, needs: Needs) -> Needs:
-    """Return the needs, with those of the build's torch."""
-    torch = torch_for(matrix, build)
-    return torch.constrain(needs) if torch else needs
 
 
 def compiler_cache_for(matrix: Matrix, build: Build, *, may_fetch: bool) -> CompilerCache | None:
@@ -389,9 +305,17 @@ def compiler_cache_for(matrix: Matrix, build: Build, *, may_fetch: bool) -> Comp
 
 
 def for_build(
-    matrix: Matrix, build: Build, named: str = "", *, may_fetch: bool = True
+    matrix: Matrix,
+    build: Build,
+    *,
+    constrain: Callable[[Needs], Needs],
+    named: str = "",
+    may_fetch: bool = True,
 ) -> Toolchain:
-    """Return the toolchain for a build: the one `named`, one that its CMake variables name, or the best there is."""
+    """Return the toolchain for a build: the one `named`, one that its CMake variables name, or the best there is.
+
+    `constrain` adds what the build's framework needs of it.
+    """
 
     def variable(name: str) -> str:
         return placeholders.fill(build.settings.variables.get(name, ""), {"root": str(matrix.root)})
@@ -400,7 +324,7 @@ def for_build(
     if host_compiler := variable(f"CMAKE_{backend.language}_HOST_COMPILER"):
         backend = backend.changed({"toolchain": {"host_compiler": host_compiler}})
     build = dataclasses.replace(build, backend=backend)
-    chooser = Chooser(matrix, with_torch(matrix, build, Needs.of_build(matrix, build)))
+    chooser = Chooser(matrix, constrain(Needs.of_build(matrix, build)))
     if compiler := named or variable(f"CMAKE_{backend.language}_COMPILER"):
         return chooser.exactly(compiler)
     return chooser.choose(may_fetch=may_fetch)

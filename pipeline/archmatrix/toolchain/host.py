@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from archmatrix.model import versions
 from archmatrix.model.load_rules import Query
@@ -23,10 +23,11 @@ _SYSTEM = ToolchainSpec(
 )
 
 
-class Host(NamedTuple):
-    c: str | None
-    cxx: str | None
-    programs: list[str]
+@dataclass(frozen=True)
+class Host:
+    c: str | None = None
+    cxx: str | None = None
+    programs: list[str] = field(default_factory=list)
 
 
 class NoHost(Exception):
@@ -76,7 +77,7 @@ def _system_cxx(backend: Backend, toolkit: str | None, search: Search) -> Facts 
 def find(backend: Backend, toolkit: str | None, compiler: str, search: Search) -> Host:
     """Return the C and C++ compilers for a toolchain, or raise NoHost."""
     if not backend.language:
-        return Host(None, None, [])
+        return Host()
     own = backend.language == "CXX" or backend.toolchain.host_compiler == "toolchain"
     system = None if own else _system_cxx(backend, toolkit, search)
     cxx = compiler if own else system.compiler if system else None

@@ -13,6 +13,7 @@ from archmatrix.model.spec import Backend
 from archmatrix.model.toolchain_spec import Recipe, ToolchainSpec
 from archmatrix.plan.builds import Build
 from archmatrix.toolchain import glibc, parts
+from archmatrix.toolchain.lockfile import Lock
 from archmatrix.toolchain.parts import Part
 from archmatrix.toolchain.search import places_within
 
@@ -90,6 +91,18 @@ class Needs(NamedTuple):
         if ranked and not ranked[0].on_request:
             return [recipe for recipe in ranked if not recipe.on_request]
         return ranked
+
+    def best_recipe(self, lock: Lock | None) -> Recipe | None:
+        """Return the best recipe. Among equally good ones, one whose compiler is locked wins."""
+        ranked = self.ranked_recipes()
+        if not ranked:
+            return None
+        fewest = self.unmet_kernel_floors(ranked[0])
+        for recipe in ranked:
+            compiler = parts.of_compiler(self.backend.toolchain, recipe)
+            if lock and not lock.lacking([compiler]) and self.unmet_kernel_floors(recipe) == fewest:
+                return recipe
+        return ranked[0]
 
     def oldest_recipe(self) -> Recipe | None:
         return min(

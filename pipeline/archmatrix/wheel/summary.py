@@ -5,8 +5,8 @@ from __future__ import annotations
 import zipfile
 
 from archmatrix.engine.layout import slug
-from archmatrix.engine.summary import audit_in_words
 from archmatrix.model import manylinux
+from archmatrix.notes import audit_in_words
 from archmatrix.system import console, files
 from archmatrix.wheel import loader
 from archmatrix.wheel.pack import Wheel

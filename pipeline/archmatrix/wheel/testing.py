@@ -13,10 +13,13 @@ from archmatrix.engine.job import placeholder_values
 from archmatrix.engine.workspace import Workspace
 from archmatrix.model import placeholders
 from archmatrix.model.errors import BuildError
+from archmatrix.model.venues import Venue
 from archmatrix.plan import builds
 from archmatrix.runtime import manifest as manifests
 from archmatrix.system import console, files, process
-from archmatrix.testing import environments, location, session
+from archmatrix.testing import environments, session
+from archmatrix.testing.locations import known as locations
+from archmatrix.testing.locations.base import Place
 from archmatrix.testing.suites import Suites
 from archmatrix.wheel import isolation
 from archmatrix.wheel.pack import Wheel
@@ -65,7 +68,7 @@ def _test_with(
 
     asked = process.run([python, "-I", "-c", _ASK.format(package=package)])
     if asked.code == _NOTHING_FITS:
-        console.say(f"{name}: {location.nowhere(asked.output.strip()).about}")
+        console.say(f"{name}: {locations.nowhere(asked.output.strip()).about}")
         return False
     if asked.code != 0:
         raise BuildError(
@@ -81,7 +84,7 @@ def _test_with(
     env = {**os.environ, **placeholders.fill_map(build.settings.env, values)}
     env["PATH"] = os.pathsep.join([os.path.dirname(python), env.get("PATH", os.defpath)])
     env |= session.plugin_variables(
-        build, manifest, location.Location("hardware", ""), folder, scratch
+        build, manifest, Place(venue=Venue.HARDWARE, about=""), folder, scratch
     )
     fixture = files.read_text(files.PACKAGE / "pytest_plugin.py").replace(
         "from archmatrix.", f"from {package}._kernels."

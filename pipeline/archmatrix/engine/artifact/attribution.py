@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from archmatrix.audit import nvidia, read
+from archmatrix.audit import read
 from archmatrix.audit.code import Binary, Function
+from archmatrix.dialects.base import Dialect
 from archmatrix.engine.compiled import Command
-from archmatrix.system import files
 
 
 class Share(NamedTuple):
@@ -29,27 +29,19 @@ def _is_readable(binaries: Iterable[Binary]) -> bool:
     )
 
 
-def _with_spills(functions: Iterable[Function], commands: Sequence[Command]) -> list[Function]:
-    reports = (
-        files.read_text(command.spill_report) for command in commands if command.spill_report
-    )
-    spills = nvidia.parse_spills("".join(reports))
-    return [
-        found._replace(spills=spills.get((found.name, found.target), found.spills))
-        for found in functions
-    ]
-
-
 class Attribution:
     """The device functions of the shipped binaries, by kernel. The objects only say where each came from."""
 
     def __init__(
         self,
+        dialect: Dialect,
         commands: Sequence[Command],
         objects: Mapping[Path, list[Binary]],
         shipped: Sequence[Binary],
     ):
-        self._commands, self._objects = commands, objects
+        self._dialect = dialect
+        self._commands = commands
+        self._objects = objects
         self._readable = _is_readable(shipped)
         self._unclaimed = dict.fromkeys(read.functions(shipped))
         self._by_name: dict[str, list[Function]] = defaultdict(list)
@@ -86,7 +78,18 @@ class Attribution:
         ]
         for function in own:
             self._unclaimed.pop(function, None)
-        return Share(bool(commands), _with_spills(own, commands), complete)
+        return Share(bool(commands), self._with_spills(own, commands), complete)
 
     def unclaimed(self) -> list[Function]:
-        return _with_spills(self._unclaimed, self._commands)
+        return self._with_spills(self._unclaimed, self._commands)
+
+    def _with_spills(
+        self, functions: Iterable[Function], commands: Sequence[Command]
+    ) -> list[Function]:
+        """Return the functions, with the spills that the compiler reported for them."""
+        reported = self._dialect.spills(command.output for command in commands)
+        completed = []
+        for function in functions:
+            spills = reported.get((function.name, function.target), function.spills)
+            completed.append(function._replace(spills=spills))
+        return completed

@@ -1,48 +1,33 @@
-"""The audit of one build: each check in turn, and those of its kernels' device functions and budgets."""
+"""The audit of what a backend's toolchain made: each check in turn, and last each kernel's."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from archmatrix.audit import judge, read
+from archmatrix.audit.faults import fail
 from archmatrix.engine.artifact import (
     cpu_level,
     device_code,
     linking,
-    python_link,
-    torch_link,
-    triton_code,
 )
 from archmatrix.engine.artifact.attribution import Attribution, Share
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.portable import glibc_floor
-from archmatrix.engine.artifact.result import AuditResult, fail, function_entry
+from archmatrix.engine.artifact.result import OVER_BUDGET, AuditResult, function_entry
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.job import Job
+from archmatrix.frameworks import python_abi
 from archmatrix.matrix.units import Unit
 from archmatrix.system import files
 
 _NO_FUNCTION = "A kernel's sources must be compiled, and on a GPU instantiate a kernel function. List others under 'support'."
 
 
-def audit_build(
-    job: Job, kernels: list[Unit], compiled: Compiled, contents: Contents
-) -> AuditResult:
-    """Read back the objects and the binaries that will be shipped. Raises BuildError for a fault."""
-    job.show("auditing")
-    result = AuditResult(enforced=job.audit_mode != "none")
-    native = [unit for unit in kernels if not unit.triton]
-    if native or job.own_project or compiled.commands:
-        _check_native(job, native, compiled, contents, result)
-    triton_code.check(job, kernels, compiled, contents, result)
-    if not result.enforced:
-        result.unverified = ["the matrix says `audit: none`"]
-    return result
-
-
-def _check_native(
+def check_linked_code(
     job: Job, kernels: list[Unit], compiled: Compiled, contents: Contents, result: AuditResult
 ) -> None:
+    """Read back the objects and the binaries that will be shipped. Raises BuildError for a fault."""
     commands = [command for command in compiled.commands if command.output.is_file()]
     with_device_code = commands if job.backend.device_code else []
     objects = {
@@ -62,10 +47,10 @@ def _check_native(
     cpu_level.check(job, compiled, contents, result)
     linking.check(job, compiled, contents, result)
     glibc_floor.check(job, contents)
-    result.python_abi = python_link.abi_needed(compiled, contents)
-    if job.torch:
-        torch_link.check(job, job.torch, contents, result)
-    _check_kernels(job, kernels, Attribution(commands, objects, shipped), result)
+    compile_lines = [command.arguments for command in compiled.commands]
+    result.python_abi = python_abi.needed(contents.libraries, compile_lines)
+    result.unverified += job.sdk.check(contents.libraries)
+    _check_kernels(job, kernels, Attribution(job.dialect, commands, objects, shipped), result)
 
 
 def _check_kernels(
@@ -96,7 +81,7 @@ def _check_kernels(
             for fault in judge.over_budget(unit.name, each, unit.budget)
         ]
         result.functions += [function_entry(function, unit.name) for function in share.functions]
-    fail(excesses, "Lighten the kernel, or raise its budget in the matrix.")
+    fail(excesses, OVER_BUDGET)
     result.functions += [function_entry(function, None) for function in attribution.unclaimed()]
     unlisted = [unit for unit in kernels if unit.budget and not unit.sources]
     result.unchecked_budgets += [f"kernel {unit.name}: it lists no sources" for unit in unlisted]

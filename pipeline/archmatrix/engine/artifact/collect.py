@@ -17,6 +17,8 @@ from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import FileEntry
 from archmatrix.system import files
 
+_BINARY_ROLES = ("library", "static", "executable", "test", "dependency", "kernel", "device")
+
 
 class Contents(NamedTuple):
     """The files of an artifact that is being put together."""
@@ -26,9 +28,14 @@ class Contents(NamedTuple):
 
     @property
     def binaries(self) -> list[str]:
-        return [
-            entry["path"] for entry in self.files if entry["role"] not in ("data", "link", "triton")
-        ]
+        """Return the names of the files that a backend's toolchain may have made."""
+        return [entry["path"] for entry in self.files if entry["role"] in _BINARY_ROLES]
+
+    @property
+    def libraries(self) -> dict[str, Path]:
+        """Return the project's own shared libraries, by their names."""
+        names = [entry["path"] for entry in self.files if entry["role"] == "library"]
+        return {name: self.folder / name for name in names}
 
     def role(self, name: str) -> str | None:
         return next((entry["role"] for entry in self.files if entry["path"] == name), None)

@@ -7,14 +7,12 @@ import re
 from collections.abc import Iterable, Sequence
 
 from archmatrix.audit import cpu_features
-from archmatrix.engine.artifact.result import some
+from archmatrix.audit.faults import some
+from archmatrix.dialects import lines
 from archmatrix.engine.compiled import Command
 from archmatrix.engine.inputs import environment
 from archmatrix.engine.job import Job
 from archmatrix.system import cache, files, process
-
-_NOT_FOR_HOST = ("-Xarch_device", "-Xptxas", "-Xassembler", "-Xclang", "-mllvm")
-_HOST_WRAPPER = re.compile(r"^(?:-Xcompiler|--compiler-options)=")
 
 
 class CpuFlags:
@@ -31,26 +29,7 @@ class CpuFlags:
     @staticmethod
     def of(command: Command) -> tuple[str, ...]:
         """Return the `-m` flags of a compile that reach its host code, in order."""
-        words = command.arguments
-        if os.path.basename(words[0]) == "nvcc":
-            before, after = (
-                os.environ.get(f"NVCC_{place}_FLAGS", "").split() for place in ("PREPEND", "APPEND")
-            )
-            words = [words[0], *before, *words[1:], *after]
-        for_host = (
-            word
-            for previous, word in zip(words, words[1:], strict=False)
-            if previous not in _NOT_FOR_HOST
-        )  # noqa: RUF007
-        unwrapped = (
-            flag
-            for word in for_host
-            for flag in re.split("[, ]", _HOST_WRAPPER.sub("", word))
-            if word[:2] != "-W"
-        )
-        return tuple(
-            flag for flag in unwrapped if flag.startswith("-m") and flag not in _NOT_FOR_HOST
-        )
+        return lines.host_machine_flags(command.arguments)
 
     def features(self, flags: Sequence[str]) -> frozenset[str]:
         """Return the features that these flags turn on. Those that only a device compiler knows are passed over."""

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from archmatrix.audit import cpu_features
+from archmatrix.audit.faults import some
 from archmatrix.engine.artifact import instructions
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.host_code import Features, HostCode
-from archmatrix.engine.artifact.result import AuditResult, some
+from archmatrix.engine.artifact.result import AuditResult
 from archmatrix.engine.compiled import Command, Compiled
 from archmatrix.engine.job import Job
 

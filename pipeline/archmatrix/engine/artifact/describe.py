@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from archmatrix.dialects import lines
 from archmatrix.engine import diagnostics
 from archmatrix.engine.artifact import needs
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.result import AuditResult
-from archmatrix.engine.compiled import Command, Compiled
+from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.inputs import provenance
 from archmatrix.engine.inputs.resolved import ResolvedBuild
 from archmatrix.engine.job import Job
@@ -15,23 +16,6 @@ from archmatrix.plan.selection import Selection
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest, ToolchainEntry
 from archmatrix.system.secrets import redacted
-
-_IMPRECISE = (
-    *("--use_fast_math", "-use_fast_math", "-ftz=true", "-prec-div=false", "-prec-sqrt=false"),
-    *(
-        "-ffast-math",
-        "-Ofast",
-        "-funsafe-math-optimizations",
-        "-ffinite-math-only",
-        "-fp-model=fast",
-    ),
-    *(
-        "-munsafe-fp-atomics",
-        "-fgpu-flush-denormals-to-zero",
-        "-fgpu-approx-transcendentals",
-        "-cl-fast-relaxed-math",
-    ),
-)
 
 
 def describe(
@@ -44,6 +28,7 @@ def describe(
 ) -> Manifest:
     matrix, build = job.matrix, job.build
     needed = needs.find(contents)
+    arguments = {word for command in compiled.commands for word in command.arguments}
     printed = (redacted(text).replace(f"{matrix.root}/", "") for text in compiled.messages)
     manifest: Manifest = {
         "format": manifests.FORMAT,
@@ -63,7 +48,7 @@ def describe(
         "code_forms": audit.code_forms,
         "kernels": [unit.name for unit in selection.kernels],
         "excluded": selection.excluded(),
-        "precision_flags": _precision_flags(compiled.commands),
+        "precision_flags": lines.imprecise_flags(arguments),
         "files": contents.files,
         "needs": needed.libraries,
         "program_needs": needed.only_for_programs,
@@ -83,17 +68,7 @@ def describe(
         manifest["machine"] = job.backend.host_machine(build.targets)
     if audit.host_level:
         manifest["host_level"] = audit.host_level
-    if job.triton:
-        manifest["triton"] = {
-            "version": job.triton.version,
-            "kernels": [unit.name for unit in selection.kernels if unit.triton],
-            "misfits": compiled.misfits,
-            "unreached": compiled.unreached,
-        }
-    if audit.torch:
-        manifest["torch"] = audit.torch
-    if audit.module:
-        manifest["module"] = audit.module
+    job.sdk.describe(manifest, contents.libraries)
     if audit.python_abi:
         manifest["python_abi"] = audit.python_abi
     # A vendor's toolkit may lie inside the checkout. A compiler that is the project's own script is a source.
@@ -112,21 +87,3 @@ def _toolchain(job: Job) -> ToolchainEntry:
     if toolchain.recipe and toolchain.recipe.description:
         entry["description"] = toolchain.recipe.description
     return entry
-
-
-def _precision_flags(commands: list[Command]) -> list[str]:
-    """Return the flags that trade precision for speed, taken out of any wrapper such as -Xcompiler=."""
-    words = {
-        word
-        for command in commands
-        for argument in command.arguments
-        for word in argument.split(",")
-    }
-    unwrapped = (word.removeprefix("-Xcompiler=") for word in words)
-    return sorted(
-        {
-            word
-            for word in unwrapped
-            if word.startswith(_IMPRECISE) or word[1:].startswith(_IMPRECISE)
-        }
-    )

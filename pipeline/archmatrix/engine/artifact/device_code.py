@@ -7,18 +7,13 @@ from collections.abc import Iterable, Sequence
 
 from archmatrix.audit import judge, read, symbols
 from archmatrix.audit.code import Binary, Piece
-from archmatrix.engine.artifact.result import AuditResult, some
+from archmatrix.audit.faults import some
+from archmatrix.engine.artifact.result import AuditResult
 from archmatrix.engine.job import Job
 from archmatrix.matrix.units import Unit
 from archmatrix.runtime.manifest import InexactEntry
 
-_HARD_CODED = (
-    "The project seems to hard-code its architecture. Let it take CMAKE_CUDA_ARCHITECTURES, CMAKE_HIP_ARCHITECTURES or "
-    "GPU_TARGETS as given, pass the target to its own variable with {cmake_archs}, or drop the flag with remove_flags."
-)
-_MEANT_TO_BE_EMPTY = re.compile(
-    r"(?i)empty|noop|no_op|dummy|warm_?up"
-)  # as CUB's EmptyKernel, in most CUDA libraries
+_MEANT_TO_BE_EMPTY = re.compile(r"(?i)empty|noop|no_op|dummy|warm_?up")  # as CUB's EmptyKernel
 
 
 def check(
@@ -37,7 +32,7 @@ def check(
     judged = [binary for binary in (*objects, *embedded) if binary.machine]
     result.fail(
         (fault for binary in judged for fault in judge.wrong_targets(binary, backend, asked, mode)),
-        _HARD_CODED,
+        _hard_coded(job),
     )
 
     if backend.accelerator and not backend.device_code:
@@ -59,9 +54,21 @@ def check(
         for each in result.inexact_code
     ]
     if mode == "native":
-        result.fail(found, f"{_HARD_CODED} To accept it, say `audit: compatible`.")
+        result.fail(found, f"{_hard_coded(job)} To accept it, say `audit: compatible`.")
     result.warnings += found
     _warn_of_hollow_functions(job, shipped, result)
+
+
+def _hard_coded(job: Job) -> str:
+    """Return the remedy for code that is for other targets than the build's."""
+    variables = job.backend.toolchain.variables
+    given = [name for name, value in variables.items() if value == "{cmake_archs}"]
+    return (
+        "The project seems to hard-code its architecture. "
+        f"Let it take {' or '.join(given) or 'the target'} as given, "
+        "pass the target to its own variable with {cmake_archs}, "
+        "or drop the flag with remove_flags."
+    )
 
 
 def forms_of(job: Job, binaries: Iterable[Binary]) -> list[list[str]]:
@@ -108,7 +115,9 @@ def _require_some_code(
     if unserved := _unserved(job, standalone):
         found = ", ".join(read.spell(_joined(job, standalone).forms)) or "no device code"
         names = ", ".join(binary.name for binary in (standalone or shipped)[:5])
-        remedy = _HARD_CODED if standalone else "Check that the project builds its GPU sources."
+        remedy = (
+            _hard_coded(job) if standalone else "Check that the project builds its GPU sources."
+        )
         result.fail([f"{names}: asked for {', '.join(unserved)}, found {found}"], remedy)
 
 
@@ -141,7 +150,7 @@ def _inexact_code_objects(
         fault = (
             f"{names}: asked for {', '.join(unserved)}, found {', '.join(read.spell(joined.forms))}"
         )
-        result.fail([fault] if job.audit_mode in ("native", "exact") else [], _HARD_CODED)
+        result.fail([fault] if job.audit_mode in ("native", "exact") else [], _hard_coded(job))
         result.warnings.append(fault)
     return list(_inexact(job, standalone[0].name, [joined]))
 

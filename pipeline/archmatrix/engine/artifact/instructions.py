@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from archmatrix.audit import cpu_features, elf, symbols, x86
+from archmatrix.audit.faults import some
 from archmatrix.engine.artifact.host_code import Features, HostCode
-from archmatrix.engine.artifact.result import AuditResult, some
+from archmatrix.engine.artifact.result import AuditResult
 from archmatrix.engine.compiled import Link
 
 _INITIALISER = (

@@ -9,11 +9,11 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from archmatrix.audit import elf, symbols
+from archmatrix.audit.faults import some
 from archmatrix.engine import advice
-from archmatrix.engine.artifact import torch_link
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.finder import LibraryFinder
-from archmatrix.engine.artifact.result import AuditResult, some
+from archmatrix.engine.artifact.result import AuditResult
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.job import Job
 
@@ -45,12 +45,12 @@ def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult)
             if not any(
                 fnmatchcase(text, pattern) for text in (each, spelt[each]) for pattern in patterns
             )
-            if not (job.torch and torch_link.may_be_exported(job.torch, spelt[each]))
+            if not job.sdk.may_define(spelt[each])
         ]
         if not missing:
             continue
-        # What opens a torch extension is Python, which supplies nothing but its own symbols.
-        if job.torch and contents.role(name) == "library":
+
+        if job.sdk.opens_libraries and contents.role(name) == "library":
             doubt = libraries.user_that_supplies(name, missing)
         else:
             doubt = (
@@ -64,11 +64,10 @@ def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult)
         else:
             faults += [f"{name}: undefined symbol {spelt[each]}" for each in missing]
             lacking += [spelt[each] for each in missing]
-    others = [symbol for symbol in lacking if not (job.torch and torch_link.is_torchs(symbol))]
-    fixes = [
-        *(torch_link.advice(job.torch, lacking) if job.torch else ()),
-        *advice.for_undefined(job.backend, others),
-    ]
+    others = [symbol for symbol in lacking if not job.sdk.owns_symbol(symbol)]
+    fixes = advice.for_undefined(job.backend, others)
+    if others != lacking:
+        fixes.insert(0, job.sdk.advice_for_undefined())
     result.fail(faults, "\n  ".join(fixes))
 
 

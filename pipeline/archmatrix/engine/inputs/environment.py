@@ -6,17 +6,10 @@ import os
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from archmatrix.dialects import known as dialects
 from archmatrix.system import files, secrets
 
-FLAGS = (
-    "CFLAGS",
-    "CXXFLAGS",
-    "CUDAFLAGS",
-    "HIPFLAGS",
-    "LDFLAGS",
-    "NVCC_APPEND_FLAGS",
-    "NVCC_PREPEND_FLAGS",
-)
+FLAGS = ("CFLAGS", "CXXFLAGS", "LDFLAGS", *dialects.FLAG_VARIABLES)
 """These override the matrix, so an artifact that was made with one is another build."""
 OF_COMPILERS = (
     *FLAGS,
@@ -34,13 +27,13 @@ OF_CMAKE = (
     "CMAKE_INCLUDE_PATH",
     "CMAKE_LIBRARY_PATH",
     "PKG_CONFIG_PATH",
-    *(f"CMAKE_{name}_COMPILER_LAUNCHER" for name in ("C", "CXX", "CUDA", "HIP")),
+    *(f"CMAKE_{name}_COMPILER_LAUNCHER" for name in dialects.LANGUAGES),
 )
 OF_ARCHMATRIX = ("ARCHMATRIX_TOOLCHAIN", "ARCHMATRIX_CACHE")
 
 # These differ between the jobs of one pipeline, or say only where to look and how fast to go.
 _OF_ONE_SESSION = (
-    *("*PATH", "SOURCE_DATE_EPOCH", "CC", "CXX", "CUDACXX", "CUDAHOSTCXX", "HIPCXX", "*_LAUNCHER"),
+    *("*PATH", "SOURCE_DATE_EPOCH", "CC", "CXX", *dialects.MACHINE_VARIABLES, "*_LAUNCHER"),
     *(
         "ARCHMATRIX_*",
         "CCACHE_*",
@@ -64,7 +57,7 @@ _OF_ONE_SESSION = (
         "*VERBOSE",
         "*_VISIBLE_DEVICES",
     ),
-    *("MAX_JOBS", "NVCC_THREADS", "CMAKE_BUILD_PARALLEL_LEVEL"),
+    *("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"),
 )
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
@@ -15,6 +16,8 @@ from archmatrix.engine import python_packages
 from archmatrix.engine.inputs import environment, project_files
 from archmatrix.engine.inputs.verdict import Part
 from archmatrix.engine.options import Options
+from archmatrix.frameworks import installed
+from archmatrix.frameworks.installed import InstalledRelease
 from archmatrix.matrix import sources
 from archmatrix.matrix.objects import Matrix
 from archmatrix.matrix.sections import Dependency
@@ -22,7 +25,6 @@ from archmatrix.matrix.settings import SETTINGS
 from archmatrix.model.data import EMPTY, Data, without
 from archmatrix.plan import builds
 from archmatrix.plan.builds import Build
-from archmatrix.runtime import torch_builds
 from archmatrix.system import cache, files, secrets
 
 _ONLY_FOR_TESTS = ("test", "launcher", "emulated", "runner", "precision", "emulator")
@@ -69,10 +71,10 @@ class ResolvedBuild:
         metadata=_about("one of the matrix's Python packages was installed or removed")
     )
     python: str = field(metadata=_about("it was built for another Python"))
-    torch: str | None = field(
-        metadata=_about("it was built for another torch than the one installed")
+    framework: InstalledRelease | None = field(
+        metadata=_about("it was built for another {value.framework} than the one installed")
     )
-    """The installed torch's series, where the matrix names none."""
+    """The installed release, where the matrix names none."""
     machine: Data = field(
         metadata=_about(
             "archmatrix, its Python, the build's folder or the list of sources changed",
@@ -90,11 +92,10 @@ class ResolvedBuild:
 
     def _hashed(self, one: Field[Any]) -> Part:
         value = getattr(self, one.name)
-        return Part(
-            one.name,
-            None if value is None else files.digest(value)[:16],
-            one.metadata["if_changed"],
-        )
+        if value is None:
+            return Part(one.name, None, "")
+        reason = one.metadata["if_changed"].format(value=value)
+        return Part(one.name, files.digest(value)[:16], reason)
 
 
 def resolve(matrix: Matrix, build: Build, options: Options, *, compiler: str = "") -> ResolvedBuild:
@@ -107,8 +108,7 @@ def resolve(matrix: Matrix, build: Build, options: Options, *, compiler: str = "
             "backend": backend.lineage,
             "targets": build.targets,
             "versions": build.wanted_versions,
-            "torch": build.torch,
-            "profile": build.profile,
+            "variant": build.variant,
             "listed": builds.is_listed(matrix, build),
             "bundles": builds.bundles_libraries(matrix, build),
         },
@@ -124,8 +124,8 @@ def resolve(matrix: Matrix, build: Build, options: Options, *, compiler: str = "
         lock=_lock(matrix),
         flags=without(flags, tuple(build.settings.env)),
         absent_packages=python_packages.variables_for_absent(matrix),
-        python=torch_builds.python_abi(),
-        torch=_unnamed_torch(matrix, build),
+        python=installed.python_abi(),
+        framework=installed.release_for(matrix, build),
         machine={
             "archmatrix": cache.own_version(),
             "python": sys.prefix,
@@ -144,9 +144,11 @@ def _project(matrix: Matrix, build: Build) -> Data:
     """Return what the matrix says of the project as a whole."""
     project = without(matrix.data, (*_NO_DIFFERENCE, *_IN_OTHER_FIELDS))
     project["has_cmake"] = sources.has_own_project(matrix, build.backend)
-    project["wheel"] = without(project.get("wheel", EMPTY), (*_NO_DIFFERENCE, "source"))
-    if "torch" in project:
-        project["torch"] = without(project["torch"], _NO_DIFFERENCE)
+    for key, value in project.items():
+        if isinstance(value, Mapping):
+            project[key] = without(value, _NO_DIFFERENCE)
+    project["wheel"] = without(project.get("wheel", EMPTY), ("source",))
+
     return project
 
 
@@ -172,11 +174,3 @@ def _lock(matrix: Matrix) -> str | None:
     """Return the lock's text, without the blanks that differ with how it was saved. None where it is set aside."""
     text = "".join(files.read_text(matrix.lock_file).split())
     return None if text and os.environ.get("ARCHMATRIX_TOOLCHAIN") == "system" else text
-
-
-def _unnamed_torch(matrix: Matrix, build: Build) -> str | None:
-    torch = matrix.torch_of(build.backend)
-    if not torch or build.torch or torch.stable_abi:
-        return None
-    installed = torch_builds.installed()
-    return torch_builds.series(installed.version) if installed else None

@@ -95,8 +95,8 @@ def _source_to_copy(job: Job, finder: LibraryFinder, user: str, name: str) -> st
 
 
 def _is_the_toolkits(job: Job, name: str, path: str | None) -> bool:
-    """Return whether a library comes with the build's toolkit or its torch."""
-    if job.torch and (name == _OPENMP or name.startswith("libtorch")):
+    """Return whether a library comes with the build's toolkit or its framework."""
+    if job.sdk.brings_library(name):
         return True
     linked_as = (
         word for library in job.backend.toolchain.libraries.values() for word in library.link

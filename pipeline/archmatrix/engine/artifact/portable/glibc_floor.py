@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from archmatrix.audit import symbols
+from archmatrix.audit.faults import fail, some
 from archmatrix.engine.artifact.collect import Contents
-from archmatrix.engine.artifact.result import fail, some
 from archmatrix.engine.job import Job
 from archmatrix.model import manylinux, symbol_versions
 from archmatrix.toolchain import glibc

@@ -6,7 +6,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from archmatrix.audit import elf
+from archmatrix.audit import elf, read
 from archmatrix.engine.job import Job
 from archmatrix.toolchain import build_tools
 
@@ -31,7 +31,7 @@ def fingerprint(path: Path) -> str:
     state = hashlib.sha256()
     with elf.opened(path) as binary:
         assert binary
-        for name in (".text", ".rodata", ".data", ".nv_fatbin", ".hip_fatbin"):
+        for name in (".text", ".rodata", ".data", *read.DEVICE_SECTIONS):
             for span in binary.named(name):
                 for _, block in span.blocks():
                     state.update(block)

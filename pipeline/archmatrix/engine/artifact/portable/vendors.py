@@ -1,26 +1,15 @@
-"""Knows the libraries of vendors, torch and Python. A process must have only one of each, so none is shipped."""
+"""Knows the libraries of vendors and frameworks. A process must have only one of each, so none is shipped."""
 
 from __future__ import annotations
 
 import re
 from fnmatch import fnmatchcase
 
+from archmatrix.frameworks.known import FRAMEWORKS
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
 from archmatrix.runtime.libraries import UNIQUE_MARK
 
-_OF_PYTHON = ("libpython3*",)
-_OF_TORCH = (
-    *(
-        "libtorch.*",
-        "libtorch_cpu.*",
-        "libtorch_cuda*",
-        "libtorch_hip.*",
-        "libtorch_xpu.*",
-        "libtorch_python.*",
-    ),
-    *("libtorch_global_deps.*", "libc10.*", "libc10_*"),
-)
 _LIBRARY = re.compile(r"\.so(\.[\d.]+)?$|\.a$")
 
 
@@ -30,8 +19,7 @@ def owns(matrix: Matrix, name: str) -> bool:
         return False
     backends = [*matrix.backends.values(), *loader.default().backends.values()]
     patterns = [
-        *_OF_PYTHON,
-        *_OF_TORCH,
+        *(each for framework in FRAMEWORKS for each in framework.own_libraries),
         *(each for backend in backends for each in backend.toolchain.never_bundle),
     ]
     usual_name = UNIQUE_MARK.sub("", name)

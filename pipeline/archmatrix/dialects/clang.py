@@ -1,0 +1,85 @@
+"""The dialects of the compilers that are built on Clang, and pass over a source once per target."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import ClassVar
+
+from archmatrix.dialects.base import Compile, Gnu
+
+
+class _Offloading(Gnu):
+    """Clang's depfile comes from the host's pass alone, while -H lists every pass's headers."""
+
+    # ccache's depend mode would trust that depfile.
+    cache_env: ClassVar[Mapping[str, str]] = {"CCACHE_NODEPEND": "1"}
+
+    def extra_flags(self, step: Compile) -> list[str]:
+        return [*super().extra_flags(step), "-H"]
+
+    def take_reports(self, step: Compile, printed: bytes) -> bytes:
+        rest = []
+        headers = set()
+        for line in printed.splitlines(keepends=True):
+            depth, _, path = line.rstrip(b"\n").partition(b" ")
+            names_a_header = depth and path and not depth.strip(b".")
+            if not names_a_header:
+                rest.append(line)
+            elif os.path.exists(path):  # DPC++ also lists temporary files of its own
+                headers.add(path)
+        if os.path.exists(step.depfile):
+            _add_to_depfile(step.depfile, headers)
+        return b"".join(rest)
+
+
+def _add_to_depfile(depfile: str, headers: set[bytes]) -> None:
+    with open(depfile, "rb") as file:
+        first_rule, _, _ = file.read().partition(b"\n\n")
+    escaped = sorted(_escaped_for_make(path) for path in headers)
+    with open(depfile, "wb") as file:
+        file.write(b" \\\n  ".join([first_rule.rstrip(), *escaped]) + b"\n")
+
+
+def _escaped_for_make(path: bytes) -> bytes:
+    return path.replace(b" ", b"\\ ").replace(b"#", b"\\#").replace(b"$", b"$$")
+
+
+class Hip(_Offloading):
+    name = "hip"
+    language = "HIP"
+    flag_variables = ("HIPFLAGS",)
+    machine_variables = ("HIPCXX",)
+    host_wrappers = ("-Xarch_host",)
+    wrappers = (*host_wrappers, "-Xarch_device")
+    imprecise_flags = (
+        "-munsafe-fp-atomics",
+        "-fgpu-flush-denormals-to-zero",
+        "-fgpu-approx-transcendentals",
+    )
+    # These reach only CMake's two trial programs. They use no HIP header, and yet would spend
+    # most of their time reading them.
+    identification_entries: ClassVar[Mapping[str, str]] = {
+        "CMAKE_HIP_COMPILER_ID_FLAGS_ALWAYS": "-nogpuinc",
+        "CMAKE_HIP_VERBOSE_COMPILE_FLAG": "-v -nogpuinc",
+    }
+
+    def host_flags(self, flags: list[str]) -> list[str]:
+        wrapped = []
+        for flag in flags:
+            # Clang refuses -Xarch_host for options that steer its driver. Those leave the
+            # device's code alone anyway.
+            if flag.startswith(("-f", "-m", "-D", "-O", "-g")):
+                wrapped.append("-Xarch_host")
+            wrapped.append(flag)
+        return wrapped
+
+    def extra_flags(self, step: Compile) -> list[str]:
+        # The default id of a compile is a hash of its source's absolute path.
+        cmake_target, _, _ = step.output.partition(".dir/")
+        return [*super().extra_flags(step), f"-cuid={cmake_target}:{step.source}"]
+
+
+class Sycl(_Offloading):
+    name = "sycl"
+    imprecise_flags = ("-fp-model=fast",)

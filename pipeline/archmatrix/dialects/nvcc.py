@@ -1,0 +1,100 @@
+"""The dialect of NVIDIA's nvcc."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, ClassVar
+
+from archmatrix.dialects.base import Compile, Dialect
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+_SPILL_REPORT = ".ptxas"
+"""The suffix of the file beside an object that holds what ptxas said of it."""
+_ENTRY_FUNCTION = r"Compiling entry function '(\S+)' for '(\w+)'"
+
+
+class Nvcc(Dialect):
+    name = "nvcc"
+    language = "CUDA"
+    flag_variables = ("CUDAFLAGS", "NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS")
+    machine_variables = ("CUDACXX", "CUDAHOSTCXX", "NVCC_THREADS")
+    host_wrappers = ("-Xcompiler", "--compiler-options")
+    wrappers = (*host_wrappers, "-Xptxas", "-Xcudafe")
+    options_with_value = ("-gencode", "--generate-code", "-arch")
+    imprecise_flags = (
+        "--use_fast_math",
+        "-use_fast_math",
+        "-ftz=true",
+        "-prec-div=false",
+        "-prec-sqrt=false",
+    )
+    # ccache's default mode misses edits to code that only the host's pass sees.
+    cache_env: ClassVar[Mapping[str, str]] = {"CCACHE_DEPEND": "1"}
+    compiles_host_code = False
+
+    def host_flags(self, flags: list[str]) -> list[str]:
+        wrapped = []
+        for flag in flags:
+            escaped = flag.replace(",", "\\,").replace(" ", "\\ ")
+            wrapped.append(f"-Xcompiler={escaped}")
+        return wrapped
+
+    def define(self, macro: str) -> str:
+        # A bare comma would start another macro.
+        return "-D" + macro.replace(",", "\\,")
+
+    def with_ambient_flags(self, command: list[str]) -> list[str]:
+        program, *arguments = command
+        if os.path.basename(program) != "nvcc":
+            return command
+        before = os.environ.get("NVCC_PREPEND_FLAGS", "").split()
+        after = os.environ.get("NVCC_APPEND_FLAGS", "").split()
+        return [program, *before, *arguments, *after]
+
+    def extra_flags(self, step: Compile) -> list[str]:
+        flags = ["-Xptxas=-v"]
+        if not step.through_sccache:  # which can't work with this flag
+            # It keeps the temporary files' random names out of the object.
+            flags.append("--objdir-as-tempdir")
+        return flags
+
+    def threads_env(self, threads: int) -> dict[str, str]:
+        # Not on the command line, which is part of a compiler cache's key.
+        others = os.environ.get("NVCC_PREPEND_FLAGS", "")
+        return {"NVCC_PREPEND_FLAGS": f"--threads={threads} {others}"}
+
+    def take_reports(self, step: Compile, printed: bytes) -> bytes:
+        # A compiler cache replays what was printed, so this works on its hits too.
+        rest = []
+        with open(step.output + _SPILL_REPORT, "wb") as report:
+            for line in printed.splitlines(keepends=True):
+                if line.startswith(b"ptxas info ") or b" bytes stack frame, " in line:
+                    report.write(line)
+                else:
+                    rest.append(line)
+        return b"".join(rest)
+
+    def spills(self, objects: Iterable[Path]) -> dict[tuple[str, str], int]:
+        found = {}
+        for path in objects:
+            report = path.with_name(path.name + _SPILL_REPORT)
+            if report.is_file():
+                found.update(parse_spills(report.read_text(errors="replace")))
+        return found
+
+
+def parse_spills(report: str) -> dict[tuple[str, str], int]:
+    """Return the bytes of spill stores by function and target, from the output of `ptxas -v`.
+
+    A function that was not inlined is listed after its caller, and counts towards it.
+    """
+    _, *parts = re.split(_ENTRY_FUNCTION, report)
+    spills = {}
+    for name, target, text in zip(parts[0::3], parts[1::3], parts[2::3], strict=True):
+        stores = re.findall(r"(\d+) bytes spill stores", text)
+        spills[name, target] = sum(int(size) for size in stores)
+    return spills

@@ -1,0 +1,25 @@
+"""Runs the compiler or the linker."""
+
+from __future__ import annotations
+
+import os
+
+_SIGPIPE, _SIGXFSZ = 13, 25  # Python ignores these, and a child would inherit that
+
+
+def killed(signal: int) -> bytes:
+    return f"error: the compiler was killed by signal {signal}. If memory ran out, raise memory_per_job.\n".encode()
+
+
+def run(command: list[str], env: dict[str, str]) -> tuple[int, bytes]:
+    """Return a command's exit code and all that it printed. `env` is set on top of ours."""
+    ours, theirs = os.pipe()
+    streams = [(os.POSIX_SPAWN_DUP2, theirs, 1), (os.POSIX_SPAWN_DUP2, theirs, 2)]
+    child = os.posix_spawnp(
+        command[0], command, os.environ | env, file_actions=streams, setsigdef=(_SIGPIPE, _SIGXFSZ)
+    )
+    os.close(theirs)
+    with open(ours, "rb") as pipe:
+        printed = pipe.read()
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return code, printed + killed(-code) if code < 0 else printed

@@ -1,1 +1,0 @@
-"""The ways of compiling kernels, each behind the protocol in `protocol.py`."""

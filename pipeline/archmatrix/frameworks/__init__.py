@@ -1,0 +1,1 @@
+"""What kernels are built against. `base.py` says what a framework does; `known.py` lists them."""

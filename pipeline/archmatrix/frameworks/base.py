@@ -1,0 +1,143 @@
+"""What a framework does for a build. These classes are also the framework of plain Python."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+from archmatrix.matrix.objects import Matrix
+from archmatrix.model.spec import Backend
+from archmatrix.plan.builds import Build
+from archmatrix.runtime.manifest import Manifest
+from archmatrix.toolchain.chosen import Toolchain
+from archmatrix.toolchain.parts import Part
+from archmatrix.toolchain.recipes import Needs
+from archmatrix.toolchain.solver import Solver
+
+Libraries = Mapping[str, Path]
+"""The shared libraries of an artifact, by their names in it."""
+
+
+class Translator(Protocol):
+    """Turns CUDA sources into HIP."""
+
+    @property
+    def files(self) -> list[str]:
+        """Return the files that it consists of. Its translations stand while these do."""
+
+    def translate(self, path: str, text: str) -> str:
+        """Return the translation of a text, which came from the file at `path`."""
+
+
+class Sdk:
+    """A framework as it lies ready for the compilers: what it adds to a compile, and its checks."""
+
+    opens_libraries: ClassVar[bool] = False
+    """Whether it opens the build's libraries itself, so no program can supply their symbols."""
+
+    @property
+    def description(self) -> str:
+        """Return which release it is, in words. Empty where a build needs none."""
+        return ""
+
+    @property
+    def watched(self) -> Sequence[str]:
+        """Return the files whose change means another release."""
+        return ()
+
+    # What it adds to a compile
+
+    def cmake_variables(self) -> dict[str, str]:
+        return {}
+
+    def system_include_dirs(self) -> list[str]:
+        return []
+
+    def macros(self) -> dict[str, str]:
+        """Return the macros that each listed kernel gets, unless the matrix defines them."""
+        return {}
+
+    def link_items(self) -> list[str]:
+        """Return what each listed kernel is linked to, as CMake takes it."""
+        return []
+
+    def translator(self) -> Translator | None:
+        """Return its own translator, which takes the place of the toolkit's."""
+        return None
+
+    # Its checks
+
+    def brings_library(self, name: str) -> bool:
+        """Return whether a process that has the framework also has this shared library."""
+        return False
+
+    def owns_symbol(self, symbol: str) -> bool:
+        """Return whether a demangled symbol is one that the framework would define."""
+        return False
+
+    def may_define(self, symbol: str) -> bool:
+        """Return whether it could define a demangled symbol that the linked libraries lack."""
+        return False
+
+    def advice_for_undefined(self) -> str:
+        """Return what to do about symbols that it owns and does not define."""
+        return ""
+
+    def check(self, libraries: Libraries) -> list[str]:
+        """Raise BuildError for a fault in the libraries. Returns what could not be verified."""
+        return []
+
+    def describe(self, manifest: Manifest, libraries: Libraries) -> None:
+        """Add its part of the manifest."""
+
+
+class Framework:
+    """What one build is compiled against, and what has to be fetched for that."""
+
+    own_libraries: ClassVar[Sequence[str]] = ("libpython3*",)
+    """Patterns for its shared libraries. A process must have only one of each, so none is shipped."""
+    python_bindings: ClassVar[Sequence[str]] = ()
+    """Those of its libraries that tie whatever links them to one version of Python."""
+
+    def __init__(self, matrix: Matrix, build: Build, solver: Solver | None = None) -> None:
+        """`solver` gives the packages to fetch, in place of the matrix's lock or the index."""
+        self.matrix = matrix
+        self.build = build
+        self.solver = solver
+
+    @classmethod
+    def serves(cls, matrix: Matrix, backend: Backend) -> bool:
+        """Return whether the backend's builds are compiled against this framework."""
+        return True
+
+    @classmethod
+    def advice(cls, output: str, headers: Sequence[str], packages: Sequence[str]) -> list[str]:
+        """Return the fixes for a failed step that lacked these headers and CMake packages.
+
+        Every framework is asked, as the fix may be to turn it on.
+        """
+        fixes = []
+        if module := re.search(r"No module named '(\w+)'", output):
+            fixes.append(
+                f"Install {module[1]} beside archmatrix, "
+                "or give its folder as PYTHONPATH under 'env'."
+            )
+        if "Python.h" in headers:
+            fixes.append(
+                "Python.h comes with Python's development files, as from `apt install python3-dev`."
+            )
+        return fixes
+
+    def parts_to_lock(self) -> list[Part]:
+        """Return what a lock file must hold of the framework."""
+        return []
+
+    def constrain(self, needs: Needs) -> Needs:
+        """Return the needs of a toolchain that also suits the framework. Nothing is downloaded."""
+        return needs
+
+    def prepare(self, toolchain: Toolchain) -> Sdk:
+        """Lay the framework out for this toolchain, fetching it if need be."""
+        return Sdk()

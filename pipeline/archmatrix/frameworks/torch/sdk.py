@@ -1,0 +1,131 @@
+"""What torch adds to a compile, and what ties an artifact to it."""
+
+from __future__ import annotations
+
+import re
+import sysconfig
+from collections.abc import Sequence
+
+from archmatrix.audit import elf, symbols
+from archmatrix.audit.faults import fail
+from archmatrix.frameworks.base import Libraries, Sdk, Translator
+from archmatrix.frameworks.torch import cmake_package
+from archmatrix.frameworks.torch.folder import TorchFolder
+from archmatrix.frameworks.torch.translate import TorchTranslator
+from archmatrix.matrix.objects import Matrix
+from archmatrix.model.spec import Backend
+from archmatrix.runtime.manifest import Manifest, ModuleEntry, TorchEntry
+from archmatrix.toolchain.chosen import Toolchain
+
+_TORCH_NAME = re.compile(r"\b(?:at|c10|c10d|caffe2|torch)::|^(?:aoti_|torch_)|\bTHP")
+_GPU_NAME = re.compile(r"(?i)cuda|hip|rocm|miopen|nccl")
+
+
+class TorchSdk(Sdk):
+    opens_libraries = True
+
+    def __init__(
+        self, matrix: Matrix, backend: Backend, toolchain: Toolchain, folder: TorchFolder
+    ) -> None:
+        self._backend = backend
+        self._toolchain = toolchain
+        self._folder = folder
+        self._release = folder.release
+        self._named_module = matrix.torch.module if matrix.torch else ""
+        self._extension_name = self._named_module or re.sub(r"\W", "_", matrix.name)
+
+    @property
+    def description(self) -> str:
+        return str(self._release)
+
+    @property
+    def watched(self) -> Sequence[str]:
+        return self._folder.watched
+
+    def cmake_variables(self) -> dict[str, str]:
+        language = self._backend.language
+        return cmake_package.variables(self._folder, language, self._toolchain.version)
+
+    def system_include_dirs(self) -> list[str]:
+        # torch/extension.h includes Python.h.
+        return [sysconfig.get_path("include"), sysconfig.get_path("platinclude")]
+
+    def macros(self) -> dict[str, str]:
+        # As torch's own builder defines them.
+        return {"TORCH_EXTENSION_NAME": self._extension_name, "TORCH_API_INCLUDE_EXTENSION_H": "1"}
+
+    def link_items(self) -> list[str]:
+        items = ["torch"]
+        if "torch_python" in self._folder.libraries:
+            items.append("-Wl,--push-state,--as-needed,-ltorch_python,--pop-state")
+        return items
+
+    def translator(self) -> Translator:
+        return TorchTranslator(self._folder.translator)
+
+    def brings_library(self, name: str) -> bool:
+        return name == "libgomp.so.1" or name.startswith("libtorch")
+
+    def owns_symbol(self, symbol: str) -> bool:
+        # The types of a function's arguments don't count.
+        qualified_name = re.split(r"[(<]", symbol)[0]
+        return bool(_TORCH_NAME.search(qualified_name))
+
+    def may_define(self, symbol: str) -> bool:
+        # The real torch has functions for its GPU that a stand-in lacks.
+        if not self._release.stands_in:
+            return False
+        if self._release.stable_abi and "::" in symbol:
+            return False
+        return bool(_TORCH_NAME.search(symbol) and _GPU_NAME.search(symbol))
+
+    def advice_for_undefined(self) -> str:
+        release = self._release
+        if release.stable_abi:
+            return (
+                f"The stable ABI of torch {release.stable_abi} does not have that. "
+                "Use only torch/csrc/stable and torch/headeronly, raise stable_abi, "
+                "or build for each release with `versions`."
+            )
+        return (
+            f"{release.torch} does not export that. "
+            "Guard the call by TORCH_VERSION_MINOR, or drop this version."
+        )
+
+    def check(self, libraries: Libraries) -> list[str]:
+        name = self._named_module
+        if name and not self._find_module(libraries):
+            fail(
+                [f"torch.module is {name}, and no library defines PyInit_{name}"],
+                "Name the module as its PYBIND11_MODULE or PyInit_ function does, "
+                "or remove the key.",
+            )
+        release = self._release
+        if not release.stands_in:
+            return []
+        return [
+            f"its calls into torch's {release.spec.flavour} libraries are unchecked: no such torch "
+            f"is installed, so it was built against the translated headers of {release.torch}"
+        ]
+
+    def describe(self, manifest: Manifest, libraries: Libraries) -> None:
+        release = self._release
+        has_own_runtime = release.stable_abi and release.spec.static_runtime
+        manifest["torch"] = TorchEntry(
+            version=release.torch.version,
+            flavour=release.spec.flavour or None,
+            toolkit=None if has_own_runtime else release.toolkit,
+            stable_abi=release.stable_abi or None,
+            cxx11_abi=release.torch.cxx11_abi,
+            symbols="unchecked" if release.stands_in else "checked",
+        )
+        if module := self._find_module(libraries):
+            manifest["module"] = module
+
+    def _find_module(self, libraries: Libraries) -> ModuleEntry | None:
+        """Return the library that Python can import as the extension. Of several, the last."""
+        for name, path in reversed(list(libraries.items())):
+            with elf.opened(path) as library:
+                if library and symbols.defined(library, [f"PyInit_{self._extension_name}"]):
+                    return ModuleEntry(name=self._extension_name, path=name)
+        return None

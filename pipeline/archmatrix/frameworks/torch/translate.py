@@ -1,0 +1,103 @@
+"""Translates CUDA to HIP with torch's own translator, which also knows torch's names and headers.
+
+The translator runs in a child process, which runs this module with `TRANSLATOR source|headers FOLDER`. It changes
+the files of that folder, and needs nothing else of torch.
+"""
+
+from __future__ import annotations
+
+import importlib
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from archmatrix.model.errors import BuildError
+from archmatrix.system import files, process
+
+# The headers that a ROCm build of torch translates, each with its place in torch's source tree, by which the
+# translator decides what to rename.
+_HEADERS = {
+    "c10/cuda": "c10/cuda",
+    **{name: f"aten/src/{name}" for name in ("ATen/cuda", "ATen/hip", "ATen/native/cuda", "THC")},
+    **{
+        name: name
+        for name in (
+            "torch/csrc/cuda",
+            "torch/csrc/distributed/c10d",
+            "torch/csrc/inductor/aoti_torch",
+        )
+    },
+    **{name: name for name in ("torch/csrc/stable", "torch/headeronly")},
+}
+_FLAGS = {
+    "AT_ROCM_ENABLED() 0": "AT_ROCM_ENABLED() 1",
+    "AT_CUDNN_ENABLED() 1": "AT_CUDNN_ENABLED() 0",
+}
+
+
+def _run(translator: Path, what: str, folder: Path) -> None:
+    result = process.run(
+        [sys.executable, "-B", "-m", __name__, translator, what, folder], cwd=folder
+    )
+    if result.code != 0:
+        raise BuildError(
+            f"torch's translator failed:\n{result.output[-2000:]}",
+            "Check that the sources are UTF-8.",
+        )
+
+
+class TorchTranslator:
+    """Translates a project's files with the translator in this folder of torch."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.files = sorted(str(path) for path in folder.glob("*.py"))
+
+    def translate(self, path: str, text: str) -> str:
+        # Alone in a folder, the file keeps the names that it includes.
+        with tempfile.TemporaryDirectory() as scratch:
+            copy = Path(scratch, Path(path).name)
+            valid_text = text.encode(errors="surrogateescape").decode(errors="replace")
+            copy.write_text(valid_text, encoding="utf-8")
+            _run(self._folder, "source", copy.parent)
+            return copy.read_text(encoding="utf-8")
+
+
+def headers(translator: Path, include: Path, destination: Path) -> None:
+    """Write the headers that a ROCm torch has in place of, or beside, those in `include`."""
+    for name, place in _HEADERS.items():
+        if (include / name).is_dir():
+            shutil.copytree(include / name, destination / place)
+    _run(translator, "headers", destination)
+    for folder in (destination / "aten/src").iterdir():
+        folder.rename(destination / folder.name)
+    for path in [path for path in destination.rglob("*") if path.is_file()]:
+        original = include / path.relative_to(destination)
+        if original.is_file() and original.read_bytes() == path.read_bytes():
+            path.unlink()
+    config = destination / "ATen/hip/HIPConfig.h"
+    for old, new in _FLAGS.items():
+        files.write(config, files.read_text(config).replace(old, new))
+
+
+def _main(translator: Path, what: str, folder: Path) -> None:
+    sys.path.append(str(translator.parent))
+    hipify = importlib.import_module(f"{translator.name}.hipify_python").hipify
+    options = {
+        "project_directory": str(folder),
+        "output_directory": str(folder),
+        "show_progress": False,
+    }
+    if what == "headers":
+        hipify(**options, hip_clang_launch=True)
+        return
+    (path,) = folder.iterdir()
+    results = hipify(
+        **options, extra_files=[str(path)], is_pytorch_extension=True, hipify_extra_files_only=True
+    )
+    Path(results[str(path)].hipified_path or path).replace(path)
+
+
+if __name__ == "__main__":
+    _main(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]))

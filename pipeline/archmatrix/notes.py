@@ -1,0 +1,66 @@
+"""What a manifest has to tell the user, in words."""
+
+from __future__ import annotations
+
+from archmatrix.model.spec import Backend
+from archmatrix.runtime import manifest as manifests
+from archmatrix.runtime import torch_builds
+from archmatrix.runtime.manifest import Manifest
+
+_MOST_UNREACHED = 5
+
+
+def about(manifest: Manifest, backend: Backend) -> list[str]:
+    """Return what an artifact needs, and all that is missing from it or was not checked."""
+    notes = []
+    if runtime := backend.runtime.requirement(manifests.toolkit(manifest)):
+        notes.append(f"needs {runtime}")
+    notes += _about_torch(manifest)
+    for entry in manifest["excluded"]:
+        notes.append(f"{entry['kernel']} is left out: {entry['reason']}")
+    notes += _about_triton(manifest)
+    notes += [f"unverified: {reason}" for reason in manifest["unverified"]]
+    notes += [f"budget not checked: {reason}" for reason in manifest["unchecked_budgets"]]
+    notes += [f"warning: {text}" for text in manifest["warnings"]]
+    if "host_level" in manifest:
+        notes.append(f"its host code needs {manifest['host_level']}")
+    return notes
+
+
+def audit_in_words(manifest: Manifest) -> str:
+    """Return the audit's verdict, with what takes away from it, such as `verified, PTX only`."""
+    kinds = dict.fromkeys(entry["kind"] for entry in manifest["inexact_code"])
+    words = [manifest["audit"], *kinds]
+    # Each piece of inexact code is also among the warnings.
+    other_warnings = len(manifest["warnings"]) - len(manifest["inexact_code"])
+    if other_warnings > 0:
+        words.append(counted(other_warnings, "warning"))
+    return ", ".join(words)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}s" if count > 1 else f"{count} {noun}"
+
+
+def _about_torch(manifest: Manifest) -> list[str]:
+    if "torch" not in manifest:
+        return []
+    note = f"needs {torch_builds.wanted(manifest['torch'])}"
+    if "python_abi" in manifest:
+        note += f" and the Python ABI {manifest['python_abi']}"
+    return [note]
+
+
+def _about_triton(manifest: Manifest) -> list[str]:
+    if "triton" not in manifest:
+        return []
+    count = sum("specialisation" in function for function in manifest["functions"])
+    notes = [f"{counted(count, 'Triton specialisation')} compiled and checked, not run"]
+    for each in manifest["triton"]["misfits"]:
+        notes.append(f"does not fit {each['target']}: {each['specialisation']}: {each['reason']}")
+    if unreached := manifest["triton"]["unreached"]:
+        names = ", ".join(unreached[:_MOST_UNREACHED])
+        if len(unreached) > _MOST_UNREACHED:
+            names += f", and {len(unreached) - _MOST_UNREACHED} more in the manifest"
+        notes.append(f"imported and never reached: {names}")
+    return notes

@@ -1,0 +1,66 @@
+"""What a test location does."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar
+
+from archmatrix.matrix.objects import Matrix
+from archmatrix.model.spec import Backend
+from archmatrix.model.venues import Venue
+from archmatrix.plan.builds import Build
+from archmatrix.runtime.manifest import Manifest
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """An artifact whose tests are to run."""
+
+    matrix: Matrix
+    build: Build
+    manifest: Manifest
+    values: Mapping[str, str]
+    """For placeholders."""
+    env: Mapping[str, str]
+    """The environment that the tests start from."""
+
+    @cached_property
+    def backend(self) -> Backend:
+        return self.build.backend.specialised(self.build.targets)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Place:
+    """How the tests are started at a location, and how their result is reported."""
+
+    venue: Venue
+    about: str
+    """Such as `on NVIDIA H100`, or for tests that are not run, the reason."""
+    launcher: tuple[str, ...] = ()
+    """The words to put before each command."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    devices: int = 1
+
+
+class Unavailable(Exception):
+    """A location can't run a build's tests on this machine, for the reason given."""
+
+
+class Location(ABC):
+    """A kind of place in which a build's tests can run."""
+
+    is_a_substitute: ClassVar[bool] = False
+    """Whether it stands in for an absent device, which ARCHMATRIX_REQUIRE_DEVICE forbids."""
+    excludes_others: ClassVar[bool] = False
+    """Whether, where it applies, no later location may take its place."""
+
+    @abstractmethod
+    def applies_to(self, subject: Subject) -> bool:
+        """Return whether the matrix would have the tests run here, on a machine that can."""
+
+    @abstractmethod
+    def place_for(self, subject: Subject) -> Place:
+        """Return how the tests run here. Raises Unavailable where they can't."""

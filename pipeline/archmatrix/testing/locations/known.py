@@ -1,0 +1,43 @@
+"""The test locations, and the first that can run a build."""
+
+from __future__ import annotations
+
+from archmatrix.model import switches
+from archmatrix.model.errors import MachineError
+from archmatrix.model.venues import Venue
+from archmatrix.testing.locations.base import Location, Place, Subject, Unavailable
+from archmatrix.testing.locations.device import Device
+from archmatrix.testing.locations.emulator import Emulator
+from archmatrix.testing.locations.launcher import Launcher
+
+LOCATIONS: list[Location] = [Launcher(), Device(), Emulator()]
+"""In order of preference."""
+
+_REQUIRE_DEVICE = "ARCHMATRIX_REQUIRE_DEVICE"
+
+
+def find(subject: Subject) -> Place:
+    """Return the first place that can run the tests, or else one that says why none can."""
+    reasons = []
+    for location in LOCATIONS:
+        if not location.applies_to(subject):
+            continue
+        if location.is_a_substitute and switches.is_on(_REQUIRE_DEVICE):
+            continue
+        try:
+            return location.place_for(subject)
+        except Unavailable as reason:
+            reasons.append(str(reason))
+        if location.excludes_others:
+            break
+    return nowhere("; ".join(reasons))
+
+
+def nowhere(reason: str) -> Place:
+    """Return the place of tests that are not run. Raises where the user has required a device."""
+    if switches.is_on(_REQUIRE_DEVICE):
+        raise MachineError(
+            f"{_REQUIRE_DEVICE} is set, and {reason}",
+            "Run this session on a machine with the device.",
+        )
+    return Place(venue=Venue.NOT_RUN, about=f"{Venue.NOT_RUN.words}: {reason}")
