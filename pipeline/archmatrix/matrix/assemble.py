@@ -1,9 +1,10 @@
-"""Schema-valid data to a Matrix: inheritance is resolved here, and what stands in its way is noted."""
+"""Turns schema-valid data into a Matrix, resolving what backends and profiles inherit."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from archmatrix.matrix.objects import Matrix, Profile, Target
@@ -35,6 +36,14 @@ _PART_OF_A_LANGUAGE = (
     "triton",
 )
 _TIED_TO_A_COMPILER = ("search", "within", "recipes", "name")
+
+
+@dataclass(frozen=True)
+class _Resolved:
+    """A backend's definition, with all that it inherits."""
+
+    definition: Data
+    lineage: tuple[str, ...]
 
 
 def assemble(file: Path, data: Data, builtin: Data, problems: list[Problem]) -> Matrix:
@@ -76,57 +85,65 @@ def _backends(data: Data, builtin: Data, problems: list[Problem]) -> dict[str, B
     declared = data.get("backends", EMPTY)
     backends = {}
     for name in declared:
-        resolved = _definition(name, declared, builtin, (), problems)
+        resolved = _resolve(name, declared, builtin, (), problems)
         if not resolved:
             continue
-        definition, lineage = resolved
+        definition = resolved.definition
         if "floors" in data:
             definition = merge({"floors": data["floors"]}, definition)
-        backends[name] = Backend.parse(name, definition, lineage)
+        backends[name] = Backend.parse(name, definition, resolved.lineage)
     return backends
 
 
-def _profiles(named: Data, builtin: Data, problems: list[Problem]) -> dict[str, Profile]:
-    problems += first(_check_profiles(named, builtin))
-    return {name: _profile(name, named, builtin) for name in {**named, **builtin}}
-
-
-def _definition(
+def _resolve(
     name: str, declared: Data, builtin: Data, children: tuple[str, ...], problems: list[Problem]
-) -> tuple[Data, tuple[str, ...]] | None:
-    """Return a backend's whole definition and its lineage."""
-    own, path = declared.get(name, EMPTY), ("backends", name)
-    if parent := own.get("extends"):
-        if parent in (*children, name):
-            chain = " -> ".join((*children, name, parent))
-            problems.append(
-                Problem(
-                    (*path, "extends"), f"backends extend in a cycle: {chain}", "Break the cycle."
-                )
-            )
-            return None
-        if parent not in declared and parent not in builtin:
-            remedy = nearest(parent, {**builtin, **declared})
-            problems.append(Problem((*path, "extends"), f"unknown backend '{parent}'", remedy))
-            return None
-        if not (resolved := _definition(parent, declared, builtin, (*children, name), problems)):
-            return None
-        base, lineage = resolved
-        return _inherit(without(base, _NOT_INHERITED), own), (name, *lineage)
+) -> _Resolved | None:
+    """Resolve a backend, or else note why not. `children` are those whose `extends` led here."""
+    own = declared.get(name, EMPTY)
+    if own.get("extends"):
+        return _resolve_child(name, declared, builtin, children, problems)
     if name in builtin:
-        return _inherit(builtin[name], own), (name,)
+        return _Resolved(definition=_inherit(builtin[name], own), lineage=(name,))
     if not {"language", "command", "detect"} & own.keys():
-        remedy = f"{nearest(name, builtin)} To define a new one, give it 'language', 'command' or 'extends'."
-        problems.append(Problem(path, f"unknown backend '{name}'", remedy, at_key=True))
+        guess = nearest(name, builtin)
+        remedy = f"{guess} To define a new one, give it 'language', 'command' or 'extends'."
+        message = f"unknown backend '{name}'"
+        problems.append(Problem(("backends", name), message, remedy, at_key=True))
         return None
     if own.get("language") in ("CUDA", "HIP") and "target_scheme" not in own:
-        kin = next(
-            definition
-            for definition in builtin.values()
-            if definition.get("language") == own["language"]
-        )
-        return _inherit(pick(kin, _PART_OF_A_LANGUAGE), own), (name,)
-    return own, (name,)
+        base = _language_defaults(own["language"], builtin)
+        return _Resolved(definition=_inherit(base, own), lineage=(name,))
+    return _Resolved(definition=own, lineage=(name,))
+
+
+def _resolve_child(
+    name: str, declared: Data, builtin: Data, children: tuple[str, ...], problems: list[Problem]
+) -> _Resolved | None:
+    """Resolve a backend that extends another."""
+    own = declared[name]
+    parent = own["extends"]
+    path = ("backends", name, "extends")
+    chain = (*children, name)
+    if parent in chain:
+        cycle = " -> ".join((*chain, parent))
+        problems.append(Problem(path, f"backends extend in a cycle: {cycle}", "Break the cycle."))
+        return None
+    if parent not in declared and parent not in builtin:
+        remedy = nearest(parent, {**builtin, **declared})
+        problems.append(Problem(path, f"unknown backend '{parent}'", remedy))
+        return None
+
+    resolved = _resolve(parent, declared, builtin, chain, problems)
+    if not resolved:
+        return None
+    base = without(resolved.definition, _NOT_INHERITED)
+    return _Resolved(definition=_inherit(base, own), lineage=(name, *resolved.lineage))
+
+
+def _language_defaults(language: str, builtin: Data) -> Data:
+    """Return what a new backend takes from the first built-in one of its language."""
+    definition = next(each for each in builtin.values() if each.get("language") == language)
+    return pick(definition, _PART_OF_A_LANGUAGE)
 
 
 def _inherit(base: Data, own: Data) -> Data:
@@ -142,52 +159,51 @@ def _targets(backend: Backend, problems: list[Problem]) -> Iterator[Target]:
     spell = functools.cache(backend.scheme.canonical)
 
     def canonical(text: str, path: KeyPath) -> str:
+        """Return the usual spelling of a target, or "" with a problem noted."""
         try:
             return spell(text)
         except ValueError as error:
-            problems.append(
-                Problem(
-                    path,
-                    str(error),
-                    f"A {backend.name} target looks like {backend.scheme.example}.",
-                )
-            )
+            remedy = f"A {backend.name} target looks like {backend.scheme.example}."
+            problems.append(Problem(path, str(error), remedy))
             return ""
 
     for index, entry in enumerate(backend.definition.get("targets", ())):
         path = ("backends", backend.name, "targets", index)
-        fields = {"name": entry} if isinstance(entry, str) else entry
-        name, at_name = fields["name"], path if isinstance(entry, str) else (*path, "name")
-        if "archs" not in fields:
-            name = canonical(name, at_name)
-            yield Target(name=name, archs=(name,) if name else (), layer=pick(fields, SETTINGS))
-            continue
-        archs = tuple(
-            dict.fromkeys(
-                canonical(arch, (*path, "archs", i)) for i, arch in enumerate(fields["archs"])
-            )
-        )
-        if not SCHEMES["plain"].known(name):
-            problems.append(
-                Problem(
-                    at_name, f"'{name}' cannot name a build", "Use letters, digits and . _ + : -"
-                )
-            )
-        if not archs:
-            problems.append(
-                Problem(
-                    (*path, "archs"), "'archs' is empty", "List the targets of this fat binary."
-                )
-            )
-        if len(archs) > 1 and not backend.has_fat_binaries:
-            problems.append(
-                Problem(
-                    (*path, "archs"),
-                    f"{backend.name} has no fat binaries",
-                    "List each target by itself.",
-                )
-            )
-        yield Target(name=name, archs=tuple(filter(None, archs)), layer=pick(fields, SETTINGS))
+        if isinstance(entry, str):
+            name = canonical(entry, path)
+            archs = [name]
+            layer = {}
+        elif "archs" not in entry:
+            name = canonical(entry["name"], (*path, "name"))
+            archs = [name]
+            layer = pick(entry, SETTINGS)
+        else:
+            name = entry["name"]
+            spelt = [canonical(arch, (*path, "archs", i)) for i, arch in enumerate(entry["archs"])]
+            archs = list(dict.fromkeys(spelt))
+            layer = pick(entry, SETTINGS)
+            problems += _check_named_target(backend, path, name, archs)
+        valid = tuple(arch for arch in archs if arch)
+        yield Target(name=name, archs=valid, layer=layer)
+
+
+def _check_named_target(
+    backend: Backend, path: KeyPath, name: str, archs: list[str]
+) -> Iterator[Problem]:
+    """Check a target that has a name of its own, and `archs`."""
+    if not SCHEMES["plain"].known(name):
+        remedy = "Use letters, digits and . _ + : -"
+        yield Problem((*path, "name"), f"'{name}' cannot name a build", remedy)
+    if not archs:
+        yield Problem((*path, "archs"), "'archs' is empty", "List the targets of this fat binary.")
+    if len(archs) > 1 and not backend.has_fat_binaries:
+        message = f"{backend.name} has no fat binaries"
+        yield Problem((*path, "archs"), message, "List each target by itself.")
+
+
+def _profiles(named: Data, builtin: Data, problems: list[Problem]) -> dict[str, Profile]:
+    problems += first(_check_profiles(named, builtin))
+    return {name: _profile(name, named, builtin) for name in {**named, **builtin}}
 
 
 def _ancestry(name: str, named: Data, seen: set[str]) -> Iterator[str]:
@@ -200,10 +216,10 @@ def _ancestry(name: str, named: Data, seen: set[str]) -> Iterator[str]:
 
 
 def _profile(name: str, named: Data, builtin: Data) -> Profile:
-    ancestry = _ancestry(name, named, set())
-    layers = (
-        pick(source.get(each, EMPTY), SETTINGS) for each in ancestry for source in (builtin, named)
-    )
+    layers = []
+    for ancestor in _ancestry(name, named, set()):
+        layers.append(pick(builtin.get(ancestor, EMPTY), SETTINGS))
+        layers.append(pick(named.get(ancestor, EMPTY), SETTINGS))
     return Profile(
         layer=merge(*layers),
         backends=named.get(name, EMPTY).get("backends", ()),
@@ -213,17 +229,16 @@ def _profile(name: str, named: Data, builtin: Data) -> Profile:
 
 def _check_profiles(named: Data, builtin: Data) -> Iterator[Problem]:
     for name, own in named.items():
-        if name not in builtin and not own.keys() - {"backends"}:
-            remedy = (
-                f"{nearest(name, builtin)} A profile of your own needs settings, such as 'cmake'."
-            )
+        has_settings = bool(own.keys() - {"backends"})
+        if name not in builtin and not has_settings:
+            guess = nearest(name, builtin)
+            remedy = f"{guess} A profile of your own needs settings, such as 'cmake'."
             yield Problem(("profiles", name), f"unknown profile '{name}'", remedy, at_key=True)
         seen: set[str] = set()
         for index, parent in enumerate(own.get("extends", ())):
             path = ("profiles", name, "extends", index)
             if parent not in named and parent not in builtin:
-                yield Problem(
-                    path, f"unknown profile '{parent}'", nearest(parent, {**builtin, **named})
-                )
+                remedy = nearest(parent, {**builtin, **named})
+                yield Problem(path, f"unknown profile '{parent}'", remedy)
             elif name in _ancestry(parent, named, seen):
                 yield Problem(path, f"the profile '{name}' extends itself", "Break the cycle.")

@@ -76,8 +76,8 @@ def _check_grammar(
     for path, text in _texts(value):
         if "maxLength" in part and len(text) > part["maxLength"]:
             continue
-        for message, remedy in GRAMMARS[grammar](text):
-            yield ValidationError(f"{message}\n{remedy}", path=path)
+        for fault in GRAMMARS[grammar](text):
+            yield ValidationError(f"{fault.message}\n{fault.remedy}", path=path)
 
 
 _Validator = validators.extend(  # type: ignore[no-untyped-call]

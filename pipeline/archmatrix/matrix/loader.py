@@ -1,4 +1,7 @@
-"""Reads a matrix. Nothing in it is run. One that was valid before is recalled by its content, without PyYAML."""
+"""Reads a matrix. Nothing in it is run.
+
+One that was valid before is recalled by its content, without PyYAML.
+"""
 
 from __future__ import annotations
 
@@ -24,22 +27,28 @@ NAMES = ("matrix.yaml", "matrix.yml")
 
 @functools.cache
 def builtin() -> Data:
-    if not (data := cache.recall("matrices", "built in")):
-        from archmatrix.matrix.document import Document, schema  # with PyYAML and jsonschema
-
-        def read(name: str, part: dict[str, Any]) -> Any:
-            file = backends.FOLDER / f"{name}.yaml"
-            return Document(file, file.read_bytes(), part).data
-
-        sections = schema()["properties"]
-        data["backends"] = {
-            name: read(name, sections["backends"]["additionalProperties"])
-            for name in backends.NAMES
-        }
-        data["profiles"] = read("profiles", sections["profiles"])
+    """Return the definitions of the built-in backends and profiles."""
+    data = cache.recall("matrices", "built in")
+    if not data:
+        data = _read_builtin()
         cache.remember("matrices", "built in", data)
     result: Data = frozen(data)
     return result
+
+
+def _read_builtin() -> dict[str, Any]:
+    from archmatrix.matrix.document import Document, schema  # with PyYAML and jsonschema
+
+    def read(name: str, part: dict[str, Any]) -> Any:
+        file = backends.FOLDER / f"{name}.yaml"
+        return Document(file, file.read_bytes(), part).data
+
+    sections = schema()["properties"]
+    backend_schema = sections["backends"]["additionalProperties"]
+    return {
+        "backends": {name: read(name, backend_schema) for name in backends.NAMES},
+        "profiles": read("profiles", sections["profiles"]),
+    }
 
 
 def from_data(file: Path, data: dict[str, Any]) -> Matrix:
@@ -48,10 +57,9 @@ def from_data(file: Path, data: dict[str, Any]) -> Matrix:
 
 
 def default() -> Matrix:
-    """Return the matrix to use where there is none: every built-in backend, and nothing to build."""
-    return from_data(
-        Path.cwd() / "matrix.yaml", {"backends": {name: {} for name in backends.NAMES}}
-    )
+    """Return the matrix to use where there is none: every built-in backend, with no targets."""
+    data: dict[str, Any] = {"backends": {name: {} for name in backends.NAMES}}
+    return from_data(Path.cwd() / "matrix.yaml", data)
 
 
 def load(path: str | os.PathLike[str], *, check_files: bool = False) -> Matrix:
@@ -59,8 +67,11 @@ def load(path: str | os.PathLike[str], *, check_files: bool = False) -> Matrix:
 
     Raises a MatrixError that lists every fault. `check_files` also looks for the sources.
     """
-    path = (find() if str(path) == NAMES[0] else None) or path
-    matrix = _load(Path(os.path.realpath(Path(path).parent), Path(path).name), check_files)
+    if str(path) == NAMES[0]:
+        path = find() or path
+    given = Path(path)
+    file = Path(os.path.realpath(given.parent), given.name)
+    matrix = _load(file, check_files)
     for warning in checks.warnings(matrix):
         console.notice(f"{matrix.file.name}: warning: {warning}")
     return matrix
@@ -72,18 +83,27 @@ def reload(matrix: Matrix) -> Matrix:
 
 
 def find() -> Path | None:
-    """Return the matrix of the working folder, or of the nearest folder above it within the repository."""
+    """Return the matrix in the working folder, or the nearest above it within the repository."""
     for folder in (Path.cwd(), *Path.cwd().parents):
-        found = next((folder / name for name in NAMES if os.path.lexists(folder / name)), None)
+        found = find_in(folder)
         if found or (folder / ".git").exists():
             return found
+    return None
+
+
+def find_in(folder: Path) -> Path | None:
+    """Return the matrix that lies in this very folder."""
+    for name in NAMES:
+        if os.path.lexists(folder / name):
+            return folder / name
     return None
 
 
 def _load(file: Path, check_files: bool) -> Matrix:
     content = _content(file)
     key = hashlib.sha256(content).hexdigest()
-    if not (data := cache.recall("matrices", key)):
+    data = cache.recall("matrices", key)
+    if not data:
         data, matrix = _read(file, content, check_files)
         cache.remember("matrices", key, data)
         return matrix
@@ -94,11 +114,14 @@ def _load(file: Path, check_files: bool) -> Matrix:
 
 
 def _read(file: Path, content: bytes, check_files: bool) -> tuple[dict[str, Any], Matrix]:
+    """Parse and check a matrix. Returns its data, to be remembered, and the matrix."""
     from archmatrix.matrix.document import Document  # with PyYAML and jsonschema
 
     document = Document(file, content)
-    if too_many := checks.too_many_builds(document.data):
+    too_many = checks.too_many_builds(document.data)
+    if too_many:
         raise problems.error(file, [*document.faults, document.locate(too_many)])
+
     found: list[Problem] = []
     matrix = assemble(file, frozen(document.data), builtin(), found)
     found = problems.first(itertools.chain(found, checks.check(matrix)))
@@ -112,14 +135,16 @@ def _read(file: Path, content: bytes, check_files: bool) -> tuple[dict[str, Any]
 
 def report(matrix: Matrix, found: Iterable[Problem]) -> None:
     """Raise for faults that turned up after loading, with their places in the file."""
-    if faults := problems.first(found):
-        if not matrix.file.exists():
-            raise UsageError(faults[0].message, faults[0].remedy)
-        from archmatrix.matrix.document import Document  # with PyYAML and jsonschema
+    faults = problems.first(found)
+    if not faults:
+        return
+    if not matrix.file.exists():
+        raise UsageError(faults[0].message, faults[0].remedy)
 
-        raise problems.error(
-            matrix.file, map(Document(matrix.file, _content(matrix.file)).locate, faults)
-        )
+    from archmatrix.matrix.document import Document  # with PyYAML and jsonschema
+
+    document = Document(matrix.file, _content(matrix.file))
+    raise problems.error(matrix.file, [document.locate(fault) for fault in faults])
 
 
 def _content(file: Path) -> bytes:

@@ -26,6 +26,17 @@ class Problem:
     at_key: bool = False
 
 
+@dataclass(frozen=True)
+class Fault:
+    """What is wrong with a value, wherever that stands."""
+
+    message: str
+    remedy: str
+
+    def at_key(self, path: KeyPath) -> Problem:
+        return Problem(path, self.message, self.remedy, at_key=True)
+
+
 @dataclass(frozen=True, order=True)
 class Located:
     """A fault with its place in the text, by which it sorts."""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.matrix.problems import KeyPath, Problem
-from archmatrix.matrix.units import Source, Unit
+from archmatrix.matrix.units import Declaration, Source, Unit
 from archmatrix.model.errors import nearest
 from archmatrix.model.spec import Backend
 from archmatrix.system import files
@@ -25,7 +25,10 @@ _listings: ContextVar[dict[object, list[str]] | None] = ContextVar("listings", d
 
 @contextmanager
 def listing_once() -> Iterator[None]:
-    """Within the block, list each folder or glob only once. Builds share most of them, and a checkout can be large."""
+    """Within the block, list each folder or glob only once.
+
+    Builds share most of them, and a checkout can be large.
+    """
     token = _listings.set({})
     try:
         yield
@@ -35,7 +38,8 @@ def listing_once() -> Iterator[None]:
 
 def listed(key: object, find: Callable[[], list[str]]) -> list[str]:
     """Return what `find` does, or under `listing_once` what it did for this key."""
-    if (known := _listings.get()) is None:
+    known = _listings.get()
+    if known is None:
         return find()
     if key not in known:
         known[key] = find()
@@ -51,13 +55,14 @@ def expand(matrix: Matrix, folder: Path, pattern: str) -> list[str]:
     if os.path.isfile(literal):
         return [literal]
     names = listed((folder, pattern), lambda: glob.glob(pattern, root_dir=folder, recursive=True))
-    found = (os.path.normpath(os.path.join(folder, name)) for name in names)
-    ours = [folder for folder in matrix.outputs if not files.within(literal, folder)]
-    return sorted(
-        path
-        for path in found
-        if os.path.isfile(path) and "/CMakeFiles/" not in path and not files.within(path, *ours)
-    )
+    # A pattern that itself leads into one of our folders means to take from it.
+    avoided = [output for output in matrix.outputs if not files.within(literal, output)]
+    paths = []
+    for name in names:
+        path = os.path.normpath(os.path.join(folder, name))
+        if os.path.isfile(path) and "/CMakeFiles/" not in path and not files.within(path, *avoided):
+            paths.append(path)
+    return sorted(paths)
 
 
 def files_of(matrix: Matrix, backend: Backend, unit: Unit) -> list[str]:
@@ -91,6 +96,7 @@ def has_own_project(matrix: Matrix, backend: Backend) -> bool:
 
 
 def check(matrix: Matrix, backends: list[Backend]) -> Iterator[Problem]:
+    """Yield a problem for each file or folder that the matrix names, and that is not there."""
     for backend in backends:
         folder = matrix.source(backend)
         if not folder.is_dir():
@@ -99,36 +105,41 @@ def check(matrix: Matrix, backends: list[Backend]) -> Iterator[Problem]:
             yield Problem(key, message, "Give it relative to this file.")
             continue
         for declaration in matrix.declarations:
-            path, data = declaration.place, declaration.data
-            for place, pattern in _entries(backend, (*path, "sources"), data.get("sources", ())):
-                if not expand(matrix, folder, pattern):
-                    yield Problem(
-                        place, f"no source file matches '{pattern}'", _hint(folder, pattern)
-                    )
-                elif (
-                    pattern.endswith(".py")
-                    and backend.driver == "cmake"
-                    and not has_own_project(matrix, backend)
-                ):
-                    remedy = "For a Triton kernel, name a function that launches it: `triton: FILE:FUNCTION`."
-                    yield Problem(
-                        place, f"'{pattern}' is Python, which {backend.name} cannot compile", remedy
-                    )
-            if "triton" in data:
-                yield from _check_launcher((*path, "triton"), folder, data["triton"])
-            for place, name in _entries(
-                backend, (*path, "include_dirs"), data.get("include_dirs", ())
-            ):
-                if not os.path.isdir(folder / name):
-                    yield Problem(
-                        place, f"the include folder '{name}' does not exist", _hint(folder, name)
-                    )
+            yield from _check_sources(matrix, backend, folder, declaration)
+            yield from _check_launcher(folder, declaration)
+            yield from _check_include_dirs(backend, folder, declaration)
     for name, dependency in matrix.dependencies.items():
         place = ("dependencies", name, "source")
         yield from _check_project(matrix, place, dependency.source, "CMakeLists.txt")
     for name, package in matrix.python_packages.items():
         place = ("python_packages", name, "source")
         yield from _check_project(matrix, place, package.source, "pyproject.toml")
+
+
+def _check_sources(
+    matrix: Matrix, backend: Backend, folder: Path, declaration: Declaration
+) -> Iterator[Problem]:
+    for place, pattern in _entries(backend, declaration, "sources").items():
+        if not expand(matrix, folder, pattern):
+            yield Problem(place, f"no source file matches '{pattern}'", _hint(folder, pattern))
+        elif (
+            pattern.endswith(".py")
+            and backend.driver == "cmake"
+            and not has_own_project(matrix, backend)
+        ):
+            yield Problem(
+                place,
+                f"'{pattern}' is Python, which {backend.name} cannot compile",
+                "For a Triton kernel, name a function that launches it: `triton: FILE:FUNCTION`.",
+            )
+
+
+def _check_include_dirs(
+    backend: Backend, folder: Path, declaration: Declaration
+) -> Iterator[Problem]:
+    for place, name in _entries(backend, declaration, "include_dirs").items():
+        if not os.path.isdir(folder / name):
+            yield Problem(place, f"the include folder '{name}' does not exist", _hint(folder, name))
 
 
 def _check_project(matrix: Matrix, place: KeyPath, folder: str, needed: str) -> Iterator[Problem]:
@@ -140,31 +151,43 @@ def _check_project(matrix: Matrix, place: KeyPath, folder: str, needed: str) -> 
         yield Problem(place, f"'{folder}' has no {needed}", remedy)
 
 
-def _check_launcher(place: KeyPath, folder: Path, launcher: str) -> Iterator[Problem]:
+def _check_launcher(folder: Path, declaration: Declaration) -> Iterator[Problem]:
     """Look for a Triton kernel's function in the text of its file, which is not run."""
-    name, _, function = launcher.rpartition(":")
+    if "triton" not in declaration.data:
+        return
+    place = (*declaration.place, "triton")
+    name, _, function = declaration.data["triton"].rpartition(":")
     if not os.path.isfile(folder / name):
         yield Problem(place, f"there is no file '{name}'", _hint(folder, name))
-    elif not re.search(rf"\b{function}\b|import \*", text := files.read_text(folder / name)):
-        yield Problem(
-            place,
-            f"{name} has no function '{function}'",
-            nearest(function, re.findall(r"(?m)^def (\w+)", text)),
-        )
+        return
+    text = files.read_text(folder / name)
+    if not re.search(rf"\b{function}\b|import \*", text):
+        defined = re.findall(r"(?m)^def (\w+)", text)
+        yield Problem(place, f"{name} has no function '{function}'", nearest(function, defined))
 
 
-def _entries(
-    backend: Backend, path: KeyPath, value: Mapping[str, tuple[str, ...]] | tuple[str, ...]
-) -> list[tuple[KeyPath, str]]:
+def _entries(backend: Backend, declaration: Declaration, key: str) -> dict[KeyPath, str]:
+    """Return what a unit lists under `key` for the backend, by each entry's place in the matrix."""
+    path: KeyPath = (*declaration.place, key)
+    value = declaration.data.get(key, ())
     if isinstance(value, Mapping):
-        name = next((name for name in backend.lineage if name in value), "")
-        path, value = (*path, name), value.get(name, ())
-    return [((*path, index), text) for index, text in enumerate(value)]
+        names = [name for name in backend.lineage if name in value]
+        if not names:
+            return {}
+        closest = names[0]
+        path = (*path, closest)
+        value = value[closest]
+    return {(*path, index): text for index, text in enumerate(value)}
 
 
 def _hint(folder: Path, pattern: str) -> str:
-    parent, name = os.path.split(pattern)
-    siblings = sorted(os.listdir(folder / parent)) if os.path.isdir(folder / parent) else []
-    guess = nearest(name, siblings) if siblings and not glob.has_magic(name) else ""
+    """Return the remedy for a path that is not there, with a guess if a neighbour is like it."""
     remedy = f"Paths are relative to the source folder, {files.shown(folder)}."
+    parent, name = os.path.split(pattern)
+    if glob.has_magic(name) or not os.path.isdir(folder / parent):
+        return remedy
+    siblings = sorted(os.listdir(folder / parent))
+    if not siblings:
+        return remedy
+    guess = nearest(name, siblings)
     return f"{guess} {remedy}" if guess.startswith("Did") else remedy

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import fnmatch
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +34,15 @@ class Build:
     """The id without a toolkit or a torch that is the matrix's first."""
     layers: tuple[Data, ...]
     listed: bool = True
+    """False where the matrix lacks its target or its torch. Its profile plays no part.
+
+    `is_listed` is stricter: it asks whether the build has a session.
+    """
+
+    @property
+    def names(self) -> Words:
+        """Return its id and its aliases."""
+        return (self.id, *self.aliases)
 
     @property
     def variant(self) -> Variant:
@@ -48,22 +58,26 @@ class Build:
         where = f"backends.{self.backend.name}"
         ranges = {f"{where}.floors.toolkit": self.backend.floors.get("toolkit", "")}
         if self.toolkit:
-            ranges[f"{where}.toolkits.{self.toolkit}"] = versions.series(
-                self.backend.toolkits[self.toolkit]
-            )
+            series = versions.series(self.backend.toolkits[self.toolkit])
+            ranges[f"{where}.toolkits.{self.toolkit}"] = series
         return {key: wanted for key, wanted in ranges.items() if wanted}
 
     def with_layer(self, layer: Data) -> Build:
         return dataclasses.replace(self, layers=(*self.layers, layer)).checked()
 
     def checked(self) -> Build:
-        """Return the build, once checked: the loader has not seen layers combined as the matrix doesn't list them."""
-        if clash := sanitizers_clash(self.settings):
-            raise UsageError(*clash)
+        """Return the build, unless its settings clash.
+
+        The loader has checked only the combinations of layers that the matrix lists.
+        """
+        clash = sanitizers_clash(self.settings)
+        if clash:
+            raise UsageError(clash.message, clash.remedy)
         return self
 
 
 _PLAIN = Variant()
+_WITH_TORCH = re.compile(r"(.+)-torch(\d+(?:\.\d+){1,2})")
 
 
 def make(matrix: Matrix, backend: Backend, target: Target, variant: Variant = _PLAIN) -> Build:
@@ -91,79 +105,93 @@ def for_floor(matrix: Matrix, backend: Backend, target: Target) -> Build:
 
 
 def all_builds(matrix: Matrix) -> list[Build]:
-    return [
-        make(matrix, backend, target, variant)
-        for backend in matrix.backends.values()
-        for target in matrix.targets[backend.name]
-        for variant in matrix.variants_of(backend)
-    ]
+    builds = []
+    for backend in matrix.backends.values():
+        targets = matrix.targets[backend.name]
+        if not targets:
+            continue
+        variants = list(matrix.variants_of(backend))
+        for target in targets:
+            for variant in variants:
+                builds.append(make(matrix, backend, target, variant))
+    return builds
 
 
 def in_wheel(matrix: Matrix) -> list[Build]:
     """Return the builds that `wheel.builds` names, or by default all that have no profile."""
+    return [build for build in all_builds(matrix) if _is_in_wheel(matrix, build)]
+
+
+def _is_in_wheel(matrix: Matrix, build: Build) -> bool:
     patterns = matrix.wheel.builds if matrix.wheel else ()
-
-    def is_named(build: Build) -> bool:
-        names = (build.id, *build.aliases)
-        by_glob = not build.profile and any(
-            fnmatchcase(name, pattern) for name in names for pattern in patterns or ["*"]
-        )
-        return by_glob or not set(names).isdisjoint(patterns or ())
-
-    return list(filter(is_named, all_builds(matrix)))
+    if any(name in patterns for name in build.names):
+        return True
+    if build.profile:
+        return False  # no glob takes it
+    return not patterns or any(fnmatch.filter(build.names, pattern) for pattern in patterns)
 
 
 def is_listed(matrix: Matrix, build: Build) -> bool:
-    """Return whether the matrix gives the build a session, as it doesn't for one that only the command line named."""
-    targets = matrix.targets[build.backend.name]
+    """Return whether the matrix gives the build a session, as one of `all_builds`.
 
-    return any(
-        target.name == build.name for target in targets
-    ) and build.variant in matrix.variants_of(build.backend)
+    Unlike `Build.listed`, this is also False for a listed target with an unlisted profile.
+    """
+    if not _target_named(matrix, build.backend, build.name):
+        return False
+    return build.variant in matrix.variants_of(build.backend)
 
 
 def bundles_libraries(matrix: Matrix, build: Build) -> bool:
-    """Return whether the build is one to ship, whose artifact must hold the libraries that other machines may lack."""
+    """Return whether the build is one to ship, with the libraries that other machines may lack."""
     if build.profile:
-        named = matrix.wheel.builds if matrix.wheel else ()
-        return not {build.id, *build.aliases}.isdisjoint(named)
+        return _is_in_wheel(matrix, build)
     return bool(matrix.wheel) or "glibc" in build.backend.floors
 
 
 def loaders(matrix: Matrix, build: Build) -> dict[str, dict[str, Any]]:
-    """Return the rules for loading that a build's manifest carries: those of every backend that has a target."""
-    in_use = [
-        name for name in matrix.backends if matrix.targets[name] or name == build.backend.name
-    ]
-    return {name: dict(matrix.backends[name].for_loading()) for name in in_use}
+    """Return the load rules for a build's manifest: its backend's, and those with targets."""
+    rules = {}
+    for name, backend in matrix.backends.items():
+        if matrix.targets[name] or name == build.backend.name:
+            rules[name] = dict(backend.for_loading())
+    return rules
 
 
 def for_target(matrix: Matrix, backend: Backend, arch: str, variant: Variant = _PLAIN) -> Build:
     """Return the build of exactly this target, whether or not the matrix lists it."""
+    variant = matrix.completed(backend, variant)
     listed = [target for target in matrix.targets[backend.name] if target.archs == (arch,)]
-    target = next(
-        (target for target in listed if target.name == arch),
-        listed[0] if listed else Target(name=arch, archs=(arch,)),
-    )
-    build = make(matrix, backend, target, matrix.completed(backend, variant))
-    if not listed and any(build.id in (other.id, *other.aliases) for other in all_builds(matrix)):
+    if listed:
+        named_after_it = [target for target in listed if target.name == arch]
+        candidates = named_after_it or listed
+        return make(matrix, backend, candidates[0], variant)
+
+    build = make(matrix, backend, Target(name=arch, archs=(arch,)), variant)
+    if any(build.id in other.names for other in all_builds(matrix)):
         raise UsageError(
             f"the id '{build.id}' belongs to another build",
             f"List {arch} under {backend.name} with a name.",
         )
-    return dataclasses.replace(build, listed=bool(listed))
+    return dataclasses.replace(build, listed=False)
 
 
 def for_device(matrix: Matrix, backend: Backend, device: str | None) -> Build | None:
-    """Return the best listed target that runs on the device, or else the device's own, unless that is excluded."""
+    """Return the build of the best listed target that runs on the device.
+
+    Where none does, it is the build of the device's own target, unless that is excluded.
+    """
     scheme = backend.scheme
-    ranked = [
-        (rank, -len(target.archs), target)
-        for target in matrix.targets[backend.name]
-        if (rank := scheme.best_rank(target.archs, device))
-    ]
-    if ranked:
-        best = max(ranked, key=lambda entry: entry[:2])[2]
+    best = None
+    best_score = None
+    for target in matrix.targets[backend.name]:
+        rank = scheme.best_rank(target.archs, device)
+        if not rank:
+            continue
+        score = (rank, -len(target.archs))  # of two that fit as well, the leaner binary
+        if best_score is None or score > best_score:
+            best = target
+            best_score = score
+    if best:
         return make(matrix, backend, best, matrix.completed(backend, _PLAIN))
     if not device or any(scheme.matches(pattern, device) for pattern in backend.exclude_targets):
         return None
@@ -173,10 +201,13 @@ def for_device(matrix: Matrix, backend: Backend, device: str | None) -> Build | 
 def how_to_add(matrix: Matrix, text: str) -> str | None:
     """Return the edit that makes a target of a built-in backend one of the matrix's builds."""
     for backend in (*matrix.backends.values(), *loader.default().backends.values()):
-        if backend.target_scheme != "plain" and (target := backend.scheme.known(text)):
-            if backend.name in matrix.backends:
-                return f"Add {target} to backends.{backend.name}.targets."
-            return f"Add the {backend.name} backend: `{backend.name}: {{targets: [{target}]}}` under 'backends'."
+        target = _recognise(backend, text)
+        if not target:
+            continue
+        if backend.name in matrix.backends:
+            return f"Add {target} to backends.{backend.name}.targets."
+        entry = f"{backend.name}: {{targets: [{target}]}}"
+        return f"Add the {backend.name} backend: `{entry}` under 'backends'."
     return None
 
 
@@ -186,46 +217,74 @@ def find(matrix: Matrix, text: str) -> Build:
     Targets and built-in profiles that the matrix doesn't list work too.
     """
     builds = all_builds(matrix)
-    if exact := next((build for build in builds if text in (build.id, *build.aliases)), None):
-        return exact
+    for build in builds:
+        if text in build.names:
+            return build
     if {"asan", "tsan"} <= set(text.split("-")):
-        raise UsageError(*SANITIZERS_CLASH)
-    profile = next(
-        (
-            name
-            for name in sorted(matrix.profiles, key=len, reverse=True)
-            if text.endswith(f"-{name}")
-        ),
-        None,
-    )
-    stem = text.removesuffix(f"-{profile}") if profile else text
+        raise UsageError(SANITIZERS_CLASH.message, SANITIZERS_CLASH.remedy)
+
+    longest_first = sorted(matrix.profiles, key=len, reverse=True)
+    stem, profile = _split_label(text, longest_first)
     for backend in matrix.backends.values():
-        with_torch = (
-            re.fullmatch(r"(.+)-torch(\d+(?:\.\d+){1,2})", stem)
-            if matrix.torch_versions(backend)
-            else None
-        )
-        name, torch = with_torch.groups() if with_torch else (stem, None)
-        toolkit = next((label for label in backend.toolkits if name.endswith(f"-{label}")), None)
-        name, variant = (
-            name.removesuffix(f"-{toolkit}") if toolkit else name,
-            Variant(toolkit=toolkit, torch=torch, profile=profile),
-        )
-        if target := next(
-            (target for target in matrix.targets[backend.name] if target.name == name), None
-        ):
-            build = make(matrix, backend, target, matrix.completed(backend, variant))
-            return dataclasses.replace(
-                build, listed=torch in (None, *matrix.torch_versions(backend))
-            ).checked()
-        # Any word is a plain target, so for those backends a typing error would become a build.
-        if backend.target_scheme != "plain" and (arch := backend.scheme.known(name)):
-            return for_target(matrix, backend, arch, variant).checked()
-    owner, _, arch = text.partition("/")
-    if owner in matrix.backends and (known := matrix.backends[owner].scheme.known(arch)):
-        return for_target(matrix, matrix.backends[owner], known)
-    if remedy := how_to_add(matrix, stem):
+        found = _find_in_backend(matrix, backend, stem, profile)
+        if found:
+            return found.checked()
+
+    backend_name, _, spelt = text.partition("/")
+    if backend_name in matrix.backends:
+        backend = matrix.backends[backend_name]
+        arch = backend.scheme.known(spelt)
+        if arch:
+            return for_target(matrix, backend, arch)
+
+    remedy = how_to_add(matrix, stem)
+    if remedy:
         raise UsageError(f"'{text}' is a target of a backend that this matrix lacks", remedy)
     guess = nearest(text, [build.id for build in builds])
     remedy = f"{guess} For an unlisted target of a custom backend, write BACKEND/TARGET."
     raise UsageError(f"'{text}' is no build of this matrix, and no target of its backends", remedy)
+
+
+def _find_in_backend(
+    matrix: Matrix, backend: Backend, stem: str, profile: str | None
+) -> Build | None:
+    """Return the backend's build for an id without its profile: NAME[-TOOLKIT][-torchVERSION]."""
+    listed_torches = matrix.torch_versions(backend)
+    torch = None
+    with_torch = _WITH_TORCH.fullmatch(stem)
+    if with_torch and listed_torches:
+        stem, torch = with_torch.groups()
+    name, toolkit = _split_label(stem, backend.toolkits)
+    variant = Variant(toolkit=toolkit, torch=torch, profile=profile)
+
+    target = _target_named(matrix, backend, name)
+    if target:
+        build = make(matrix, backend, target, matrix.completed(backend, variant))
+        return dataclasses.replace(build, listed=torch is None or torch in listed_torches)
+    arch = _recognise(backend, name)
+    if arch:
+        return for_target(matrix, backend, arch, variant)
+    return None
+
+
+def _split_label(text: str, labels: Iterable[str]) -> tuple[str, str | None]:
+    """Take the first of the labels that ends an id off it. Returns the rest, and that label."""
+    for label in labels:
+        if text.endswith(f"-{label}"):
+            return text.removesuffix(f"-{label}"), label
+    return text, None
+
+
+def _target_named(matrix: Matrix, backend: Backend, name: str) -> Target | None:
+    for target in matrix.targets[backend.name]:
+        if target.name == name:
+            return target
+    return None
+
+
+def _recognise(backend: Backend, text: str) -> str | None:
+    """Return the usual spelling of `text`, if its form shows it to be a target of the backend."""
+    # Any word is a plain target, so for those backends a typing error would become a build.
+    if backend.target_scheme == "plain":
+        return None
+    return backend.scheme.known(text)

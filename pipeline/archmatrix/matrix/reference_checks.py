@@ -1,0 +1,107 @@
+"""Checks of what units, dependencies and profiles refer to: backends, targets and each other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from types import MappingProxyType
+
+from archmatrix.matrix.backend_checks import check_pattern
+from archmatrix.matrix.objects import Matrix
+from archmatrix.matrix.problems import KeyPath, Problem
+from archmatrix.matrix.rules import dependency_order
+from archmatrix.matrix.units import Declaration
+from archmatrix.model.data import EMPTY
+from archmatrix.model.errors import nearest
+from archmatrix.model.spec import Backend
+
+_KEYS_BY_BACKEND = ("sources", "include_dirs", "flags", "host_flags", "link", "targets", "floors")
+"""A unit's keys whose value may be a map from backends' names."""
+
+
+def check(matrix: Matrix) -> Iterator[Problem]:
+    backends_by_ancestor = _backends_by_ancestor(matrix)
+    for declaration in matrix.declarations:
+        yield from _check_backend_keys(matrix, declaration)
+        yield from _check_triton_or_sources(matrix, declaration)
+        yield from _check_target_patterns(declaration, backends_by_ancestor)
+    for name in matrix.dependencies:
+        yield from _check_dependency(matrix, name)
+    yield from _check_dependency_cycles(matrix)
+    for name, profile in matrix.listed_profiles.items():
+        for index, backend in enumerate(profile.backends):
+            yield from _check_backend_name(matrix, ("profiles", name, "backends", index), backend)
+
+
+def _backends_by_ancestor(matrix: Matrix) -> dict[str, list[Backend]]:
+    """Return, for each backend's name, the matrix's backends that are it or extend it."""
+    found: dict[str, list[Backend]] = {}
+    for backend in matrix.backends.values():
+        for name in backend.lineage:
+            found.setdefault(name, []).append(backend)
+    return found
+
+
+def _check_backend_name(
+    matrix: Matrix, path: KeyPath, name: str, *, at_key: bool = False
+) -> Iterator[Problem]:
+    declared = matrix.data.get("backends", EMPTY)  # with those that could not be assembled
+    if name in declared or any(name in backend.lineage for backend in matrix.backends.values()):
+        return
+    remedy = f"{nearest(name, declared)} Or declare it under 'backends'."
+    yield Problem(path, f"the backend '{name}' is not declared", remedy, at_key=at_key)
+
+
+def _check_backend_keys(matrix: Matrix, declaration: Declaration) -> Iterator[Problem]:
+    for key in _KEYS_BY_BACKEND:
+        value = declaration.data.get(key)
+        if isinstance(value, MappingProxyType):
+            for name in value:
+                path = (*declaration.place, key, name)
+                yield from _check_backend_name(matrix, path, name, at_key=True)
+
+
+def _check_triton_or_sources(matrix: Matrix, declaration: Declaration) -> Iterator[Problem]:
+    if "triton" not in declaration.data:
+        return
+    for backend in matrix.backends.values():
+        if backend.triton and declaration.for_backend(backend).sources:
+            message = f"this kernel has both 'triton' and sources for {backend.name}"
+            remedy = (
+                "Make them two kernels, "
+                "or give the sources only for backends that Triton does not serve."
+            )
+            yield Problem((*declaration.place, "triton"), message, remedy, at_key=True)
+            return
+
+
+def _check_target_patterns(
+    declaration: Declaration, backends_by_ancestor: dict[str, list[Backend]]
+) -> Iterator[Problem]:
+    for name, patterns in declaration.data.get("targets", EMPTY).items():
+        for backend in backends_by_ancestor.get(name, ()):
+            for index, pattern in enumerate(patterns):
+                path = (*declaration.place, "targets", name, index)
+                yield from check_pattern(backend, path, pattern)
+
+
+def _check_dependency(matrix: Matrix, name: str) -> Iterator[Problem]:
+    dependencies = matrix.dependencies
+    dependency = dependencies[name]
+    for index, backend in enumerate(dependency.backends):
+        yield from _check_backend_name(matrix, ("dependencies", name, "backends", index), backend)
+    for index, needed in enumerate(dependency.needs):
+        path = ("dependencies", name, "needs", index)
+        if needed not in dependencies:
+            yield Problem(path, f"unknown dependency '{needed}'", nearest(needed, dependencies))
+        elif not dependency.per_target and dependencies[needed].per_target:
+            message = f"{name} is built once, but needs {needed}, which is built per target"
+            yield Problem(path, message, "Give both the same 'per_target'.")
+
+
+def _check_dependency_cycles(matrix: Matrix) -> Iterator[Problem]:
+    try:
+        dependency_order(matrix.dependencies)
+    except ValueError as error:
+        cycle = error.args[1]  # as graphlib.CycleError has it
+        message = "dependencies form a cycle: " + " -> ".join(cycle)
+        yield Problem(("dependencies", cycle[0], "needs"), message, "Break the cycle.")
