@@ -1,4 +1,8 @@
-"""Hands a project's tests the artifact under test. It loads into every pytest run, so it imports little."""
+"""Hands a project's tests the artifact under test.
+
+It loads into every pytest run, so it imports little. `test-wheel` copies it into the wheel's
+environment, where its imports are redirected to the wheel's loader.
+"""
 
 from __future__ import annotations
 
@@ -25,26 +29,35 @@ class ArtifactUnderTest(Artifact):
         self.emulated: bool = session.get("emulated", False)
         self.loadable = manifests.is_native(manifest)
         self.launcher: list[str] = [] if self.loadable else session.get("launcher", [])
-        """What must come before one of the artifact's programs. Empty where pytest itself runs under the launcher."""
+        """What must come before one of the artifact's programs.
+
+        Empty where pytest itself runs under the launcher.
+        """
 
     def library(self, name: str) -> ctypes.CDLL:
         if not self.loadable:
+            machine = self.manifest["machine"]
             pytest.skip(
-                f"this Python cannot load {self.manifest['machine']} code; run a program with artifact.run()"
+                f"this Python cannot load {machine} code; run a program with artifact.run()"
             )
         return super().library(name)
 
     def run(
         self, program: str, *arguments: str, **options: Any
     ) -> subprocess.CompletedProcess[Any]:
-        """Run a program from the artifact's bin folder, with subprocess.run's options. It must exit with 0."""
+        """Run a program from the artifact's bin folder, with subprocess.run's options.
+
+        It must exit with 0, unless `check=False` is among them.
+        """
         if not (self.path / "bin").exists() and "_kernels" in self.path.parts:
             pytest.skip("a wheel carries no programs")
         command: Sequence[str] = [*self.launcher, str(self.path / "bin" / program), *arguments]
-        return subprocess.run(command, **{"check": True, **options})
+        check = options.pop("check", True)
+        return subprocess.run(command, check=check, **options)
 
 
 def _session() -> dict[str, Any]:
+    """Return what the running test session says of itself. Empty outside of one."""
     return dict(json.loads(os.environ.get("ARCHMATRIX_TEST_SESSION", "{}")))
 
 
@@ -60,10 +73,12 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.fixture(scope="session")
 def artifact() -> ArtifactUnderTest:
-    """Return the artifact of the running `test-<id>` session, or the folder that ARCHMATRIX_ARTIFACT names."""
-    if not (folder := os.environ.get("ARCHMATRIX_ARTIFACT")):
+    """Return the artifact of the running `test-<id>` session, or in ARCHMATRIX_ARTIFACT."""
+    folder = os.environ.get("ARCHMATRIX_ARTIFACT")
+    if not folder:
         pytest.fail(
-            "No artifact is under test. Run `nox -s test`, or set ARCHMATRIX_ARTIFACT=artifacts/<id>.",
+            "No artifact is under test. "
+            "Run `nox -s test`, or set ARCHMATRIX_ARTIFACT=artifacts/<id>.",
             pytrace=False,
         )
     under_test = ArtifactUnderTest(Path(folder), _session())
@@ -74,32 +89,42 @@ def artifact() -> ArtifactUnderTest:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    # Another project may have a marker of the same name.
-    for marker in item.iter_markers("kernel") if _session() else ():
+    session = _session()
+    if not session:
+        return  # another project may have a marker of the same name
+    for marker in item.iter_markers("kernel"):
         name = marker.args[0] if marker.args else marker.kwargs.get("name")
-        if isinstance(name, str):
-            item.user_properties.append(("kernel", name))
-            if reason := _session().get("excluded", {}).get(name):
-                pytest.skip(f"{name} is left out: {reason}")
+        if not isinstance(name, str):
+            continue
+        item.user_properties.append(("kernel", name))
+        reason = session.get("excluded", {}).get(name)
+        if reason:
+            pytest.skip(f"{name} is left out: {reason}")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call(item: pytest.Item) -> None:
+    if "torch" not in sys.modules:
+        return
+    precision = _session().get("tf32")
+    if precision:
+        check_tf32(*precision)
 
 
 class _Progress:
-    """Leaves a file beside the report of a run that stops before its end, which pytest may not count as a failure."""
+    """Leaves a file beside the report of a run that stops before its end.
+
+    pytest may not count that as a failure.
+    """
 
     def __init__(self, note: Path) -> None:
-        self._note, self._finished = note, 0
+        self._note = note
+        self._finished = 0
 
     def pytest_runtest_logfinish(self) -> None:
         self._finished += 1
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._finished < session.testscollected:
-            self._note.write_text(
-                f"stopped after {self._finished} of {session.testscollected} tests"
-            )
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_call(item: pytest.Item) -> None:
-    if "torch" in sys.modules and (precision := _session().get("tf32")):
-        check_tf32(*precision)
+        collected = session.testscollected
+        if self._finished < collected:
+            self._note.write_text(f"stopped after {self._finished} of {collected} tests")

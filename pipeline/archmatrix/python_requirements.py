@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from importlib import metadata
 
 from packaging.requirements import Requirement
+from packaging.specifiers import Specifier
 
 from archmatrix.machine.detected import one_backend
 from archmatrix.matrix import loader
@@ -17,20 +19,31 @@ from archmatrix.model.spec import Backend
 from archmatrix.system import files, toml
 
 
+@dataclass(frozen=True)
+class Finding:
+    """Something that is needed, compared with what this machine has."""
+
+    needed: str
+    found: str
+    is_met: bool
+
+
 def requirements(
     path: str | os.PathLike[str] = "matrix.yaml",
     backend: str | None = None,
     extras: Sequence[str] = (),
 ) -> list[str]:
-    """Return what the named or the detected backend requires with these extras, for `install_requires`."""
+    """Return the requirements of the named or detected backend, for `install_requires`."""
     matrix = loader.load(path)
-    return of(matrix, one_backend(matrix, backend), [extras] if isinstance(extras, str) else extras)
+    if isinstance(extras, str):
+        extras = [extras]
+    return of(matrix, one_backend(matrix, backend), extras)
 
 
 def extras(
     path: str | os.PathLike[str] = "matrix.yaml", backend: str | None = None
 ) -> dict[str, list[str]]:
-    """Return every group of extras of the named or the detected backend, as `extras_require` takes them."""
+    """Return each group of extras of the named or detected backend, for `extras_require`."""
     matrix = loader.load(path)
     return extras_of(matrix, one_backend(matrix, backend))
 
@@ -40,12 +53,14 @@ def extras_of(matrix: Matrix, backend: Backend) -> dict[str, list[str]]:
 
 
 def of(matrix: Matrix, backend: Backend, names: Sequence[str]) -> list[str]:
+    """Return the backend's requirements, with those of the named groups of extras."""
     groups = _groups(matrix, backend)
+    texts = [*matrix.requirements, *backend.requirements]
     for name in names:
         if name not in groups:
             raise UsageError(f"there is no group of extras named '{name}'", nearest(name, groups))
-    added = (text for name in names for text in groups[name])
-    return _pinned(matrix, [*matrix.requirements, *backend.requirements, *added])
+        texts += groups[name]
+    return _pinned(matrix, texts)
 
 
 def _groups(matrix: Matrix, backend: Backend) -> dict[str, list[str]]:
@@ -54,17 +69,20 @@ def _groups(matrix: Matrix, backend: Backend) -> dict[str, list[str]]:
     A group that only another backend fills is empty here, so that `.[group]` installs everywhere.
     """
     shared = matrix.extras
-    names = dict.fromkeys(
-        [*shared, *(name for other in matrix.backends.values() for name in other.extras)]
-    )
+    names = list(shared)
+    for other in matrix.backends.values():
+        names += other.extras
     return {name: [*shared.get(name, ()), *backend.extras.get(name, ())] for name in names}
 
 
 def _pinned(matrix: Matrix, texts: Iterable[str]) -> list[str]:
-    pinned = (
-        text.replace("{version}", _own_version(matrix)) if "{version}" in text else text
-        for text in texts
-    )
+    """Return each requirement once, with the project's own version in place of {version}."""
+    pinned = []
+    for text in texts:
+        if "{version}" in text:
+            pinned.append(text.replace("{version}", _own_version(matrix)))
+        else:
+            pinned.append(text)
     return list(dict.fromkeys(pinned))
 
 
@@ -79,8 +97,8 @@ def _own_version(matrix: Matrix) -> str:
         ) from None
 
 
-def against_installed(texts: Iterable[str]) -> Iterator[tuple[str, str, bool]]:
-    """Yield each requirement that applies here, what is installed, and whether that meets it. Imports none of them."""
+def against_installed(texts: Iterable[str]) -> Iterator[Finding]:
+    """Compare each requirement that applies here with what is installed, importing none."""
     for text in texts:
         requirement = Requirement(text)
         if requirement.marker and not requirement.marker.evaluate():
@@ -88,16 +106,15 @@ def against_installed(texts: Iterable[str]) -> Iterator[tuple[str, str, bool]]:
         try:
             found = metadata.version(requirement.name)
         except metadata.PackageNotFoundError:
-            yield text, "not installed", False
+            yield Finding(needed=text, found="not installed", is_met=False)
             continue
-        # PEP 440 puts a source build such as 2.1.0a0+git before 2.1.0, yet it meets that floor.
-        met = all(
-            (
-                clause.operator == ">="
-                and versions.is_version(clause.version)
-                and versions.meets(found, clause.version)
-            )
-            or clause.contains(found, prereleases=True)
-            for clause in requirement.specifier
-        )
-        yield text, found, met
+        is_met = all(_meets(found, clause) for clause in requirement.specifier)
+        yield Finding(needed=text, found=found, is_met=is_met)
+
+
+def _meets(version: str, clause: Specifier) -> bool:
+    # PEP 440 puts a source build such as 2.1.0a0+git before 2.1.0, yet it meets that floor.
+    is_floor = clause.operator == ">=" and versions.is_version(clause.version)
+    if is_floor and versions.meets(version, clause.version):
+        return True
+    return clause.contains(version, prereleases=True)

@@ -23,6 +23,7 @@ def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespa
 
 def run(args: argparse.Namespace) -> None:
     matrix = shared.matrix_of(args)
-    if not (builds := shared.named_builds(matrix, args.ids)):
+    builds = shared.named_builds(matrix, args.ids)
+    if not builds:
         raise UsageError("the matrix lists no targets", "Add some under a backend's 'targets'.")
     shared.build_and_report(Workspace(matrix, shared.options(args)), builds)

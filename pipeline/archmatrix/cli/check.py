@@ -13,6 +13,7 @@ from archmatrix.model import versions
 from archmatrix.model.data import pick
 from archmatrix.model.errors import MachineError, UsageError
 from archmatrix.model.spec import Backend
+from archmatrix.python_requirements import Finding
 from archmatrix.runtime.choose import choose
 from archmatrix.system import console
 from archmatrix.toolchain import build_tools
@@ -42,20 +43,22 @@ def run(args: argparse.Namespace) -> None:
         )
     matrix = shared.matrix_of(args)
     backend = detected.one_backend(matrix, args.backend)
-    rows = [
-        *python_requirements.against_installed(
-            python_requirements.of(matrix, backend, args.extras)
-        ),
-        *_floors(matrix, backend),
-    ]
-    cells = [[need, found, "ok" if met else "NOT MET"] for need, found, met in rows]
-    table = console.table([f"{backend.name} needs", "found", ""], cells)
-    console.say(
-        table if rows else f"The matrix gives {backend.name} no requirements and no floors."
-    )
-    if unmet := [need for need, _, met in rows if not met]:
+    wanted = python_requirements.of(matrix, backend, args.extras)
+    findings = list(python_requirements.against_installed(wanted))
+    findings += _compare_floors(matrix, backend)
+    if not findings:
+        console.say(f"The matrix gives {backend.name} no requirements and no floors.")
+        return
+
+    rows = []
+    for finding in findings:
+        verdict = "ok" if finding.is_met else "NOT MET"
+        rows.append([finding.needed, finding.found, verdict])
+    console.say(console.table([f"{backend.name} needs", "found", ""], rows))
+    unmet = [finding.needed for finding in findings if not finding.is_met]
+    if unmet:
         raise MachineError(
-            f"not met: {', '.join(unmet)}",
+            "not met: " + ", ".join(unmet),
             f"`archmatrix requirements --backend {backend.name}` prints the packages for pip; "
             "`archmatrix toolchain install` fetches a toolkit.",
         )
@@ -73,25 +76,24 @@ def _explain_choice(artifacts: Path, target: str | None) -> None:
         console.notice(f"warning: {choice.fallback}")
 
 
-def _floors(matrix: Matrix, backend: Backend) -> list[tuple[str, str, bool]]:
+def _compare_floors(matrix: Matrix, backend: Backend) -> list[Finding]:
     entry = survey(matrix, [backend])[backend.name]
-    toolchain = entry["toolchain"] or {"version": None}
-    found = {
-        "toolkit": (toolchain["version"], toolchain.get("compiler")),
-        "driver": (entry["driver"], None),
-        "cmake": (build_tools.cmake_version(), build_tools.cmake()),
+    toolchain = entry["toolchain"] or {}
+    installed = {
+        "toolkit": toolchain.get("version"),
+        "driver": entry["driver"],
+        "cmake": build_tools.cmake_version(),
     }
-    rows = []
-    for name, floor in pick(backend.floors, tuple(found)).items():
-        version, place = found[name]
-        met = versions.meets(version, floor) or (
-            name == "driver" and not version
-        )  # it binds only where there is one
-        rows.append(
-            (
-                f"{name}{versions.spell(floor)}",
-                f"{version or 'none'}{f' at {place}' if place else ''}",
-                met,
-            )
-        )
-    return rows
+    places = {"toolkit": toolchain.get("compiler"), "cmake": build_tools.cmake()}
+
+    findings = []
+    for name, floor in pick(backend.floors, tuple(installed)).items():
+        version = installed[name]
+        is_met = versions.meets(version, floor)
+        if name == "driver" and not version:
+            is_met = True  # its floor binds only where there is one
+        found = version or "none"
+        if places.get(name):
+            found += f" at {places[name]}"
+        findings.append(Finding(needed=name + versions.spell(floor), found=found, is_met=is_met))
+    return findings

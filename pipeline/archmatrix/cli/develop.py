@@ -20,15 +20,16 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     matrix = shared.matrix_of(args)
-    if not (packages := matrix.python_packages):
-        raise UsageError(
-            "the matrix names no Python packages", "List them under 'python_packages'."
-        )
+    if not matrix.python_packages:
+        remedy = "List them under 'python_packages'."
+        raise UsageError("the matrix names no Python packages", remedy)
     if args.id:
         build = builds.find(matrix, args.id)
     else:
-        build = detected.detected_builds(matrix, detected.one_backend(matrix))[0]
-    workspace = Workspace(matrix, dataclasses.replace(shared.options(args), configure_only=False))
+        backend = detected.one_backend(matrix)
+        build = detected.detected_builds(matrix, backend)[0]
+    options = dataclasses.replace(shared.options(args), configure_only=False)
+    workspace = Workspace(matrix, options)
     (outcome,) = shared.build_and_report(workspace, [build], refresh=False)
-    for name in packages:
+    for name in matrix.python_packages:
         develop.install(workspace, outcome.build, name)

@@ -18,11 +18,10 @@ def run(args: argparse.Namespace) -> str | None:
     if args.toolchain:
         raise UsageError("a floor chooses its own toolchain", "Leave out --toolchain.")
     matrix = shared.matrix_of(args)
-    records = floors.prove(matrix, named_backend(matrix, args.backend), shared.options(args))
+    backend = named_backend(matrix, args.backend)
+    records = floors.prove(matrix, backend, shared.options(args))
     for record in records:
         console.say(f"floor-{args.backend}: {record['message']}")
-    return (
-        None
-        if all(record["status"] == "proved" for record in records)
-        else "the floor is not proved"
-    )
+    if all(record["status"] == "proved" for record in records):
+        return None
+    return "the floor is not proved"

@@ -21,29 +21,27 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     root = Path.cwd()
     hooks = Hooks(root) if args.hooks else None
-    has_matrix = next((name for name in loader.NAMES if os.path.lexists(root / name)), None)
-    if has_matrix:
-        console.say(f"Kept {has_matrix}")
-    proposed, notes = (
-        proposal.Proposal({"noxfile.py": proposal.NOXFILE}, [])
-        if has_matrix
-        else proposal.propose(root)
-    )
-    for name, text in proposed.items():
-        if not os.path.lexists(root / name):
-            files.write(root / name, text)
-            console.say(f"Wrote {name}")
-        elif name == "noxfile.py" and "archmatrix" not in files.read_text(root / name):
-            console.say(f"Kept {name}. Add these lines to it:\n\n{text}")
-        else:
-            console.say(f"Kept {name}")
+    existing = loader.find_in(root)
+    if existing:
+        console.say(f"Kept {existing.name}")
+        proposed = proposal.Proposal(files={"noxfile.py": proposal.NOXFILE}, notes=[])
+    else:
+        proposed = proposal.propose(root)
+
+    for name, text in proposed.files.items():
+        _write_unless_present(root, name, text)
     if hooks:
         hooks.install()
-    console.say(
-        "\n".join(
-            [
-                *notes,
-                "Next: `nox -l` lists the sessions, and `nox -s build-all` builds every target.",
-            ]
-        )
-    )
+    next_step = "Next: `nox -l` lists the sessions, and `nox -s build-all` builds every target."
+    console.say("\n".join([*proposed.notes, next_step]))
+
+
+def _write_unless_present(root: Path, name: str, text: str) -> None:
+    path = root / name
+    if not os.path.lexists(path):
+        files.write(path, text)
+        console.say(f"Wrote {name}")
+    elif name == "noxfile.py" and "archmatrix" not in files.read_text(path):
+        console.say(f"Kept {name}. Add these lines to it:\n\n{text}")
+    else:
+        console.say(f"Kept {name}")

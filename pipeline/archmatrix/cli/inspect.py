@@ -19,11 +19,16 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         console.say(files.to_json(found, indent=2))
         return
-    console.say(f"targets: {', '.join(found['targets']) or 'none that can be read'}")
-    if rows := [
-        ["-" if function[key] is None else str(function[key]) for key in _COLUMNS]
-        for function in found["functions"]
-    ]:
+    targets = ", ".join(found["targets"]) or "none that can be read"
+    console.say(f"targets: {targets}")
+    rows = []
+    for function in found["functions"]:
+        rows.append([_cell(function[key]) for key in _COLUMNS])
+    if rows:
         console.say(console.table(_COLUMNS, rows))
     for reason in found["unverified"]:
         console.say(f"unverified: {reason}")
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None else str(value)

@@ -11,13 +11,13 @@ from archmatrix.toolchain import lockfile
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    choice = parser.add_mutually_exclusive_group().add_argument
-    choice(
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument(
         "--upgrade",
         action="store_true",
         help="solve everything again, in place of keeping what is locked",
     )
-    choice(
+    choice.add_argument(
         "--check",
         action="store_true",
         help="write nothing, and fail unless the lock fits the matrix",
@@ -32,29 +32,28 @@ def run(args: argparse.Namespace) -> None:
     old = lockfile.read_to_upgrade(matrix) if args.upgrade else lockfile.read(matrix)
     lock = locking.update(matrix, old, upgrade=args.upgrade)
     files.write(matrix.lock_file, lockfile.render(lock))
-    rows = [
-        [
-            entry.name,
-            entry.host,
-            str(len(entry.packages)),
-            f"{sum(row.bytes for row in entry.packages) / 1e6:.1f} MB",
-        ]
-        for entry in lock.entries
-    ]
+
+    rows = []
+    for entry in lock.entries:
+        megabytes = sum(package.bytes for package in entry.packages) / 1e6
+        rows.append([entry.name, entry.host, str(len(entry.packages)), f"{megabytes:.1f} MB"])
     console.say(console.table(["part", "host", "packages", "download"], rows))
-    console.say(f"{lock.file} is unchanged" if lock == old else f"Wrote {lock.file}")
+    if lock == old:
+        console.say(f"{lock.file} is unchanged")
+    else:
+        console.say(f"Wrote {lock.file}")
 
 
 def _check(matrix: Matrix) -> None:
-    if not (lock := lockfile.read(matrix)):
+    lock = lockfile.read(matrix)
+    if not lock:
         raise UsageError(f"there is no {files.shown(matrix.lock_file)}", "Run `archmatrix lock`.")
     needed = locking.needed_parts(matrix, lock)
     lock.require(needed)
     # A recipe may consist of `files` alone.
     without_packages = {part.name for part in needed if not lock.required(part)}
-    if empty := [
-        entry for entry in lock.entries if not entry.packages and entry.name not in without_packages
-    ]:
-        message = f"{lock.file} lists no package for {empty[0].name} ({empty[0].host})"
-        raise UsageError(message, "Run `archmatrix lock` on that kind of machine.")
+    for entry in lock.entries:
+        if not entry.packages and entry.name not in without_packages:
+            message = f"{lock.file} lists no package for {entry.name} ({entry.host})"
+            raise UsageError(message, "Run `archmatrix lock` on that kind of machine.")
     console.say(f"{lock.file} fits the matrix")

@@ -1,4 +1,7 @@
-"""Finds the command and turns errors into exit codes. Each command is a module with `arguments` and `run`."""
+"""Finds the command and turns errors into exit codes.
+
+Each command is a module with `arguments` and `run`, and with `parse` if it needs its own.
+"""
 
 from __future__ import annotations
 
@@ -23,13 +26,21 @@ COMMANDS = {
     "floor": "Build a backend's targets with the oldest toolkit allowed.",
     "develop": "Install the project's Python packages, editable.",
     "wheel": "Pack the Python package, its builds and their loader into dist/.",
-    "test-wheel": "Pack the wheel, install it in a new environment, and test it. Other arguments go to pytest.",
+    "test-wheel": (
+        "Pack the wheel, install it in a new environment, and test it. "
+        "Other arguments go to pytest."
+    ),
     "inspect": "Read the targets and device functions of a binary.",
     "requirements": "Print the Python requirements for a backend.",
-    "check": "Compare installed packages and toolchains with the matrix, or artifacts with this machine.",
+    "check": (
+        "Compare installed packages and toolchains with the matrix, or artifacts with this machine."
+    ),
     "toolchain": "List, install and remove fetched toolchains.",
     "schema": "Print the JSON Schema of matrix.yaml, for an editor.",
-    "lock": "Write matrix.lock: the exact packages of every toolchain and library that the matrix needs.",
+    "lock": (
+        "Write matrix.lock: the exact packages of every toolchain and library "
+        "that the matrix needs."
+    ),
     "ci": "Print CI jobs, or a whole workflow.",
     "report": "Merge results into Markdown, JSON, JUnit and a page.",
 }
@@ -40,9 +51,10 @@ def execute(
 ) -> str | None:
     """Run a command, for the command line or a session.
 
-    Returns the reason where nothing failed but the command could not do its work.
+    `lenient` passes over arguments that the command doesn't know, and `fixed` overrides parsed
+    ones. Returns the reason where nothing failed but the command could not do its work.
     """
-    module = import_module(f"archmatrix.cli.{command.replace('-', '_')}")
+    module = import_module("archmatrix.cli." + command.replace("-", "_"))
     parser = argparse.ArgumentParser(
         f"archmatrix {command}", description=COMMANDS[command], allow_abbrev=False
     )
@@ -57,9 +69,12 @@ def execute(
     if lenient:
         args, others = parser.parse_known_args(words)
         if others and command != "probe":
-            console.notice(f"note: {' '.join(others)} is left to the test sessions")
+            passed_over = " ".join(others)
+            console.notice(f"note: {passed_over} is left to the test sessions")
+    elif hasattr(module, "parse"):
+        args = module.parse(parser, words)
     else:
-        args = module.parse(parser, words) if hasattr(module, "parse") else parser.parse_args(words)
+        args = parser.parse_args(words)
     vars(args).update(fixed)
     try:
         with explaining_os_errors():
@@ -71,27 +86,39 @@ def execute(
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    listing = "commands:\n" + "\n".join(f"  {name:<14}{about}" for name, about in COMMANDS.items())
-    parser = argparse.ArgumentParser(
-        "archmatrix", epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--version", action="version", version=f"archmatrix {__version__}")
-    parser.add_argument(
-        "command", choices=COMMANDS, metavar="COMMAND", help="see below; each takes --help"
-    )
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         with process.interruptible():
-            execute(parser.parse_args(words[:1] or ["--help"]).command, words[1:])
+            chosen = _command_parser().parse_args(words[:1] or ["--help"])
+            execute(chosen.command, words[1:])
+    except MatrixError as error:  # its lines start with FILE:LINE:COLUMN
+        console.notice(str(error))
+        return error.exit_code
     except Error as error:
-        console.notice(str(error) if isinstance(error, MatrixError) else f"error: {error}")
+        console.notice(f"error: {error}")
         return error.exit_code
     except KeyboardInterrupt:
         console.notice("interrupted")
         return 130
     except BrokenPipeError:
+        # Python flushes stdout as it exits, which would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return 0
+
+
+def _command_parser() -> argparse.ArgumentParser:
+    """Return the parser of the first word alone, so that only one command's module is imported."""
+    listing = [f"  {name:<14}{about}" for name, about in COMMANDS.items()]
+    parser = argparse.ArgumentParser(
+        "archmatrix",
+        epilog="\n".join(["commands:", *listing]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"archmatrix {__version__}")
+    parser.add_argument(
+        "command", choices=COMMANDS, metavar="COMMAND", help="see below; each takes --help"
+    )
+    return parser

@@ -14,12 +14,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     sessions = all_sessions(loader.load(args.matrix))
     if args.json:
-        console.result(
-            files.to_json({"sessions": [session.as_json() for session in sessions]}, indent=2)
-        )
+        described = [session.as_json() for session in sessions]
+        console.result(files.to_json({"sessions": described}, indent=2))
     else:
-        console.say(
-            console.table(
-                ["session", "does"], [[session.name, session.description] for session in sessions]
-            )
-        )
+        rows = [[session.name, session.description] for session in sessions]
+        console.say(console.table(["session", "does"], rows))

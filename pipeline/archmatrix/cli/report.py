@@ -28,22 +28,27 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--strict",
         action="store_true",
-        help="exit with 1 if anything failed, is out of date, not proved, never reported or got worse",
+        help=(
+            "exit with 1 if anything failed, is out of date, not proved, never reported "
+            "or got worse"
+        ),
     )
 
 
 def run(args: argparse.Namespace) -> None:
     matrix = shared.matrix_of(args)
-    for folder in filter(None, [*args.folders, args.baseline]):
-        if not folder.is_dir():
+    for folder in (*args.folders, args.baseline):
+        if folder and not folder.is_dir():
             raise UsageError(
                 f"{folder} is not a folder",
                 "Name a folder that holds records, such as a job's build/.",
             )
-    results = collect.read([*(args.folders or [matrix.root / "build"]), matrix.root / "artifacts"])
+    folders = args.folders or [matrix.root / "build"]
+    results = collect.read([*folders, matrix.root / "artifacts"])
     report = merge.merge(matrix, results)
     if args.baseline:
-        report["worse"] = baseline.compare(baseline.read(matrix, args.baseline), report)
+        earlier = baseline.read(matrix, args.baseline)
+        report["worse"] = baseline.compare(earlier, report)
 
     output = args.output or matrix.root / "build" / "report"
     summary = markdown.render(report)
@@ -51,15 +56,18 @@ def run(args: argparse.Namespace) -> None:
     files.write(output / "report.json", files.to_json(report, indent=1) + "\n")
     files.write(output / "junit.xml", junit.render(report))
     files.write(output / "index.html", page.render(report))
-    if destination := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with open(destination, "a", encoding="utf-8") as stream:
+    step_summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    if step_summary:
+        with open(step_summary, "a", encoding="utf-8") as stream:
             stream.write(markdown.for_step_summary(summary))
     console.say(views.for_terminal(report))
     console.say(
         f"\nWrote index.html, report.md, report.json and junit.xml in {files.shown(output)}"
     )
-    if args.strict and (faults := views.faults(report)):
-        raise BuildError(
-            f"the report is not clean: {'; '.join(faults)}",
-            f"See {files.shown(output / 'index.html')}.",
-        )
+
+    if not args.strict:
+        return
+    faults = views.faults(report)
+    if faults:
+        index = files.shown(output / "index.html")
+        raise BuildError("the report is not clean: " + "; ".join(faults), f"See {index}.")

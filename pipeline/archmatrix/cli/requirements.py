@@ -34,11 +34,7 @@ def run(args: argparse.Namespace) -> None:
     backend = detected.one_backend(matrix, args.backend)
     wanted = python_requirements.of(matrix, backend, args.extras)
     if args.json:
-        console.result(
-            files.to_json(
-                {"requirements": wanted, "extras": python_requirements.extras_of(matrix, backend)},
-                indent=2,
-            )
-        )
+        extras = python_requirements.extras_of(matrix, backend)
+        console.result(files.to_json({"requirements": wanted, "extras": extras}, indent=2))
     elif wanted:
         console.result("\n".join(wanted))

@@ -10,6 +10,5 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    console.result(
-        (cache.schema_folder() / "matrix.schema.json").read_text(encoding="utf-8").rstrip()
-    )
+    file = cache.schema_folder() / "matrix.schema.json"
+    console.result(file.read_text(encoding="utf-8").rstrip())

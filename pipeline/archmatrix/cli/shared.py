@@ -1,4 +1,4 @@
-"""Arguments that several commands take."""
+"""The arguments and steps that several commands share."""
 
 from __future__ import annotations
 
@@ -20,11 +20,14 @@ from archmatrix.plan import builds
 from archmatrix.plan.builds import Build
 from archmatrix.system import secrets
 
+_DEFINE = re.compile(r"(?P<name>[A-Za-z_][\w./+-]*(?::[A-Z]+)?)=(?P<value>.*)", re.S | re.A)
+
 
 def _define(text: str) -> tuple[str, str]:
-    if not (found := re.fullmatch(r"([A-Za-z_][\w./+-]*(?::[A-Z]+)?)=(.*)", text, re.S | re.A)):
+    found = _DEFINE.fullmatch(text)
+    if not found:
         raise argparse.ArgumentTypeError(f"'{text}' is not NAME=VALUE")
-    return found[1], found[2]
+    return found["name"], found["value"]
 
 
 def _count(text: str) -> int:
@@ -34,23 +37,27 @@ def _count(text: str) -> int:
 
 
 def build_arguments(parser: argparse.ArgumentParser) -> None:
-    add, step = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
-    add("--clean", action="store_true", help="empty the build tree first")
-    step("--configure-only", action="store_true", help="stop after writing compile_commands.json")
-    step("--no-configure", action="store_true", help="use the tree as it was last configured")
-    add(
+    steps = parser.add_mutually_exclusive_group()
+    parser.add_argument("--clean", action="store_true", help="empty the build tree first")
+    steps.add_argument(
+        "--configure-only", action="store_true", help="stop after writing compile_commands.json"
+    )
+    steps.add_argument(
+        "--no-configure", action="store_true", help="use the tree as it was last configured"
+    )
+    parser.add_argument(
         "--build-dir",
         type=Path,
         metavar="DIR",
         help="the build tree; for several builds, the folder of their trees",
     )
-    add(
+    parser.add_argument(
         "--build-type",
         default="",
         metavar="TYPE",
         help="Debug, Release, RelWithDebInfo or MinSizeRel",
     )
-    add(
+    parser.add_argument(
         "-D",
         dest="defines",
         type=_define,
@@ -59,10 +66,16 @@ def build_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="set a CMake variable",
     )
-    add("--jobs", "-j", type=_count, metavar="N", help="compiles at once, over all builds")
-    add("--toolchain", default="", metavar="PATH", help="use this compiler or toolkit folder")
-    add("--verbose", action="store_true", help="show every command and its output")
-    add("--no-refresh", action="store_true", help="leave editable Python packages as they are")
+    parser.add_argument(
+        "--jobs", "-j", type=_count, metavar="N", help="compiles at once, over all builds"
+    )
+    parser.add_argument(
+        "--toolchain", default="", metavar="PATH", help="use this compiler or toolkit folder"
+    )
+    parser.add_argument("--verbose", action="store_true", help="show every command and its output")
+    parser.add_argument(
+        "--no-refresh", action="store_true", help="leave editable Python packages as they are"
+    )
 
 
 def options(args: argparse.Namespace) -> Options:
@@ -83,11 +96,10 @@ def matrix_of(args: argparse.Namespace) -> Matrix:
 
 
 def matrix_or_default(args: argparse.Namespace) -> Matrix:
-    return (
-        loader.default()
-        if args.matrix == loader.NAMES[0] and not loader.find()
-        else matrix_of(args)
-    )
+    """Return the matrix, or the built-in backends where none is named and none is found."""
+    if args.matrix == loader.NAMES[0] and not loader.find():
+        return loader.default()
+    return matrix_of(args)
 
 
 def named_builds(matrix: Matrix, names: list[str]) -> list[Build]:
@@ -97,13 +109,12 @@ def named_builds(matrix: Matrix, names: list[str]) -> list[Build]:
     """
     if not names:
         return detected_builds(matrix)
-    everything = (
-        [build for build in builds.all_builds(matrix) if not build.profile]
-        if "all" in names
-        else []
-    )
-    found = [*everything, *(builds.find(matrix, name) for name in names if name != "all")]
-    return list({build.id: build for build in found}.values())
+    found = []
+    if "all" in names:
+        found += [build for build in builds.all_builds(matrix) if not build.profile]
+    found += [builds.find(matrix, name) for name in names if name != "all"]
+    by_id = {build.id: build for build in found}
+    return list(by_id.values())
 
 
 def build_and_report(

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import argparse
-import itertools
 import re
 
 from archmatrix.cli import shared
@@ -25,10 +24,14 @@ def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespa
     Ids come before pytest's arguments and before any `--`. Our own options may stand anywhere.
     """
     cut = words.index("--") if "--" in words else len(words)
+    tail = [word for word in words[cut:] if word != "--"]
     args, before = parser.parse_known_args(words[:cut])
-    args, after = parser.parse_known_args([word for word in words[cut:] if word != "--"], args)
-    args.ids = list(itertools.takewhile(lambda word: not _FOR_PYTEST.search(word), before))
-    args.pytest = [*before[len(args.ids) :], *after]
+    args, after = parser.parse_known_args(tail, args)
+
+    args.ids = []
+    while before and not _FOR_PYTEST.search(before[0]):
+        args.ids.append(before.pop(0))
+    args.pytest = before + after
     return args
 
 
@@ -37,8 +40,11 @@ def run(args: argparse.Namespace) -> str | None:
         raise UsageError("--configure-only leaves nothing to test", "Give it to a build session.")
     matrix = shared.matrix_of(args)
     workspace = Workspace(matrix, shared.options(args))
-    results, errors = {}, {}
-    workspace.expect(builds := shared.named_builds(matrix, args.ids))
+    builds = shared.named_builds(matrix, args.ids)
+    workspace.expect(builds)
+
+    results = {}
+    errors = {}
     for build in builds:
         try:
             results[build.id] = session.test(workspace, build, args.pytest, shared.build_and_report)
@@ -46,12 +52,12 @@ def run(args: argparse.Namespace) -> str | None:
             errors[build.id] = error
     for name, record in results.items():
         console.say(f"{name}: {record['message']}")
+
     if len(errors) == 1:
-        raise errors.popitem()[1]
+        (only,) = errors.values()
+        raise only
     if errors:
         raise BuildError("\n".join(f"{name}: {error}" for name, error in errors.items()))
-    return (
-        Venue.NOT_RUN.words
-        if all(record["status"] == Venue.NOT_RUN.value for record in results.values())
-        else None
-    )
+    if all(record["status"] == Venue.NOT_RUN.value for record in results.values()):
+        return Venue.NOT_RUN.words
+    return None

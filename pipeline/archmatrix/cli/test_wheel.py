@@ -4,6 +4,7 @@ import argparse
 import os
 
 from archmatrix.cli import shared, wheel
+from archmatrix.model.venues import Venue
 from archmatrix.system import console
 from archmatrix.testing.locations import known as locations
 from archmatrix.wheel import testing
@@ -22,7 +23,10 @@ def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespa
 
 def run(args: argparse.Namespace) -> str | None:
     workspace, wheels = wheel.packed(args)
-    own = next((each for each in wheels if each.machine == os.uname().machine), None)
-    if not own:
-        console.say(locations.nowhere(f"no wheel is for {os.uname().machine}").about)
-    return None if own and testing.test(workspace, own, args.pytest) else "built, not run"
+    machine = os.uname().machine
+    for each in wheels:
+        if each.machine == machine:
+            has_run = testing.test(workspace, each, args.pytest)
+            return None if has_run else Venue.NOT_RUN.words
+    console.say(locations.nowhere(f"no wheel is for {machine}").about)
+    return Venue.NOT_RUN.words

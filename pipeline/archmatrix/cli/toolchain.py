@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from archmatrix.cli import shared
@@ -18,6 +19,12 @@ from archmatrix.toolchain import parts, recipes, store, toolkit
 from archmatrix.toolchain.choose import Chooser
 from archmatrix.toolchain.parts import Part
 from archmatrix.toolchain.recipes import Needs
+
+
+@dataclass(frozen=True)
+class _Fetchable:
+    part: Part
+    is_compiler: bool
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,11 +45,7 @@ def run(args: argparse.Namespace) -> None:
             f"say which toolchain to {args.action}",
             f"For example: archmatrix toolchain {args.action} cuda 12.8",
         )
-    wanted = versions.series(args.version or "")
-    try:
-        versions.meets("0", wanted)
-    except ValueError as error:
-        raise UsageError(str(error), "Give a version such as 12.8.") from None
+    wanted = _version_range(args.version or "")
     if args.action == "install":
         _install(matrix, backends, args.name, wanted)
     elif args.action == "remove":
@@ -51,33 +54,49 @@ def run(args: argparse.Namespace) -> None:
         _list({name: backend for name, backend in backends.items() if args.name in (None, name)})
 
 
-def _parts(backend: Backend, wanted: str = "") -> Iterator[tuple[Part, bool]]:
-    """Yield each part that can be fetched for recipes in the range `wanted`, and whether it is a compiler."""
-    specs = [
-        backend.toolchain,
-        *(backend.specialised(variant.targets).toolchain for variant in backend.variants),
-    ]
+def _version_range(text: str) -> str:
+    wanted = versions.series(text)
+    try:
+        versions.meets("0", wanted)
+    except ValueError as error:
+        raise UsageError(str(error), "Give a version such as 12.8.") from None
+    return wanted
+
+
+def _fetchable(backend: Backend, wanted: str = "") -> Iterator[_Fetchable]:
+    """Yield each part that can be fetched for the backend's recipes in the range `wanted`."""
+    specs = [backend.toolchain]
+    specs += [backend.specialised(variant.targets).toolchain for variant in backend.variants]
     for spec in specs:
         for recipe in recipes.for_this_host(spec):
-            if versions.meets(recipe.version, wanted):
-                yield parts.of_compiler(spec, recipe), True
-                for of_kind in (parts.of_libraries, parts.of_real_libraries):
-                    yield from ((part, False) for part in of_kind(spec, recipe, spec.libraries))
+            if not versions.meets(recipe.version, wanted):
+                continue
+            yield _Fetchable(part=parts.of_compiler(spec, recipe), is_compiler=True)
+            for part in parts.of_libraries(spec, recipe, spec.libraries):
+                yield _Fetchable(part=part, is_compiler=False)
+            for part in parts.of_real_libraries(spec, recipe, spec.libraries):
+                yield _Fetchable(part=part, is_compiler=False)
+
+
+def _cached_folders() -> list[Path]:
+    return [path for path in cache.toolchains().glob("*") if path.is_dir()]
 
 
 def _list(backends: dict[str, Backend]) -> None:
-    rows, unclaimed = [], {path for path in cache.toolchains().glob("*") if path.is_dir()}
+    rows = []
+    unclaimed = set(_cached_folders())
     for name, backend in backends.items():
-        for part, is_compiler in {
-            part.name: (part, flag) for part, flag in _parts(backend)
-        }.values():
-            folders = store.all_folders(part)
-            rows += [[name, part.name, *_state(folder)] for folder in folders]
-            if is_compiler and not folders:
-                rows.append([name, part.name, "available", "", ""])
+        by_name = {each.part.name: each for each in _fetchable(backend)}
+        for part_name, fetchable in by_name.items():
+            folders = store.all_folders(fetchable.part)
+            rows += [[name, part_name, *_state(folder)] for folder in folders]
+            if fetchable.is_compiler and not folders:
+                rows.append([name, part_name, "available", "", ""])
             unclaimed -= set(folders)
-    # Torch, Triton and others that belong to no backend. A folder's name ends in a hash.
-    rows += [["", folder.name.rpartition("-")[0], *_state(folder)] for folder in sorted(unclaimed)]
+    # Torch, Triton and others that belong to no backend.
+    for folder in sorted(unclaimed):
+        without_hash = folder.name.rpartition("-")[0]
+        rows.append(["", without_hash, *_state(folder)])
     console.say(console.table(["backend", "toolchain", "state", "size", "folder"], rows))
     console.say(f"Folders are in {cache.toolchains()}")
 
@@ -88,31 +107,43 @@ def _state(folder: Path) -> list[str]:
 
 
 def _install(matrix: Matrix, backends: dict[str, Backend], name: str, wanted: str) -> None:
-    if backend := backends.get(name):
-        needs = (
-            Needs(backend, (), {"the command line": wanted}) if wanted else Needs.of_floor(backend)
-        )
-    else:
-        build = builds.find(matrix, name)
-        needs = frameworks.for_build(matrix, build).constrain(Needs.of_build(matrix, build))
-        needs = needs._replace(versions={**needs.versions, "the command line": wanted})
+    needs = _needs(matrix, backends, name, wanted)
     chooser = Chooser(matrix, needs)
     usable = chooser.recipes()
     if not usable:
-        chooser.refusals += [] if chooser.spec.recipes else ["this backend has no recipes"]
+        if not chooser.spec.recipes:
+            chooser.refusals.append("this backend has no recipes")
         raise chooser.failure()
     best = needs.best_recipe(chooser.lock)
     toolchain = chooser.fetch(best if best in usable else usable[0])
     console.say(f"{toolchain} is in {toolchain.root}")
 
 
+def _needs(matrix: Matrix, backends: dict[str, Backend], name: str, wanted: str) -> Needs:
+    """Return what a toolchain must meet, for the backend or the build of this name."""
+    if name in backends:
+        if wanted:
+            return Needs(backends[name], (), {"the command line": wanted})
+        return Needs.of_floor(backends[name])
+    build = builds.find(matrix, name)
+    framework = frameworks.for_build(matrix, build)
+    needs = framework.constrain(Needs.of_build(matrix, build))
+    return needs._replace(versions={**needs.versions, "the command line": wanted})
+
+
 def _remove(backends: dict[str, Backend], name: str, wanted: str) -> None:
-    present = {path.name: path for path in cache.toolchains().glob("*") if path.is_dir()}
-    named = _parts(backends[name], wanted) if name in backends else ()
-    folders = [folder.name for part, _ in named for folder in store.all_folders(part)]
-    if not (folders := [folder for folder in dict.fromkeys([*folders, name]) if folder in present]):
+    """Remove a backend's folders in the range `wanted`, or the folder of this name."""
+    present = {path.name: path for path in _cached_folders()}
+    candidates = []
+    if name in backends:
+        for fetchable in _fetchable(backends[name], wanted):
+            candidates += [folder.name for folder in store.all_folders(fetchable.part)]
+    candidates.append(name)
+
+    folders = [present[each] for each in dict.fromkeys(candidates) if each in present]
+    if not folders:
         raise UsageError(f"no fetched toolchain matches '{name}'", nearest(name, present))
     for folder in folders:
-        toolkit.remove_those_with(present[folder])
-        store.remove(present[folder])
-        console.say(f"Removed {present[folder]}")
+        toolkit.remove_those_with(folder)
+        store.remove(folder)
+        console.say(f"Removed {folder}")

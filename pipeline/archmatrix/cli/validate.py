@@ -19,9 +19,8 @@ def run(args: argparse.Namespace) -> None:
     for file in args.files or [args.matrix]:
         try:
             matrix = loader.load(file, check_files=True)
-            console.say(
-                f"{file} is valid. Builds: {len(all_builds(matrix))}. Kernels: {len(matrix.kernels)}."
-            )
+            builds = len(all_builds(matrix))
+            console.say(f"{file} is valid. Builds: {builds}. Kernels: {len(matrix.kernels)}.")
         except MatrixError as error:
             faults.append(str(error))
     if faults:

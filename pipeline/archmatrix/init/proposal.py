@@ -8,7 +8,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from archmatrix.engine.inputs import project_files
 from archmatrix.init import cmake_project, sections, torch_extension
@@ -45,7 +44,8 @@ def test_scale(artifact):
 _STARTER = {"kernels/scale.cpp": _STARTER_KERNEL, "tests/test_scale.py": _STARTER_TEST}
 
 
-class Proposal(NamedTuple):
+@dataclass(frozen=True)
+class Proposal:
     files: dict[str, str]
     notes: list[str]
 
