@@ -1,3 +1,5 @@
 #include <numeric>
 
-extern "C" float sum(const float* values, int count) { return std::accumulate(values, values + count, 0.0f); }
+extern "C" float sum(const float* values, int count) {
+  return std::accumulate(values, values + count, 0.0f);
+}

@@ -29,7 +29,8 @@ endif()
 
 target_include_directories(adopted PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(adopted PRIVATE adopted_kernels Bounds::bounds)
-set_target_properties(adopted PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(adopted PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 enable_testing()
 add_executable(selfcheck tests/selfcheck.cpp)

@@ -16,7 +16,9 @@ struct alignas(16) Pack {
 };
 
 // Kernels stride over their work, so a grid may be smaller than the problem.
-inline unsigned blocks(int64_t wanted) { return wanted < kMaxBlocks ? static_cast<unsigned>(wanted) : kMaxBlocks; }
+inline unsigned blocks(int64_t wanted) {
+  return wanted < kMaxBlocks ? static_cast<unsigned>(wanted) : kMaxBlocks;
+}
 
 template <class T>
 __device__ inline Pack<T> load_aligned(const T* from) {
@@ -33,7 +35,9 @@ __device__ inline void store_aligned(T* to, const Pack<T>& pack) {
   store16(to, raw);
 }
 
-__device__ inline bool is_aligned(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer) % 16 == 0; }
+__device__ inline bool is_aligned(const void* pointer) {
+  return reinterpret_cast<uintptr_t>(pointer) % 16 == 0;
+}
 
 // Four floats of a row of `size`, from `first` on, and zeros past its end.
 __device__ inline Pack<float> load4(const float* row, int64_t first, int64_t size) {

@@ -1,4 +1,5 @@
-// Vectors as wide as the target's registers. The build's -march decides; nothing is dispatched at run time.
+// Vectors as wide as the target's registers. The build's -march decides; nothing is dispatched at
+// run time.
 #pragma once
 
 #include <stdint.h>
@@ -22,9 +23,11 @@ inline Floats load(const float* from) {
 
 inline void store(float* to, Floats value) { __builtin_memcpy(to, &value, sizeof value); }
 
-// Asks for the line that lies `ahead` floats on. It may be past the array, so the sum is not made on a pointer.
+// Asks for the line that lies `ahead` floats on. It may be past the array, so the sum is not made
+// on a pointer.
 inline void prefetch(const float* from, int64_t ahead) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + ahead * sizeof(float)), 0, 2);
+  const uintptr_t address = reinterpret_cast<uintptr_t>(from) + ahead * sizeof(float);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
 }  // namespace ek

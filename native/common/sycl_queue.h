@@ -26,7 +26,8 @@ int on_queue(void* stream, Work work) noexcept {
   }
 }
 
-// DPC++ refuses a range of more than INT_MAX items, so kernels stride over their work. This bounds one of two axes.
+// DPC++ refuses a range of more than INT_MAX items, so kernels stride over their work. This bounds
+// one of two axes.
 inline size_t groups(int64_t wanted) { return wanted < 2048 ? wanted : 2048; }
 
 }  // namespace ek

@@ -25,8 +25,8 @@ void pack(Panel& panel, const float* b, int64_t stride, int64_t depth, int64_t c
   }
 }
 
-void add_tile(float* c, int64_t c_stride, const float* a, int64_t a_stride, const Panel& panel, int64_t rows,
-              int64_t columns, int64_t depth) {
+void add_tile(float* c, int64_t c_stride, const float* a, int64_t a_stride, const Panel& panel,
+              int64_t rows, int64_t columns, int64_t depth) {
   // Rows past the edge of a repeat its last one, and are dropped below.
   const float* a_rows[kRows];
   for (int i = 0; i < kRows; ++i) a_rows[i] = a + least(i, rows - 1) * a_stride;
@@ -53,8 +53,8 @@ void add_tile(float* c, int64_t c_stride, const float* a, int64_t a_stride, cons
 }  // namespace
 }  // namespace ek
 
-int ek_gemm(float* c, int64_t c_stride, const float* a, int64_t a_stride, const float* b, int64_t b_stride, int64_t m,
-            int64_t n, int64_t k, void*) {
+int ek_gemm(float* c, int64_t c_stride, const float* a, int64_t a_stride, const float* b,
+            int64_t b_stride, int64_t m, int64_t n, int64_t k, void*) {
   using namespace ek;
   if (!valid_gemm(c, c_stride, a, a_stride, b, b_stride, m, n, k)) return EK_INVALID_ARGUMENT;
   if (m == 0 || n == 0) return EK_OK;
@@ -67,8 +67,8 @@ int ek_gemm(float* c, int64_t c_stride, const float* a, int64_t a_stride, const 
         const int64_t columns = least(kColumns, n - left);
         pack(panel, b + p * b_stride + left, b_stride, depth, columns);
         for (int64_t top = band; top < least(m, band + kBand); top += kRows) {
-          add_tile(c + top * c_stride + left, c_stride, a + top * a_stride + p, a_stride, panel, least(kRows, m - top),
-                   columns, depth);
+          add_tile(c + top * c_stride + left, c_stride, a + top * a_stride + p, a_stride, panel,
+                   least(kRows, m - top), columns, depth);
         }
       }
     }

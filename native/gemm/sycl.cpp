@@ -37,15 +37,17 @@ struct gemm {
 
 }  // namespace ek
 
-int ek_gemm(float* c, int64_t c_stride, const float* a, int64_t a_stride, const float* b, int64_t b_stride, int64_t m,
-            int64_t n, int64_t k, void* stream) {
+int ek_gemm(float* c, int64_t c_stride, const float* a, int64_t a_stride, const float* b,
+            int64_t b_stride, int64_t m, int64_t n, int64_t k, void* stream) {
   using namespace ek;
   if (!valid_gemm(c, c_stride, a, a_stride, b, b_stride, m, n, k)) return EK_INVALID_ARGUMENT;
   if (m == 0 || n == 0) return EK_OK;
-  const sycl::range<2> tile(kTile, kTile), tiles(groups(ceil_div(m, kTile)), groups(ceil_div(n, kTile)));
+  const sycl::range<2> tile(kTile, kTile);
+  const sycl::range<2> tiles(groups(ceil_div(m, kTile)), groups(ceil_div(n, kTile)));
   return on_queue(stream, [&](sycl::queue& queue) {
     queue.submit([&](sycl::handler& handler) {
-      const gemm kernel{c, a, b, c_stride, a_stride, b_stride, m, n, k, Tile(tile, handler), Tile(tile, handler)};
+      const gemm kernel{
+          c, a, b, c_stride, a_stride, b_stride, m, n, k, Tile(tile, handler), Tile(tile, handler)};
       handler.parallel_for(sycl::nd_range<2>(tiles * tile, tile), kernel);
     });
   });

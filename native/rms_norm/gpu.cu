@@ -33,7 +33,8 @@ __global__ void __launch_bounds__(kThreads) rms_norm(RmsNorm job) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) squares += pack.at[i] * pack.at[i];
     }
-    const float scale = 1.0f / sqrtf(block_sum(squares) / static_cast<float>(job.columns) + job.epsilon);
+    const float scale =
+        1.0f / sqrtf(block_sum(squares) / static_cast<float>(job.columns) + job.epsilon);
     for (int64_t first = threadIdx.x * 4; first < job.columns; first += kThreads * 4) {
       Pack<float> pack = load4(x, first, job.columns);
       const Pack<float> weight = load4(job.weight, first, job.columns);
@@ -46,10 +47,12 @@ __global__ void __launch_bounds__(kThreads) rms_norm(RmsNorm job) {
 
 }  // namespace ek
 
-int ek_rms_norm(float* out, int64_t out_stride, const float* x, int64_t x_stride, const float* weight, int64_t rows,
-                int64_t columns, float epsilon, void* stream) {
+int ek_rms_norm(float* out, int64_t out_stride, const float* x, int64_t x_stride,
+                const float* weight, int64_t rows, int64_t columns, float epsilon, void* stream) {
   using namespace ek;
-  if (!valid_rms_norm(out, out_stride, x, x_stride, weight, rows, columns, epsilon)) return EK_INVALID_ARGUMENT;
+  if (!valid_rms_norm(out, out_stride, x, x_stride, weight, rows, columns, epsilon)) {
+    return EK_INVALID_ARGUMENT;
+  }
   if (rows == 0 || columns == 0) return EK_OK;
   const RmsNorm job{out, x, weight, out_stride, x_stride, rows, columns, epsilon};
   return launch(rms_norm, dim3(blocks(rows)), kThreads, job, stream);

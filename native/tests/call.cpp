@@ -2,9 +2,9 @@
 //
 //   call FUNCTION ARGUMENT... < buffers > buffers
 //
-// An argument is a number; SIZE@OFFSET, a pointer OFFSET bytes into the next SIZE bytes of the input; or =N, the same
-// pointer as argument N, counted from 0.
-// The output is the status as an int32, then every buffer as the call left it.
+// An argument is a number; SIZE@OFFSET, a pointer OFFSET bytes into the next SIZE bytes of the
+// input; or =N, the same pointer as argument N, counted from 0. The output is the status as an
+// int32, then every buffer as the call left it.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,7 +34,9 @@ struct Argument {
       pointer = earlier[same].pointer;
     }
     if (sscanf(word, "%zu@%zu", &size, &offset) != 2) return;
-    if (offset > size || ek_alloc(&buffer, size, nullptr)) fail("a buffer's size or offset is out of range");
+    if (offset > size || ek_alloc(&buffer, size, nullptr)) {
+      fail("a buffer's size or offset is out of range");
+    }
     if (fread(buffer, 1, size, stdin) != size) fail("the input is shorter than the buffers");
     pointer = static_cast<char*>(buffer) + offset;
   }
@@ -63,7 +65,9 @@ int32_t call(const char* name, const Argument* a, int count) {
 
 int main(int argc, char** argv) {
   const int count = argc - 2;
-  if (count < 0 || count > kMostArguments) fail("usage: call FUNCTION ARGUMENT... < buffers > buffers");
+  if (count < 0 || count > kMostArguments) {
+    fail("usage: call FUNCTION ARGUMENT... < buffers > buffers");
+  }
   Argument arguments[kMostArguments];
   for (int i = 0; i < count; ++i) arguments[i].read(argv[i + 2], arguments, i);
   const int32_t status = call(argv[1], arguments, count);

@@ -12,7 +12,8 @@ namespace {
 
 constexpr float kMinusInfinity = -__builtin_inff();
 constexpr int kBlockBytes = 64, kBlockTokens = kBlockBytes * 8, kBatchBlocks = 64;
-constexpr int kSparseBytes = 16;  // a block with more work is blended whole. A multiple of 8, for list_bits
+// A block with more work is blended whole. A multiple of 8, for list_bits.
+constexpr int kSparseBytes = 16;
 
 // Bit i is set where bytes[i] masks a token.
 uint64_t masking_bytes(const uint8_t* bytes) {
@@ -42,8 +43,11 @@ void blend(float* logits, uint32_t kept) {
 #pragma GCC unroll 8
   for (int first = 0; first < 32; first += kLanes) {
     Ints bits;
-    for (int lane = 0; lane < kLanes; ++lane) bits[lane] = static_cast<int32_t>(1u << (first + lane));
-    store(logits + first, (everywhere & bits) == 0 ? Floats{} + kMinusInfinity : load(logits + first));
+    for (int lane = 0; lane < kLanes; ++lane) {
+      bits[lane] = static_cast<int32_t>(1u << (first + lane));
+    }
+    store(logits + first,
+          (everywhere & bits) == 0 ? Floats{} + kMinusInfinity : load(logits + first));
   }
 }
 
@@ -56,15 +60,17 @@ int lowest_bit(uint64_t bits) {
 #endif
 }
 
-// Appends the places of the set bits, in eights so that their number seldom costs a branch. It may write 7 too many.
+// Appends the places of the set bits, in eights so that their number seldom costs a branch. It may
+// write 7 too many.
 void list_bits(uint16_t* list, uint64_t bits, int base) {
   do {
     for (int i = 0; i < 8; ++i, bits &= bits - 1) *list++ = base + lowest_bit(bits);
   } while (bits);
 }
 
-// On a sparse mask a test per word would be mispredicted all the time, and each cache miss would wait for the one
-// before. So the work is listed first and then done in one predictable loop. Lines of kept tokens stay untouched.
+// On a sparse mask a test per word would be mispredicted all the time, and each cache miss would
+// wait for the one before. So the work is listed first and then done in one predictable loop. Lines
+// of kept tokens stay untouched.
 void mask_blocks(float* logits, const uint32_t* words, int blocks) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(words);
   uint16_t list[kBatchBlocks * kSparseBytes];
@@ -73,7 +79,9 @@ void mask_blocks(float* logits, const uint32_t* words, int blocks) {
     const uint64_t pending = masking_bytes(bytes + first);
     const int count = __builtin_popcountll(pending);
     if (count > kSparseBytes) {
-      for (int byte = first; byte < first + kBlockBytes; byte += 4) blend(logits + byte * 8, words[byte / 4]);
+      for (int byte = first; byte < first + kBlockBytes; byte += 4) {
+        blend(logits + byte * 8, words[byte / 4]);
+      }
     } else {
       list_bits(list + listed, pending, first);
       listed += count;
@@ -83,7 +91,8 @@ void mask_blocks(float* logits, const uint32_t* words, int blocks) {
     float* eight = logits + list[i] * 8;
     uint32_t masked = bytes[list[i]] ^ 0xff;
     do {
-      eight[__builtin_ctz(masked)] = kMinusInfinity;  // unlike a blend, a store need not wait for the line
+      // Unlike a blend, a store need not wait for the line.
+      eight[__builtin_ctz(masked)] = kMinusInfinity;
     } while (masked &= masked - 1);
   }
 }
@@ -104,10 +113,12 @@ void mask_row(float* logits, const uint32_t* words, int64_t vocab) {
 }  // namespace
 }  // namespace ek
 
-int ek_token_bitmask(void* logits, int64_t dtype, int64_t rows, int64_t vocab, int64_t logits_stride,
-                     const int32_t* mask, int64_t mask_stride, const int64_t* indices, int64_t count, void*) {
+int ek_token_bitmask(void* logits, int64_t dtype, int64_t rows, int64_t vocab,
+                     int64_t logits_stride, const int32_t* mask, int64_t mask_stride,
+                     const int64_t* indices, int64_t count, void*) {
   using namespace ek;
-  if (!valid_token_bitmask(logits, dtype, rows, vocab, logits_stride, mask, mask_stride, indices, count)) {
+  if (!valid_token_bitmask(logits, dtype, rows, vocab, logits_stride, mask, mask_stride, indices,
+                           count)) {
     return EK_INVALID_ARGUMENT;
   }
   if (dtype != EK_FLOAT32) return EK_UNSUPPORTED;

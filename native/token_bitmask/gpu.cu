@@ -16,7 +16,8 @@ struct Bitmask {
 
 // Masks the pack that starts at token `first`. It may hang over either end of the row.
 template <class T>
-__device__ void mask_pack(T* row, const uint32_t* words, int64_t first, int64_t vocab, T minus_infinity) {
+__device__ void mask_pack(T* row, const uint32_t* words, int64_t first, int64_t vocab,
+                          T minus_infinity) {
   constexpr int kSize = Pack<T>::kSize;
   constexpr uint32_t kAll = (1u << kSize) - 1;
   if (first < 0 || first + kSize > vocab) {
@@ -37,8 +38,8 @@ __device__ void mask_pack(T* row, const uint32_t* words, int64_t first, int64_t 
   store_aligned(row + first, pack);
 }
 
-// Packs follow the address and not the token number, so a row keeps its 16-byte accesses at any stride.
-// Blocks that are given the same row twice write the same values.
+// Packs follow the address and not the token number, so a row keeps its 16-byte accesses at any
+// stride. Blocks that are given the same row twice write the same values.
 template <class T>
 __global__ void __launch_bounds__(kThreads) token_bitmask(Bitmask<T> job) {
   constexpr int kSize = Pack<T>::kSize;
@@ -57,10 +58,12 @@ __global__ void __launch_bounds__(kThreads) token_bitmask(Bitmask<T> job) {
 
 }  // namespace ek
 
-int ek_token_bitmask(void* logits, int64_t dtype, int64_t rows, int64_t vocab, int64_t logits_stride,
-                     const int32_t* mask, int64_t mask_stride, const int64_t* indices, int64_t count, void* stream) {
+int ek_token_bitmask(void* logits, int64_t dtype, int64_t rows, int64_t vocab,
+                     int64_t logits_stride, const int32_t* mask, int64_t mask_stride,
+                     const int64_t* indices, int64_t count, void* stream) {
   using namespace ek;
-  if (!valid_token_bitmask(logits, dtype, rows, vocab, logits_stride, mask, mask_stride, indices, count)) {
+  if (!valid_token_bitmask(logits, dtype, rows, vocab, logits_stride, mask, mask_stride, indices,
+                           count)) {
     return EK_INVALID_ARGUMENT;
   }
   if (rows == 0 || vocab == 0 || count == 0) return EK_OK;
@@ -70,8 +73,10 @@ int ek_token_bitmask(void* logits, int64_t dtype, int64_t rows, int64_t vocab, i
     const auto* words = reinterpret_cast<const uint32_t*>(mask);
     const Bitmask<T> job{static_cast<T*>(logits), words,       indices, rows,          vocab,
                          logits_stride,           mask_stride, count,   minus_infinity};
-    const int64_t packs = ceil_div(vocab + Pack<T>::kSize - 1, Pack<T>::kSize);  // at the worst skew
-    return launch(token_bitmask<T>, dim3(blocks(ceil_div(packs, kThreads)), blocks(count)), kThreads, job, stream);
+    // The number of packs at the worst skew.
+    const int64_t packs = ceil_div(vocab + Pack<T>::kSize - 1, Pack<T>::kSize);
+    return launch(token_bitmask<T>, dim3(blocks(ceil_div(packs, kThreads)), blocks(count)),
+                  kThreads, job, stream);
   };
   return dtype == EK_FLOAT32 ? run(kMinusInfinity32) : run(minus_infinity16(dtype));
 }

@@ -15,7 +15,8 @@ namespace gated {
 constexpr int64_t kThreads = 256, kMostBlocks = 65535;
 
 template <typename Scalar>
-__global__ void silu_mul_kernel(const Scalar* gates, const Scalar* values, Scalar* results, int64_t count) {
+__global__ void silu_mul_kernel(const Scalar* gates, const Scalar* values, Scalar* results,
+                                int64_t count) {
   for (int64_t i = blockIdx.x * kThreads + threadIdx.x; i < count; i += gridDim.x * kThreads) {
     results[i] = silu_mul_one<at::opmath_type<Scalar>>(gates[i], values[i]);
   }
@@ -31,7 +32,8 @@ at::Tensor silu_mul_gpu(const at::Tensor& any_gate, const at::Tensor& any_value)
   const unsigned blocks = std::min((count + kThreads - 1) / kThreads, kMostBlocks);
   AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, gate.scalar_type(), "silu_mul", [&] {
     silu_mul_kernel<<<blocks, kThreads, 0, at::cuda::getCurrentCUDAStream()>>>(
-        gate.const_data_ptr<scalar_t>(), value.const_data_ptr<scalar_t>(), out.mutable_data_ptr<scalar_t>(), count);
+        gate.const_data_ptr<scalar_t>(), value.const_data_ptr<scalar_t>(),
+        out.mutable_data_ptr<scalar_t>(), count);
   });
   C10_CUDA_KERNEL_LAUNCH_CHECK();
   return out;

@@ -7,8 +7,10 @@
 namespace gated {
 
 inline void check_inputs(const at::Tensor& gate, const at::Tensor& value) {
-  TORCH_CHECK_VALUE(gate.sizes() == value.sizes(), "gate is ", gate.sizes(), ", and value is ", value.sizes());
-  TORCH_CHECK_VALUE(gate.scalar_type() == value.scalar_type(), "gate and value must have one dtype");
+  TORCH_CHECK_VALUE(gate.sizes() == value.sizes(), "gate is ", gate.sizes(), ", and value is ",
+                    value.sizes());
+  TORCH_CHECK_VALUE(gate.scalar_type() == value.scalar_type(),
+                    "gate and value must have one dtype");
   TORCH_CHECK_VALUE(gate.device() == value.device(), "gate and value must be on one device");
 }
 

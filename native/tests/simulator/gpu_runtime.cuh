@@ -1,6 +1,7 @@
-// Stands in for common/gpu_runtime.cuh, so that a host compiler can run the GPU kernels' logic. It shows wrong indices,
-// misaligned wide accesses and barriers that not all threads reach; it says nothing of a real device or its compiler.
-// The threads of a block are coroutines that take turns, each running until its next barrier.
+// Stands in for common/gpu_runtime.cuh, so that a host compiler can run the GPU kernels' logic. It
+// shows wrong indices, misaligned wide accesses and barriers that not all threads reach; it says
+// nothing of a real device or its compiler. The threads of a block are coroutines that take turns,
+// each running until its next barrier.
 #pragma once
 
 #include <math.h>
@@ -54,13 +55,16 @@ inline void run_block(void (*body)(), unsigned size) {
       swapcontext(&scheduler, &threads[threadIdx.x].context);
       finished += threads[threadIdx.x].finished;
     }
-    require(finished == 0 || finished == size, "some threads wait at a barrier that others never reach");
+    require(finished == 0 || finished == size,
+            "some threads wait at a barrier that others never reach");
   }
 }
 
 }  // namespace simulator
 
-inline void __syncthreads() { swapcontext(&simulator::threads[threadIdx.x].context, &simulator::scheduler); }
+inline void __syncthreads() {
+  swapcontext(&simulator::threads[threadIdx.x].context, &simulator::scheduler);
+}
 
 namespace ek {
 
@@ -91,7 +95,8 @@ inline float shuffle_xor(float value, int lanes) {
 
 template <class Arguments>
 int launch(void (*kernel)(Arguments), dim3 grid, unsigned threads, Arguments arguments, void*) {
-  simulator::require(grid.x && grid.y && grid.x <= kMaxBlocks && grid.y <= kMaxBlocks, "the grid is out of range");
+  simulator::require(grid.x && grid.y && grid.x <= kMaxBlocks && grid.y <= kMaxBlocks,
+                     "the grid is out of range");
   simulator::require(threads && threads <= simulator::kMaxThreads, "the block is out of range");
   static void (*current)(Arguments);
   static Arguments given;

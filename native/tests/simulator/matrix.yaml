@@ -21,7 +21,9 @@ backends:
       - {name: wave64, archs: [x86-64], cmake: {flags: [-DWAVE_SIZE=64]}}
 
 kernels:
-  token_bitmask: {sources: [token_bitmask/gpu.cu], include_dirs: &includes [tests/simulator, include, common]}
+  token_bitmask:
+    sources: [token_bitmask/gpu.cu]
+    include_dirs: &includes [tests/simulator, include, common]
   rms_norm: {sources: [rms_norm/gpu.cu], include_dirs: *includes}
   gemm: {sources: [gemm/gpu.cu], include_dirs: *includes}
 
