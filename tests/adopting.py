@@ -47,7 +47,7 @@ def last_record(project, session):
 
 
 class ScratchPython:
-    """An environment that sees the running one's packages, and takes installs without changing it."""
+    """An environment that sees the running one's packages, and keeps its installs to itself."""
 
     def __init__(self, root):
         venv.create(root, symlinks=True)

@@ -5,7 +5,8 @@ import pytest
 
 from support import Project
 
-# Tests share the user's cache of toolchains, which are large. All else that could steer a build is cleared.
+# Tests share the user's cache of toolchains, which are large.
+# All else that could steer a build is cleared.
 _STEERING = (
     "ARCHMATRIX_",
     "GITHUB_",

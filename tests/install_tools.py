@@ -1,4 +1,4 @@
-"""Installs the conda-forge programs that the tests use, and links the given path to their folder."""
+"""Installs the conda-forge programs that the tests use, and links a given path to their folder."""
 
 import os
 import sys

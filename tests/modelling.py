@@ -1,6 +1,7 @@
-"""Random edits, kills and races, after each of which the artifacts and the wheel must return what the sources say.
+"""Random edits, kills and races.
 
-`Model.expected` works the answer out from the files alone. The seed fixes the steps, though not their timing.
+After each, the artifacts and the wheel must return what the sources say. `Model.expected` works the
+answer out from the files alone. The seed fixes the steps, though not their timing.
 """
 
 import json
@@ -18,9 +19,10 @@ from archmatrix.matrix.loader import load
 from archmatrix.plan import builds
 from building import library, start
 from packing import package, wheel_of
-from support import finished
+from support import finished, git
 
-# For each backend: CMake's language, the kernel's file, the target that is always listed, and one that comes and goes.
+# For each backend: CMake's language, the kernel's file, the target that is always listed,
+# and one that comes and goes.
 BACKENDS = {
     "cpu": ("CXX", "kernel.cpp", "x86-64", "x86-64-v2"),
     "cuda": ("CUDA", "kernel.cu", "sm_80", "sm_90"),
@@ -56,8 +58,9 @@ template __global__ void marked<CONFIG, LINKED, VERSION, OPTIONAL>(int*);
 #endif
 int source(), dependency(), prebuilt(), embedded(), globbed() __attribute__((weak));
 extern "C" int part(int index) {
-  int parts[] = {source(), CONFIG, LINKED, VERSION, OPTIONAL, SYSTEM, dependency(), prebuilt(), embedded(),
-                 globbed ? globbed() : 0, FLAG, READ, EXISTS, COUNT, GENERATED, OVERRIDE};
+  int parts[] = {source(), CONFIG, LINKED, VERSION, OPTIONAL, SYSTEM, dependency(), prebuilt(),
+                 embedded(), globbed ? globbed() : 0, FLAG, READ, EXISTS, COUNT, GENERATED,
+                 OVERRIDE};
   return parts[index];
 }
 """
@@ -217,7 +220,10 @@ class Model:
         return json.loads(self.project.python("-S", "-c", script, path, **env).stdout)
 
     def stand_in_runtime(self, path):
-        """Return the folder of a HIP runtime that does nothing, with which the library's host code can be called."""
+        """Return the folder of a HIP runtime that does nothing.
+
+        With it, the library's host code can be called.
+        """
         folder = self.root.parent / "runtime"
         if not folder.exists():
             folder.mkdir()
@@ -241,13 +247,11 @@ class Model:
 
     def actual(self, build):
         parts = self.call(library(self.project, build))
-        if (
-            self.backend != "cpu"
-        ):  # the device function's name, as the audit read it, has four of the numbers too
+        if self.backend != "cpu":
+            # The device function's name, as the audit read it, has four of the numbers too.
             (function,) = self.project.manifest(build)["functions"]
-            assert (
-                list(map(int, re.findall(r"(?:Li|[< ])(\d+)", function["name"]))) == parts[1:5]
-            ), self.history[-6:]
+            numbers = re.findall(r"(?:Li|[< ])(\d+)", function["name"])
+            assert list(map(int, numbers)) == parts[1:5], self.history[-6:]
         return parts
 
     def actual_of_wheel(self):
@@ -256,20 +260,20 @@ class Model:
         zipfile.ZipFile(wheel_of(self.project)).extractall(site)
         found = {}
         for folder in (site / "demo/_kernels/artifacts").iterdir():
-            floors = json.loads((folder / "manifest.json").read_text())["loaders"][self.backend][
-                "floors"
-            ]
+            manifest = json.loads((folder / "manifest.json").read_text())
+            floors = manifest["loaders"][self.backend]["floors"]
             found[folder.name] = floors["driver"], self.call(folder / "lib/libdemo.so")
         if self.backend == "cpu":
             script = f"import demo; print({CALLING.format('demo.load().cdll')})"
-            assert (
-                json.loads(self.project.python("-S", "-c", script, PYTHONPATH=site).stdout)
-                == found[max(found)][1]
-            )
+            printed = self.project.python("-S", "-c", script, PYTHONPATH=site).stdout
+            assert json.loads(printed) == found[max(found)][1]
         return self.number_in(site / "demo/api.py"), found
 
     def passes_for_current(self, name):
-        """Another machine, which has only the manifest and the sources, must not take a stale artifact for current."""
+        """Check that another machine would not take a stale artifact for current.
+
+        Such a machine has only the manifest and the sources.
+        """
         matrix = load(self.root / "matrix.yaml")
         if Workspace(matrix, Options()).why_stale(builds.find(matrix, name), record=None):
             return False
@@ -360,10 +364,7 @@ class Model:
             old.rename(new)
 
     def git(self, *arguments):
-        return finished(
-            ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *arguments],
-            cwd=self.root,
-        ).stdout
+        return git(self.root, *arguments).stdout
 
     def commit(self):
         self.git("add", "--all")
@@ -432,7 +433,7 @@ class Model:
             self.delete_the_trees()
 
     def edit_during_a_wheel(self):
-        """The wheel may be of the project before the edits, between them or after them, and of no mixture."""
+        """The wheel may be of the project before, between or after the edits, but of no mixture."""
         shutil.rmtree(self.root / "dist", ignore_errors=True)
         states = [self.expected_of_wheel()]
         with start(self.project, "wheel") as running:
@@ -455,7 +456,9 @@ class Model:
             path.name == "manifest.json"
             and not (self.root / "build/_inputs" / path.parent.name).exists()
         ):
-            return  # with neither a manifest nor a record, the folder could be the user's, and is rightly refused
+            # With neither a manifest nor a record, the folder could be the user's, and is
+            # rightly refused.
+            return
         path.unlink()
         self.history.append(f"deleted {path}")
 

@@ -20,7 +20,7 @@ BACKENDS = {
 
 
 def package(project, name="demo", backend="hatchling"):
-    """A package in python/ whose `answer` calls its best build. Returns the matrix's line for it."""
+    """Write a package in python/ whose `answer` calls its best build. Return its matrix line."""
     text = PYPROJECT.format(requirement=backend, backend=BACKENDS[backend], name=name)
     project.write("python/pyproject.toml", text + '    description = "A test"\n')
     project.write(
@@ -36,7 +36,10 @@ def wheel_of(project, pattern="*.whl"):
 
 
 def installed(folder, *wheels):
-    """Return a function that runs a script where only these wheels are installed, and no program is on PATH."""
+    """Return a function that runs a script where only these wheels are installed.
+
+    No program is on its PATH.
+    """
     finished([sys.executable, "-m", "venv", "--without-pip", folder])
     finished(
         [

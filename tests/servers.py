@@ -15,8 +15,9 @@ ACME_COMPILER = '#!/bin/sh\n[ "$1" = --version ] && echo acme 2.0 && exit\nexec 
 
 
 class Server:
-    """Serves a folder, and notes what is asked for. Downloads of conda packages wait while `open` is clear.
+    """Serves a folder, and notes what is asked for.
 
+    Downloads of conda packages wait while `open` is clear.
     With a `login`, it serves only those who give that user and password.
     """
 

@@ -20,7 +20,10 @@ __global__ void scale(float* x) { x[threadIdx.x] *= 2; }
 
 
 def finished(command, *, expect=0, cwd=None, env=None):
-    """Both streams are also joined in `.text`. `expect=None` takes any exit code. A value of None in `env` unsets."""
+    """Run a command, and check its exit code unless `expect` is None.
+
+    Both streams are also joined in `.text`. A value of None in `env` unsets the variable.
+    """
     merged = {
         name: str(value)
         for name, value in {**os.environ, **(env or {})}.items()
@@ -32,6 +35,12 @@ def finished(command, *, expect=0, cwd=None, env=None):
     done.text = done.stdout + done.stderr
     assert expect is None or done.returncode == expect, done.text
     return done
+
+
+def git(folder, *arguments):
+    """Run git with an identity, so that it can commit on any machine."""
+    identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
+    return finished(["git", *identity, *arguments], cwd=folder)
 
 
 class Project:
@@ -55,7 +64,7 @@ class Project:
         (self.root / name).write_text(text.replace(old, new))
 
     def program(self, name, text):
-        """A stand-in program, first on the project's PATH. Without a `#!` line it is a shell script."""
+        """Write a stand-in program, first on the project's PATH. With no `#!` line, sh runs it."""
         text = textwrap.dedent(text).lstrip("\n")
         path = self.write(f".bin/{name}", text if text.startswith("#!") else f"#!/bin/sh\n{text}")
         path.chmod(0o755)

@@ -134,10 +134,8 @@ def test_remove_flags_reaches_those_of_the_project_and_of_a_package(project):
 def test_a_hard_coded_processor_fails_until_its_flag_is_removed(project):
     cmake_lists(project, f"add_compile_options(-march=native)\n{LIBRARY}")
     cpu_matrix(project)
-    assert (
-        f"answer.cpp: asked for {CPU}, found -march=native from CMakeLists.txt:3"
-        in project.archmatrix("build", CPU, expect=1).text
-    )
+    said = project.archmatrix("build", CPU, expect=1).text
+    assert f"answer.cpp: asked for {CPU}, found -march=native from CMakeLists.txt:3" in said
     cpu_matrix(project, "cmake: {remove_flags: [-march=native]}")
     project.archmatrix("build", CPU)
     assert project.manifest(CPU)["audit"] == "verified"

@@ -10,7 +10,7 @@ from support import CPU_SOURCE, Project
 
 @pytest.fixture
 def chip(project):
-    """Sets up a backend that builds by copying, and has a device while the variable CHIP names one."""
+    """Sets up a backend that builds by copying, and has a device while $CHIP names one."""
 
     def write(settings):
         project.write("kernel.txt", "code")
@@ -44,10 +44,8 @@ def test_without_the_device_a_session_skips_unless_one_is_required(chip):
     assert "built, not run" in text
     assert "(found c2)" in text
     assert "skipped" in text
-    assert (
-        "ARCHMATRIX_REQUIRE_DEVICE"
-        in project.archmatrix("test", "c1", expect=3, ARCHMATRIX_REQUIRE_DEVICE=1).text
-    )
+    said = project.archmatrix("test", "c1", expect=3, ARCHMATRIX_REQUIRE_DEVICE=1).text
+    assert "ARCHMATRIX_REQUIRE_DEVICE" in said
     assert status(project, CHIP="c1", ARCHMATRIX_REQUIRE_DEVICE=1) == "hardware"
 
 
@@ -126,7 +124,8 @@ def test_pytest_runs_under_the_launcher_with_the_arguments_after_the_dashes(chip
 @pytest.mark.parametrize(("policy", "code"), [("raise", 1), ("fix", 0)])
 def test_the_tf32_policy_applies_as_each_test_starts(chip, policy, code):
     project = chip(
-        f"test: {{pytest: [test_it.py]}}, runtime: {{torch_device: cuda}}, precision: {{tf32: {policy}}}"
+        "test: {pytest: [test_it.py]}, "
+        f"runtime: {{torch_device: cuda}}, precision: {{tf32: {policy}}}"
     )
     project.write(
         "test_it.py",
@@ -153,13 +152,15 @@ def test_ctest_tests_keep_their_properties_and_files_without_the_tree(project, t
         add_test(NAME skips COMMAND exits a b)
         add_test(NAME disabled COMMAND exits a)
         add_test(NAME script COMMAND ${CMAKE_COMMAND} -P ${CMAKE_BINARY_DIR}/made.cmake)
-        add_test(NAME data COMMAND grep sources input.txt WORKING_DIRECTORY ${CMAKE_SOURCE_DIR}/data)
+        add_test(NAME data COMMAND grep sources input.txt
+          WORKING_DIRECTORY ${CMAKE_SOURCE_DIR}/data)
         add_test(NAME reads COMMAND cat scratch)
         add_test(NAME writes COMMAND touch scratch)
         set_tests_properties(inverted PROPERTIES WILL_FAIL ON TIMEOUT 60)
         set_tests_properties(skips PROPERTIES SKIP_RETURN_CODE 2)
         set_tests_properties(disabled PROPERTIES DISABLED ON)
-        set_tests_properties(script PROPERTIES ENVIRONMENT "A=b;WORD=word" PASS_REGULAR_EXPRESSION generated-word-1)
+        set_tests_properties(script PROPERTIES ENVIRONMENT "A=b;WORD=word"
+          PASS_REGULAR_EXPRESSION generated-word-1)
         set_tests_properties(reads PROPERTIES FIXTURES_REQUIRED file)
         set_tests_properties(writes PROPERTIES FIXTURES_SETUP file)
         """,
@@ -168,15 +169,12 @@ def test_ctest_tests_keep_their_properties_and_files_without_the_tree(project, t
     project.archmatrix("build", CPU)
     shutil.rmtree(project.root / "build")
     moved = Project(project.root.rename(tmp_path / "moved elsewhere"))
-    assert (
-        "6 passed and 2 skipped; run on hardware"
-        in moved.archmatrix("test", CPU, ARCHMATRIX_NO_BUILD=1).text
-    )
+    said = moved.archmatrix("test", CPU, ARCHMATRIX_NO_BUILD=1).text
+    assert "6 passed and 2 skipped; run on hardware" in said
 
     moved.write("data/input.txt", "changed")
-    assert (
-        "1 of 8 tests failed" in moved.archmatrix("test", CPU, expect=1, ARCHMATRIX_NO_BUILD=1).text
-    )
+    said = moved.archmatrix("test", CPU, expect=1, ARCHMATRIX_NO_BUILD=1).text
+    assert "1 of 8 tests failed" in said
     cpu_matrix(moved, "test: {ctest: false}")
     assert "no test ran" in moved.archmatrix("test", CPU, expect=1, ARCHMATRIX_NO_BUILD=1).text
 
@@ -200,7 +198,8 @@ def test_a_ctest_test_imports_a_package_that_was_built_in_the_tree(project, tmp_
         configure_file(init.py python/demo/__init__.py COPYONLY)
         enable_testing()
         add_test(NAME check COMMAND ${PYTHON} ${CMAKE_SOURCE_DIR}/check.py)
-        set_tests_properties(check PROPERTIES ENVIRONMENT PYTHONPATH=/absent:${CMAKE_BINARY_DIR}/python)
+        set_tests_properties(check PROPERTIES
+          ENVIRONMENT PYTHONPATH=/absent:${CMAKE_BINARY_DIR}/python)
         """,
         "native",
     )
@@ -220,10 +219,8 @@ def test_only_the_artifacts_programs_go_through_another_processors_emulator(proj
         backends: {cpu: {targets: [aarch64]}}
         test: {run: [["{artifact}/bin/tool"], ["{python}", -c, pass]]}
     """)
-    assert (
-        "4 passed and 0 skipped; emulated, through qemu-aarch64"
-        in project.archmatrix("test", "aarch64").text
-    )
+    said = project.archmatrix("test", "aarch64").text
+    assert "4 passed and 0 skipped; emulated, through qemu-aarch64" in said
 
 
 def test_a_ctest_test_for_some_build_types_runs_there_and_is_skipped_elsewhere(project):

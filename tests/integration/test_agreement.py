@@ -1,4 +1,7 @@
-"""Whatever key of the matrix changes, `build`, `test`, `wheel` and `report` agree on whether an artifact stands."""
+"""`build`, `test`, `wheel` and `report` agree on whether an artifact stands.
+
+That holds whatever key of the matrix changes.
+"""
 
 import copy
 import json

@@ -50,9 +50,8 @@ def test_develop_passes_on_the_variables_and_ends_the_absence(project, python):
     archmatrix(python, project, "build", BUILD)
     assert skips.read_text() == "ON"
     python.run(project, "-m", "nox", "-s", "develop", "--", BUILD)
-    assert (
-        python.value(project, "demo", "TOLD") == "ON from-matrix from-pyproject from-site-packages"
-    )
+    told = python.value(project, "demo", "TOLD")
+    assert told == "ON from-matrix from-pyproject from-site-packages"
     assert python.value(project, "demo", "FLAGS") == f"-march={BUILD}"
     archmatrix(python, project, "build", BUILD, "--no-refresh")
     assert skips.read_text() == ""

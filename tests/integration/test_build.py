@@ -64,7 +64,8 @@ def test_a_compile_error_is_shown_with_its_place_and_the_log(project):
     simple(project, targets=["x86-64-v2", "x86-64-v3"])
     project.write(
         "src/k.cpp",
-        '#ifndef __AVX2__\nint broken = undeclared;\n#endif\nextern "C" int answer() { return 1; }\n',
+        "#ifndef __AVX2__\nint broken = undeclared;\n#endif\n"
+        'extern "C" int answer() { return 1; }\n',
     )
     said = project.nox("-s", "build-all", expect=1, GITHUB_ACTIONS="true").text
     assert f"{project.root}/src/k.cpp:2:14: error" in said
@@ -100,9 +101,8 @@ def test_configuring_and_compiling_as_separate_steps(project, build):
     build("--configure-only", "-DVALUE=2", "--build-type", "Debug")
     assert not (project.root / "artifacts/x86-64-v2").exists()
     (line,) = commands(project, "x86-64-v2")
-    assert (
-        " -g " in line and "-march=x86-64-v2" in line
-    )  # though the project overwrote CMAKE_CXX_FLAGS
+    # These hold though the project overwrote CMAKE_CXX_FLAGS.
+    assert " -g " in line and "-march=x86-64-v2" in line
     assert "k.cpp.o" in build("--no-configure", "--verbose", "--jobs", "1")
     assert answer(project) == 2
 
@@ -138,10 +138,8 @@ def test_the_tree_can_be_put_elsewhere(project, build):
 
 def test_a_named_toolchain_must_exist(project):
     simple(project)
-    assert (
-        "no cpu compiler at"
-        in project.archmatrix("build", "--toolchain", "/no/such", expect=3).text
-    )
+    said = project.archmatrix("build", "--toolchain", "/no/such", expect=3).text
+    assert "no cpu compiler at" in said
 
 
 def test_a_misspelt_option_fails_a_run_by_tag(project):
@@ -174,9 +172,8 @@ def test_unlisted_targets_and_undetected_ones(project):
     ]
     assert "Did you mean 'x86-64-v2'" in project.archmatrix("build", "x86-46-v2", expect=2).text
     simple(project, "cuda")
-    assert (
-        "nox -s build-sm_90" in project.archmatrix("build", expect=3, CUDA_VISIBLE_DEVICES="").text
-    )
+    said = project.archmatrix("build", expect=3, CUDA_VISIBLE_DEVICES="").text
+    assert "nox -s build-sm_90" in said
 
 
 def test_detected_devices_and_overrides_choose_the_builds(project):

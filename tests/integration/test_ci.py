@@ -1,4 +1,7 @@
-"""Job matrices and workflows, checked with actionlint, run by gitlab-ci-local, and their shell steps run by bash."""
+"""Job matrices and workflows.
+
+actionlint checks them, gitlab-ci-local runs them, and bash runs their shell steps.
+"""
 
 import json
 import re
@@ -10,7 +13,7 @@ import pytest
 import yaml
 
 from archmatrix.ci import setup
-from support import CPU_SOURCE, REPO, Project, finished
+from support import CPU_SOURCE, REPO, Project, finished, git
 
 MIXED = """
     backends:
@@ -45,16 +48,10 @@ RUNNABLE = """
 """
 
 
-def git(project, *arguments):
-    return finished(
-        ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *arguments], cwd=project.root
-    )
-
-
 def commit(project):
-    git(project, "init", "-q", "-b", "main")
-    git(project, "add", "-A")
-    git(project, "commit", "-q", "-m", "start")
+    git(project.root, "init", "-q", "-b", "main")
+    git(project.root, "add", "-A")
+    git(project.root, "commit", "-q", "-m", "start")
 
 
 def entries(project, *arguments):
@@ -150,7 +147,8 @@ def test_shards_lose_nothing_and_keep_runners_apart(project):
         for number in range(300)
     ]
     project.matrix(
-        f"backends: {json.dumps({'cpu': {'targets': targets}})}\nkernels: {{k: {{sources: [k.cpp]}}}}"
+        f"backends: {json.dumps({'cpu': {'targets': targets}})}\n"
+        "kernels: {k: {sources: [k.cpp]}}"
     )
     project.write("k.cpp", "")
     everything = sorted(f"{kind}-t{number}" for kind in ("build", "test") for number in range(300))
@@ -184,7 +182,8 @@ def test_shards_lose_nothing_and_keep_runners_apart(project):
 
 
 def test_a_shard_with_too_many_needs_waits_for_the_stage(project):
-    # Each of the many runners takes a job, which leaves one job for all the targets that share a runner.
+    # Each of the many runners takes a job, which leaves one job for all the targets
+    # that share a runner.
     runners = ["shared"] * 52 + [f"r{number}" for number in range(199)]
     pairs = zip(runners[:52], runners[52:104], strict=True)
     mixed = [runner for pair in pairs for runner in pair] + runners[104:]
@@ -209,7 +208,7 @@ def test_changed_since(mixed):
     def after(name):
         mixed.write(name, "// changed\n")
         found = set(sessions(mixed, "--changed-since", "main"))
-        git(mixed, "stash", "-u")
+        git(mixed.root, "stash", "-u")
         return found
 
     assert after("README.md") == set()
@@ -281,7 +280,10 @@ def test_the_default_install_is_never_the_bare_name(tmp_path, monkeypatch):
 
 
 def test_the_workflow_s_shell_steps_work(tmp_path):
-    """Each job gets a checkout of its own. Copying files stands in for GitHub's upload and download actions."""
+    """Each job gets a checkout of its own.
+
+    Copying files stands in for GitHub's upload and download actions.
+    """
     top, store = tmp_path / "top", tmp_path / "store"
     project = Project(top / "it's here")
     project.matrix(
@@ -433,7 +435,9 @@ def test_the_gitlab_parent_starts_a_pipeline_even_with_nothing_to_build(mixed):
         ({"a/CMakeLists.txt": "file(GLOB texts *)", "a/notes.md": ""}, "a/notes.md"),
         (
             {
-                "a/CMakeLists.txt": "get_filename_component(up . DIRECTORY)\nfile(GLOB all ${up}/b/*)"
+                "a/CMakeLists.txt": (
+                    "get_filename_component(up . DIRECTORY)\nfile(GLOB all ${up}/b/*)"
+                )
             },
             "b/other.cpp",
         ),
@@ -456,20 +460,18 @@ def test_changed_since_keeps_a_build_however_it_reaches_the_file(
         backends: {cpu: {source: a, targets: [x86-64]}, cuda: {source: b, targets: [sm_90]}}
         kernels: {k: {sources: {cpu: [k.cpp], cuda: [other.cpp]}}}
     """)
-    git(project, "init", "-b", "main")
+    git(project.root, "init", "-b", "main")
     commit(project)
     project.write(changed, "// changed")
     assert "build-x86-64" in sessions(project, "--changed-since", "main")
-    assert (
-        "Keeping every" not in project.archmatrix("ci", "github", "--changed-since", "main").stderr
-    )
+    said = project.archmatrix("ci", "github", "--changed-since", "main").stderr
+    assert "Keeping every" not in said
 
 
 def test_self_hosted_runners_get_python_from_uv_and_every_action_runs_on_node_24(project):
     project.matrix("backends: {cpu: {targets: [x86-64]}}")
-    jobs = yaml.safe_load(project.archmatrix("ci", "github", "--workflow", "--install=.").stdout)[
-        "jobs"
-    ]
+    workflow = project.archmatrix("ci", "github", "--workflow", "--install=.").stdout
+    jobs = yaml.safe_load(workflow)["jobs"]
     conditions = {
         step["uses"]: step.get("if")
         for job in jobs.values()

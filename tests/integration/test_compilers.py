@@ -51,7 +51,10 @@ def test_a_program_is_asked_for_its_version_once(install):
 
 
 def test_a_package_gives_its_version_without_being_imported(project):
-    script = "import archmatrix, sys; print(archmatrix.installed_version('torch'), 'torch' in sys.modules)"
+    script = (
+        "import archmatrix, sys; "
+        "print(archmatrix.installed_version('torch'), 'torch' in sys.modules)"
+    )
     assert project.python("-c", script).stdout.split() == [metadata.version("torch"), "False"]
 
 
@@ -104,10 +107,8 @@ def test_a_feature_floor_names_the_feature_and_both_versions(install):
 
 def test_load_takes_an_artifact_from_an_older_compiler(neuron_artifacts, install):
     install("2.15.1.0")
-    assert (
-        archmatrix.load(neuron_artifacts, "trn1").manifest["toolchain"]["version"]
-        == "2.14.213.0+013d129b"
-    )
+    manifest = archmatrix.load(neuron_artifacts, "trn1").manifest
+    assert manifest["toolchain"]["version"] == "2.14.213.0+013d129b"
 
 
 def test_load_refuses_an_artifact_from_a_newer_compiler(neuron_artifacts, install):

@@ -6,7 +6,10 @@ from adopting import CPU, cmake_lists, cpu_matrix
 from building import simple
 from support import CPU_SOURCE, finished
 
-WIDE = 'extern "C" void axpy(float* __restrict y, const float* x) { for (int i = 0; i < 64; i++) y[i] += 3 * x[i]; }\n'
+WIDE = (
+    'extern "C" void axpy(float* __restrict y, const float* x) '
+    "{ for (int i = 0; i < 64; i++) y[i] += 3 * x[i]; }\n"
+)
 ONE_WIDE_FILE = """
     add_library(demo SHARED answer.cpp wide.cpp)
     set_source_files_properties(wide.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
@@ -39,10 +42,8 @@ def test_a_binary_that_is_all_above_the_level_fails_with_the_flag_and_its_line(p
 
 def test_a_flag_from_the_environment_is_traced_to_it(project):
     simple(project)
-    assert (
-        "found -mfma from $CXXFLAGS"
-        in project.archmatrix("build", CPU, expect=1, CXXFLAGS="-mfma").text
-    )
+    said = project.archmatrix("build", CPU, expect=1, CXXFLAGS="-mfma").text
+    assert "found -mfma from $CXXFLAGS" in said
 
 
 def test_a_flag_from_the_matrix_is_traced_to_it(project):
@@ -105,7 +106,10 @@ def test_an_initialiser_may_call_wide_code_only_after_a_test(project, condition,
         f"""
         extern "C" void axpy(float*, const float*);
         float x[64], y[64];
-        __attribute__((constructor)) static void start() {{ __builtin_cpu_init(); if ({condition}) axpy(y, x); }}
+        __attribute__((constructor)) static void start() {{
+          __builtin_cpu_init();
+          if ({condition}) axpy(y, x);
+        }}
         """,
     )
     cmake_lists(project, f"{ONE_WIDE_FILE}\ntarget_link_options(demo PRIVATE -s)")
@@ -122,12 +126,12 @@ def test_a_prebuilt_library_is_noticed_by_its_instructions(project):
     )
     cmake_lists(
         project,
-        "link_directories(${CMAKE_SOURCE_DIR})\nadd_library(demo SHARED answer.cpp)\ntarget_link_libraries(demo wide)",
+        "link_directories(${CMAKE_SOURCE_DIR})\n"
+        "add_library(demo SHARED answer.cpp)\n"
+        "target_link_libraries(demo wide)",
     )
     (warning,) = warnings(project)
-    assert (
-        warning.startswith("lib/libdemo.so holds AVX")
-        and f"FMA instructions, above {CPU}, from libwide.a" in warning
-    )
+    assert warning.startswith("lib/libdemo.so holds AVX")
+    assert f"FMA instructions, above {CPU}, from libwide.a" in warning
     cpu_matrix(project, "dispatch: [libwide.a]")
     assert warnings(project) == []

@@ -1,4 +1,7 @@
-"""Backends in YAML alone. All compilers here are real, except acme-c++, shaderc, bisheng and Neuron's."""
+"""Backends in YAML alone.
+
+All compilers here are real, except acme-c++, shaderc, bisheng and Neuron's.
+"""
 
 import json
 import os
@@ -167,7 +170,10 @@ def test_the_neuron_command_lines_reach_stand_ins_and_a_floor_leaves_a_kernel_ou
         backends: {neuron: {targets: [trn1, inf1]}}
         kernels:
           graph: {sources: [graph.hlo], targets: {neuron: ["trn*"]}}
-          newer: {sources: [newer.hlo], targets: {neuron: ["trn*"]}, floors: {neuron: {toolkit: "2.6"}}}
+          newer:
+            sources: [newer.hlo]
+            targets: {neuron: ["trn*"]}
+            floors: {neuron: {toolkit: "2.6"}}
           frozen: {sources: [frozen.pb], targets: {neuron: [inf1]}, flags: [--io-config, io.json]}
     """)
     project.nox("-s", "build-all")

@@ -14,7 +14,7 @@ POOL = "pool/main/a/acme/acme_2.0+dfsg~1_all.deb"
 
 @pytest.fixture
 def debian(project, tmp_path):
-    """A server with a mirror under /mirror and a snapshot archive under /snapshot, which both have the package."""
+    """A server that has the package in a mirror, /mirror, and in a snapshot archive, /snapshot."""
     server = Server(tmp_path / "served")
     data = debian_package(
         tmp_path / "package", {"usr/bin/acme-c++": ACME_COMPILER, "etc/acme.conf": ""}
@@ -37,7 +37,8 @@ def debian(project, tmp_path):
             targets: [t0]
             toolchain:
               compiler: acme-c++
-              recipes: [{{version: "2.0", debian: [{{file: {POOL}, sha256: {sha256}, sha1: {sha1}}}]}}]
+              recipes:
+                - {{version: "2.0", debian: [{{file: {POOL}, sha256: {sha256}, sha1: {sha1}}}]}}
         kernels: {{k: {{sources: [k.cpp]}}}}
     """)
     yield server
@@ -69,11 +70,9 @@ def test_a_package_with_another_hash_is_never_unpacked(project, debian):
     debian.on_mirror.unlink()
     debian.in_snapshot.write_bytes(b"something else")
     said = project.archmatrix("toolchain", "install", "acme", expect=3).text
-    assert (
-        "404" in said
-        and "does not have the sha256 hash" in said
-        and "ARCHMATRIX_DEBIAN_MIRROR" in said
-    )
+    assert "404" in said
+    assert "does not have the sha256 hash" in said
+    assert "ARCHMATRIX_DEBIAN_MIRROR" in said
     assert "available" in project.archmatrix("toolchain", "list", "acme").text
 
 
@@ -90,7 +89,6 @@ def test_the_mirror_that_apt_uses_is_found(project, debian, through_a_list):
     project.archmatrix(
         "toolchain", "install", "acme", APT_CONFIG=config, ARCHMATRIX_DEBIAN_MIRROR=None
     )
-    on_debian = (
-        platform.freedesktop_os_release()["ID"] == "debian"
-    )  # another system's mirror has no Debian packages
+    # Another system's mirror has no Debian packages.
+    on_debian = platform.freedesktop_os_release()["ID"] == "debian"
     assert places_asked(debian) == (["mirror"] if on_debian else ["snapshot"])

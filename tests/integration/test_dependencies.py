@@ -37,7 +37,11 @@ def library(project, name, body, uses=None):
 
 def program(project, more=""):
     project.write("main.cpp", "#include <helper.h>\nint main() { return helper(); }\n")
-    uses = "find_package(helper REQUIRED)\nadd_executable(main main.cpp)\ntarget_link_libraries(main helper)\n"
+    uses = (
+        "find_package(helper REQUIRED)\n"
+        "add_executable(main main.cpp)\n"
+        "target_link_libraries(main helper)\n"
+    )
     cmake_lists(project, uses + more)
 
 
@@ -128,12 +132,8 @@ def test_a_kernel_of_the_supplied_project_links_one_by_name(project):
         """,
     )
     project.archmatrix("build", CPU)
-    assert (
-        project.python(
-            "-c", "import archmatrix; print(archmatrix.load('artifacts').cdll.answer())"
-        ).stdout
-        == "42\n"
-    )
+    script = "import archmatrix; print(archmatrix.load('artifacts').cdll.answer())"
+    assert project.python("-c", script).stdout == "42\n"
 
 
 def test_a_failure_names_the_dependency(project):
@@ -151,7 +151,8 @@ def test_a_failure_names_the_dependency(project):
 def test_a_cycle_or_an_unknown_name_is_a_matrix_error(project, needed, message):
     cpu_matrix(
         project,
-        f"dependencies: {{first: {{source: a, needs: [next]}}, next: {{source: b, needs: [{needed}]}}}}",
+        "dependencies: {first: {source: a, needs: [next]}, "
+        f"next: {{source: b, needs: [{needed}]}}}}",
     )
     text = project.archmatrix("plan", expect=2).stderr
     assert text.startswith("matrix.yaml:3:")

@@ -1,4 +1,7 @@
-"""Downloads from a mirror on this machine that stalls, cuts transfers, and asks for passwords and certificates."""
+"""Downloads from a mirror on this machine.
+
+It stalls, cuts transfers, and asks for passwords and certificates.
+"""
 
 import base64
 import hashlib
@@ -19,7 +22,7 @@ IN_A_URL = "p%40ss%2Fw0rd-Zq81kd93"
 
 
 class Mirror(http.server.ThreadingHTTPServer):
-    """Serves one file. Each request takes the next of `faults`, and `starts` notes where each began."""
+    """Serves one file. Each request takes the next of `faults`; `starts` notes where each began."""
 
     def __init__(self, data):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -81,7 +84,9 @@ def mirror(project, tmp_path):
             targets: [t0]
             toolchain:
               compiler: acme-c++
-              recipes: [{{version: "2.0", debian: [{{file: pool/main/a/acme/acme_2.0_all.deb, {hashes}}}]}}]
+              recipes:
+                - version: "2.0"
+                  debian: [{{file: pool/main/a/acme/acme_2.0_all.deb, {hashes}}}]
         kernels: {{k: {{sources: [k.cpp]}}}}
     """)
     yield mirror
@@ -190,7 +195,9 @@ def test_a_conda_channel_with_a_password_and_an_index_that_only_pips_configurati
           acme:
             language: CXX
             targets: [t0]
-            toolchain: {{compiler: acme-c++, recipes: [{{version: "2.0", conda: [acme==2.0], pypi: [{pinned}]}}]}}
+            toolchain:
+              compiler: acme-c++
+              recipes: [{{version: "2.0", conda: [acme==2.0], pypi: [{pinned}]}}]
     """)
     address = channel.url.replace("//", f"//me:{IN_A_URL}@")
     project.env |= {name: None for name in os.environ if name.startswith(("PIP_", "UV_"))}

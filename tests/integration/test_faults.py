@@ -19,7 +19,7 @@ def assert_whole(folder):
 
 
 def stalling(project, pattern):
-    """A compiler that, while the file `stall` exists, ignores signals and hangs on matching command lines."""
+    """A compiler that ignores signals and hangs on matching commands while `stall` exists."""
     compiler = project.program(
         "stalling-g++",
         f"""
@@ -196,11 +196,9 @@ def test_a_full_disk_is_named(project, folder, size):
         cwd=project.root,
         expect=3,
     )
-    assert (
-        "No space left" in done.text
-        and "Free some space" in done.text
-        and "Traceback" not in done.text
-    )
+    assert "No space left" in done.text
+    assert "Free some space" in done.text
+    assert "Traceback" not in done.text
 
 
 def test_no_secret_reaches_a_manifest_or_a_record(project):

@@ -91,7 +91,8 @@ def variables(project):
     ("text", "expected"),
     [
         (
-            'set(GPU HIP CACHE STRING "HIP or CUDA")\nif(NOT GPU STREQUAL "HIP" AND NOT GPU STREQUAL "CUDA")\n'
+            'set(GPU HIP CACHE STRING "HIP or CUDA")\n'
+            'if(NOT GPU STREQUAL "HIP" AND NOT GPU STREQUAL "CUDA")\n'
             'message(FATAL_ERROR "no")\nendif()\nenable_language(${GPU})',
             {"cuda": {"GPU": "CUDA"}, "rocm": {}},
         ),
@@ -104,24 +105,33 @@ def variables(project):
             {"cuda": {}, "cpu": {"WITH_CUDA": "OFF"}},
         ),
         (
-            'option(USE_HIP "" OFF)\nif(USE_HIP)\n set(L HIP)\nelse()\n set(L CUDA)\nendif()\nenable_language(${L})',
+            'option(USE_HIP "" OFF)\n'
+            "if(USE_HIP)\n set(L HIP)\nelse()\n set(L CUDA)\nendif()\n"
+            "enable_language(${L})",
             {"cuda": {}, "rocm": {"USE_HIP": "ON"}},
         ),
         (
-            'set(DEMO_BACKEND cpu CACHE STRING "")\nif(${DEMO_BACKEND} STREQUAL "hip")\n enable_language(HIP)\nendif()',
+            'set(DEMO_BACKEND cpu CACHE STRING "")\n'
+            'if(${DEMO_BACKEND} STREQUAL "hip")\n enable_language(HIP)\nendif()',
             {"rocm": {"DEMO_BACKEND": "hip"}, "cpu": {}},
         ),
         (
-            'option(DEMO_CUDA "" OFF)\nfunction(add_backend name)\n string(TOUPPER "demo_${name}" switch)\n'
-            " if(${switch})\n  add_subdirectory(${name})\n endif()\nendfunction()\nadd_backend(cuda)",
+            'option(DEMO_CUDA "" OFF)\n'
+            "function(add_backend name)\n"
+            ' string(TOUPPER "demo_${name}" switch)\n'
+            " if(${switch})\n  add_subdirectory(${name})\n endif()\nendfunction()\n"
+            "add_backend(cuda)",
             {"cuda": {"DEMO_CUDA": "ON"}, "cpu": {}},
         ),
         (
-            "include(CheckLanguage)\ncheck_language(CUDA)\nif(CMAKE_CUDA_COMPILER)\n enable_language(CUDA)\nendif()",
+            "include(CheckLanguage)\ncheck_language(CUDA)\n"
+            "if(CMAKE_CUDA_COMPILER)\n enable_language(CUDA)\nendif()",
             {"cuda": {}, "cpu": {}},
         ),
         (
-            'set(SDK /opt/rocm CACHE PATH "")\n#[[\nenable_language(CUDA)\n]]\nfind_package(HIP REQUIRED)',
+            'set(SDK /opt/rocm CACHE PATH "")\n'
+            "#[[\nenable_language(CUDA)\n]]\n"
+            "find_package(HIP REQUIRED)",
             {
                 "rocm": {
                     "SDK": "{toolchain_root}",
@@ -245,10 +255,8 @@ def test_the_hook_stops_a_commit_of_a_broken_matrix(project, git):
 def test_hooks_that_live_elsewhere_are_refused_and_nothing_changes(project, git, scope):
     git("config", scope, "core.hooksPath", "team-hooks")
     before = contents(project)
-    assert (
-        "core.hooksPath is set to team-hooks"
-        in project.archmatrix("init", "--hooks", expect=2).text
-    )
+    said = project.archmatrix("init", "--hooks", expect=2).text
+    assert "core.hooksPath is set to team-hooks" in said
     assert contents(project) == before
     assert git("config", "core.hooksPath") == "team-hooks\n"
 

@@ -69,7 +69,8 @@ def test_a_hit_starts_no_process_and_imports_no_build_code(project):
         events = []
         sys.addaudithook(lambda event, arguments: events.append(event))
         {CALL}
-        print([event for event in events if event.startswith(("subprocess", "os.fork", "os.posix_spawn", "os.exec"))])
+        spawning = ("subprocess", "os.fork", "os.posix_spawn", "os.exec")
+        print([event for event in events if event.startswith(spawning)])
         heavy = ("archmatrix.drivers", "archmatrix.matrix", "yaml")
         print([name for name in sys.modules if name.startswith(heavy)])
     """
@@ -97,9 +98,15 @@ def test_flags_macros_and_named_texts():
         #ifdef NDEBUG
         #error remove_flags did not work
         #endif
-        extern "C" int answer() { int python = 1, id = 2; return sum(FLAG) + sum(LIST) + sum(NAMED) + HOST + BARE; }
+        extern "C" int answer() {
+          int python = 1, id = 2;
+          return sum(FLAG) + sum(LIST) + sum(NAMED) + HOST + BARE;
+        }
     """
-    header = "#include <vector>\nint sum(std::vector<int> v) { int s = 0; for (int x : v) s += x; return s; }\n"
+    header = (
+        "#include <vector>\n"
+        "int sum(std::vector<int> v) { int s = 0; for (int x : v) s += x; return s; }\n"
+    )
     artifact = archmatrix.jit(
         "demo",
         {"main.cpp": source, "sum.h": header},
@@ -137,10 +144,8 @@ def test_a_lesser_cpu_does_not_get_this_one_s_code(project):
     done = finished(
         ["qemu-x86_64", "-cpu", "Nehalem", sys.executable, project.write("old.py", script)]
     )
-    assert (
-        done.stdout.startswith("x86-64-v2\n")
-        and "(x86-64-v2) cannot execute x86-64-v3" in done.stdout
-    )
+    assert done.stdout.startswith("x86-64-v2\n")
+    assert "(x86-64-v2) cannot execute x86-64-v3" in done.stdout
 
 
 def test_eight_processes_compile_once(project):

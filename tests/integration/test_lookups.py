@@ -1,4 +1,4 @@
-"""Whatever a compile, an assembler, a link, a custom command or CMake names or looks for is followed."""
+"""All that a compile, assembler, link, custom command or CMake names or looks for is followed."""
 
 import shutil
 
@@ -6,7 +6,7 @@ import pytest
 
 from adopting import CPU, cmake_lists, cpu_matrix
 from building import answer, simple, use_cache
-from support import finished
+from support import git
 
 FROM_A_HEADER = '#include "value.h"\nextern "C" int answer() { return VALUE; }\n'
 FROM_A_MACRO = 'extern "C" int answer() { return VALUE; }\n'
@@ -36,7 +36,8 @@ def generating(project, command):
         project,
         "add_custom_command(OUTPUT value.h WORKING_DIRECTORY ${CMAKE_SOURCE_DIR}"
         f" COMMAND {command} | sh wrap.sh > ${{CMAKE_BINARY_DIR}}/value.h)\n"
-        "target_sources(demo PRIVATE value.h)\ntarget_include_directories(demo PRIVATE ${CMAKE_BINARY_DIR})",
+        "target_sources(demo PRIVATE value.h)\n"
+        "target_include_directories(demo PRIVATE ${CMAKE_BINARY_DIR})",
         FROM_A_HEADER,
     )
 
@@ -48,13 +49,17 @@ def generating(project, command):
     "embedding",
     [
         r"""asm(".section .rodata\ntable: .incbin \"table.bin\"\n.text");""",
-        '#define EMBED(file) asm(".section .rodata\\ntable: .incbin \\"" file "\\"\\n.text");\nEMBED("table.bin")',
+        '#define EMBED(file) asm(".section .rodata\\ntable: .incbin \\"" file "\\"\\n.text");\n'
+        'EMBED("table.bin")',
     ],
     ids=["by name", "by a macro"],
 )
 def test_a_file_that_the_assembler_embeds(project, cached, embedding):
     simple(project, top='cmake: {flags: ["-Wa,-I{root}/data"]}')
-    use = 'extern "C" { extern char table[] __attribute__((visibility("hidden"))); int answer() { return *table - 48; } }'
+    use = (
+        'extern "C" { extern char table[] __attribute__((visibility("hidden"))); '
+        "int answer() { return *table - 48; } }"
+    )
     project.write("src/k.cpp", f"{embedding}\n{use}")
     for value in (1, 2):
         project.write("data/table.bin", str(value))
@@ -166,12 +171,24 @@ def test_ccache_keeps_no_object_of_a_source_that_was_saved_between_its_hashing_a
         ("sh tools/gen --spec=spec.txt", '#!/bin/sh\ncat "${1#*=}"', "spec.txt"),
         ("sh tools/gen", '#!/bin/sh\ncat "$(dirname "$0")/table.csv"', "tools/table.csv"),
         ("sh tools/gen specs", '#!/bin/sh\ncat "$1"/*/*', "specs/a/one"),
-        ("python tools/gen", '#!python\nimport sys\nprint(open(sys.path[0] + "/t/" + "a.j2").read())', "tools/t/a.j2"),
-        ("python tools/gen", '#!python\nimport glob\nprint(open(max(glob.glob("specs/*.cfg"))).read())', "specs/a.cfg"),
-        ("python tools/gen", '#!python\nname = "a"\nprint(open(f"specs/{name}.cfg").read())', "specs/a.cfg"),
+        (
+            "python tools/gen",
+            '#!python\nimport sys\nprint(open(sys.path[0] + "/t/" + "a.j2").read())',
+            "tools/t/a.j2",
+        ),
+        (
+            "python tools/gen",
+            '#!python\nimport glob\nprint(open(max(glob.glob("specs/*.cfg"))).read())',
+            "specs/a.cfg",
+        ),
+        (
+            "python tools/gen",
+            '#!python\nname = "a"\nprint(open(f"specs/{name}.cfg").read())',
+            "specs/a.cfg",
+        ),
         ("python tools/gen", '#!python\nname = "a"\nprint(open(name + ".cfg").read())', "a.cfg"),
     ],
-)  # fmt: skip
+)
 def test_a_file_that_a_custom_command_or_its_script_names(project, command, script, name):
     generating(project, command)
     project.write("tools/gen", script)
@@ -199,7 +216,8 @@ def test_a_module_a_variable_and_an_optional_file_of_a_generator(project):
         import glob, os
         from tables.sizes import SIZE
         extra = 100 if os.path.exists("extra.cfg") else 0
-        print(SIZE + int(os.environ.get("DEMO_TILE", 0)) + extra + 1000 * len(glob.glob("more/*.txt")))
+        tile = int(os.environ.get("DEMO_TILE", 0))
+        print(SIZE + tile + extra + 1000 * len(glob.glob("more/*.txt")))
     """
     project.write("tools/gen.py", script)
     for value in (1, 2):
@@ -288,7 +306,10 @@ def test_what_cmake_looked_for_outside_the_checkout_comes_and_goes(
     for folder in ("include", "lib/cmake"):
         (prefix / folder).mkdir(parents=True)
     project.env["CPLUS_INCLUDE_PATH"] = prefix / "include"
-    answering = "if(found)\ntarget_compile_definitions(demo PRIVATE VALUE=2)\nelse()\nadd_definitions(-DVALUE=1)\nendif()"
+    answering = (
+        "if(found)\ntarget_compile_definitions(demo PRIVATE VALUE=2)\n"
+        "else()\nadd_definitions(-DVALUE=1)\nendif()"
+    )
     own_project(project, f"{looking.format(prefix)}\n{answering}")
     assert rebuilt(project) == 1
     (prefix / name).parent.mkdir(parents=True, exist_ok=True)
@@ -300,13 +321,19 @@ def test_what_cmake_looked_for_outside_the_checkout_comes_and_goes(
 
 def test_a_file_that_goes_just_after_cmake_has_seen_it(project):
     project.write("switch", "")
-    text = "if(EXISTS ${CMAKE_SOURCE_DIR}/switch)\nadd_definitions(-DVALUE=2)\nelse()\nadd_definitions(-DVALUE=1)\nendif()"
+    text = (
+        "if(EXISTS ${CMAKE_SOURCE_DIR}/switch)\n"
+        "add_definitions(-DVALUE=2)\nelse()\nadd_definitions(-DVALUE=1)\nendif()"
+    )
     own_project(project, text + "\nexecute_process(COMMAND rm -f ${CMAKE_SOURCE_DIR}/switch)")
     assert rebuilt(project) == 1
 
 
 def test_a_file_that_a_dependency_comes_to_install(project):
-    looking = "find_file(found acme.h)\nif(found)\nadd_definitions(-DVALUE=2)\nelse()\nadd_definitions(-DVALUE=1)\nendif()"
+    looking = (
+        "find_file(found acme.h)\n"
+        "if(found)\nadd_definitions(-DVALUE=2)\nelse()\nadd_definitions(-DVALUE=1)\nendif()"
+    )
     own_project(project, looking)
     project.edit("matrix.yaml", "test:", "dependencies: {acme: {source: ../acme}}\ntest:")
     for value, name in ((1, "other.h"), (2, "acme.h")):
@@ -316,13 +343,12 @@ def test_a_file_that_a_dependency_comes_to_install(project):
 
 
 def test_the_commit_that_cmake_asks_git_for(project):
-    def commit():
-        identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
-        finished(["git", *identity, "commit", "--allow-empty", "--message=step"], cwd=project.root)
-
-    asking = "execute_process(COMMAND git rev-list --count HEAD OUTPUT_VARIABLE count OUTPUT_STRIP_TRAILING_WHITESPACE)"
+    asking = (
+        "execute_process(COMMAND git rev-list --count HEAD "
+        "OUTPUT_VARIABLE count OUTPUT_STRIP_TRAILING_WHITESPACE)"
+    )
     own_project(project, asking + "\ntarget_compile_definitions(demo PRIVATE VALUE=${count})")
     project.run("git", "init")
     for count in (1, 2):
-        commit()
+        git(project.root, "commit", "--allow-empty", "--message=step")
         assert rebuilt(project) == count

@@ -93,15 +93,16 @@ def test_a_ctest_command_runs_as_written_and_its_secrets_stay_out_of_the_artifac
         "check.sh",
         'test "$*" = "--vocab=131072 --key=hunter2hunter2 --from=https://me@example.com"',
     )
-    command = "sh ${CMAKE_SOURCE_DIR}/check.sh --vocab=131072 --key=$ENV{API_TOKEN} --from=https://me@example.com"
+    command = (
+        "sh ${CMAKE_SOURCE_DIR}/check.sh "
+        "--vocab=131072 --key=$ENV{API_TOKEN} --from=https://me@example.com"
+    )
     cmake_lists(
         project,
         f"add_executable(main main.cpp)\nenable_testing()\nadd_test(NAME check COMMAND {command})",
     )
     cpu_matrix(project)
     project.archmatrix("test", CPU, MAX_TOKENS=131072, API_TOKEN="hunter2hunter2")
-    assert (
-        "hunter2"
-        not in (project.root / "artifacts" / CPU / "share/archmatrix/ctest.json").read_text()
-    )
+    recorded = (project.root / "artifacts" / CPU / "share/archmatrix/ctest.json").read_text()
+    assert "hunter2" not in recorded
     assert "$API_TOKEN" in project.archmatrix("test", CPU, expect=3, ARCHMATRIX_NO_BUILD=1).text

@@ -1,4 +1,4 @@
-"""Nothing of the user's is lost or changed: files, sessions, other projects' tests, a preset's values."""
+"""Nothing of the user's is lost or changed: files, sessions, other projects' tests, presets."""
 
 import json
 import shutil
@@ -36,7 +36,11 @@ def test_a_file_added_to_our_artifact_outlasts_a_rebuild(project):
     assert (answer(project), notes.read_text()) == (43, "mine")
 
 
-OWN_TEST = "import nox, archmatrix\n@nox.session(python=False)\ndef test(session): session.error('mine ran')\n"
+OWN_TEST = (
+    "import nox, archmatrix\n"
+    "@nox.session(python=False)\n"
+    "def test(session): session.error('mine ran')\n"
+)
 
 
 def test_the_noxfiles_own_session_keeps_its_name(project):
@@ -58,7 +62,9 @@ def test_a_prefix_gives_both_sessions_and_ci_can_be_told_of_it(project):
 def test_another_projects_kernel_marker_is_left_alone(project):
     project.write(
         "test_theirs.py",
-        "import pytest\n@pytest.mark.kernel\ndef test_it(request): assert not request.node.user_properties",
+        "import pytest\n"
+        "@pytest.mark.kernel\n"
+        "def test_it(request): assert not request.node.user_properties",
     )
     assert "1 passed" in project.python("-m", "pytest", "test_theirs.py").stdout
 
@@ -109,7 +115,8 @@ def test_a_file_that_the_user_adds_during_a_configure_stays_a_source(project):
     globbing = "file(GLOB sources *.cpp)\nadd_library(demo SHARED ${sources})"
     cmake_lists(
         project,
-        f'{globbing}\nexecute_process(COMMAND sh ../editor.sh WORKING_DIRECTORY "${{CMAKE_SOURCE_DIR}}")',
+        f"{globbing}\n"
+        'execute_process(COMMAND sh ../editor.sh WORKING_DIRECTORY "${CMAKE_SOURCE_DIR}")',
         "src",
     )
     project.archmatrix("build", CPU)
@@ -118,7 +125,10 @@ def test_a_file_that_the_user_adds_during_a_configure_stays_a_source(project):
 
 def test_a_tree_recovers_from_the_loss_of_any_one_file(project, tmp_path):
     project.write("src/k.cpp", '#include "value.h"\nextern "C" int answer() { return VALUE; }')
-    generate = 'file(CONFIGURE OUTPUT value.h CONTENT "#define VALUE 42")\ninclude_directories(${CMAKE_BINARY_DIR})'
+    generate = (
+        'file(CONFIGURE OUTPUT value.h CONTENT "#define VALUE 42")\n'
+        "include_directories(${CMAKE_BINARY_DIR})"
+    )
     cmake_lists(project, f"{generate}\nadd_library(demo SHARED k.cpp)", "src")
     project.archmatrix("build", CPU)
     tree = project.root / "build" / CPU

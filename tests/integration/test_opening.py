@@ -30,10 +30,8 @@ def test_a_missing_instantiation_fails_with_its_name(project, target):
         "src/k.cpp", 'template <class T> T twice(T);\nextern "C" int answer() { return twice(21); }'
     )
     said = project.archmatrix("build", target, expect=1).text
-    assert (
-        "lib/libdemo.so: undefined symbol int twice<int>(int)" in said
-        and "explicit instantiation" in said
-    )
+    assert "lib/libdemo.so: undefined symbol int twice<int>(int)" in said
+    assert "explicit instantiation" in said
 
 
 @pytest.mark.parametrize("pattern", ["host_*", "_Z10host_valuei"])
@@ -67,11 +65,15 @@ def test_a_library_that_its_user_completes_only_warns(project):
     project.write("k.cpp", CALLS_HOST)
     project.write(
         "host.cpp",
-        'extern "C" int answer();\nint host_value(int x) { return x; }\nint run() { return answer(); }',
+        'extern "C" int answer();\n'
+        "int host_value(int x) { return x; }\n"
+        "int run() { return answer(); }",
     )
     cmake_lists(
         project,
-        "add_library(core SHARED k.cpp)\nadd_library(api SHARED host.cpp)\ntarget_link_libraries(api core)",
+        "add_library(core SHARED k.cpp)\n"
+        "add_library(api SHARED host.cpp)\n"
+        "target_link_libraries(api core)",
     )
     (warning,) = warnings(project)
     assert "it can only be opened through lib/libapi.so" in warning
@@ -151,7 +153,11 @@ def test_a_library_that_only_a_program_needs_does_not_stop_load(project, tmp_pat
         ["g++", "-shared", "-fPIC", "helper.cpp", "-o", tmp_path / "libhelper.so"], cwd=project.root
     )
     project.write("main.cpp", "int helper();\nint main() { return helper(); }")
-    program = f"link_directories({tmp_path})\nadd_executable(check main.cpp)\ntarget_link_libraries(check helper)"
+    program = (
+        f"link_directories({tmp_path})\n"
+        "add_executable(check main.cpp)\n"
+        "target_link_libraries(check helper)"
+    )
     cmake_lists(project, f"add_library(demo SHARED k.cpp)\n{program}")
     project.archmatrix("build", CPU)
     assert "libhelper.so" in project.manifest(CPU)["needs"]

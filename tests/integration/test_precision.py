@@ -1,4 +1,7 @@
-"""check_tf32 against real torch. Its flags are global and cannot all be reset, so each case runs in a fork."""
+"""check_tf32 against real torch.
+
+Its flags are global and cannot all be reset, so each case runs in a fork.
+"""
 
 import json
 
@@ -54,7 +57,9 @@ SCRIPT = """
     for setup in json.loads(sys.argv[1]):
         if not os.fork():
             exec(setup)
-            seen = {"before": flags(), "raise": outcome("cuda:1", "raise"), "warn": outcome(0, "warn")}
+            seen = {"before": flags()}
+            seen["raise"] = outcome("cuda:1", "raise")
+            seen["warn"] = outcome(0, "warn")
             seen["others"] = outcome("cpu", "fix") + outcome(torch.device("meta"), "raise")
             seen["untouched"] = flags()
             seen["fix"] = outcome(torch.device("cuda"), "fix")

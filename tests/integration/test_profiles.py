@@ -1,4 +1,4 @@
-"""Sanitizers catch planted faults, coverage counts lines, and each profile keeps to its own folders."""
+"""Sanitizers catch planted faults, coverage counts lines, and each profile has its own folders."""
 
 import pytest
 
@@ -27,7 +27,8 @@ RACE = """
     extern "C" int race(int planted) {
       pthread_t thread;
       pthread_create(&thread, nullptr, bump, nullptr);
-      while (!__atomic_load_n(&finished, __ATOMIC_RELAXED)) {}  // waits without ordering the two writes
+      // Waits without ordering the two writes.
+      while (!__atomic_load_n(&finished, __ATOMIC_RELAXED)) {}
       if (planted) shared = shared + 1;
       return pthread_join(thread, nullptr);
     }
@@ -41,9 +42,8 @@ def through_python(project, source, **assertions):
         for name, call in assertions.items()
     )
     project.write("test_it.py", "".join(tests))
-    project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = (
-        "1"  # an instrumented Python is slow to import them all
-    )
+    # An instrumented Python is slow to import all the plugins.
+    project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     project.env["PYTEST_PLUGINS"] = "archmatrix.pytest_plugin"
     cpu_matrix(
         project,
@@ -80,10 +80,8 @@ def test_asan_catches_an_overflow_in_a_ctest_test_that_otherwise_passes(project)
 def test_tsan_catches_a_race_through_python(project):
     through_python(project, RACE, sound="race(0) == 0", planted="race(1) == 0")
     assert "1 passed" in project.nox("-s", f"test-{CPU}-tsan", "--", "-k", "sound").text
-    assert (
-        "ThreadSanitizer: data race"
-        in project.nox("-s", f"test-{CPU}-tsan", "--", "-k", "planted", expect=1).text
-    )
+    said = project.nox("-s", f"test-{CPU}-tsan", "--", "-k", "planted", expect=1).text
+    assert "ThreadSanitizer: data race" in said
 
 
 def test_coverage_counts_the_lines_of_this_run_only(project):

@@ -108,10 +108,8 @@ def test_all_four_formats(tested):
         assert data["builds"][0]["toolchain"]["version"] in output(tested, name)
     junit = ElementTree.fromstring(output(tested, "junit.xml"))
     assert [junit.get(name) for name in ("tests", "failures", "skipped")] == ["4", "0", "2"]
-    assert (
-        "never reported: build-x86-64-v3"
-        in tested.archmatrix("report", "--strict", expect=1).stderr
-    )
+    said = tested.archmatrix("report", "--strict", expect=1).stderr
+    assert "never reported: build-x86-64-v3" in said
 
 
 @pytest.mark.parametrize(
@@ -278,11 +276,8 @@ def test_text_stays_text_and_secrets_stay_out(tested):
         assert not any(word in output(tested, name) for word in ("s3cr3t", "hunter2", "\x1b"))
     assert "<img" not in output(tested, "report.md")
     assert r"| a\|&lt;i&gt; |" in output(tested, "report.md")
-    assert (
-        ElementTree.fromstring(output(tested, "junit.xml"))
-        .find(".//failure")
-        .text.startswith("<img src=x>")
-    )
+    failure = ElementTree.fromstring(output(tested, "junit.xml")).find(".//failure")
+    assert failure.text.startswith("<img src=x>")
 
     tags, parser = [], HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))

@@ -1,4 +1,7 @@
-"""An artifact is taken for the build that is wanted, and for no other, also where only its manifest is left."""
+"""An artifact is taken for the build that is wanted, and for no other.
+
+That holds also where only its manifest is left.
+"""
 
 import json
 import shutil
@@ -26,9 +29,8 @@ def project(project):
 
 def status(project, **env):
     project.archmatrix("report", "artifacts", expect=None, **env)
-    return json.loads((project.root / "build/report/report.json").read_text())["builds"][0][
-        "build"
-    ]["status"]
+    report = json.loads((project.root / "build/report/report.json").read_text())
+    return report["builds"][0]["build"]["status"]
 
 
 @pytest.mark.parametrize(
@@ -104,10 +106,8 @@ def test_a_variable_that_the_project_reads_counts_in_any_checkout_and_a_place_or
         shutil.copytree(project.root, tmp_path / "other", ignore=shutil.ignore_patterns("build"))
     )
     other.archmatrix("test", CPU, DEMO_TILE=6, GITHUB_JOB="test", **NO_BUILD)
-    assert (
-        "the environment variable DEMO_TILE changed"
-        in other.archmatrix("test", CPU, expect=1, **NO_BUILD).text
-    )
+    said = other.archmatrix("test", CPU, expect=1, **NO_BUILD).text
+    assert "the environment variable DEMO_TILE changed" in said
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A new driver or test location is one class and one entry in a list, and the engine needs no change."""
+"""A new driver or test location is one class and one entry in a list, with no engine change."""
 
 import json
 import re

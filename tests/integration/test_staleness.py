@@ -80,7 +80,9 @@ def test_a_file_saved_during_the_compile_is_not_missed(project):
         "slow-g++",
         f"""
         g++ "$@" || exit
-        case "$*" in *"-c "*src/k.cpp*) mkdir "{once}" 2>/dev/null && sed -i s/42/43/ "{project.root}/src/k.cpp";; esac
+        case "$*" in *"-c "*src/k.cpp*)
+          mkdir "{once}" 2>/dev/null && sed -i s/42/43/ "{project.root}/src/k.cpp";;
+        esac
         exit 0
     """,
     )
@@ -148,10 +150,8 @@ def test_a_test_session_rebuilds_for_what_the_sources_do_not_show(project):
     for value in (1, 2):
         project.archmatrix("test", CXXFLAGS=f"-DVALUE={value}")
         assert answer(project) == value
-    assert (
-        "building"
-        not in project.archmatrix("test", CXXFLAGS="-DVALUE=2", PATH="/usr/bin:/bin").text
-    )
+    said = project.archmatrix("test", CXXFLAGS="-DVALUE=2", PATH="/usr/bin:/bin").text
+    assert "building" not in said
 
 
 @pytest.mark.parametrize(
@@ -175,11 +175,9 @@ def test_an_edit_compiles_only_what_read_the_file(project):
     project.archmatrix("build")
     project.edit("src/k.cpp", "42", "43")
     said = project.archmatrix("build", "--verbose").stdout
-    assert (
-        "k.cpp.o" in said
-        and "-c " + str(project.root / "src/other.cpp") not in said
-        and "[2/2]" in said
-    )
+    assert "k.cpp.o" in said
+    assert "-c " + str(project.root / "src/other.cpp") not in said
+    assert "[2/2]" in said
 
 
 def test_a_header_that_a_macro_names_can_be_hidden_too(project, rebuilt):

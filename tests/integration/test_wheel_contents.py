@@ -13,7 +13,11 @@ from building import simple
 from packing import installed, package, wheel_of
 
 CALLS_OUTER = 'extern "C" int outer();\nextern "C" int answer() { return outer(); }'
-STAND_IN = "import functools\nimport archmatrix\nFOLDER = 'artifacts'\nload = functools.partial(archmatrix.load, FOLDER)\n"
+STAND_IN = (
+    "import functools\nimport archmatrix\n"
+    "FOLDER = 'artifacts'\n"
+    "load = functools.partial(archmatrix.load, FOLDER)\n"
+)
 
 
 def names(project):
@@ -54,7 +58,11 @@ def shared_library(project, path, source, *options):
 )
 def test_a_save_during_the_last_build_is_in_all_of_the_wheel(project, tmp_path, saved, expected):
     saving = f"cd {project.root} && sed -i s/42/43/ {saved}"
-    script = f'g++ "$@" || exit\ncase "$*" in *v2*k.cpp*) mkdir {tmp_path}/once 2>/dev/null && {saving};; esac\nexit 0'
+    script = (
+        'g++ "$@" || exit\n'
+        f'case "$*" in *v2*k.cpp*) mkdir {tmp_path}/once 2>/dev/null && {saving};; esac\n'
+        "exit 0"
+    )
     settings = f"toolchain: {{compiler: {project.program('my-g++', script)}}}"
     simple(
         project,
@@ -67,13 +75,20 @@ def test_a_save_during_the_last_build_is_in_all_of_the_wheel(project, tmp_path, 
     project.write("python/demo/api.py", "VERSION = 42")
     project.archmatrix("build", "x86-64")
     project.archmatrix("wheel")
-    calls = f"import demo.api; print(demo.api.VERSION, *(demo.load(each).cdll.answer() for each in ('x86-64', '{CPU}')))"
+    calls = (
+        "import demo.api; "
+        f"print(demo.api.VERSION, *(demo.load(each).cdll.answer() for each in ('x86-64', '{CPU}')))"
+    )
     assert unpacked(project, tmp_path)(calls) == expected
 
 
 def test_a_backend_may_write_a_module_each_time_that_it_packs(project):
     simple(project, top=package(project, backend="setuptools"))
-    script = "import setuptools, time\nopen('demo/_version.py', 'w').write(f'BUILT = {time.time()}')\nsetuptools.setup()"
+    script = (
+        "import setuptools, time\n"
+        "open('demo/_version.py', 'w').write(f'BUILT = {time.time()}')\n"
+        "setuptools.setup()"
+    )
     project.write("python/setup.py", script)
     project.archmatrix("wheel")
     assert "demo/_version.py" in names(project)
@@ -106,7 +121,9 @@ def test_all_that_the_project_installs_is_there_with_what_that_needs(project, tm
     project.write("src/outer.cpp", 'extern "C" int outer() { return 3; }')
     project.write(
         "src/tool.cpp",
-        '#include <omp.h>\nextern "C" int outer();\nint main() { return outer() - 3 + omp_in_parallel(); }',
+        "#include <omp.h>\n"
+        'extern "C" int outer();\n'
+        "int main() { return outer() - 3 + omp_in_parallel(); }",
     )
     project.write("src/check.cpp", "int main() {}")
     project.write("src/data/table.txt", "table")
@@ -123,7 +140,8 @@ def test_all_that_the_project_installs_is_there_with_what_that_needs(project, tm
         install(TARGETS parts tool)
         install(DIRECTORY data DESTINATION share)
         install(FILES data/table.txt DESTINATION /etc/demo)
-        install(CODE "file(CREATE_LINK data \\$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/share/current SYMBOLIC)")
+        install(CODE
+          "file(CREATE_LINK data \\$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/share/current SYMBOLIC)")
     """
     cmake_lists(project, text, "src")
     project.archmatrix("wheel")
@@ -137,7 +155,11 @@ def test_all_that_the_project_installs_is_there_with_what_that_needs(project, tm
     }
     assert expected <= held and "bin/check" not in held
     run = installed(tmp_path / "env", wheel_of(project))
-    script = "import demo, subprocess; subprocess.run([demo.load().path / 'bin/tool'], check=True); print(demo.answer())"
+    script = (
+        "import demo, subprocess; "
+        "subprocess.run([demo.load().path / 'bin/tool'], check=True); "
+        "print(demo.answer())"
+    )
     assert run(script).stdout == "3\n"
 
 
@@ -161,9 +183,8 @@ def test_a_vendors_library_stays_out_though_a_cpu_project_links_and_installs_it(
 def test_a_vendors_library_in_the_python_package_is_refused(project):
     simple(project, top=package(project))
     shared_library(project, "python/demo/libcudart.so.13", "int f() { return 1; }")
-    assert (
-        "demo/libcudart.so.13 is a vendor's library" in project.archmatrix("wheel", expect=1).text
-    )
+    said = project.archmatrix("wheel", expect=1).text
+    assert "demo/libcudart.so.13 is a vendor's library" in said
     assert not (project.root / "dist").exists()
 
 
@@ -235,10 +256,8 @@ def test_a_matrix_within_the_package_leaves_its_working_folders_out(project):
     }
     assert "demo/tools/build/__init__.py" in held
     project.write("python/demo/csrc/build/__init__.py", "")
-    assert (
-        "is a part of the Python package"
-        in project.archmatrix("wheel", "--matrix", matrix, expect=2).text
-    )
+    said = project.archmatrix("wheel", "--matrix", matrix, expect=2).text
+    assert "is a part of the Python package" in said
 
 
 @pytest.mark.parametrize(

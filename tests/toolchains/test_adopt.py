@@ -51,7 +51,8 @@ def test_the_audit_names_the_one_source_with_a_hard_coded_architecture(
         f"""
         set_source_files_properties(right.cu wrong.cu PROPERTIES LANGUAGE {language})
         add_library(legacy OBJECT wrong.cu)
-        set_property(TARGET legacy PROPERTY {language}_ARCHITECTURES {wrong.replace("sm_80", "80-real")})
+        set_property(TARGET legacy
+          PROPERTY {language}_ARCHITECTURES {wrong.replace("sm_80", "80-real")})
         add_library(demo SHARED right.cu $<TARGET_OBJECTS:legacy>)
         """,
         languages=language,
@@ -77,7 +78,8 @@ def test_a_project_can_take_its_kernels_from_the_matrix(project):
     (snippet,) = documented("cmake-projects.md", "cmake")
     cmake_lists(
         project,
-        f"{snippet}target_compile_definitions(demo PRIVATE OWN=2)\n{reporting('ARCHMATRIX_KERNELS')}",
+        f"{snippet}target_compile_definitions(demo PRIVATE OWN=2)\n"
+        f"{reporting('ARCHMATRIX_KERNELS')}",
     )
     cpu_matrix(project, TWO_KERNELS)
     project.archmatrix("build", CPU)

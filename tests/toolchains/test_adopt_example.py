@@ -48,10 +48,8 @@ def test_separately_compiled_device_code_is_for_the_matrix_target_not_the_preset
 def test_ctest_runs_in_another_checkout_from_the_artifact_alone(adopted, tmp_path):
     other = example("adopted", tmp_path / "other")
     shutil.copytree(adopted.root / "artifacts" / CPU, other.root / "artifacts" / CPU, symlinks=True)
-    assert (
-        "1 passed and 0 skipped; run on hardware"
-        in other.nox("-s", f"test-{CPU}", ARCHMATRIX_NO_BUILD=1).text
-    )
+    said = other.nox("-s", f"test-{CPU}", ARCHMATRIX_NO_BUILD=1).text
+    assert "1 passed and 0 skipped; run on hardware" in said
     assert not (other.root / "build" / CPU).exists()
     loaded = finished(["ldd", other.root / "artifacts" / CPU / "bin/selfcheck"]).stdout
     assert f"{other.root}/artifacts/{CPU}/bin/../lib/libbounds-" in loaded

@@ -10,7 +10,8 @@ def test_a_fat_binary_with_ptx_and_a_kernel_for_part_of_it(project):
     project.write("all.cu", GPU_SOURCE)
     project.write(
         "new.cu",
-        "#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900\n#error old\n#endif\n__global__ void recent() {}\n",
+        "#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900\n#error old\n#endif\n"
+        "__global__ void recent() {}\n",
     )
     project.matrix("""
         project: {name: demo}
@@ -60,10 +61,8 @@ def test_a_kernel_must_yield_a_device_function(project, backend):
     project.edit(
         "matrix.yaml", "kernels:\n", f"kernels:\n  idle: {{sources: {{{backend}: idle.cu}}}}\n"
     )
-    assert (
-        f"kernel idle yields no device function for {target}"
-        in project.archmatrix("build", target, expect=1).text
-    )
+    said = project.archmatrix("build", target, expect=1).text
+    assert f"kernel idle yields no device function for {target}" in said
 
 
 @pytest.mark.parametrize("needs_headers", [False, True])
@@ -86,6 +85,5 @@ def test_an_id_with_a_colon_builds(project):
     for target in ("gfx90a:xnack+", "gfx9-4-generic"):
         assert project.json("inspect", library(project, target))["targets"] == [target]
     assert "built, not run" in project.nox("-s", "test-gfx90a:xnack+").text
-    assert "Library rpath: [$ORIGIN:$ORIGIN/../lib]" in finished(
-        ["readelf", "-d", library(project, "gfx90a:xnack+")]
-    ).text.replace("runpath", "rpath")
+    dynamic = finished(["readelf", "-d", library(project, "gfx90a:xnack+")]).text
+    assert "Library rpath: [$ORIGIN:$ORIGIN/../lib]" in dynamic.replace("runpath", "rpath")

@@ -34,7 +34,8 @@ def test_a_built_in_backend_copied_under_another_name_builds_the_same(project, n
     for backend, body in ((name, ""), ("twin", definition)):
         indented = "".join(f"    {line}\n" for line in [f"targets: [{target}]", *body.splitlines()])
         project.matrix(
-            f"kernels: {{kernel: {{sources: [{source.name}]}}}}\nbackends:\n  {backend}:\n{indented}"
+            f"kernels: {{kernel: {{sources: [{source.name}]}}}}\n"
+            f"backends:\n  {backend}:\n{indented}"
         )
         project.archmatrix("build", target, "--clean")
         manifest = project.manifest(target)

@@ -14,7 +14,10 @@ from support import CPU_SOURCE, GPU_SOURCE, finished
 def cuda_project(project, architectures, target="sm_90", top=""):
     project.write("k.cu", GPU_SOURCE)
     project.matrix(f"{top}\nbackends: {{cuda: {{targets: [{target}]}}}}")
-    own = f'add_library(demo SHARED k.cu)\nset_property(TARGET demo PROPERTY CUDA_ARCHITECTURES "{architectures}")'
+    own = (
+        "add_library(demo SHARED k.cu)\n"
+        f'set_property(TARGET demo PROPERTY CUDA_ARCHITECTURES "{architectures}")'
+    )
     cmake_lists(project, own, languages="CXX CUDA")
 
 
@@ -31,9 +34,8 @@ def test_code_that_is_second_best_is_named_everywhere_and_fails_under_native(
     project.archmatrix("report")
     assert f"verified, {kind}" in (project.root / "build/report/report.md").read_text()
     cuda_project(project, built, target, "audit: native")
-    assert (
-        f"lib/libdemo.so: {kind} for {target}" in project.archmatrix("build", target, expect=1).text
-    )
+    said = project.archmatrix("build", target, expect=1).text
+    assert f"lib/libdemo.so: {kind} for {target}" in said
 
 
 def test_native_allows_more_code_than_was_asked_for(project):
@@ -108,7 +110,8 @@ def makes_code_objects(project, backend, archs):
         add_executable(host main.cpp)
         foreach(arch {archs})
           add_custom_command(OUTPUT ${{arch}}.co DEPENDS k.cu
-            COMMAND ${{CMAKE_{language}_COMPILER}} {command} ${{CMAKE_SOURCE_DIR}}/k.cu -o ${{arch}}.co)
+            COMMAND ${{CMAKE_{language}_COMPILER}} {command}
+              ${{CMAKE_SOURCE_DIR}}/k.cu -o ${{arch}}.co)
           add_custom_target(for_${{arch}} ALL DEPENDS ${{arch}}.co)
         endforeach()
         """,
@@ -134,10 +137,8 @@ def test_code_objects_for_loading_at_run_time_are_shipped_and_audited(project, b
 def test_code_objects_for_another_chip_alone_fail(project, backend, other):
     target = TARGETS[backend]
     makes_code_objects(project, backend, other)
-    assert (
-        f"bin/{other}.co: asked for {target}, found {other}"
-        in project.archmatrix("build", target, expect=1).text
-    )
+    said = project.archmatrix("build", target, expect=1).text
+    assert f"bin/{other}.co: asked for {target}, found {other}" in said
 
 
 @pytest.mark.parametrize(
@@ -182,20 +183,16 @@ def test_the_level_of_a_gpu_builds_host_code_is_recorded_and_load_respects_it(pr
     assert (manifest["host_level"], manifest["warnings"]) == ("x86-64-v3", [])
     script = f"import archmatrix; archmatrix.load('artifacts', '{target}')"
     old_cpu = [shutil.which("qemu-x86_64"), "-cpu", "Nehalem", sys.executable, "-c", script]
-    assert (
-        "needs x86-64-v3, and this CPU is x86-64-v2"
-        in finished(old_cpu, cwd=project.root, expect=1).text
-    )
+    said = finished(old_cpu, cwd=project.root, expect=1).text
+    assert "needs x86-64-v3, and this CPU is x86-64-v2" in said
 
 
 def test_a_gpu_build_for_this_machines_cpu_is_warned_of(project):
     cuda_project(project, "90")
     project.write("host.cpp", CPU_SOURCE)
     project.edit("CMakeLists.txt", "k.cu)", "k.cu host.cpp)")
-    assert (
-        "-march=native from $CXXFLAGS ties"
-        in project.archmatrix("build", "sm_90", CXXFLAGS="-march=native").text
-    )
+    said = project.archmatrix("build", "sm_90", CXXFLAGS="-march=native").text
+    assert "-march=native from $CXXFLAGS ties" in said
     assert "host_level" in project.manifest("sm_90")
 
 
@@ -226,7 +223,8 @@ def test_amd_code_under_another_triple_is_read_or_unverified_and_never_absent(
     library = """
         add_library(demo SHARED k.cu)
         set_source_files_properties(k.cu PROPERTIES LANGUAGE HIP)
-        add_custom_command(TARGET demo POST_BUILD COMMAND python ${CMAKE_SOURCE_DIR}/respell.py $<TARGET_FILE:demo>)
+        add_custom_command(TARGET demo POST_BUILD
+          COMMAND python ${CMAKE_SOURCE_DIR}/respell.py $<TARGET_FILE:demo>)
     """
     cmake_lists(project, library, "src", "HIP")
     project.archmatrix("build", "gfx942")

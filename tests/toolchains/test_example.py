@@ -1,4 +1,7 @@
-"""The example library, built and tested through its own matrix.yaml. native/tests holds the kernels' tests."""
+"""The example library, built and tested through its own matrix.yaml.
+
+native/tests holds the kernels' tests.
+"""
 
 import importlib
 import mmap
@@ -131,7 +134,8 @@ def test_its_wheel_runs_with_neither_archmatrix_nor_a_compiler(tmp_path):
     assert "108 passed and 6 skipped, on its build x86-64-v" in project.nox("-s", "test-wheel").text
     script = """if True:
         import numpy as np, example_kernels as kernels
-        print(kernels.gemm(np.ones((1, 3), "f"), np.ones((3, 1), "f")), kernels._kernels.load("sm_90").target)
+        product = kernels.gemm(np.ones((1, 3), "f"), np.ones((3, 1), "f"))
+        print(product, kernels._kernels.load("sm_90").target)
     """
     assert installed(tmp_path / "empty", wheel_of(project))(script).stdout == "[[3.]] sm_90\n"
 

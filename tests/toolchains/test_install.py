@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support import CPU_SOURCE, GPU_SOURCE, REPO, finished
+from support import CPU_SOURCE, GPU_SOURCE, REPO, finished, git
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
@@ -27,12 +27,9 @@ def test_an_installed_copy_builds_and_tests(project, tmp_path, way, monkeypatch)
         finished([sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=source)
         (wanted,) = source.glob("dist/*.whl")
     else:
-        for command in (
-            ["init"],
-            ["add", "."],
-            ["-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m", "all"],
-        ):
-            finished(["git", *command], cwd=source)
+        git(source, "init")
+        git(source, "add", ".")
+        git(source, "commit", "-m", "all")
         wanted = f"git+{source.as_uri()}"
     # The dependencies come from this environment, but not its own, editable archmatrix.
     finished([sys.executable, "-m", "venv", "--without-pip", venv])
@@ -55,12 +52,8 @@ def test_an_installed_copy_builds_and_tests(project, tmp_path, way, monkeypatch)
     shutil.rmtree(source)
     for program in ("ninja", "uv"):
         (venv / "bin" / program).symlink_to(shutil.which(program))
-    assert (
-        str(venv)
-        in finished(
-            [python, "-c", "import archmatrix; print(archmatrix.__file__)"], cwd=project.root
-        ).stdout
-    )
+    script = "import archmatrix; print(archmatrix.__file__)"
+    assert str(venv) in finished([python, "-c", script], cwd=project.root).stdout
 
     project.write("k.cu", GPU_SOURCE)
     project.write("k.cpp", CPU_SOURCE)

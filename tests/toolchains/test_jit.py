@@ -13,7 +13,7 @@ from support import GPU_SOURCE
 
 @pytest.fixture
 def gpu_name(project, monkeypatch):
-    """GPU builds need the toolchains in the user's cache, so they take a name of their own there."""
+    """GPU builds need the toolchains in the user's cache, so they take a unique name there."""
     monkeypatch.chdir(project.root)
     name = f"gpu{uuid.uuid4().hex}"
     yield name
@@ -26,10 +26,8 @@ def test_the_detected_gpu_is_the_target(project, gpu_name):
     call = f"jit({gpu_name!r}, {GPU_SOURCE!r}, host_flags=['-Wall'], download=True)"
     script = f"import archmatrix; print(archmatrix.{call}.cdll._name)"
     assert inspect(Path(project.python("-c", script).stdout.strip()))["targets"] == ["sm_89"]
-    assert (
-        "hides every device"
-        in project.python("-c", script, expect=1, CUDA_VISIBLE_DEVICES="").stderr
-    )
+    said = project.python("-c", script, expect=1, CUDA_VISIBLE_DEVICES="").stderr
+    assert "hides every device" in said
 
 
 def test_a_named_gpu_needs_no_device(project, gpu_name):

@@ -10,22 +10,37 @@ from archmatrix.matrix import loader
 from building import installed_cuda, simple
 from support import GPU_SOURCE
 
-BLAS = '#include <cublas_v2.h>\nextern "C" int start() { cublasHandle_t h; return cublasCreate(&h); }\n'
+BLAS = (
+    "#include <cublas_v2.h>\n"
+    'extern "C" int start() { cublasHandle_t h; return cublasCreate(&h); }\n'
+)
 DRIVER = '#include <cuda.h>\nextern "C" int wake() { return cuInit(0); }\n'
 MAIN = 'extern "C" int start();\nint main() { return start(); }\n'
 CALLS = {
     "cuda": {
-        "cublas": "cublasCreate", "cusparse": "cusparseCreate", "cusolver": "cusolverDnCreate",
-        "curand": "curandGetVersion", "cufft": "cufftCreate", "nvrtc": "nvrtcDestroyProgram",
+        "cublas": "cublasCreate",
+        "cusparse": "cusparseCreate",
+        "cusolver": "cusolverDnCreate",
+        "curand": "curandGetVersion",
+        "cufft": "cufftCreate",
+        "nvrtc": "nvrtcDestroyProgram",
         "nvml": "nvmlDeviceGetCount",
     },
     "rocm": {
-        "rocblas": "rocblas_create_handle", "hipblas": "hipblasCreate", "hipblaslt": "hipblasLtCreate",
-        "rocsparse": "rocsparse_create_handle", "hipsparse": "hipsparseCreate", "hipsolver": "hipsolverCreate",
-        "rocrand": "rocrand_get_version", "hiprand": "hiprandGetVersion", "rocfft": "rocfft_plan_destroy",
-        "hipfft": "hipfftCreate", "rccl": "ncclGetVersion", "miopen": "miopenCreate",
+        "rocblas": "rocblas_create_handle",
+        "hipblas": "hipblasCreate",
+        "hipblaslt": "hipblasLtCreate",
+        "rocsparse": "rocsparse_create_handle",
+        "hipsparse": "hipsparseCreate",
+        "hipsolver": "hipsolverCreate",
+        "rocrand": "rocrand_get_version",
+        "hiprand": "hiprandGetVersion",
+        "rocfft": "rocfft_plan_destroy",
+        "hipfft": "hipfftCreate",
+        "rccl": "ncclGetVersion",
+        "miopen": "miopenCreate",
     },
-}  # fmt: skip
+}
 
 
 def cuda_project(project, text, libraries="cublas"):
@@ -90,9 +105,8 @@ def test_an_installed_toolkit_without_the_library_is_passed_over(project):
     nvcc = installed_cuda(project, "13.0")
     simple(project, "cuda", settings="libraries: [cublas]")
     reason = f"{nvcc}: it lacks the library cublas (there is no cublas_v2.h)"
-    assert (
-        reason in project.archmatrix("build", "sm_90", expect=3, ARCHMATRIX_TOOLCHAIN="system").text
-    )
+    said = project.archmatrix("build", "sm_90", expect=3, ARCHMATRIX_TOOLCHAIN="system").text
+    assert reason in said
     assert f"passing over {reason}" in project.archmatrix("build", "sm_90").text
     assert project.manifest("sm_90")["toolchain"]["origin"] == "managed"
 
@@ -126,7 +140,10 @@ def test_a_stub_that_the_project_installs_is_left_out(project):
 
 def test_a_test_on_a_device_gets_the_real_library(project):
     simple(project, "cuda", settings="libraries: [nvrtc]", top="test: {pytest: [test_k.py]}")
-    version = '#include <nvrtc.h>\nextern "C" int major() { int a = 0, b = 0; nvrtcVersion(&a, &b); return a; }\n'
+    version = (
+        "#include <nvrtc.h>\n"
+        'extern "C" int major() { int a = 0, b = 0; nvrtcVersion(&a, &b); return a; }\n'
+    )
     project.write("src/k.cu", GPU_SOURCE + version)
     project.write("test_k.py", "def test_real(artifact):\n    assert artifact.cdll.major() == 12\n")
     project.program("nvidia-smi", "echo 'H100, 9.0, 580.65.06'")
@@ -140,7 +157,10 @@ def test_a_test_never_sees_a_stub_and_is_told_how_to_get_the_library(project):
         settings="libraries: [rocblas]",
         top='test: {run: [["{python}", check.py]]}',
     )
-    call = '#include <rocblas/rocblas.h>\nextern "C" int start() { return rocblas_create_handle(nullptr); }\n'
+    call = (
+        "#include <rocblas/rocblas.h>\n"
+        'extern "C" int start() { return rocblas_create_handle(nullptr); }\n'
+    )
     project.write("src/k.cu", GPU_SOURCE + call)
     project.write(
         "check.py",
@@ -157,10 +177,8 @@ def test_a_test_never_sees_a_stub_and_is_told_how_to_get_the_library(project):
 def test_an_unknown_library_is_reported_with_its_place(project):
     project.matrix("backends:\n  cuda: {targets: [sm_90], libraries: [cublass]}")
     said = project.archmatrix("validate", expect=2).text
-    assert (
-        "matrix.yaml:3:40: cuda has no library 'cublass'" in said
-        and "Did you mean 'cublas'?" in said
-    )
+    assert "matrix.yaml:3:40: cuda has no library 'cublass'" in said
+    assert "Did you mean 'cublas'?" in said
 
 
 def test_a_library_that_cannot_be_fetched_says_so(project):
@@ -172,8 +190,12 @@ def test_a_library_that_cannot_be_fetched_says_so(project):
     "text",
     [
         "add_library(demo SHARED k.cu)",
-        "find_package(CUDAToolkit)\nadd_library(demo SHARED k.cu)\ntarget_link_libraries(demo CUDA::cublas)",
-        "find_package(CUDA)\nadd_library(demo SHARED k.cu)\ntarget_link_libraries(demo ${CUDA_CUBLAS_LIBRARIES})",
+        "find_package(CUDAToolkit)\n"
+        "add_library(demo SHARED k.cu)\n"
+        "target_link_libraries(demo CUDA::cublas)",
+        "find_package(CUDA)\n"
+        "add_library(demo SHARED k.cu)\n"
+        "target_link_libraries(demo ${CUDA_CUBLAS_LIBRARIES})",
     ],
     ids=["header", "target", "variable"],
 )

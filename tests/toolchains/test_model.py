@@ -1,4 +1,4 @@
-"""A short run of the model of modelling.py, with nvcc and HIP. Only the libraries' host code is called."""
+"""A short run of the model of modelling.py, with nvcc and HIP. Only host code is called."""
 
 import pytest
 

@@ -39,11 +39,8 @@ def test_cuda_12_builds_on_glibc_2_41(project, new_glibc, version):
 
 def test_without_our_header_it_fails_and_the_error_shows_the_cause(project, new_glibc):
     # Without the built-in definition, this backend has nvcc and nothing else.
-    root = (
-        project.archmatrix("toolchain", "install", "cuda", "12.9")
-        .stdout.strip()
-        .rpartition(" is in ")[2]
-    )
+    said = project.archmatrix("toolchain", "install", "cuda", "12.9").stdout
+    root = said.strip().rpartition(" is in ")[2]
     project.write("k.cu", SOURCE)
     project.matrix(f"""
         backends:

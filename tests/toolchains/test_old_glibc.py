@@ -1,4 +1,7 @@
-"""`floors.glibc`, run on a real glibc 2.28 with the C++ library of GCC 7, both unpacked from conda-forge's packages."""
+"""`floors.glibc`, run on a real glibc 2.28 with the C++ library of GCC 7.
+
+Both are unpacked from conda-forge's packages.
+"""
 
 import pytest
 
@@ -24,7 +27,9 @@ MODERN = """
     extern "C" int answer() {
       std::ostringstream text;
       std::exception_ptr caught;
-      std::thread([&] { try { std::vector<int>().at(1); } catch (...) { caught = std::current_exception(); } }).join();
+      std::thread([&] {
+        try { std::vector<int>().at(1); } catch (...) { caught = std::current_exception(); }
+      }).join();
       try { std::rethrow_exception(caught); } catch (const std::out_of_range&) { text << 4; }
       text << std::filesystem::path("a/2").filename().string();
       std::cout << "said " << text.str() << std::endl;
@@ -58,10 +63,8 @@ def test_a_cpu_build_runs_on_the_old_glibc(project, old_system, gcc):
     project.write("src/main.cpp", 'extern "C" int answer();\nint main() { return answer() != 42; }')
     project.archmatrix("build", "x86-64-v2")
     assert project.run(*old_system, "artifacts/x86-64-v2/bin/main").stdout == "said 42\n"
-    assert (
-        project.python("-c", "import archmatrix; archmatrix.load('artifacts').cdll.answer()").stdout
-        == "said 42\n"
-    )
+    script = "import archmatrix; archmatrix.load('artifacts').cdll.answer()"
+    assert project.python("-c", script).stdout == "said 42\n"
 
     project.edit("matrix.yaml", FLOOR, "")
     project.edit("matrix.yaml", f"=={gcc}", "11")

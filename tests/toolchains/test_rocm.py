@@ -57,7 +57,9 @@ def test_find_package_gives_hip_host_and_hip_device(project, spelling, settings,
     [
         "set(CMAKE_CXX_COMPILER hipcc)\nproject(Demo CXX)",
         "project(Demo CXX)\nset(CMAKE_CXX_COMPILER hipcc)",
-        "project(Demo CXX)\nfind_package(HIP REQUIRED)\nset(CMAKE_CXX_COMPILER ${HIP_HIPCC_EXECUTABLE})",
+        "project(Demo CXX)\n"
+        "find_package(HIP REQUIRED)\n"
+        "set(CMAKE_CXX_COMPILER ${HIP_HIPCC_EXECUTABLE})",
     ],
     ids=["before project", "after project", "from the package"],
 )
@@ -118,19 +120,15 @@ def test_rocm_6_stays_the_default_even_where_only_7_is_in_the_cache(project, tmp
     }
     project.archmatrix("build", "gfx942", **offline)
     simple(project, "rocm")
-    assert (
-        "fetching hip-clang 6.2 failed"
-        in project.archmatrix("build", "gfx942", expect=3, **offline).text
-    )
+    said = project.archmatrix("build", "gfx942", expect=3, **offline).text
+    assert "fetching hip-clang 6.2 failed" in said
 
 
 def test_one_matrix_builds_for_both_and_the_summary_says_which_each_needs(project):
     simple(project, "rocm", settings='toolkits: {rocm6: "6", rocm7: "7"}')
     said = project.nox("-s", "build-all").text
-    assert (
-        "gfx942-rocm6: needs ROCm 6.2 or a later 6.x" in said
-        and "gfx942-rocm7: needs ROCm 7.2 or" in said
-    )
+    assert "gfx942-rocm6: needs ROCm 6.2 or a later 6.x" in said
+    assert "gfx942-rocm7: needs ROCm 7.2 or" in said
     assert runtime_of(project, "gfx942-rocm6") + runtime_of(project, "gfx942-rocm7") == [
         "libamdhip64.so.6",
         "libamdhip64.so.7",
@@ -142,7 +140,5 @@ def test_a_target_that_rocm_6_cannot_run_asks_for_7(project):
     project.archmatrix("build", "gfx950")
     assert runtime_of(project, "gfx950") == ["libamdhip64.so.7"]
     simple(project, "rocm", targets=["gfx950"], settings='floors: {toolkit: "<7"}')
-    assert (
-        "too old for gfx950, which needs toolkit >=7.0"
-        in project.archmatrix("build", "gfx950", expect=3).text
-    )
+    said = project.archmatrix("build", "gfx950", expect=3).text
+    assert "too old for gfx950, which needs toolkit >=7.0" in said

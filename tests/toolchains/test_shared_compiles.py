@@ -13,7 +13,8 @@ def test_a_shared_compile_runs_once_and_is_never_stale(project, tmp_path):
     log = tmp_path / "compiles"
     project.program(
         "g++",
-        f'case "$*" in *" -E "*) ;; *host.cpp) echo >> {log}; sleep 1;; esac\nexec {shutil.which("g++")} "$@"',
+        f'case "$*" in *" -E "*) ;; *host.cpp) echo >> {log}; sleep 1;; esac\n'
+        f'exec {shutil.which("g++")} "$@"',
     )
     for folder in os.environ["PATH"].split(os.pathsep):  # all that is installed, but for the caches
         for name in os.listdir(folder) if os.path.isdir(folder) else ():

@@ -30,7 +30,8 @@ __global__ void __launch_bounds__(1024, 2) heavy(float* p) {
   _Pragma("unroll") for (int i = 0; i < 64; i++) a[i] = p[i * threadIdx.x];
   tile[threadIdx.x] = a[0];
   __syncthreads();
-  _Pragma("unroll") for (int i = 0; i < 64; i++) p[i + threadIdx.x] = a[63 - i] * a[i / 2] + tile[5];
+  _Pragma("unroll") for (int i = 0; i < 64; i++)
+    p[i + threadIdx.x] = a[63 - i] * a[i / 2] + tile[5];
 }
 """
 
@@ -69,7 +70,7 @@ def test_headers_that_only_one_side_includes(project, backend, cache, tmp_path):
 
 @pytest.mark.parametrize("backend", ["cuda", "rocm"])
 def test_a_new_header_that_hides_one_which_the_toolkit_includes_unasked(project, backend, tmp_path):
-    """The folder is a system one outside the checkout, and no source of the project names the header."""
+    """The folder is a system one outside the checkout, and no source names the header."""
     (tmp_path / "system").mkdir()
     target = simple(project, backend, top=f"cmake: {{flags: [-isystem, {tmp_path}/system]}}")
     use_cache(project, "ccache", tmp_path)
@@ -122,11 +123,9 @@ def test_another_checkout_hits_a_shared_cache_and_a_dead_one_only_slows_it(
         assert fingerprint(other, target) == fingerprint(project, target)
         assert other.manifest(target)["functions"] == project.manifest(target)["functions"]
     (function,) = other.manifest("sm_90")["functions"]
-    assert (
-        function["spills"] > 0
-        and function["registers"] <= 32
-        and (function["kernel"], function["shared_bytes"]) == ("k", 400)
-    )
+    assert function["spills"] > 0
+    assert function["registers"] <= 32
+    assert (function["kernel"], function["shared_bytes"]) == ("k", 400)
 
     other.edit("matrix.yaml", "spills: 100000", "spills: 0, shared_bytes: 399")
     said = other.archmatrix("build", "sm_90", "gfx942", expect=1).text

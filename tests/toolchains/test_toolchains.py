@@ -35,12 +35,10 @@ def test_a_fetch_is_announced_and_then_works_offline(project, channel):
     assert project.json("probe")["backends"]["acme"]["toolchain"] is None
     assert channel.downloads == 0
     said = project.archmatrix("build", "t0").text
-    assert (
-        "Fetching acme-c++ 2.0" in said
-        and "MB to download" in said
-        and "Acme-EULA" in said
-        and "100%" in said
-    )
+    assert "Fetching acme-c++ 2.0" in said
+    assert "MB to download" in said
+    assert "Acme-EULA" in said
+    assert "100%" in said
     assert project.manifest("t0")["toolchain"] == {
         "name": "acme-c++",
         "version": "2.0",
@@ -56,11 +54,9 @@ def test_a_fetch_is_announced_and_then_works_offline(project, channel):
     assert answer(project, "t1") == 42
     project.archmatrix("toolchain", "remove", "acme")
     said = project.archmatrix("build", "t1", expect=3).text
-    assert (
-        "acme-c++: not found" in said
-        and "fetching acme-c++ 2.0 failed" in said
-        and "Check the network" in said
-    )
+    assert "acme-c++: not found" in said
+    assert "fetching acme-c++ 2.0 failed" in said
+    assert "Check the network" in said
 
 
 def test_a_download_with_the_wrong_hash_is_refused(project, channel):
@@ -100,10 +96,8 @@ def test_eight_builds_share_one_fetch(project, channel):
 def test_each_refused_candidate_is_listed(project, channel):
     old = project.program("acme-c++", "echo acme 1.2")
     said = project.archmatrix("build", "t0", expect=3, ARCHMATRIX_TOOLCHAIN="system").text
-    assert (
-        f"{old}: backends.acme.floors.toolkit needs >=1.5, found 1.2" in said
-        and "ARCHMATRIX_TOOLCHAIN is 'system'" in said
-    )
+    assert f"{old}: backends.acme.floors.toolkit needs >=1.5, found 1.2" in said
+    assert "ARCHMATRIX_TOOLCHAIN is 'system'" in said
     assert "found 1.2" in project.archmatrix("build", "t0", "--toolchain", old, expect=3).text
     assert "found 1.2" in " ".join(project.json("probe")["backends"]["acme"]["problems"])
     project.edit("matrix.yaml", 'toolkit: "1.5"', 'cmake: "99"')
@@ -119,10 +113,8 @@ def test_a_floor_that_no_recipe_reaches_is_not_called_proved(project, channel):
 def test_an_installed_toolkit_is_used_until_it_is_too_new(project):
     nvcc = installed_cuda(project, "13.0")
     simple(project, "cuda", targets=["sm_90", "sm_70"], settings='floors: {driver: "9999"}')
-    assert (
-        f"{nvcc}: too new for sm_70"
-        in project.archmatrix("build", "sm_70", expect=3, ARCHMATRIX_TOOLCHAIN="system").text
-    )
+    said = project.archmatrix("build", "sm_70", expect=3, ARCHMATRIX_TOOLCHAIN="system").text
+    assert f"{nvcc}: too new for sm_70" in said
     project.nox("-s", "build-all")
     assert project.manifest("sm_90")["toolchain"] == {
         "name": "nvcc",
@@ -131,10 +123,8 @@ def test_an_installed_toolkit_is_used_until_it_is_too_new(project):
     }
     fetched = project.manifest("sm_70")["toolchain"]
     assert fetched["version"].startswith("12.") and fetched["origin"] == "managed"
-    assert (
-        "does not know sm_990"
-        in project.archmatrix("build", "sm_990", expect=3, ARCHMATRIX_TOOLCHAIN="system").text
-    )
+    said = project.archmatrix("build", "sm_990", expect=3, ARCHMATRIX_TOOLCHAIN="system").text
+    assert "does not know sm_990" in said
     project.program("nvidia-smi", "echo 'H100, 9.0, 580.65.06'")
     assert "needs driver >=9999" in project.archmatrix("test", "sm_90", expect=3).text
 
@@ -163,24 +153,21 @@ def test_toolkits_and_a_kernels_floor(project):
     old, new = project.manifest("sm_90-old"), project.manifest("sm_90-new")
     assert (old["toolchain"]["version"], old["kernels"]) == ("12.4.131", ["k"])
     assert (new["toolchain"]["version"], new["kernels"]) == ("13.0.88", ["recent", "k"])
-    assert (
-        "needs toolkit >=12.8" in old["excluded"][0]["reason"]
-        and old["excluded"][0]["reason"] in said
-    )
+    assert "needs toolkit >=12.8" in old["excluded"][0]["reason"]
+    assert old["excluded"][0]["reason"] in said
 
 
 def test_a_floor_is_proved_by_building_against_it(project):
     simple(project, "cuda", targets=["sm_90", "sm_120"], settings='floors: {toolkit: "12.4"}')
     said = project.nox("-s", "floor-cuda").text
-    assert (
-        "proved with nvcc 12.4.131, for 1 of 2 targets" in said
-        and "sm_120: not covered: too old" in said
-    )
+    assert "proved with nvcc 12.4.131, for 1 of 2 targets" in said
+    assert "sm_120: not covered: too old" in said
     assert not (project.root / "artifacts").exists()
     # The built-in atomics with a memory order came with CUDA 12.8.
     project.write(
         "src/k.cu",
-        "__global__ void add(int* x) { __nv_atomic_fetch_add(x, 1, __NV_ATOMIC_RELAXED, __NV_THREAD_SCOPE_DEVICE); }",
+        "__global__ void add(int* x) "
+        "{ __nv_atomic_fetch_add(x, 1, __NV_ATOMIC_RELAXED, __NV_THREAD_SCOPE_DEVICE); }",
     )
     assert "__nv_atomic_fetch_add" in project.nox("-s", "floor-cuda", expect=1).text
     installed_cuda(project, "13.0")

@@ -1,4 +1,7 @@
-"""PyTorch extensions, built against real wheels from the package index. The installed torch is 2.13 for the CPU."""
+"""PyTorch extensions, built against real wheels from the package index.
+
+The installed torch is 2.13 for the CPU.
+"""
 
 import json
 import shutil
@@ -13,15 +16,21 @@ STABLE = """
     #include <torch/csrc/stable/tensor.h>
     int64_t count(torch::stable::Tensor tensor) { return tensor.numel(); }
     STABLE_TORCH_LIBRARY(demo, m) { m.def("count(Tensor x) -> int"); }
-    STABLE_TORCH_LIBRARY_IMPL(demo, CompositeExplicitAutograd, m) { m.impl("count", TORCH_BOX(&count)); }
+    STABLE_TORCH_LIBRARY_IMPL(demo, CompositeExplicitAutograd, m) {
+      m.impl("count", TORCH_BOX(&count));
+    }
 """
-USE = "import archmatrix, torch; archmatrix.load('artifacts', {target!r}); print(torch.__version__, {expression})"
+USE = (
+    "import archmatrix, torch; archmatrix.load('artifacts', {target!r}); "
+    "print(torch.__version__, {expression})"
+)
 
 
 def one_file(project, torch, text, backend="cpu: {targets: [x86-64]}", name="op.cpp"):
     project.write(name, text)
     project.matrix(
-        f"project: {{name: demo}}\ntorch: {torch}\nbackends: {{{backend}}}\nkernels: {{op: {{sources: [{name}]}}}}"
+        f"project: {{name: demo}}\ntorch: {torch}\n"
+        f"backends: {{{backend}}}\nkernels: {{op: {{sources: [{name}]}}}}"
     )
 
 
@@ -39,7 +48,7 @@ def example(tmp_path_factory):
 
 
 def cuda_python(project):
-    """The Python of the environment that a test session makes for torch 2.14, which is a CUDA build."""
+    """Return the Python that a test session sets up for torch 2.14, which is a CUDA build."""
     found = project.archmatrix("toolchain", "list").stdout
     name = next(
         word for word in found.split() if word.startswith("torch-2.14") and "-environment-" in word
@@ -67,9 +76,8 @@ def test_the_example_builds_for_every_vendor_and_is_tested_under_its_own_torch(e
     assert "its calls into torch's rocm libraries are unchecked" in built
 
     refused = example.python("-c", "import archmatrix; archmatrix.load('artifacts')", expect=1).text
-    assert (
-        "x86-64-v2-torch2.14: it needs torch 2.14, and torch 2.13.0 (cpu) is installed" in refused
-    )
+    reason = "x86-64-v2-torch2.14: it needs torch 2.14, and torch 2.13.0 (cpu) is installed"
+    assert reason in refused
     unfetched = example.archmatrix(
         "test", "x86-64-v2-torch2.14", ARCHMATRIX_TOOLCHAIN="system", ARCHMATRIX_NO_BUILD=1
     ).text
@@ -77,22 +85,16 @@ def test_the_example_builds_for_every_vendor_and_is_tested_under_its_own_torch(e
     assert "14 passed" in example.archmatrix("test", "x86-64-v2-torch2.14").text
 
     on_gpu = "torch._C._dispatch_has_kernel_for_dispatch_key('gated::silu_mul', 'CUDA')"
-    assert (
-        "True"
-        in example.run(
-            cuda_python(example), "-c", USE.format(target="sm_90", expression=on_gpu)
-        ).stdout
-    )
+    script = USE.format(target="sm_90", expression=on_gpu)
+    assert "True" in example.run(cuda_python(example), "-c", script).stdout
 
     example.edit(
         "matrix.yaml",
         "{package: gated}",
         "{package: gated, builds: [sm_90-torch2.14, x86-64-v2-torch2.14]}",
     )
-    assert (
-        "14 passed and 0 skipped, on its build x86-64-v2-torch2.14"
-        in example.archmatrix("test-wheel").text
-    )
+    said = example.archmatrix("test-wheel").text
+    assert "14 passed and 0 skipped, on its build x86-64-v2-torch2.14" in said
 
     # One build with the stable ABI serves both torches.
     stable = Project(example.root.with_name("stable"))
@@ -108,7 +110,10 @@ def test_the_example_builds_for_every_vendor_and_is_tested_under_its_own_torch(e
         "#include <ATen/cuda/CUDAContextLight.h>\nint count() { return at::cuda::getNumGPUs(); }",
     )
     stable.write("empty.cu", "__global__ void nothing() {}")
-    call = "import archmatrix; archmatrix.jit('s', ['stream.cpp', 'empty.cu'], 'sm_90', torch=True, download=True)"
+    call = (
+        "import archmatrix; "
+        "archmatrix.jit('s', ['stream.cpp', 'empty.cu'], 'sm_90', torch=True, download=True)"
+    )
     assert "cublas" not in stable.run(cuda_python(example), "-c", call).text
 
 
@@ -128,10 +133,8 @@ def test_a_symbol_outside_the_stable_abi_fails_the_build(project):
     one_file(project, "", source)
     project.archmatrix("build", "x86-64")
     one_file(project, "{stable_abi: '2.10'}", source)
-    assert (
-        "The stable ABI of torch 2.10 does not have that"
-        in project.archmatrix("build", "x86-64", expect=1).text
-    )
+    said = project.archmatrix("build", "x86-64", expect=1).text
+    assert "The stable ABI of torch 2.10 does not have that" in said
 
 
 def test_on_rocm_only_torchs_own_gpu_symbols_go_unchecked(project):
@@ -157,9 +160,8 @@ def test_a_toolkit_that_torch_was_not_built_for_is_refused(project):
         "cuda: {targets: [sm_90], toolkits: {old: '12.9'}}",
         "op.cu",
     )
-    assert (
-        "(cuda 13.0) needs ==13, found 12.9" in project.archmatrix("build", "sm_90", expect=3).text
-    )
+    said = project.archmatrix("build", "sm_90", expect=3).text
+    assert "(cuda 13.0) needs ==13, found 12.9" in said
 
 
 def test_a_version_that_does_not_exist_is_explained(project):
@@ -175,7 +177,9 @@ def test_a_module_that_the_sources_do_not_define_fails_the_build(project):
 def test_a_project_that_finds_torch_itself_gets_the_matrixs(project):
     project.write(
         "op.cu",
-        "#include <c10/cuda/CUDAFunctions.h>\n__global__ void op() {}\nint n() { return c10::cuda::device_count(); }",
+        "#include <c10/cuda/CUDAFunctions.h>\n"
+        "__global__ void op() {}\n"
+        "int n() { return c10::cuda::device_count(); }",
     )
     project.write(
         "CMakeLists.txt",

@@ -34,7 +34,8 @@ def product(a, out, DEPTH, SIDE: tl.constexpr):
     square = tl.arange(0, SIDE)[:, None] * SIDE + tl.arange(0, SIDE)[None, :]
     total = tl.zeros((SIDE, SIDE), tl.float32)
     for step in range(DEPTH):
-        total += tl.dot(tl.load(a + square + step * SIDE * SIDE), tl.load(a + square + (step + 9) * SIDE * SIDE))
+        total += tl.dot(tl.load(a + square + step * SIDE * SIDE), \
+                        tl.load(a + square + (step + 9) * SIDE * SIDE))
     tl.store(out + square, total)
 
 @triton.jit
@@ -145,15 +146,17 @@ def test_what_the_chip_would_refuse_fails_with_both_figures(project, target, lau
 @pytest.mark.parametrize("version", [OLDEST, NEWEST])
 def test_autotune_configs_that_do_not_fit_are_listed_until_none_does(project, version):
     configs = "[triton.Config({'SIDE': side}, num_stages=4) for side in SIDES]"
-    body = f"SIDES = (16, 32, 128); {SQUARES}; triton.autotune({configs}, key=['DEPTH'])(product)[(1,)](a, out, 8)"
+    body = (
+        f"SIDES = (16, 32, 128); {SQUARES}; "
+        f"triton.autotune({configs}, key=['DEPTH'])(product)[(1,)](a, out, 8)"
+    )
     triton_project(project, body, version)
     assert "does not fit sm_86: product(" in project.archmatrix("build", "sm_86").text
     (misfit,) = project.manifest("sm_86")["triton"]["misfits"]
     assert "SIDE=128" in misfit["specialisation"] and len(specialisations(project, "sm_86")) == 2
     project.edit("launches.py", "(16, 32, 128)", "(128, 128)")
-    assert (
-        "none of its autotune configs fits" in project.archmatrix("build", "sm_86", expect=1).text
-    )
+    said = project.archmatrix("build", "sm_86", expect=1).text
+    assert "none of its autotune configs fits" in said
 
 
 def test_spills_are_held_to_the_budget(project):
@@ -177,7 +180,10 @@ def test_a_function_that_launches_nothing_or_raises_is_an_error(project):
 
 
 def test_it_is_stale_after_a_change_to_anything_that_it_read(project):
-    body = "scale[(1,)](torch.empty(8), BLOCK=int(open('block.txt').read()) * int(os.environ.get('WIDER', 1)))"
+    body = (
+        "scale[(1,)](torch.empty(8), "
+        "BLOCK=int(open('block.txt').read()) * int(os.environ.get('WIDER', 1)))"
+    )
     triton_project(project, body)
     project.write("block.txt", "8")
 
@@ -225,10 +231,8 @@ def test_one_build_holds_both_kinds_and_a_wheel_only_the_native(project):
     )
     project.write("k.cu", "__global__ void first() {}")
     project.write("k.cpp", CPU_SOURCE)
-    assert (
-        "demo is left out: it is a Triton kernel, and Triton does not serve cpu"
-        in project.archmatrix("wheel").text
-    )
+    said = project.archmatrix("wheel").text
+    assert "demo is left out: it is a Triton kernel, and Triton does not serve cpu" in said
     assert {function["kernel"] for function in project.manifest("sm_86")["functions"]} == {
         "native",
         "demo",
@@ -247,9 +251,8 @@ def test_the_floor_compiles_with_the_oldest_and_names_what_it_does_not_know(proj
     assert "the floor 3.1 is proved with triton 3.1.0, for 1 of 2 targets" in said
     assert "floor-cuda (Triton): proved" in project.archmatrix("report").text
     assert "floor-cuda" in project.archmatrix("ci", "github").stdout
-    project.edit(
-        "kernels.py", "value * FACTOR", "tl.gather(value, tl.arange(0, 8), 0)"
-    )  # new in 3.2
+    # tl.gather is new in 3.2.
+    project.edit("kernels.py", "value * FACTOR", "tl.gather(value, tl.arange(0, 8), 0)")
     project.archmatrix("floor", "cuda", expect=1)
 
     project.archmatrix("lock")
@@ -312,7 +315,8 @@ def test_nvidias_limits_are_those_of_its_occupancy_calculator(project):
           chip.computeMajor = atoi(words[1]) / 10, chip.computeMinor = atoi(words[1]) % 10;
           for (size_t wanted = 400 << 10;; wanted -= 1024) {
             size_t size = wanted;
-            if (cudaOccAlignUpShmemSizeVoltaPlus(&size, &chip) == CUDA_OCC_SUCCESS) return !printf("%zu", size);
+            if (cudaOccAlignUpShmemSizeVoltaPlus(&size, &chip) == CUDA_OCC_SUCCESS)
+              return !printf("%zu", size);
           }
         }
     """
@@ -346,7 +350,5 @@ def test_amds_limits_are_those_of_its_compiler(project):
             "-nogpulib",
             "-c",
         ]
-        assert (
-            f"exceeds limit ({limit(chip)})"
-            in project.run(toolchain.compiler, *options, source, expect=1).stderr
-        )
+        said = project.run(toolchain.compiler, *options, source, expect=1).stderr
+        assert f"exceeds limit ({limit(chip)})" in said

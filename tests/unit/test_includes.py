@@ -24,9 +24,8 @@ def test_what_a_source_names(text, expected):
 
 
 def test_a_macro_may_hold_a_headers_name():
-    assert [
-        each.name for each in includes.in_macros('#define A "a.h"\n#define B <b.h>\n#define C 1')
-    ] == ["a.h", "b.h"]
+    named = includes.in_macros('#define A "a.h"\n#define B <b.h>\n#define C 1')
+    assert [each.name for each in named] == ["a.h", "b.h"]
 
 
 def test_a_byte_order_mark_and_bytes_that_are_not_utf_8_hide_nothing(tmp_path):

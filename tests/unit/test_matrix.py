@@ -101,7 +101,10 @@ SAME = {
         ("  cuda:\n", "  x-flags: &flags [-O3]\n  cuda:\n"), ("flags: [-O3]", "flags: *flags")
     ),
     "empty sections": edited(("  cpu:\n", "  cpu:\n    detect:\n    env: {}\n    floors: ~\n"))
-    + "    targets: {cuda: }\nprofiles:\ndependencies:\nproject:\ncmake:\n  variables:\n  flags:\n    -\n",
+    + (
+        "    targets: {cuda: }\n"
+        "profiles:\ndependencies:\nproject:\ncmake:\n  variables:\n  flags:\n    -\n"
+    ),
     "one value for a list": edited(("[", ""), ("]", "")),
     "accents in the name": CLEAN + "project: {name: noyaux_légers}\n",
     "bare version": edited(('"12.10"', "12.10"), ("version: 1", 'version: "1"')),
@@ -324,11 +327,9 @@ def test_a_bad_matrix_reads_the_same_from_the_command_line_and_under_nox(project
     project.matrix("backends: {cuda: {targets: [sm_85]}}")
     assert "matrix.yaml:2:29: 'sm_85'" in project.archmatrix("validate", expect=2).stderr
     listing = project.nox("-l", expect=None)
-    assert (
-        listing.returncode
-        and "matrix.yaml:2:29: 'sm_85'" in listing.text
-        and "Traceback" not in listing.text
-    )
+    assert listing.returncode
+    assert "matrix.yaml:2:29: 'sm_85'" in listing.text
+    assert "Traceback" not in listing.text
 
 
 @quick
@@ -390,7 +391,8 @@ def test_the_matrix_is_found_by_either_name_and_from_a_subfolder(project, monkey
 def test_a_macro_named_like_a_backend_is_warned_of(project):
     project.write("k.cpp", "")
     project.matrix(
-        "backends: {cpu: {targets: [x86-64]}}\nkernels: {k: {sources: [k.cpp], macros: {cpu: FAST}}}"
+        "backends: {cpu: {targets: [x86-64]}}\n"
+        "kernels: {k: {sources: [k.cpp], macros: {cpu: FAST}}}"
     )
     for _ in range(2):  # the second time, the matrix comes from the cache
         assert "`flags: {cpu: [-DFAST]}`" in project.archmatrix("validate").stderr

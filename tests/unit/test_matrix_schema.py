@@ -66,8 +66,11 @@ def test_every_key_has_a_description(name):
 
 
 def test_the_schema_uses_only_keywords_that_have_a_message_of_ours():
-    applied = "type enum pattern minLength maxLength minimum exclusiveMinimum maximum items minItems properties required"
-    applied += " additionalProperties patternProperties propertyNames maxProperties x-grammar $ref"
+    applied = (
+        "type enum pattern minLength maxLength minimum exclusiveMinimum maximum items minItems"
+        " properties required additionalProperties patternProperties propertyNames maxProperties"
+        " x-grammar $ref"
+    )
     notes = {"$schema", "$defs", "title", "description"}
     assert {keyword for part in parts(SCHEMA) for keyword in part} - notes == set(applied.split())
     assert {part.get("x-grammar") for part in parts(SCHEMA)} == {None, *GRAMMARS}
@@ -108,11 +111,9 @@ def test_schema_and_model_have_the_same_fields():
     assert keys("dependency") - set(SETTINGS) == fields(sections.Dependency) - {"layer"}
     assert keys("cmake") | set(SETTINGS) - {"cmake"} == fields(Settings)
     assert keys("kernel") - {"floors"} == fields(Unit) - {"name", "kind", "floor"}
-    assert (
-        keys("target") - {"name", "archs"}
-        == keys("profile") - {"backends", "extends"}
-        == set(SETTINGS)
-    )
+    of_target = keys("target") - {"name", "archs"}
+    of_profile = keys("profile") - {"backends", "extends"}
+    assert of_target == of_profile == set(SETTINGS)
     assert set(SCHEMA["$defs"]["detect"]["properties"]["strategy"]["enum"]) == set(STRATEGIES)
     assert set(SCHEMA["$defs"]["backend"]["properties"]["target_scheme"]["enum"]) == set(SCHEMES)
 
@@ -191,7 +192,5 @@ def test_whatever_the_loader_keeps_jsonschema_accepts_and_the_model_takes(path, 
 
 
 def test_the_command_prints_the_schema(project):
-    assert (
-        project.archmatrix("schema").stdout.strip()
-        == (REPO / "schema/matrix.schema.json").read_text().strip()
-    )
+    published = (REPO / "schema/matrix.schema.json").read_text()
+    assert project.archmatrix("schema").stdout.strip() == published.strip()

@@ -48,11 +48,8 @@ def test_extras_pin_a_sibling_and_exist_on_every_backend(demo):
         "nvtx",
     ]
     mapping = {"tools": ["demo-tools==1.4.0"], "profile": []}
-    assert (
-        demo.json("requirements")["extras"]
-        == archmatrix.extras(demo.root / "matrix.yaml", "cpu")
-        == mapping
-    )
+    assert demo.json("requirements")["extras"] == mapping
+    assert archmatrix.extras(demo.root / "matrix.yaml", "cpu") == mapping
 
 
 def test_the_documented_setup_py_gives_setuptools_the_requirements(demo):
@@ -109,10 +106,8 @@ def test_check_reads_metadata_and_imports_nothing(project):
         """,
     )
     assert "2.1.0a0+git1234" in project.nox("-s", "check").text
-    assert (
-        "not met: too-old>=1.10, absent-package\n"
-        in project.archmatrix("check", "--extra", "more", expect=3).text
-    )
+    said = project.archmatrix("check", "--extra", "more", expect=3).text
+    assert "not met: too-old>=1.10, absent-package\n" in said
 
 
 @pytest.mark.parametrize(

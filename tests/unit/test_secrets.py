@@ -25,13 +25,9 @@ TOKEN = "hf_Qx7" + "abcdefghijKLMNOP" + "0123456789'z\\/"
 )
 def test_a_secret_variables_value_is_masked_in_any_spelling(monkeypatch, spelling):
     monkeypatch.setenv("HF_TOKEN", TOKEN)
-    assert (
-        secrets.redacted(f"got {spelling} here")
-        .replace("'", "")
-        .replace('"', "")
-        .replace("...***", "")
-        == "got *** here"
-    )
+    redacted = secrets.redacted(f"got {spelling} here")
+    unquoted = redacted.replace("'", "").replace('"', "")
+    assert unquoted.replace("...***", "") == "got *** here"
 
 
 @pytest.mark.parametrize(

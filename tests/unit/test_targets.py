@@ -83,9 +83,9 @@ def test_which_code_runs_best(scheme, device, best_first, cannot_run):
     ],
 )
 def test_patterns(scheme, pattern, yes, no):
-    assert [
-        target for target in f"{yes} {no}".split() if SCHEMES[scheme].matches(pattern, target)
-    ] == yes.split()
+    candidates = f"{yes} {no}".split()
+    matched = [target for target in candidates if SCHEMES[scheme].matches(pattern, target)]
+    assert matched == yes.split()
 
 
 @pytest.mark.parametrize(

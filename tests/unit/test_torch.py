@@ -20,12 +20,8 @@ def test_each_version_has_its_sessions_and_the_first_is_meant_without_one(projec
     matrix = load(project, "{versions: [2.10, 2.14]}", "toolkits: {a: 12.8, b: 13}")
     names = {s.name: s.build.id for s in all_sessions(matrix) if s.build and s.kind == "build"}
     assert len(set(names.values())) == 4
-    assert (
-        names["build-sm_90"]
-        == names["build-sm_90-a"]
-        == names["build-sm_90-torch2.10"]
-        == "sm_90-a-torch2.10"
-    )
+    for session in ("build-sm_90", "build-sm_90-a", "build-sm_90-torch2.10"):
+        assert names[session] == "sm_90-a-torch2.10"
     assert names["build-sm_90-b"] == "sm_90-b-torch2.10"
     assert names["build-sm_90-torch2.14"] == "sm_90-a-torch2.14"
 

@@ -6,7 +6,10 @@ from archmatrix.drivers import known as drivers
 from archmatrix.matrix import loader
 from archmatrix.plan import builds, selection
 
-BACKENDS = "backends: {cuda: {targets: [sm_90]}, rocm: {targets: [gfx11-generic]}, cpu: {targets: [x86-64]}}\n"
+BACKENDS = (
+    "backends: {cuda: {targets: [sm_90]}, rocm: {targets: [gfx11-generic]}, "
+    "cpu: {targets: [x86-64]}}\n"
+)
 
 
 @pytest.fixture
