@@ -31,7 +31,8 @@ from archmatrix.toolchain import build_tools
 
 # Without isolation, it compiles against the torch and the rest that are installed.
 _INSTALL = ("pip", "install", "--no-build-isolation", "--no-deps", "--reinstall", "--no-cache")
-# scikit-build-core fills these itself, which is how pybind11, nanobind and torch are found in site-packages.
+# scikit-build-core fills these itself, which is how pybind11, nanobind and torch are found in
+# site-packages.
 _SEARCH_PATHS = ("CMAKE_PREFIX_PATH", "CMAKE_MODULE_PATH")
 
 
@@ -49,9 +50,10 @@ def refresh(workspace: Workspace, builds: Sequence[Build]) -> None:
         if not _is_editable_from_here(workspace.matrix, name):
             continue
         wanted = _installed_for(workspace.layout, name)
-        matching = [
-            build for build in builds if (build.id == wanted if wanted else not build.profile)
-        ]
+        if wanted:
+            matching = [build for build in builds if build.id == wanted]
+        else:
+            matching = [build for build in builds if not build.profile]
         if len(matching) != 1:
             state = f"it is installed for {wanted or 'an unknown build'}"
             console.notice(
@@ -68,7 +70,9 @@ def refresh(workspace: Workspace, builds: Sequence[Build]) -> None:
 def _is_editable_from_here(matrix: Matrix, name: str) -> bool:
     """Return whether the package is installed editable from this checkout, and not from another."""
     installed = next(iter(metadata.distributions(name=name)), None)
-    origin = json.loads((installed and installed.read_text("direct_url.json")) or "{}")
+    if not installed:
+        return False
+    origin = json.loads(installed.read_text("direct_url.json") or "{}")
     if not origin.get("dir_info", {}).get("editable"):
         return False
     source = matrix.root / matrix.python_packages[name].source
@@ -80,10 +84,8 @@ def install(workspace: Workspace, build: Build, name: str) -> None:
         remedy = "Run `pip install scikit-build-core`."
         raise MachineError(f"{name} needs scikit-build-core, which is not installed", remedy)
     home = workspace.layout.private("python", name)
-    with locked(
-        home / "lock",
-        lambda: console.notice(f"{name}: waiting for another run that is installing it"),
-    ):
+    waiting = f"{name}: waiting for another run that is installing it"
+    with locked(home / "lock", lambda: console.notice(waiting)):
         job = _job(workspace, build, home / "install.log")
         project = _project(job, name, home)
         config = configuration.compose(job, project)
@@ -108,41 +110,46 @@ def _job(workspace: Workspace, build: Build, log: Path) -> Job:
 def _project(job: Job, name: str, home: Path) -> Project:
     package = job.matrix.python_packages[name]
     artifact = job.layout.artifacts / job.build.id
-    if (
-        plain := layout.slug(job.build.id)
-    ) != job.build.id:  # a colon would split the module's RPATH
+    plain = layout.slug(job.build.id)
+    if plain != job.build.id:  # a colon would split the module's RPATH
         files.remove(home / plain)
         (home / plain).symlink_to(os.path.relpath(artifact.resolve(), home))
         artifact = home / plain
-    settings = dataclasses.replace(
-        job.settings, preset="", variables={**job.settings.variables, **package.variables}
-    )
+    variables = {**job.settings.variables, **package.variables}
+    settings = dataclasses.replace(job.settings, preset="", variables=variables)
     installed, _ = again.until_settled(lambda: dependencies.install_all(job))
-    prefixes = [artifact, *installed]
     return Project(
-        name, (job.matrix.root / package.source).resolve(), home / "tree", settings, home, prefixes
+        label=name,
+        source=(job.matrix.root / package.source).resolve(),
+        tree=home / "tree",
+        settings=settings,
+        install_prefix=home,
+        prefixes=[artifact, *installed],
     )
 
 
 def _write_cache(home: Path, variables: dict[str, str]) -> Path:
-    text = configuration.initial_cache(
-        {key: value for key, value in variables.items() if key not in _SEARCH_PATHS}
-    )
+    """Write CMake's initial cache, which adds to the search paths and sets all else."""
+    outright = {key: value for key, value in variables.items() if key not in _SEARCH_PATHS}
+    text = configuration.initial_cache(outright)
     for key in _SEARCH_PATHS:
-        text += f"list(PREPEND {key} {configuration.bracket(variables[key])})\nlist(REMOVE_DUPLICATES {key})\n"
+        text += f"list(PREPEND {key} {configuration.bracket(variables[key])})\n"
+        text += f"list(REMOVE_DUPLICATES {key})\n"
         text += f'set({key} "${{{key}}}" CACHE STRING "" FORCE)\n'
-    files.write(path := home / "cache.cmake", text)
+    path = home / "cache.cmake"
+    files.write(path, text)
     return path
 
 
 def _cmake_environment(job: Job, env: dict[str, str], cache: Path) -> dict[str, str]:
+    given_arguments = env.get("CMAKE_ARGS", "")
+    cache_argument = shlex.quote(f"-C{cache}")
+    ninja_folder = os.path.dirname(build_tools.ninja())
     return {
         # Unlike the setting cmake.args, this adds to the arguments in the package's pyproject.toml.
-        "CMAKE_ARGS": f"{env.get('CMAKE_ARGS', '')} {shlex.quote(f'-C{cache}')}",
+        "CMAKE_ARGS": f"{given_arguments} {cache_argument}",
         "CMAKE_EXECUTABLE": build_tools.cmake(),
         "CMAKE_GENERATOR": "Ninja",
         "CMAKE_BUILD_PARALLEL_LEVEL": str(job.budget.jobs),
-        "PATH": os.pathsep.join(
-            [os.path.dirname(build_tools.ninja()), env.get("PATH", os.defpath)]
-        ),
+        "PATH": ninja_folder + os.pathsep + env.get("PATH", os.defpath),
     }

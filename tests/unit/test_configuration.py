@@ -28,7 +28,11 @@ def variables(project, cmake, backend="cpu"):
     )
     job = Job.create(Workspace(matrix, Options()), build, project.root / "log", Tools(toolchain))
     own = configuration.Project(
-        "demo", project.root / "src", job.tree, build.settings, job.tree / "prefix"
+        label="demo",
+        source=project.root / "src",
+        tree=job.tree,
+        settings=build.settings,
+        install_prefix=job.tree / "prefix",
     )
     return configuration.compose(job, own).variables
 

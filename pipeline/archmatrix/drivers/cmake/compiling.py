@@ -1,10 +1,14 @@
-"""Runs Ninja in a configured tree, and works out what its steps read and what changed under them."""
+"""Runs Ninja in a configured tree, and works out what its steps read and what changed meanwhile."""
 
 from __future__ import annotations
 
+import marshal
+import shlex
 from dataclasses import dataclass
+from pathlib import Path
 
-from archmatrix.drivers.cmake import graph, stale_steps
+from archmatrix.drivers.cmake import configuration, graph, stale_steps
+from archmatrix.drivers.cmake.launcher.caching import GUARD
 from archmatrix.drivers.cmake.tree import LAUNCHER, Tree
 from archmatrix.engine.inputs import project_files
 from archmatrix.system import files, signatures
@@ -23,68 +27,105 @@ class Run:
 
 
 def run(tree: Tree) -> Run:
-    job, state = tree.job, tree.state
-    tree.prepare_to_compile()
+    state = tree.state
+    tree.write_generated()
+    _set_up_launcher(tree)
     _forget_stale_steps(tree)
-    named_before = signatures.take(set().union(*state.named.values()))
-    command = [
-        build_tools.ninja(),
-        "-j",
-        str(job.budget.jobs),
-        *(["-v"] if job.options.verbose else []),
-    ]
-    job.run(f"compiling{tree.project.label}", command, tree.env, tree.path)
+    named_before = _signatures_of_named(state.named)
+    _run_ninja(tree)
     tree.load()  # Ninja may have run CMake again
 
     state.named = _named_inputs(tree)
     reads = _reads(tree, state.named)
     read = reads.signatures()
     before = tree.configure_inputs | named_before
-    differing = {
-        name for name, signature in before.items() if signatures.signature(name) != signature
-    }
-    # A glob or an absent file has no date. Its older signature stays, so that the next round sees the change.
+    differing = {name for name in before if signatures.signature(name) != before[name]}
+    # A glob or an absent file has no date. Its older signature stays, so that the next round sees
+    # the change.
     state.read = read | {name: before[name] for name in differing & read.keys()}
     tree.save()
 
     inputs = reads.lookups() | signatures.take(_installed_sources(tree))
-    inputs |= {
-        name: signature for name, signature in read.items() if not files.within(name, tree.path)
-    }
+    for name, signature in read.items():
+        if not files.within(name, tree.path):
+            inputs[name] = signature
     inputs |= tree.configure_inputs
-    return Run(
-        inputs=inputs,
-        changed=reads.changed_since(state.started) | differing,
-        named_before=named_before,
-    )
+    changed = reads.changed_since(state.started) | differing
+    return Run(inputs=inputs, changed=changed, named_before=named_before)
 
 
 def messages(tree: Tree) -> list[str]:
     """Return what each compile and link printed, also those that did not have to run this time."""
-    outputs = [
-        *(command.output for command in tree.commands),
-        *(product.path for product in tree.model.products),
-    ]
-    steps = (stale_steps.record_of(tree.path, output) for output in outputs)
-    return [step.printed.decode(errors="replace") for step in steps if step and step.printed]
+    printed = []
+    for output in _objects_and_binaries(tree):
+        step = stale_steps.record_of(tree.path, output)
+        if step and step.printed:
+            printed.append(step.printed.decode(errors="replace"))
+    return printed
+
+
+def _objects_and_binaries(tree: Tree) -> list[Path]:
+    objects = [command.output for command in tree.commands]
+    return objects + [product.path for product in tree.model.products]
+
+
+def _set_up_launcher(tree: Tree) -> None:
+    """Write the launcher's settings, and the script through which ccache calls it."""
+    settings = configuration.for_launcher(
+        tree.job,
+        tree.project,
+        tree.config,
+        tree.model,
+        compilers=tree.compilers_key,
+        threads=_threads(tree),
+    )
+    tree.launcher_settings.write_bytes(marshal.dumps(dict(settings)))
+    guard = tree.path / GUARD
+    files.write(guard, f'#!/bin/sh\nexec {shlex.join(LAUNCHER)} --guard "$@"\n')
+    guard.chmod(0o755)
+
+
+def _threads(tree: Tree) -> int:
+    """Return how many targets of a fat binary one compile may work on at once.
+
+    It is more than one only where cores would stand idle.
+    """
+    job = tree.job
+    compiles = sum(command.source.endswith(job.backend.suffixes) for command in tree.commands)
+    if not compiles or job.options.several_builds:
+        return 1
+    slots_each = job.budget.jobs // job.weight() // compiles
+    return min(len(job.build.targets), slots_each)
+
+
+def _run_ninja(tree: Tree) -> None:
+    job = tree.job
+    command = [build_tools.ninja(), "-j", str(job.budget.jobs)]
+    if job.options.verbose:
+        command.append("-v")
+    job.run(f"compiling{tree.project.label}", command, tree.env, tree.path)
 
 
 def _forget_stale_steps(tree: Tree) -> None:
-    """Have Ninja run again each step whose inputs changed. Only then does the state move on, in case of a kill."""
-    state, started = tree.state, tree.now()
-    stale_steps.remove_damaged(command.output for command in tree.commands)
-    stale_steps.remove_damaged(product.path for product in tree.model.products)
+    """Have Ninja run again each step whose inputs changed.
+
+    Only then does the state move on, in case of a kill.
+    """
+    state = tree.state
+    started = tree.now()
+    stale_steps.remove_damaged(_objects_and_binaries(tree))
     named = _named_inputs(tree)
     if state.started:
         # A file that a script named, and that is gone, is no longer found by reading the script.
-        reads = _reads(
-            tree, {output: [*named[output], *state.named.get(output, ())] for output in named}
-        )
+        ever_named = {output: [*named[output], *state.named.get(output, ())] for output in named}
+        reads = _reads(tree, ever_named)
         now = reads.signatures()
         graph.forget(tree.path, reads.stale_outputs(state, now))
     else:
-        now = signatures.take(set().union(*named.values()))
-    state.read, state.started, state.named = now, started, named
+        now = _signatures_of_named(named)
+    state.read = now
+    state.started = started
+    state.named = named
     tree.save()
 
 
@@ -93,11 +134,12 @@ def _reads(tree: Tree, named: dict[str, list[str]]) -> stale_steps.Reads:
 
 
 def _named_inputs(tree: Tree) -> dict[str, list[str]]:
-    """Return what each command names that does not go through the launcher, such as a custom command."""
+    """Return, by output, the files named by steps outside the launcher, such as custom commands."""
     follower = tree.follower()
-    launched = {
-        str(command.output) for command in tree.commands if command.source.endswith(SOURCE_SUFFIXES)
-    }
+    launched = set()
+    for command in tree.commands:
+        if command.source.endswith(SOURCE_SUFFIXES):
+            launched.add(str(command.output))
     generated = graph.files_generated(tree.path)
     named = {}
     for output, line in graph.command_lines(tree.path).items():
@@ -107,7 +149,14 @@ def _named_inputs(tree: Tree) -> dict[str, list[str]]:
     return named
 
 
+def _signatures_of_named(named: dict[str, list[str]]) -> dict[str, str]:
+    return signatures.take(set().union(*named.values()))
+
+
 def _installed_sources(tree: Tree) -> list[str]:
-    """Return the inputs for the files and folders that the project installs from among its sources."""
-    paths = [path for path in tree.model.installed if not files.within(path, tree.path)]
-    return [name for path in paths for name in project_files.whole(tree.job.matrix, path)]
+    """Return the inputs for the files and folders that the project installs from its sources."""
+    inputs: list[str] = []
+    for path in tree.model.installed:
+        if not files.within(path, tree.path):
+            inputs += project_files.whole(tree.job.matrix, path)
+    return inputs

@@ -5,17 +5,15 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from types import MappingProxyType
-from typing import NamedTuple
 
 from archmatrix.dialects import lines
-from archmatrix.drivers.cmake import presets, vendor_libraries
-from archmatrix.drivers.cmake.launcher.flags import HipCompiler
+from archmatrix.drivers.cmake import file_api, presets, vendor_libraries
+from archmatrix.drivers.cmake.launcher.settings import HipCompiler, LauncherSettings
 from archmatrix.engine.job import Job
 from archmatrix.matrix.settings import Settings
 from archmatrix.model import placeholders
-from archmatrix.model.data import EMPTY
 from archmatrix.system import cache
 from archmatrix.toolchain import build_tools, compiler_cache
 
@@ -30,7 +28,8 @@ _WITHOUT_OPTIMISATION = {
 }
 
 
-class Project(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Project:
     """The matrix's own project, or one of its dependencies."""
 
     label: str
@@ -43,8 +42,8 @@ class Project(NamedTuple):
     kernel_list: str = ""
     languages: Sequence[str] = ()
     """Set for the supplied project only."""
-    weights: Mapping[str, int] = EMPTY
-    generated: Mapping[Path, str] = MappingProxyType({})
+    weights: Mapping[str, int] = field(default_factory=dict)
+    generated: Mapping[Path, str] = field(default_factory=dict)
     """Sources that we write into the tree, by path and text."""
 
     @property
@@ -52,7 +51,8 @@ class Project(NamedTuple):
         return bool(self.languages)
 
 
-class Configuration(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Configuration:
     variables: dict[str, str]
     env: dict[str, str]
     """Set on top of the ambient environment."""
@@ -72,111 +72,135 @@ def bracket(text: str) -> str:
     return f"[{fence}[{text}]{fence}]"
 
 
+def cmake_list(*items: str | Path) -> str:
+    """Return a CMake list of the items that are not empty."""
+    return ";".join(str(item) for item in items if item)
+
+
 def initial_cache(variables: Mapping[str, str]) -> str:
-    entries = ((*key.partition(":")[::2], value) for key, value in variables.items())
-    return "".join(
-        f'set({name} {bracket(value)} CACHE {kind or "STRING"} "" FORCE)\n'
-        for name, kind, value in entries
-    )
+    """Return a script for `cmake -C`. A key is `NAME` or `NAME:TYPE`."""
+    script = ""
+    for key, value in variables.items():
+        name, _, kind = key.partition(":")
+        kind = kind or "STRING"
+        script += f'set({name} {bracket(value)} CACHE {kind} "" FORCE)\n'
+    return script
 
 
 def compose(job: Job, project: Project) -> Configuration:
-    settings, recipe = project.settings, job.toolchain.recipe
-    preset = presets.read(project.source, settings.preset)
+    """Combine the toolchain, the target, the preset and the matrix's settings."""
+    preset = presets.read(project.source, project.settings.preset)
     variables = _variables(job, project, preset)
-    ours = {
-        name: text for name, text in job.backend.toolchain.env.items() if _applies(project, text)
-    }
-    env = {**preset.env, **placeholders.fill_map({**ours, **settings.env}, job.values)}
+    env = _env(job, project, preset)
     ambient = job.environment(env)
 
-    flags, build_type = _flags(job, project), variables["CMAKE_BUILD_TYPE"].upper()
-    for name, words in flags.items():
-        _append(variables, f"CMAKE_{name}_FLAGS", ambient.get(f"{name}FLAGS", ""), words)
+    flags = _flags(job, project)
+    build_type = variables["CMAKE_BUILD_TYPE"].upper()
+    for language, words in flags.items():
+        name = f"CMAKE_{language}_FLAGS"
+        _append(variables, name, ambient.get(f"{language}FLAGS", ""), words)
         if build_type in _WITHOUT_OPTIMISATION and any(word.startswith("-O") for word in words):
             # The build type's flags come later on the line, and its -O would win.
-            variables.setdefault(
-                f"CMAKE_{name}_FLAGS_{build_type}", _WITHOUT_OPTIMISATION[build_type]
-            )
-    link_flags = _filled(
-        job, project, (*(recipe.link_flags if recipe else ()), *settings.link_flags)
-    )
-    link_flags += [*vendor_libraries.link_flags(job), *job.toolchain.glibc_flags.link]
+            variables.setdefault(f"{name}_{build_type}", _WITHOUT_OPTIMISATION[build_type])
+    link_flags = _link_flags(job, project)
     for kind in ("EXE", "SHARED", "MODULE"):
         _append(variables, f"CMAKE_{kind}_LINKER_FLAGS", ambient.get("LDFLAGS", ""), link_flags)
-    remove_flags = _filled(job, project, settings.remove_flags)
-    return Configuration(variables, env, flags, link_flags, remove_flags, preset.files)
+    return Configuration(
+        variables=variables,
+        env=env,
+        flags=flags,
+        link_flags=link_flags,
+        remove_flags=_filled(job, project, project.settings.remove_flags),
+        preset_files=preset.files,
+    )
 
 
 def _applies(project: Project, text: str) -> bool:
+    """Return whether a setting is for this project: one that all targets share can't name any."""
     return project.knows_target or not placeholders.TARGET & set(placeholders.names(text))
 
 
+def _applicable(project: Project, texts: Mapping[str, str]) -> dict[str, str]:
+    return {name: text for name, text in texts.items() if _applies(project, text)}
+
+
 def _filled(job: Job, project: Project, texts: Iterable[str]) -> list[str]:
-    return placeholders.fill_all((text for text in texts if _applies(project, text)), job.values)
+    return [placeholders.fill(text, job.values) for text in texts if _applies(project, text)]
+
+
+def _env(job: Job, project: Project, preset: presets.Preset) -> dict[str, str]:
+    ours = {**_applicable(project, job.backend.toolchain.env), **project.settings.env}
+    return {**preset.env, **placeholders.fill_map(ours, job.values)}
 
 
 def _variables(job: Job, project: Project, preset: presets.Preset) -> dict[str, str]:
-    toolchain, language = job.toolchain, job.backend.language
     variables = {
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_INSTALL_LIBDIR": "lib",
         "CMAKE_POSITION_INDEPENDENT_CODE": "ON",
     }
-    # The preset overrides those defaults. It can't override the toolchain and the target, which are what the build is.
+    # The preset overrides those defaults. It can't override the toolchain and the target, which
+    # are what the build is.
     variables |= preset.variables
-    compilers = {"C": toolchain.host.c, "CXX": toolchain.host.cxx, language: toolchain.compiler}
-    compilers |= {"CUDA_HOST": toolchain.host.cxx} if language == "CUDA" else {}
-    variables |= {
-        f"CMAKE_{name}_COMPILER": path for name, path in compilers.items() if name and path
-    }
-    for name, text in job.backend.toolchain.variables.items():
-        if _applies(project, text):
-            variables[name] = placeholders.fill(text, job.values)
+    variables |= _compiler_variables(job)
+    of_backend = _applicable(project, job.backend.toolchain.variables)
+    variables |= placeholders.fill_map(of_backend, job.values)
     variables |= job.sdk.cmake_variables()
-    if project.settings.build_type:
-        variables["CMAKE_BUILD_TYPE"] = project.settings.build_type
-    for key, text in project.settings.variables.items():
-        name = key.partition(":")[
-            0
-        ]  # one that we set or extend goes without its type, to stay a single entry
-        if name != f"CMAKE_{language}_COMPILER":  # that one chose the toolchain
-            ours = name in variables or name.startswith("CMAKE_")
-            variables[name if ours else key] = placeholders.fill(text, job.values)
+    _apply_settings(variables, job, project.settings)
+    _extend_search_paths(variables, job, project)
+    variables["CMAKE_MAKE_PROGRAM"] = build_tools.ninja()
+    variables["CMAKE_EXPORT_COMPILE_COMMANDS"] = "ON"
+    return variables
 
-    vendor = (
-        [toolchain.root] if job.backend.accelerator and toolchain.root not in ("/", "/usr") else []
-    )
-    search_paths: list[tuple[str, Sequence[object], Sequence[object]]] = [
-        ("CMAKE_PREFIX_PATH", project.prefixes, vendor),
-        ("CMAKE_MODULE_PATH", [], [MODULES]),
-    ]
-    if stub_dirs := vendor_libraries.search_dirs(job):
-        search_paths.append(("CMAKE_LIBRARY_PATH", [], stub_dirs))
-    for name, before, after in search_paths:
-        variables[name] = ";".join(
-            filter(None, map(str, [*before, variables.get(name, ""), *after]))
-        )
-    return variables | {
-        "CMAKE_MAKE_PROGRAM": build_tools.ninja(),
-        "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
-    }
+
+def _compiler_variables(job: Job) -> dict[str, str]:
+    host = job.toolchain.host
+    language = job.backend.language
+    compilers = {"C": host.c, "CXX": host.cxx}
+    if language:
+        compilers[language] = job.toolchain.compiler
+    if language == "CUDA":
+        compilers["CUDA_HOST"] = host.cxx
+    return {f"CMAKE_{name}_COMPILER": path for name, path in compilers.items() if path}
+
+
+def _apply_settings(variables: dict[str, str], job: Job, settings: Settings) -> None:
+    if settings.build_type:
+        variables["CMAKE_BUILD_TYPE"] = settings.build_type
+    for key, text in settings.variables.items():
+        name, _, _ = key.partition(":")
+        if name == f"CMAKE_{job.backend.language}_COMPILER":  # that one chose the toolchain
+            continue
+        # One that we set or extend goes without its type, to stay a single entry.
+        is_ours = name in variables or name.startswith("CMAKE_")
+        entry = name if is_ours else key
+        variables[entry] = placeholders.fill(text, job.values)
+
+
+def _extend_search_paths(variables: dict[str, str], job: Job, project: Project) -> None:
+    prefixes: list[str | Path] = [*project.prefixes, variables.get("CMAKE_PREFIX_PATH", "")]
+    if job.backend.accelerator and job.toolchain.root not in ("/", "/usr"):
+        prefixes.append(job.toolchain.root)
+    variables["CMAKE_PREFIX_PATH"] = cmake_list(*prefixes)
+    variables["CMAKE_MODULE_PATH"] = cmake_list(variables.get("CMAKE_MODULE_PATH", ""), MODULES)
+    stub_dirs = vendor_libraries.search_dirs(job)
+    if stub_dirs:
+        given = variables.get("CMAKE_LIBRARY_PATH", "")
+        variables["CMAKE_LIBRARY_PATH"] = cmake_list(given, *stub_dirs)
 
 
 def _flags(job: Job, project: Project) -> dict[str, list[str]]:
-    spec, language = job.backend.toolchain, job.backend.language
-    own, host = (
-        _filled(job, project, project.settings.flags),
-        _filled(job, project, project.settings.host_flags),
-    )
-    needed, needed_on_host = (
-        _filled(job, project, spec.flags),
-        _filled(job, project, spec.host_flags),
-    )
+    """Return the compile flags, by language."""
+    own = _filled(job, project, project.settings.flags)
+    host = _filled(job, project, project.settings.host_flags)
+    needed = _filled(job, project, job.backend.toolchain.flags)
     needed += job.toolchain.glibc_flags.compile
+    needed_on_host = _filled(job, project, job.backend.toolchain.host_flags)
+
+    language = job.backend.language
     flags = {"C": needed_on_host + host, "CXX": needed_on_host + host}
-    if language == "CXX":  # its C files get the same, less options such as -std=c++20
-        flags["C"] = needed_on_host + [flag for flag in own if "++" not in flag] + host
+    if language == "CXX":
+        flags["C"] = needed_on_host + flags_for_c(own) + host
     if language in flags:
         flags[language] = needed_on_host + needed + own + host
     elif language:
@@ -184,66 +208,95 @@ def _flags(job: Job, project: Project) -> dict[str, list[str]]:
     return flags
 
 
+def flags_for_c(cxx_flags: list[str]) -> list[str]:
+    """Return the flags that a C++ backend's C files get: all but those such as -std=c++20."""
+    return [flag for flag in cxx_flags if "++" not in flag]
+
+
+def _link_flags(job: Job, project: Project) -> list[str]:
+    flags = []
+    if job.toolchain.recipe:
+        flags += _filled(job, project, job.toolchain.recipe.link_flags)
+    flags += _filled(job, project, project.settings.link_flags)
+    flags += vendor_libraries.link_flags(job)
+    flags += job.toolchain.glibc_flags.link
+    return flags
+
+
 def _append(variables: dict[str, str], name: str, default: str, words: list[str]) -> None:
     if words:
-        variables[name] = f"{variables.get(name, default)} {shlex.join(words)}".strip()
+        before = variables.get(name, default)
+        variables[name] = f"{before} {shlex.join(words)}".strip()
 
 
-def hip_compiler(job: Job) -> HipCompiler:
+def hip_compiler(job: Job) -> HipCompiler | None:
     if job.backend.language != "HIP":
         return None
-    return (
-        job.toolchain.compiler,
-        job.toolchain.host.cxx,
-        [f"--offload-arch={target}" for target in job.build.targets],
+    return HipCompiler(
+        program=job.toolchain.compiler,
+        host_compiler=job.toolchain.host.cxx,
+        target_flags=[f"--offload-arch={target}" for target in job.build.targets],
     )
 
 
 def for_launcher(
-    job: Job, project: Project, config: Configuration, compilers: str, threads: int
-) -> dict[str, object]:
+    job: Job,
+    project: Project,
+    config: Configuration,
+    model: file_api.Model,
+    *,
+    compilers: str,
+    threads: int,
+) -> LauncherSettings:
     """Return the launcher's settings.
 
-    `compilers` is a hash of their contents: the compiler caches would go by dates, and would miss a wrapper's compiler.
-    `threads` is how many of its targets one compile may work on at once.
+    `compilers` is a hash of their contents: the compiler caches would go by dates, and would miss
+    a wrapper's compiler.
     """
-    dialects = {"C": "gnu", "CXX": "gnu", job.backend.language: job.backend.toolchain.dialect}
-    return {
-        "dialects": {}
-        if job.backend.target_scheme == "plain"
-        else dialects,  # an unknown compiler gets no extra flags
-        "hip": hip_compiler(job),
-        "flags": config.flags,
-        "link_flags": config.link_flags,
-        "remove_flags": config.remove_flags,
-        "not_for_link": _not_for_link(config),
-        "steps": str(project.tree / STEPS),
-        "base": str(job.checkout),
-        "tree": os.path.relpath(project.tree, job.matrix.root),
-        "cache": [job.compiler_cache.program] if job.compiler_cache else [],
-        "cache_env": {
-            "CCACHE_BASEDIR": str(job.checkout),
-            "CCACHE_COMPILERCHECK": f"string:{compilers}",
-            "SCCACHE_BASEDIRS": str(job.checkout),
-            **(job.compiler_cache.env if job.compiler_cache else {}),
-        },
-        "ccache_prefix": compiler_cache.users_prefix(job.compiler_cache),
-        "compilers": compilers,
-        "doubts": str(cache.root() / "doubted-objects"),
-        "threads": threads,
-        "slots": job.slots_folder,
-        "jobs": job.budget.jobs,
-        "weight": job.weight(),
-        "weights": dict(project.weights),
+    dialects = {}
+    if job.backend.target_scheme != "plain":  # an unknown compiler gets no extra flags
+        dialects = {"C": "gnu", "CXX": "gnu", job.backend.language: job.backend.toolchain.dialect}
+    cache_command = []
+    cache_env = {
+        "CCACHE_BASEDIR": str(job.checkout),
+        "CCACHE_COMPILERCHECK": f"string:{compilers}",
+        "SCCACHE_BASEDIRS": str(job.checkout),
     }
+    if job.compiler_cache:
+        cache_command = [job.compiler_cache.program]
+        cache_env |= job.compiler_cache.env
+    return LauncherSettings(
+        dialects=dialects,
+        hip=hip_compiler(job),
+        flags=config.flags,
+        link_flags=config.link_flags,
+        remove_flags=config.remove_flags,
+        not_for_link=_not_for_link(config),
+        steps=str(project.tree / STEPS),
+        base=str(job.checkout),
+        tree=os.path.relpath(project.tree, job.matrix.root),
+        include_folders=model.implicit_include_dirs,
+        link_folders=model.implicit_link_dirs,
+        cache=cache_command,
+        cache_env=cache_env,
+        ccache_prefix=compiler_cache.users_prefix(job.compiler_cache),
+        compilers=compilers,
+        doubts=str(cache.root() / "doubted-objects"),
+        threads=threads,
+        slots=job.slots_folder,
+        jobs=job.budget.jobs,
+        weight=job.weight(),
+        weights=dict(project.weights),
+    )
 
 
 def _not_for_link(config: Configuration) -> list[str]:
-    """Return the matrix's compile flags that CMake would repeat on the link line, to the harm of the whole process.
+    """Return the matrix's compile flags that, on a link line, would harm the whole process.
 
-    Others stay there, since flags such as -fopenmp need to.
+    CMake repeats all compile flags there. The others stay, since flags such as -fopenmp need to.
     """
-    words = {lines.unwrapped(word) for words in config.flags.values() for word in words}
-    return [
-        flag for flag in _FLUSHING_SUBNORMALS if flag in words and flag not in config.link_flags
-    ]
+    given: set[str] = set()
+    for words in config.flags.values():
+        given.update(lines.unwrapped(word) for word in words)
+    given -= set(config.link_flags)
+    return [flag for flag in _FLUSHING_SUBNORMALS if flag in given]

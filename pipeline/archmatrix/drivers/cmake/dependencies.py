@@ -18,70 +18,82 @@ from archmatrix.matrix.settings import Settings
 from archmatrix.system import console, files, signatures
 from archmatrix.system.locks import locked
 
-# Each has a prefix of its own, so a library must record where it found those of the dependencies before it.
+# Each has a prefix of its own, so a library must record where it found those of the dependencies
+# before it.
 _DEFAULTS = {"cmake": {"variables": {"CMAKE_INSTALL_RPATH_USE_LINK_PATH": "ON"}}}
 
 
 def install_all(job: Job) -> tuple[list[Path], Compiled]:
-    """Build and install each dependency. Returns their prefixes, and what went into them."""
-    prefixes: list[Path] = []
-    result = Compiled()
-    shared: list[Path] = []
+    """Build and install each dependency. Return their prefixes, and what went into them."""
     # The project can't be configured without them, so they are compiled even where it won't be.
-    job = dataclasses.replace(job, options=dataclasses.replace(job.options, configure_only=False))
+    options = dataclasses.replace(job.options, configure_only=False)
+    job = dataclasses.replace(job, options=options)
+    prefixes: list[Path] = []
+    shared_prefixes: list[Path] = []
+    result = Compiled()
     for name, dependency in project_files.dependencies(job.matrix, job.backend).items():
         per_target = dependency.per_target
-        scope = (
-            job.build.id
-            if per_target
-            else f"_{job.backend.name}-{files.digest(job.toolchain.programs)[:8]}"
-        )
-        home = job.layout.private("dependencies", scope) / name
-        source, prefix = (job.matrix.root / dependency.source).resolve(), home / "prefix"
-        before = list(prefixes if per_target else shared)
+        home = job.layout.private("dependencies", _scope(job, per_target)) / name
+        prefix = home / "prefix"
+        visible_prefixes = prefixes if per_target else shared_prefixes
         project = Project(
-            f" {name}",
-            source,
-            home / "tree",
-            Settings.of(_DEFAULTS, dependency.layer),
-            prefix,
-            before,
-            per_target,
+            label=f" {name}",
+            source=(job.matrix.root / dependency.source).resolve(),
+            tree=home / "tree",
+            settings=Settings.of(_DEFAULTS, dependency.layer),
+            install_prefix=prefix,
+            prefixes=list(visible_prefixes),
+            knows_target=per_target,
         )
         waiting = f"{job.build.id}: waiting for another build of the dependency {name}"
-        with (
-            locked(home / "lock", functools.partial(console.notice, waiting)),
-            rounds.built(job, project) as (tree, compiled),
-        ):
-            _mirror(tree.install(), prefix)
-            compiled.inputs |= signatures.take(prefix.rglob("*"))
-            result.add(compiled)
+        with locked(home / "lock", functools.partial(console.notice, waiting)):
+            result.add(_install(job, project))
         prefixes.append(prefix)
-        shared += [] if per_target else [prefix]
+        if not per_target:
+            shared_prefixes.append(prefix)
     return prefixes, result
+
+
+def _scope(job: Job, per_target: bool) -> str:
+    """Return the name of the folder for one build's dependencies, or for one toolchain's."""
+    if per_target:
+        return job.build.id
+    toolchain = files.digest(job.toolchain.programs)[:8]
+    return f"_{job.backend.name}-{toolchain}"
+
+
+def _install(job: Job, project: Project) -> Compiled:
+    with rounds.built(job, project) as (tree, compiled):
+        _mirror(tree.install(), project.install_prefix)
+        compiled.inputs |= signatures.take(project.install_prefix.rglob("*"))
+        return compiled
 
 
 def _mirror(staged: Path, prefix: Path) -> None:
     """Make the prefix a copy of what was staged.
 
-    A file that is the same keeps its date, and one that differs gets today's, whatever its source's is.
+    A file that is the same keeps its date. One that differs gets today's, whatever its source's is.
     """
-    wanted = {
-        path.relative_to(staged)
-        for path in staged.rglob("*")
-        if path.is_symlink() or path.is_file()
-    }
-    for path in [path for path in prefix.rglob("*") if path.is_symlink() or path.is_file()]:
-        if path.relative_to(prefix) not in wanted:
-            path.unlink()
+    wanted = _file_names(staged)
+    for name in _file_names(prefix) - wanted:
+        (prefix / name).unlink()
     prefix.mkdir(parents=True, exist_ok=True)
     for name in wanted:
-        new, old = staged / name, prefix / name
-        if new.is_symlink() or old.is_symlink():
-            same = new.is_symlink() and old.is_symlink() and os.readlink(new) == os.readlink(old)
-        else:
-            same = old.is_file() and filecmp.cmp(new, old, shallow=False)
-        if not same:
+        new = staged / name
+        old = prefix / name
+        if not _is_same(new, old):
             old.parent.mkdir(parents=True, exist_ok=True)
             os.utime(new, follow_symlinks=False)
             shutil.move(new, old)
+
+
+def _file_names(folder: Path) -> set[Path]:
+    """Return the files and links under a folder, relative to it."""
+    paths = folder.rglob("*")
+    return {path.relative_to(folder) for path in paths if path.is_symlink() or path.is_file()}
+
+
+def _is_same(new: Path, old: Path) -> bool:
+    if new.is_symlink() or old.is_symlink():
+        return new.is_symlink() and old.is_symlink() and os.readlink(new) == os.readlink(old)
+    return old.is_file() and filecmp.cmp(new, old, shallow=False)

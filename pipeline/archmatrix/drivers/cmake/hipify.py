@@ -107,7 +107,7 @@ class _Originals:
                 yield header
 
     def _find(self, name: str, folders: Iterable[str]) -> str | None:
-        """Return the first folder's file of that name. Its absence from earlier ones is an input."""
+        """Return the first file of that name. Its absence from earlier folders is an input."""
         for folder in folders:
             path = os.path.normpath(os.path.join(folder, name))
             if os.path.isfile(path):

@@ -8,15 +8,21 @@ import shlex
 from collections.abc import Iterable
 
 from archmatrix.drivers.cmake import hipify, vendor_libraries
-from archmatrix.drivers.cmake.configuration import bracket
+from archmatrix.drivers.cmake.configuration import bracket, flags_for_c
 from archmatrix.engine.job import Job
 from archmatrix.matrix.units import Binary, Source, Unit
 from archmatrix.model import placeholders
 from archmatrix.plan import binaries
 
+_PREFIXES = {"kernel": "", "program": "+", "support": "++"}
+"""For the CMake names of units. No kernel's own name can start with a plus."""
+_GENERATOR_ESCAPES = str.maketrans(
+    {"\\": "\\\\", ">": "$<ANGLE-R>", ",": "$<COMMA>", ";": "\\$<SEMICOLON>", "$": "$<1:$>"}
+)
+
 
 def as_compiled(job: Job, path: str) -> str:
-    """Return the file that the compiler is given for a source, which with `hipify` is its translation."""
+    """Return the file that the compiler is given for a source: with `hipify`, its translation."""
     return hipify.copy_of(job, path) if job.backend.hipify else path
 
 
@@ -25,20 +31,23 @@ def _system_include_dirs(job: Job) -> list[str]:
     for found in job.toolchain.libraries.values():
         if found.header and found.include_dir:
             folders.append(found.include_dir)
-            if (
-                job.backend.hipify and found.link
-            ):  # the translator writes <hipblas.h> for <hipblas/hipblas.h>
+            if job.backend.hipify and found.link:
+                # The translator writes <hipblas.h> for <hipblas/hipblas.h>.
                 folders.append(os.path.dirname(found.header))
     folders += job.sdk.system_include_dirs()
     return list(dict.fromkeys(folders))
 
 
 def _links(job: Job, unit: Unit) -> list[str]:
-    """Return what the unit names under `link`, then the backend's libraries, which it need not name."""
-    source, named = job.matrix.source(job.backend), placeholders.fill_all(unit.link, job.values)
-    own = [link for link in named if link not in job.toolchain.libraries]
-    paths = [str(source / link) if "/" in link and link[0] != "-" else link for link in own]
-    return paths + job.sdk.link_items() + vendor_libraries.kernel_links(job)
+    """Return what the unit names under `link`, then the backend's libraries, named or not."""
+    source_folder = job.matrix.source(job.backend)
+    items = []
+    for link in placeholders.fill_all(unit.link, job.values):
+        if link in job.toolchain.libraries:
+            continue
+        is_path = "/" in link and not link.startswith("-")
+        items.append(str(source_folder / link) if is_path else link)
+    return items + job.sdk.link_items() + vendor_libraries.kernel_links(job)
 
 
 def _framework_macros(job: Job, given: list[str]) -> list[str]:
@@ -48,34 +57,34 @@ def _framework_macros(job: Job, given: list[str]) -> list[str]:
 
 
 def _cmake_name(unit: Unit) -> str:
-    """Return the unit's name for CMake. Those of programs and support code start with a plus, which no kernel's can."""
-    return {"kernel": "", "program": "+", "support": "++"}[unit.kind] + unit.name
+    return _PREFIXES[unit.kind] + unit.name
 
 
-def _options(job: Job, unit: Unit) -> list[str]:
+def _flags(job: Job, unit: Unit) -> dict[str, list[str]]:
+    """Return a unit's own compile flags, by language."""
     language = job.backend.language
     own = placeholders.fill_all(unit.flags, job.values)
     host = placeholders.fill_all(unit.host_flags, job.values)
     macros = placeholders.fill_all(unit.macros, job.values)
     macros += _framework_macros(job, [*macros, *own, *host])
     plain_defines = [f"-D{macro}" for macro in macros]
-    by_language = {"C": plain_defines + host, "CXX": plain_defines + host}
+    flags = {"C": plain_defines + host, "CXX": plain_defines + host}
     if language == "CXX":
-        by_language["C"] += [flag for flag in own if "++" not in flag]
+        flags["C"] += flags_for_c(own)
     defines = [job.dialect.define(macro) for macro in macros]
-    by_language[language] = defines + own + job.dialect.host_flags(host)
-    escapes = {
-        ord(">"): "$<ANGLE-R>",
-        ord(","): "$<COMMA>",
-        ord(";"): "\\$<SEMICOLON>",
-        ord("$"): "$<1:$>",
-    }
-    # SHELL: stops CMake from dropping the second of two equal words, such as -Xarch_host.
-    return [
-        f"$<$<COMPILE_LANGUAGE:{name}>:SHELL:{shlex.join(words).replace(chr(92), chr(92) * 2).translate(escapes)}>"
-        for name, words in by_language.items()
-        if words
-    ]
+    flags[language] = defines + own + job.dialect.host_flags(host)
+    return flags
+
+
+def _options(job: Job, unit: Unit) -> list[str]:
+    """Return a unit's flags as a generator expression for each language."""
+    options = []
+    for language, words in _flags(job, unit).items():
+        if words:
+            line = shlex.join(words).translate(_GENERATOR_ESCAPES)
+            # SHELL: stops CMake from dropping the second of two equal words, such as -Xarch_host.
+            options.append(f"$<$<COMPILE_LANGUAGE:{language}>:SHELL:{line}>")
+    return options
 
 
 def render(job: Job, units: list[Unit]) -> str:

@@ -1,7 +1,8 @@
 """Builds a tree once, and raises GoAgain if a source changed meanwhile.
 
-Sources change under a build in two ways. A user saves a file, and the build goes round again. Or the project writes
-into its own source folder, perhaps the target's name: once that is seen, its builds take turns for good.
+Sources change under a build in two ways. A user saves a file, and the build goes round again. Or
+the project writes into its own source folder, perhaps the target's name: once that is seen, its
+builds take turns for good.
 """
 
 from __future__ import annotations
@@ -25,53 +26,60 @@ from archmatrix.system.locks import locked
 from archmatrix.system.suffixes import HEADER_SUFFIXES, SOURCE_SUFFIXES
 
 _RESTLESS = 3
-"""After this many rounds, an input that never holds still is not waited for, and the next build runs its step again."""
+"""After this many rounds, an input that never holds still is not waited for.
+
+The next build runs its step again.
+"""
 _CODE = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES)
 _DAMAGED_TREE = re.compile(
-    r"^ninja: (error|fatal)|FAILED: .*build\.ninja|file (format not recognized|truncated|too short)|malformed archive",
+    r"^ninja: (error|fatal)"
+    r"|FAILED: .*build\.ninja"
+    r"|file (format not recognized|truncated|too short)"
+    r"|malformed archive",
     re.M,
 )
 
 
-class _Source:
+class _SourceFolder:
     """A source folder, and the files that its project is known to write there."""
 
     def __init__(self, job: Job, project: Project) -> None:
-        self._job, self._project = job, project
+        self._job = job
+        self._project = project
         name = files.digest(project.source)[:16]
-        self.lock = Layout(job.layout.root).private("locks", f"source-{name}")
-        self._note = Layout(job.layout.root).private("written", name)
+        shared = Layout(job.layout.root)
+        self.lock = shared.private("locks", f"source-{name}")
+        self._note = shared.private("written", name)
 
     def snapshot(self) -> dict[str, str]:
+        """Return the signatures of the folder's files, less logs."""
         if self._project.is_supplied:
             return {}
-        return signatures.take(
-            path
-            for path in project_files.walk(self._job.matrix, self._project.source)
-            if not path.endswith((".log", ".out"))
-        )
+        paths = project_files.walk(self._job.matrix, self._project.source)
+        return signatures.take(path for path in paths if not path.endswith((".log", ".out")))
 
-    def written(self, *, certain: bool = False) -> set[str]:
-        """Return the files that the project writes there. Without `certain`, also those that it only may have made."""
+    def certainly_written(self) -> set[str]:
+        return set(files.load_state(self._note).get("certain", ()))
+
+    def possibly_written(self) -> set[str]:
+        """Return the files that the project writes, and those that it only may have made."""
         saved = files.load_state(self._note)
-        return {*saved.get("certain", ()), *(() if certain else saved.get("suspected", ()))}
+        return {*saved.get("certain", ()), *saved.get("suspected", ())}
 
-    def add(self, certain: set[str], suspected: Collection[str] = ()) -> None:
-        if certain - self.written(certain=True) or set(suspected) - self.written():
-            with locked(self._note.with_suffix(".lock")):
-                if certain and not self.written(certain=True):
-                    first = files.shown(min(certain))
-                    console.notice(
-                        f"note: the project writes {first} into its sources, so its builds take turns"
-                    )
-                certain = certain | self.written(certain=True)
-                files.save_state(
-                    self._note,
-                    {
-                        "certain": sorted(certain),
-                        "suspected": sorted({*suspected, *self.written()}),
-                    },
+    def note_written(self, certain: set[str], suspected: Collection[str] = ()) -> None:
+        if certain <= self.certainly_written() and set(suspected) <= self.possibly_written():
+            return
+        with locked(self._note.with_suffix(".lock")):
+            if certain and not self.certainly_written():
+                first = files.shown(min(certain))
+                console.notice(
+                    f"note: the project writes {first} into its sources, so its builds take turns"
                 )
+            note = {
+                "certain": sorted(certain | self.certainly_written()),
+                "suspected": sorted({*suspected, *self.possibly_written()}),
+            }
+            files.save_state(self._note, note)
 
 
 @contextmanager
@@ -80,21 +88,23 @@ def built(
 ) -> Iterator[tuple[Tree, Compiled]]:
     """Build the tree, then yield it and what went into it.
 
-    The files that the project generates among its sources stay as they are within the block. `check` sees the tree
-    between configuring and compiling.
+    The files that the project generates among its sources stay as they are within the block.
+    `check` sees the tree between configuring and compiling.
     """
-    source, tree = _Source(job, project), Tree(job, project)
+    source = _SourceFolder(job, project)
+    tree = Tree(job, project)
     waiting = f"{job.build.id}: waiting for another build of {files.shown(project.source)}"
-    alone = bool(source.written())
+    takes_turns = bool(source.possibly_written())
 
     def go_again_to_take_turns() -> None:
-        if source.written() and not alone:
+        if source.possibly_written() and not takes_turns:
             tree.history.must_configure = True
             raise GoAgain("the project writes into its sources")
 
-    with locked(source.lock, lambda: console.notice(waiting), shared=not alone):
+    with locked(source.lock, lambda: console.notice(waiting), shared=not takes_turns):
         try:
-            _go_again_if_moving(tree, source, _configure(tree, source))
+            saved = _configure(tree, source)
+            _go_again_if_moving(tree, source, saved)
             go_again_to_take_turns()
             if check:
                 check(tree)
@@ -107,101 +117,120 @@ def built(
             tree.reset()
             raise GoAgain("the build tree was damaged") from None
         if run and run.changed:
-            source.add(run.changed & graph.files_generated(tree.path))
+            source.note_written(run.changed & graph.files_generated(tree.path))
             _note_by_products(tree, source, run)
             _go_again_if_moving(tree, source, run.changed)
         go_again_to_take_turns()
-        yield tree, _what_went_in(tree, source, run) if run else Compiled()
+        compiled = _what_went_in(tree, source, run) if run else Compiled()
+        yield tree, compiled
 
 
-def _what_went_in(tree: Tree, source: _Source, run: compiling.Run) -> Compiled:
+def _what_went_in(tree: Tree, source: _SourceFolder, run: compiling.Run) -> Compiled:
     has_work = not tree.project.is_supplied and not graph.ninja_has_no_work(tree.path)
-    generated = source.written(certain=True)
+    generated = source.certainly_written()
     is_unsettled = any(_is_restless(tree, source, name) for name in run.changed - generated)
-    messages = compiling.messages(tree)
     return Compiled(
         inputs=run.inputs,
         generated=generated,
-        messages=messages,
+        messages=compiling.messages(tree),
         always_runs=has_work or is_unsettled,
     )
 
 
-def _is_restless(tree: Tree, source: _Source, name: str) -> bool:
-    """Return whether an input has changed round after round, and no user's save would explain that."""
+def _is_restless(tree: Tree, source: _SourceFolder, name: str) -> bool:
+    """Return whether an input has changed round after round, and no user's save explains that."""
     if len(tree.history.changes.get(name, ())) < _RESTLESS:
         return False
     pattern = signatures.pattern_of(name)
-    is_outside = not files.within(pattern or name, tree.job.checkout)
-    return is_outside or bool(pattern and fnmatch.filter(source.written(certain=True), pattern))
+    if not files.within(pattern or name, tree.job.checkout):
+        return True
+    if not pattern:
+        return False
+    return bool(fnmatch.filter(source.certainly_written(), pattern))
 
 
-def _go_again_if_moving(tree: Tree, source: _Source, changed: set[str]) -> None:
-    """Raise GoAgain for inputs that changed under a step, unless it is the project that writes them."""
-    moving, rewritten = set(), set()
+def _go_again_if_moving(tree: Tree, source: _SourceFolder, changed: set[str]) -> None:
+    """Raise GoAgain for inputs that changed under a step, unless the project writes them."""
+    moving = set()
+    rewritten = set()
     for name in changed:
-        signature, content = signatures.signature(name), signatures.content(name)
+        signature = signatures.signature(name)
+        content = signatures.content(name)
         earlier = tree.history.changes.setdefault(name, [])
-        if earlier and earlier[-1] == (signature, content):
-            continue  # a file dated in the future seems changed each time
-        if content and earlier and earlier[-1][1] == content:
-            rewritten.add(name)
+        if earlier:
+            last_signature, last_content = earlier[-1]
+            if signature == last_signature and content == last_content:
+                continue  # a file dated in the future seems changed each time
+            if content and content == last_content:
+                rewritten.add(name)
         earlier.append((signature, content))
         if not _is_restless(tree, source, name):
             moving.add(name)
-    source.add(rewritten)
-    if moving := moving - source.written(certain=True):
+    source.note_written(rewritten)
+    moving -= source.certainly_written()
+    if moving:
         tree.history.must_configure = True
-        raise GoAgain(f"{files.shown(min(moving))} changed")
+        first = files.shown(min(moving))
+        raise GoAgain(f"{first} changed")
 
 
-def _note_by_products(tree: Tree, source: _Source, run: compiling.Run) -> None:
+def _note_by_products(tree: Tree, source: _SourceFolder, run: compiling.Run) -> None:
     """Note the files that a custom command names because it writes them.
 
     Such a file appears while that very command runs, or changes then in a second round too.
     """
-    times, clock = graph.run_times(tree.path), signatures.Clock()
+    times = graph.run_times(tree.path)
+    clock = signatures.Clock()
+    seen_before = tree.history.changed_under_a_command
     for output in times.keys() & tree.state.named.keys():
         start, end = times[output]
         for path in run.changed.intersection(tree.state.named[output]):
             if os.path.isfile(path) and start <= clock.last_change(path) <= end:
-                if not run.named_before.get(path) or path in tree.history.changed_under_a_command:
-                    source.add({path})
-                tree.history.changed_under_a_command.add(path)
+                has_appeared = not run.named_before.get(path)
+                if has_appeared or path in seen_before:
+                    source.note_written({path})
+                seen_before.add(path)
 
 
-def _configure(tree: Tree, source: _Source) -> set[str]:
+def _configure(tree: Tree, source: _SourceFolder) -> set[str]:
     """Configure the tree if need be, and return the inputs that were saved meanwhile."""
-
-    def generated() -> str:
-        return files.digest({path: signatures.content(path) for path in source.written()})
-
     is_forced = tree.history.must_configure and not tree.job.options.no_configure
     tree.history.must_configure = False
-    if not is_forced and tree.is_configured() and tree.state.generated == generated():
+    if not is_forced and tree.is_configured() and tree.state.generated == _generated_key(source):
         return set()
+
     before = source.snapshot()
     traced, saved = tree.configure()
     after = source.snapshot()
-    changed = _changed(before, after) - source.written(certain=True)
+    changed = _changed(before, after) - source.certainly_written()
     by_cmake = {path for path in changed if files.within(path, *traced.written)}
-    source.add(by_cmake)
-    if others := changed - by_cmake:
-        new = after.keys() - before.keys()
+    source.note_written(by_cmake)
+
+    unexplained = changed - by_cmake
+    if unexplained:
+        appeared = after.keys() - before.keys()
         before = after
         traced, saved = tree.configure()  # the user may have saved them, and this takes in the edit
         after = source.snapshot()
         if traced.runs_programs:
-            # One that changes in two configures is a program's work. One that only appeared may be the user's,
-            # so it stays among the sources; builds take turns in case it is not.
-            likely = {path for path in others if path.endswith(_CODE) or path in traced.read}
-            source.add(likely & (_changed(before, after) | source.written()), likely & new)
+            # One that changes in two configures is a program's work. One that only appeared may be
+            # the user's, so it stays among the sources; builds take turns in case it is not.
+            likely = {path for path in unexplained if path.endswith(_CODE) or path in traced.read}
+            changed_again = _changed(before, after) | source.possibly_written()
+            source.note_written(certain=likely & changed_again, suspected=likely & appeared)
+
     # CMake may have looked for such a file a moment before it came or went.
-    saved |= {path for path in before.keys() ^ after.keys() if traced.looked_for(path)} - by_cmake
-    tree.state.generated = generated()
-    tree.state.is_in_doubt = bool(saved - source.written(certain=True))
+    came_or_went = before.keys() ^ after.keys()
+    saved |= {path for path in came_or_went if traced.looked_for(path)} - by_cmake
+    tree.state.generated = _generated_key(source)
+    tree.state.is_in_doubt = bool(saved - source.certainly_written())
     tree.save()
     return saved
+
+
+def _generated_key(source: _SourceFolder) -> str:
+    """Return a hash of the files that the project may have written among its sources."""
+    return files.digest({path: signatures.content(path) for path in source.possibly_written()})
 
 
 def _changed(before: dict[str, str], after: dict[str, str]) -> set[str]:

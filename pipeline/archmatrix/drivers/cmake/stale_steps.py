@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from archmatrix.audit import elf
-from archmatrix.drivers.cmake import graph
+from archmatrix.drivers.cmake import file_api, graph
 from archmatrix.drivers.cmake.configuration import STEPS
 from archmatrix.drivers.cmake.launcher import lookups, steps
 from archmatrix.engine.compiled import Command
@@ -37,7 +37,7 @@ class Reads:
     def __init__(
         self,
         tree: Path,
-        model: graph.Model,
+        model: file_api.Model,
         commands: list[Command],
         checkout: Path,
         named: Mapping[str, Iterable[str]],
@@ -74,7 +74,7 @@ class Reads:
         self._absent[name] = step.absent
         self._read.setdefault(name, []).extend(step.read)
 
-    def _find_shadowing_headers(self, model: graph.Model) -> Iterator[str]:
+    def _find_shadowing_headers(self, model: file_api.Model) -> Iterator[str]:
         """Yield where the project could hide a header whose `#include` the launcher did not see."""
         include_dirs = model.include_dirs
         own_folders = [
@@ -183,7 +183,7 @@ class Reads:
         return changed
 
 
-def _launched_outputs(model: graph.Model, commands: list[Command]) -> list[Path]:
+def _launched_outputs(model: file_api.Model, commands: list[Command]) -> list[Path]:
     """Return the outputs of the links and compiles, which run through the launcher."""
     linked = [product.output for product in model.products if product.kind != "STATIC_LIBRARY"]
     compiled = [command.output for command in commands if command.source.endswith(SOURCE_SUFFIXES)]

@@ -13,7 +13,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from archmatrix.drivers.cmake import graph, searches, variables
+from archmatrix.drivers.cmake import file_api, searches, variables
 from archmatrix.engine.inputs import project_files
 from archmatrix.engine.inputs.named import Follower
 from archmatrix.engine.job import Job
@@ -67,7 +67,7 @@ class Trace:
         return False
 
 
-def take(job: Job, tree: Path, model: graph.Model, follower: Follower) -> Trace:
+def take(job: Job, tree: Path, model: file_api.Model, follower: Follower) -> Trace:
     """Read the trace of a configure with OPTIONS, and delete it."""
     reader = _Reader(job, tree, model, follower)
     for call, folder in _calls(tree):
@@ -135,7 +135,7 @@ def _pkg_config_folders() -> list[str]:
 class _Reader:
     """Fills a Trace, one command at a time."""
 
-    def __init__(self, job: Job, tree: Path, model: graph.Model, follower: Follower) -> None:
+    def __init__(self, job: Job, tree: Path, model: file_api.Model, follower: Follower) -> None:
         self._job = job
         self._tree = tree
         self._model = model

@@ -1,21 +1,25 @@
 """One CMake build tree: configured where its settings have changed. `compiling.py` runs its steps.
 
-A change of variable, or of a file that CMake read, drops CMake's cache. A change of compiler or of the launcher's edits
-empties the tree. For all else, `stale_steps.py` says which steps run again.
+A change of variable, or of a file that CMake read, drops CMake's cache. A change of compiler or of
+the launcher's edits empties the tree. For all else, `stale_steps.py` says which steps run again.
 """
 
 from __future__ import annotations
 
-import marshal
 import os
 import re
-import shlex
 import sys
 from pathlib import Path
 
-from archmatrix.drivers.cmake import compiler_id, configuration, graph, searches, trace
-from archmatrix.drivers.cmake.configuration import MODULES, Project
-from archmatrix.drivers.cmake.launcher.caching import GUARD
+from archmatrix.drivers.cmake import (
+    compile_commands,
+    compiler_id,
+    configuration,
+    file_api,
+    searches,
+    trace,
+)
+from archmatrix.drivers.cmake.configuration import MODULES, Project, cmake_list
 from archmatrix.engine import layout
 from archmatrix.engine.again import TreeHistory
 from archmatrix.engine.compiled import Command
@@ -23,7 +27,7 @@ from archmatrix.engine.inputs import environment, project_files
 from archmatrix.engine.inputs.named import Follower
 from archmatrix.engine.job import Job, StepFailed
 from archmatrix.engine.layout import TreeState
-from archmatrix.model.errors import BuildError, MachineError, UsageError
+from archmatrix.model.errors import UsageError
 from archmatrix.system import files, signatures
 from archmatrix.toolchain import build_tools
 
@@ -37,39 +41,56 @@ LAUNCHER = [
 _REPLACEABLE = re.compile(
     r"\..*|steps|clock|\d+\.\d+\.\d+.*|CMakeScratch|CMakeCache\.txt|compile_commands\.json"
 )
+_DROPPED_BEFORE_CONFIGURING = (
+    "CMakeCache.txt",
+    "compile_commands.json",
+    ".cmake",
+    "CTestTestfile.cmake",
+    searches.LOG,
+)
 _FORMAT = 4
-"""Raised when the launcher comes to keep something new in a tree, so that older trees are built again."""
+"""Raised when the launcher keeps something new in a tree, so that older trees are built again."""
 
 
 class Tree:
+    """Opening a tree empties it, unless it was made for these compilers and flags and is whole."""
+
     def __init__(self, job: Job, project: Project) -> None:
-        self.job, self.project, self.path = job, project, project.tree
+        self.job = job
+        self.project = project
+        self.path = project.tree
         self.install_root = self.path / _PRIVATE / "installed"
+        self.launcher_settings = self.path / _PRIVATE / "launcher"
         self.config = configuration.compose(job, project)
         self.env = job.environment(self.config.env)
         self.history = job.histories.setdefault(self.path, TreeHistory())
         self.configure_inputs: dict[str, str] = {}
-        """The signatures of what configuring reads, from when the tree was found or made to fit them."""
+        """The signatures of what configuring reads, from when the tree last fitted them."""
         self.commands: list[Command] = []
-        self.model: graph.Model
+        self.model: file_api.Model
+
         layout.claim(self.path)
         self.state = TreeState.load(self.path)
         ambient = signatures.of_variables(environment.OF_COMPILERS)
-        self._compilers = files.digest(job.toolchain.identity(), ambient)
+        self.compilers_key = files.digest(job.toolchain.identity(), ambient)
+        self._origin = self._origin_key()
+        is_whole = all(os.path.lexists(self.path / name) for name in self.state.configured_files)
+        must_clean = job.options.clean and not self.history.is_new
+        if must_clean or self.state.origin != self._origin or not is_whole:
+            self.reset()
+
+    def _origin_key(self) -> str:
+        """Return a hash of all that can't change without emptying the tree."""
         config = self.config
-        unseen = (
+        places = (self.path, self.project.source, self.job.toolchain.programs)
+        unseen_by_ninja = (
             config.env,
             config.flags,
             config.link_flags,
             config.remove_flags,
-            list(project.generated),
+            list(self.project.generated),
         )
-        places = (self.path, project.source, job.toolchain.programs)
-        self._origin = files.digest(_FORMAT, places, self._compilers, unseen)
-        whole = all(os.path.lexists(self.path / name) for name in self.state.configured_files)
-        must_clean = job.options.clean and not self.history.is_new
-        if must_clean or self.state.origin != self._origin or not whole:
-            self.reset()
+        return files.digest(_FORMAT, places, self.compilers_key, unseen_by_ninja)
 
     def reset(self) -> None:
         self._refuse_if_told_not_to_configure()
@@ -88,118 +109,113 @@ class Tree:
 
     def _variables(self) -> dict[str, str]:
         project = self.project
-        launcher = [*LAUNCHER, self.path / _PRIVATE / "launcher"]
-        hooks = [
-            self.config.variables.get("CMAKE_PROJECT_TOP_LEVEL_INCLUDES", ""),
-            str(MODULES / "hooks.cmake"),
-        ]
+        their_hooks = self.config.variables.get("CMAKE_PROJECT_TOP_LEVEL_INCLUDES", "")
         return self.config.variables | {
             "CMAKE_INSTALL_PREFIX": str(project.install_prefix),
             "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
-            "CMAKE_PROJECT_TOP_LEVEL_INCLUDES": ";".join(filter(None, hooks)),
-            "ARCHMATRIX_LAUNCHER": ";".join(map(str, launcher)),
+            "CMAKE_PROJECT_TOP_LEVEL_INCLUDES": cmake_list(their_hooks, MODULES / "hooks.cmake"),
+            "ARCHMATRIX_LAUNCHER": cmake_list(*LAUNCHER, self.launcher_settings),
             "ARCHMATRIX_LANGUAGES": ";".join(project.languages),
-            "ARCHMATRIX_DEPENDENCY_PREFIXES": ";".join(map(str, project.prefixes)),
+            "ARCHMATRIX_DEPENDENCY_PREFIXES": cmake_list(*project.prefixes),
         }
 
     def _settings_key(self) -> str:
         ambient = signatures.of_variables(environment.OF_CMAKE)
-        return files.digest(
-            self._variables(),
-            self.project.kernel_list,
-            ambient,
-            signatures.signature(build_tools.cmake()),
-        )
+        cmake = signatures.signature(build_tools.cmake())
+        return files.digest(self._variables(), self.project.kernel_list, ambient, cmake)
+
+    def _cache_key(self) -> str:
+        return signatures.content(self.path / "CMakeCache.txt")
 
     def _scripts_key(self) -> str:
-        """Return a hash of what configuring reads, and note its signatures, to tell later whether it held still."""
+        """Return a hash of what configuring reads.
+
+        This also sets `configure_inputs`, to tell later whether those files held still.
+        """
         paths = [*self.model.scripts, *self.config.preset_files, *self.state.configure_inputs]
         self.configure_inputs = signatures.take(paths)
-        hashed = [
-            path
-            for path in paths
-            if path in self.model.scripts or files.within(path, self.job.checkout)
-        ]
-        contents = self.configure_inputs | {
-            path: signatures.content(path) for path in hashed if os.path.isfile(path)
-        }
-        names = (
-            []
-            if self.project.is_supplied
-            else project_files.globbable(self.job.matrix, self.project.source)
-        )
+        contents = dict(self.configure_inputs)
+        for path in paths:
+            goes_by_content = path in self.model.scripts or files.within(path, self.job.checkout)
+            if goes_by_content and os.path.isfile(path):
+                contents[path] = signatures.content(path)
+        names = []
+        if not self.project.is_supplied:
+            names = project_files.globbable(self.job.matrix, self.project.source)
         return files.digest(contents, names)
 
     def is_configured(self) -> bool:
+        """Return whether CMake need not run. If so, the tree has been loaded."""
         state = self.state
-        if (state.settings, state.cache) != (
-            self._settings_key(),
-            signatures.content(self.path / "CMakeCache.txt"),
-        ):
+        if state.settings != self._settings_key() or state.cache != self._cache_key():
             return False
         try:
             self.load()
         except (OSError, ValueError, LookupError, TypeError):
             return False
         same_scripts = state.scripts == self._scripts_key() and not state.is_in_doubt
-        return (same_scripts or self.job.options.no_configure) and bool(
-            self.commands
-        ) == state.compiles
+        if not same_scripts and not self.job.options.no_configure:
+            return False
+        return bool(self.commands) == state.compiles
 
     def configure(self) -> tuple[trace.Trace, set[str]]:
-        """Run CMake. Returns what the project read and wrote, and those of its inputs that were saved meanwhile."""
+        """Run CMake. Return what the project read and wrote, and the inputs saved meanwhile."""
         self._refuse_if_told_not_to_configure()
-        state, before = self.state, self._files()
-        state.settings = state.scripts = ""
+        state = self.state
+        not_from_configuring = self._files() - set(state.configured_files)
+        state.settings = ""
+        state.scripts = ""
         self.save()
+
         began = self.now()
         if compiler_id.is_enabled():
             self._run_cmake_with_shortcuts()
         else:
             self._run_cmake(None)
         self.load()
-        traced = trace.Trace()
-        if not self.project.is_supplied:
-            traced = trace.take(self.job, self.path, self.model, self.follower())
-        for path in self.config.preset_files:
-            traced.read.update(
-                map(signatures.variable, re.findall(r"env\{(\w+)\}", files.read_text(path)))
-            )
+        traced = self._take_trace()
         state.configure_inputs = sorted(traced.read)
 
         state.scripts = self._scripts_key()
         clock = signatures.Clock()
-        saved = {
-            path
-            for path in self.configure_inputs.keys() - traced.written
-            if clock.last_change(path) > began
-        }
-        state.configured_files = sorted(self._files() - (before - set(state.configured_files)))
-        state.cache, state.compiles = (
-            signatures.content(self.path / "CMakeCache.txt"),
-            bool(self.commands),
-        )
+        only_read = self.configure_inputs.keys() - traced.written
+        saved = {path for path in only_read if clock.last_change(path) > began}
+        state.configured_files = sorted(self._files() - not_from_configuring)
+        state.cache = self._cache_key()
+        state.compiles = bool(self.commands)
         state.settings = self._settings_key()
         state.is_in_doubt = bool(saved)
         self.save()
         return traced, saved
 
+    def _take_trace(self) -> trace.Trace:
+        """Return what configuring read and wrote, with the variables that the presets read."""
+        if self.project.is_supplied:
+            traced = trace.Trace()
+        else:
+            traced = trace.take(self.job, self.path, self.model, self.follower())
+        for path in self.config.preset_files:
+            for name in re.findall(r"env\{(\w+)\}", files.read_text(path)):
+                traced.read.add(signatures.variable(name))
+        return traced
+
     def _files(self) -> set[str]:
-        """Return the tree's files, less those that CMake and Ninja keep for themselves and can make again."""
-        found: set[str] = set()
+        """Return the tree's files, less CMake's and Ninja's own, which they can make again."""
+        found = set()
         for folder, subfolders, names in os.walk(self.path):
             subfolders[:] = [name for name in subfolders if not _REPLACEABLE.fullmatch(name)]
-            found.update(
-                os.path.relpath(f"{folder}/{name}", self.path)
-                for name in names
-                if not _REPLACEABLE.fullmatch(name)
-            )
+            for name in names:
+                if not _REPLACEABLE.fullmatch(name):
+                    found.add(os.path.relpath(f"{folder}/{name}", self.path))
         return found
 
     def follower(self) -> Follower:
-        prefixes, programs = self.project.prefixes, self.model.program_sources
         return Follower(
-            self.job.matrix, self.job.checkout, self.path, prefixes=prefixes, programs=programs
+            self.job.matrix,
+            self.job.checkout,
+            self.path,
+            prefixes=self.project.prefixes,
+            programs=self.model.program_sources,
         )
 
     def now(self) -> int:
@@ -218,127 +234,62 @@ class Tree:
 
     def _works_with(self, shortcut: compiler_id.Shortcut) -> bool:
         try:
-            # Where that trial fails, CMake goes on without knowing the compiler's implicit libraries.
+            # Where that trial fails, CMake goes on without the compiler's implicit libraries.
             return "compiler ABI info - failed" not in self._run_cmake(shortcut)
         except StepFailed:
             return False
 
     def _run_cmake(self, shortcut: compiler_id.Shortcut | None) -> str:
         """Configure from an empty cache, and return what CMake printed."""
-        stale = (
-            "CMakeCache.txt",
-            "compile_commands.json",
-            ".cmake",
-            "CTestTestfile.cmake",
-            searches.LOG,
-        )
-        for path in (
-            *(self.path / name for name in stale),
-            *self.path.glob("CMakeFiles/[0-9]*.[0-9]*.[0-9]"),
-        ):
-            files.remove(path)
+        self._drop_cache()
         restored = compiler_id.restore(shortcut, self.path) if shortcut else {}
-        initial = self.path / _PRIVATE / "cache.cmake"
-        files.write(initial, configuration.initial_cache(restored | self._variables()))
+        initial_cache = self.path / _PRIVATE / "cache.cmake"
+        files.write(initial_cache, configuration.initial_cache(restored | self._variables()))
         files.write(self.path / _PRIVATE / "kernels.cmake", self.project.kernel_list)
-        self._write_generated()
-        graph.request_replies(self.path)
-        source = MODULES if self.project.is_supplied else self.project.source
+        self.write_generated()
+        file_api.request_replies(self.path)
         with self.job.slots():
-            command = [
-                build_tools.cmake(),
-                "-G",
-                "Ninja",
-                "-C",
-                str(initial),
-                "-S",
-                str(source),
-                "-B",
-                str(self.path),
-            ]
-            command += () if self.project.is_supplied else trace.OPTIONS
+            command = self._configure_command(initial_cache)
             output = self.job.run(f"configuring{self.project.label}", command, self.env, self.path)
         files.write(self.path / _PRIVATE / "configure.log", output)
-        self._check_compiler()
+        compiler_id.check(self.job, self.path)
         return output
 
+    def _drop_cache(self) -> None:
+        stale = [self.path / name for name in _DROPPED_BEFORE_CONFIGURING]
+        stale += self.path.glob("CMakeFiles/[0-9]*.[0-9]*.[0-9]")
+        for path in stale:
+            files.remove(path)
+
+    def _configure_command(self, initial_cache: Path) -> list[str]:
+        source = MODULES if self.project.is_supplied else self.project.source
+        command = [build_tools.cmake(), "-G", "Ninja", "-C", str(initial_cache)]
+        command += ["-S", str(source), "-B", str(self.path)]
+        if not self.project.is_supplied:
+            command += trace.OPTIONS
+        return command
+
     def configure_output(self) -> str:
-        """Return what CMake printed when it last configured the tree, and repeat it in this attempt's log."""
+        """Return what CMake printed when it last ran, and repeat it in this attempt's log."""
         output = files.read_text(self.path / _PRIVATE / "configure.log")
         if output not in files.read_text(self.job.log):
             self.job.note(output)
         return output
 
-    def _check_compiler(self) -> None:
-        language, toolchain = self.job.backend.language, self.job.toolchain
-        for path in self.path.glob(f"CMakeFiles/[0-9]*/CMake{language}Compiler.cmake"):
-            known = dict(
-                re.findall(
-                    rf'set\(CMAKE_{language}_(COMPILER|COMPILER_ID) "(.*)"\)', files.read_text(path)
-                )
-            )
-            if not known.get("COMPILER_ID") and language in ("CUDA", "HIP"):
-                # CMake goes on in that case, without optimisation flags.
-                raise MachineError(
-                    f"CMake cannot identify {toolchain.compiler}",
-                    "Check that the toolkit's runtime library is installed.",
-                )
-            if os.path.realpath(known["COMPILER"]) not in map(os.path.realpath, toolchain.programs):
-                message = f"the project sets its own compiler, {known['COMPILER']}, in place of {toolchain.compiler}"
-                raise BuildError(
-                    message,
-                    "Name that compiler with --toolchain or toolchain.compiler, so that it is checked and recorded.",
-                )
-
     def load(self) -> None:
         """Read what CMake generated, and give compile_commands.json its final flags."""
-        self.model = graph.Model(self.path)
-        config, language, hip = (
-            self.config,
-            self.job.backend.language,
-            configuration.hip_compiler(self.job),
-        )
-        self.commands = graph.finalise_commands(
-            self.path, config.flags, config.remove_flags, language, hip
-        )
+        self.model = file_api.Model(self.path)
+        self.commands = compile_commands.finalise(self.job, self.path, self.config)
 
-    def _write_generated(self) -> None:
+    def write_generated(self) -> None:
         for path, text in self.project.generated.items():
             files.write(path, text)
 
-    def prepare_to_compile(self) -> None:
-        """Write the generated sources, the launcher's settings, and the script through which ccache calls it."""
-        self._write_generated()
-        config = configuration.for_launcher(
-            self.job, self.project, self.config, self._compilers, self._threads()
-        )
-        config["include_folders"] = self.model.implicit_include_dirs
-        config["link_folders"] = self.model.implicit_link_dirs
-        (self.path / _PRIVATE / "launcher").write_bytes(marshal.dumps(config))
-        files.write(self.path / GUARD, f'#!/bin/sh\nexec {shlex.join(LAUNCHER)} --guard "$@"\n')
-        (self.path / GUARD).chmod(0o755)
-
-    def _threads(self) -> int:
-        """Return how many targets of a fat binary a compile may take at once: several where cores would stand idle."""
-        job = self.job
-        compiles = sum(command.source.endswith(job.backend.suffixes) for command in self.commands)
-        alone = not job.options.several_builds
-        return (
-            min(len(job.build.targets), job.budget.jobs // job.weight() // compiles)
-            if compiles and alone
-            else 1
-        )
-
     def install(self) -> Path:
-        """Install into a folder of ours, whatever destinations the project names. Returns the prefix within it."""
-        top = self.install_root
-        files.remove(top)
+        """Install under `install_root`, whatever the destinations. Return the prefix within it."""
+        files.remove(self.install_root)
         if self.model.has_install_rules:
             command = [build_tools.cmake(), "--install", str(self.path)]
-            self.job.run(
-                f"installing{self.project.label}",
-                command,
-                self.env | {"DESTDIR": str(top)},
-                self.path,
-            )
-        return top / self.project.install_prefix.relative_to("/")
+            env = self.env | {"DESTDIR": str(self.install_root)}
+            self.job.run(f"installing{self.project.label}", command, env, self.path)
+        return self.install_root / self.project.install_prefix.relative_to("/")

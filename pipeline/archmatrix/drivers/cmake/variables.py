@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from archmatrix.drivers.cmake import graph
+from archmatrix.drivers.cmake import file_api
 from archmatrix.system import files
 
 _VARIABLE = re.compile(r"ENV\{((?:\w|\$\{[^}]*\})+)\}")
 
 
-def read_by_project(trace: Path, model: graph.Model) -> set[str]:
+def read_by_project(trace: Path, model: file_api.Model) -> set[str]:
     """Return the environment variables that the project's CMake files and Find modules read."""
     of_project = _names_in(model.scripts)
     of_modules = _names_in(model.find_modules) - {"PATH"}
@@ -50,7 +50,7 @@ def _possible_names(computed: str, words: set[str]) -> set[str]:
     return names
 
 
-def _assigned_words(trace: Path, model: graph.Model) -> set[str]:
+def _assigned_words(trace: Path, model: file_api.Model) -> set[str]:
     """Return the words that the project puts into variables, or passes to functions and macros."""
     words: set[str] = set()
     assigning = {"set", "list", "foreach", "string", "option", "project"}

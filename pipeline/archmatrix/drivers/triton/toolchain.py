@@ -95,7 +95,7 @@ def _read(folder: str, *, from_index: bool) -> Triton | None:
 
 
 def _named(version: str, solver: Solver) -> Triton | None:
-    """Return the release that the matrix names: the installed one if it is that, or else fetched."""
+    """Return the release that the matrix names: the installed one, or else a fetched one."""
     part = _part(version)
     if solver.lock:
         wheel = solver.packages(part)[0]

@@ -1,7 +1,7 @@
-"""Runs a compile through the compiler cache, without letting it keep an object that its key does not describe.
+"""Runs a compile through the compiler cache, which must not keep an object under the wrong key.
 
-A cache hashes the sources and then compiles them. If one is saved in between, the new object would be stored under
-the old sources' key, and come back when the edit is undone.
+A cache hashes the sources and then compiles them. If one is saved in between, the new object would
+be stored under the old sources' key, and come back when the edit is undone.
 """
 
 from __future__ import annotations
@@ -10,11 +10,14 @@ import hashlib
 import marshal
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING
 
 from archmatrix.dialects.base import value_after
 from archmatrix.drivers.cmake.launcher import child, output
-from archmatrix.drivers.cmake.launcher.lookups import Search
+
+if TYPE_CHECKING:
+    from archmatrix.drivers.cmake.launcher.include_search import Search
+    from archmatrix.drivers.cmake.launcher.settings import LauncherSettings
 
 GUARD = "archmatrix/guard"
 """In the tree, the script through which ccache runs the compiler. It calls `guard`."""
@@ -24,14 +27,19 @@ _REFUSAL = b"archmatrix: a source was saved during the compile\n"
 _RECORD_VARIABLE = "ARCHMATRIX_STEP"
 
 
+def has_sccache(chain: list[str]) -> bool:
+    return any(word.endswith("sccache") for word in chain)
+
+
 def run(command: list[str], chain: list[str], env: dict[str, str]) -> tuple[int, bytes]:
-    """Run a command through the launchers in `chain`, and again without them where a cache is what failed."""
+    """Run a command through the launchers in `chain`, and again without them if a cache failed."""
     code, printed = child.run([*chain, *command], env)
     if not code or not chain:
         return code, printed
     if _REFUSAL in printed:
         return child.run(command, env)
-    if faults := [line for line in printed.splitlines() if line.startswith(_FAULTS)]:
+    faults = [line for line in printed.splitlines() if line.startswith(_FAULTS)]
+    if faults:
         code, printed = child.run(command, env)  # a broken cache must only cost time
         return code, b"warning: compiling without the cache: " + faults[-1] + b"\n" + printed
     return code, printed
@@ -43,40 +51,50 @@ def compile_cached(
     env: dict[str, str],
     search: Search,
     record: str,
-    config: dict[str, Any],
+    settings: LauncherSettings,
 ) -> tuple[int, bytes]:
-    """Run a compile through a cache. Its key gets the lookups, as a cache compares only the headers it found before."""
-    depfile = value_after(command, "-MF")
-    with open(f"{record}.watched", "wb") as file:
-        marshal.dump(([*search.found, *search.read], list(search.absent), depfile), file)
+    """Run a compile through a cache.
+
+    Its key gets the lookups, as a cache compares only the headers that it found before.
+    """
+    _watch(record, search, value_after(command, "-MF"))
     key = search.key()
-    with open(f"{record}.key", "w") as file:
+    key_file = f"{record}.key"
+    with open(key_file, "w") as file:
         file.write(key)
-    # sccache compiles in its server, where no guard can stand. There, a source whose object is in doubt gets a new key.
-    source = os.path.relpath(value_after(command, "-c"), config["base"])
-    doubts = os.path.join(config["doubts"], hashlib.sha256(os.fsencode(source)).hexdigest()[:32])
+    # sccache compiles in its server, where no guard can stand. There, a source whose object is in
+    # doubt gets a new key.
+    doubts = _doubts_file(command, settings)
     doubt_count = os.path.getsize(doubts) if os.path.exists(doubts) else 0
 
-    extra_files = [os.path.relpath(f"{record}.key"), os.environ.get("CCACHE_EXTRAFILES")]
-    env = (
-        env
-        | {
-            _RECORD_VARIABLE: record,
-            "CCACHE_EXTRAFILES": ":".join(filter(None, extra_files)),
-            "CCACHE_PREFIX": f"/proc/self/cwd/{GUARD} {config['ccache_prefix']}",  # the tree's own path may have blanks
-            "SCCACHE_C_CUSTOM_CACHE_BUSTER": f"{config['compilers']} {key} {doubt_count}",
-        }
-    )
+    extra_files = os.path.relpath(key_file)
+    users_files = os.environ.get("CCACHE_EXTRAFILES")
+    if users_files:
+        extra_files += f":{users_files}"
+    env = env | {
+        _RECORD_VARIABLE: record,
+        "CCACHE_EXTRAFILES": extra_files,
+        # The tree's own path may have blanks.
+        "CCACHE_PREFIX": f"/proc/self/cwd/{GUARD} {settings['ccache_prefix']}",
+        "SCCACHE_C_CUSTOM_CACHE_BUSTER": f"{settings['compilers']} {key} {doubt_count}",
+    }
     result = run(command, chain, env)
-    if any(word.endswith("sccache") for word in chain) and _has_changed(record):
-        os.makedirs(config["doubts"], exist_ok=True)
+    if has_sccache(chain) and _has_changed(record):
+        os.makedirs(settings["doubts"], exist_ok=True)
         with open(doubts, "ab") as file:
             file.write(b".")
     return result
 
 
+def _doubts_file(command: list[str], settings: LauncherSettings) -> str:
+    """Return the file that grows by a byte each time that this source's object is in doubt."""
+    source = os.path.relpath(value_after(command, "-c"), settings["base"])
+    name = hashlib.sha256(os.fsencode(source)).hexdigest()[:32]
+    return os.path.join(settings["doubts"], name)
+
+
 def guard(command: list[str]) -> int:
-    """Run the compiler for ccache, and fail if an input changed since the step began, so that nothing is stored."""
+    """Run the compiler for ccache. Fail if an input changed meanwhile, so nothing is stored."""
     code = os.spawnvp(os.P_WAIT, command[0], command)
     if code == 0 and _has_changed(os.environ[_RECORD_VARIABLE]):
         sys.stderr.buffer.write(_REFUSAL)
@@ -87,14 +105,24 @@ def guard(command: list[str]) -> int:
     return code
 
 
+def _watch(record: str, search: Search, depfile: str) -> None:
+    """Write down what `_has_changed` checks, as the guard runs in another process."""
+    present = [*search.found, *search.read]
+    with open(f"{record}.watched", "wb") as file:
+        marshal.dump((present, list(search.absent), depfile), file)
+
+
 def _has_changed(record: str) -> bool:
+    """Return whether an input of the compile came, went or changed since the step began."""
     from archmatrix.system.signatures import Clock  # only a compile that really ran needs it
 
     with open(f"{record}.watched", "rb") as file:
-        found, absent, depfile = marshal.load(file)
-    began, clock = os.stat(record).st_ctime_ns, Clock()
-    if any(map(os.path.exists, absent)) or not all(map(os.path.exists, found)):
+        present, absent, depfile = marshal.load(file)
+    began = os.stat(record).st_ctime_ns
+    clock = Clock()
+    if any(os.path.exists(path) for path in absent):
         return True
-    return any(
-        clock.last_change(path) > began for path in (*found, *output.compiler_inputs(depfile))
-    )
+    if not all(os.path.exists(path) for path in present):
+        return True
+    inputs = [*present, *output.compiler_inputs(depfile)]
+    return any(clock.last_change(path) > began for path in inputs)

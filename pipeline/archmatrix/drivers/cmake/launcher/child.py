@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import os
 
-_SIGPIPE, _SIGXFSZ = 13, 25  # Python ignores these, and a child would inherit that
+# Python ignores these, and a child would inherit that.
+_SIGPIPE = 13
+_SIGXFSZ = 25
 
 
 def killed(signal: int) -> bytes:
-    return f"error: the compiler was killed by signal {signal}. If memory ran out, raise memory_per_job.\n".encode()
+    """Return the message for a compiler that a signal ended."""
+    remedy = "If memory ran out, raise memory_per_job."
+    return f"error: the compiler was killed by signal {signal}. {remedy}\n".encode()
 
 
 def run(command: list[str], env: dict[str, str]) -> tuple[int, bytes]:
@@ -21,5 +25,8 @@ def run(command: list[str], env: dict[str, str]) -> tuple[int, bytes]:
     os.close(theirs)
     with open(ours, "rb") as pipe:
         printed = pipe.read()
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    return code, printed + killed(-code) if code < 0 else printed
+    _, status = os.waitpid(child, 0)
+    code = os.waitstatus_to_exitcode(status)
+    if code < 0:
+        printed += killed(-code)
+    return code, printed

@@ -25,22 +25,32 @@ def linker_inputs(depfile: str) -> list[str]:
     if not os.path.exists(depfile):
         return []
     with open(depfile, "rb") as file:
-        # Each input has an empty rule on a line of its own. GNU ld writes the name as it is, and lld escapes it.
-        names = [os.fsdecode(line[:-1]) for line in file.read().splitlines() if line.endswith(b":")]
+        lines = file.read().splitlines()
+    # Each input has an empty rule on a line of its own.
+    names = [os.fsdecode(line.removesuffix(b":")) for line in lines if line.endswith(b":")]
+    # GNU ld writes the name as it is, and lld escapes it.
     names += [_unescaped(name) for name in names]
-    return [path for path in dict.fromkeys(map(absolute, names)) if os.path.isfile(path)]
+    paths = dict.fromkeys(absolute(name) for name in names)
+    return [path for path in paths if os.path.isfile(path)]
 
 
 def absolute(path: str) -> str:
-    """Return a path without `..`, which after a link to a folder leads elsewhere than it seems to."""
+    """Return an absolute path without `..`.
+
+    After a link to a folder, `..` leads elsewhere than it seems to, so links are followed that far.
+    """
     before, up, after = path.rpartition("../")
-    return os.path.abspath(os.path.join(os.path.realpath(before + up), after) if up else path)
+    if up:
+        path = os.path.join(os.path.realpath(before + up), after)
+    return os.path.abspath(path)
 
 
 def with_absolute_paths(output: bytes) -> bytes:
-    """Return the compiler's messages with absolute paths, which editors need, for those relative to the tree."""
+    """Return the compiler's messages with their relative paths made absolute, for editors."""
     if b"../" not in output:
         return output
-    return re.sub(
-        rb"(?<![\w/.])(?:\.\./)+", lambda up: os.path.abspath(up[0]).rstrip(b"/") + b"/", output
-    )
+
+    def resolved(ups: re.Match[bytes]) -> bytes:
+        return os.path.abspath(ups[0]).rstrip(b"/") + b"/"
+
+    return re.sub(rb"(?<![\w/.])(?:\.\./)+", resolved, output)

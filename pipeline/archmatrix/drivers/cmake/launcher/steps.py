@@ -19,9 +19,14 @@ class Step(NamedTuple):
 
 
 def place(folder: str, output: str) -> str:
-    """Return the path of an output's record. It is not beside the output, which may lie among the user's files."""
-    within_tree = os.path.relpath(os.path.realpath(output), os.path.join(folder, "../.."))
-    return f"{folder}/{within_tree.replace('../', '__/').replace(':', '@')}.step"
+    """Return the path of an output's record.
+
+    It is not beside the output, which may lie among the user's files.
+    """
+    tree = os.path.join(folder, "../..")
+    within_tree = os.path.relpath(os.path.realpath(output), tree)
+    name = within_tree.replace("../", "__/").replace(":", "@")
+    return f"{folder}/{name}.step"
 
 
 def begin(path: str) -> None:

@@ -1,8 +1,10 @@
 # The matrix's kernels for this build, after `include(Archmatrix)`:
 #
-#   ARCHMATRIX_KERNELS              their names, less those that a floor or a target pattern leaves out
+#   ARCHMATRIX_KERNELS              their names, less those that a floor or a target pattern
+#                                   leaves out
 #   ARCHMATRIX_<kernel>_SOURCES     one kernel's files
-#   archmatrix_add_kernels(target)  compiles them all, with their flags, into a library or an executable
+#   archmatrix_add_kernels(target)  compiles them all, with their flags, into a library or an
+#                                   executable
 
 include("${CMAKE_BINARY_DIR}/archmatrix/kernels.cmake")
 
@@ -13,16 +15,19 @@ endif()
 function(_archmatrix_compile target unit)
   set(prefix "ARCHMATRIX_${unit}")
   if(${prefix}_DEVICE_SOURCES)
-    set_source_files_properties(${${prefix}_DEVICE_SOURCES} PROPERTIES LANGUAGE ${ARCHMATRIX_LANGUAGE})
+    set_source_files_properties(${${prefix}_DEVICE_SOURCES}
+      PROPERTIES LANGUAGE ${ARCHMATRIX_LANGUAGE})
   endif()
   target_include_directories(${target} PRIVATE ${${prefix}_INCLUDE_DIRS})
-  target_include_directories(${target} SYSTEM PRIVATE ${ARCHMATRIX_SYSTEM_INCLUDE_DIRS} ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+  target_include_directories(${target} SYSTEM PRIVATE
+    ${ARCHMATRIX_SYSTEM_INCLUDE_DIRS} ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
   target_compile_options(${target} PRIVATE "${${prefix}_OPTIONS}")
   if(ARCHMATRIX_TORCH_ROOT)
     set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES archmatrix::torch_headers)
   endif()
   if(${prefix}_ARCHITECTURES)
-    set_property(TARGET ${target} PROPERTY ${ARCHMATRIX_LANGUAGE}_ARCHITECTURES ${${prefix}_ARCHITECTURES})
+    set_property(TARGET ${target}
+      PROPERTY ${ARCHMATRIX_LANGUAGE}_ARCHITECTURES ${${prefix}_ARCHITECTURES})
   endif()
 endfunction()
 
@@ -34,8 +39,10 @@ function(_archmatrix_add_units target)
       set_property(TARGET ${objects} PROPERTY POSITION_INDEPENDENT_CODE ON)
       _archmatrix_compile(${objects} ${unit})
       # Whatever the project gives its own target holds for the kernels too.
-      target_include_directories(${objects} PRIVATE "$<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>")
-      target_compile_definitions(${objects} PRIVATE "$<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>")
+      target_include_directories(${objects} PRIVATE
+        "$<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>")
+      target_compile_definitions(${objects} PRIVATE
+        "$<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>")
     endif()
     if(TARGET ${objects})
       target_sources(${target} PRIVATE $<TARGET_OBJECTS:${objects}>)

@@ -1,4 +1,5 @@
-# The project that archmatrix supplies where the source folder has none. plan/binaries.py says what it links.
+# The project that archmatrix supplies where the source folder has none.
+# plan/binaries.py says what it links.
 cmake_minimum_required(VERSION 4.1)
 project(kernels LANGUAGES ${ARCHMATRIX_LANGUAGES})
 include(Archmatrix)

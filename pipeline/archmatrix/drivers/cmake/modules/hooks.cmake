@@ -6,7 +6,8 @@ function(_archmatrix_chain target property language rule)
   if(NOT theirs)
     set(theirs ${${rule}})
   endif()
-  set_property(TARGET "${target}" PROPERTY "${property}" ${ARCHMATRIX_LAUNCHER} "${language}" ${theirs} --)
+  set_property(TARGET "${target}" PROPERTY "${property}"
+    ${ARCHMATRIX_LAUNCHER} "${language}" ${theirs} --)
 endfunction()
 
 function(_archmatrix_adopt directory)
@@ -41,4 +42,5 @@ function(_archmatrix_finish)
 endfunction()
 
 # Deferred twice, to come after the calls that the project defers.
-cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL cmake_language DEFER CALL _archmatrix_finish)
+cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}"
+  CALL cmake_language DEFER CALL _archmatrix_finish)
