@@ -1,1 +1,1 @@
-"""Packs a project's Python package, its artifacts and their loader into a wheel, and tests that wheel."""
+"""Packs a Python package, its artifacts and their loader into a wheel, and tests that wheel."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import stat
 import sys
 from pathlib import Path
 
@@ -21,7 +22,10 @@ def environment() -> dict[str, str]:
 
 
 def unpack(wheel: Path, into: Path) -> Path:
-    """Unpack a wheel into a new folder, checking each file against its RECORD. Returns the top of its files."""
+    """Unpack a wheel into a new folder, and return the top of its files.
+
+    Each file is checked against the wheel's RECORD.
+    """
     _run("unpack", wheel, "--dest", into)
     (folder,) = into.iterdir()
     return folder
@@ -33,16 +37,16 @@ def pack(folder: Path, tag: Tag, into: Path) -> Path:
     kept = re.sub(r"(?m)^(Tag|Root-Is-Purelib):.*\n", "", files.read_text(metadata)).rstrip()
     files.write(metadata, f"{kept}\nRoot-Is-Purelib: false\nTag: {tag}\n")
     for path in folder.rglob("*"):  # so that the umask leaves no trace
-        path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+        is_executable = path.stat().st_mode & stat.S_IXUSR
+        path.chmod(0o755 if is_executable else 0o644)
     into.mkdir()
     _run("pack", folder, "--dest-dir", into)
     (wheel,) = into.iterdir()
     return wheel
 
 
-def _run(*arguments: str | Path) -> None:
-    result = process.run(
-        [sys.executable, "-I", "-m", "wheel", *arguments], env={**os.environ, **environment()}
-    )
+def _run(action: str, *arguments: str | Path) -> None:
+    env = {**os.environ, **environment()}
+    result = process.run([sys.executable, "-I", "-m", "wheel", action, *arguments], env=env)
     if result.code != 0:
-        raise BuildError(f"`wheel {arguments[0]}` failed:\n{diagnostics.excerpt(result.output)}")
+        raise BuildError(f"`wheel {action}` failed:\n{diagnostics.excerpt(result.output)}")

@@ -18,63 +18,78 @@ def shipped(manifest: Manifest) -> list[FileEntry]:
 
     Programs and static libraries are for tests, unless the project installs them or has no library.
     """
-    has_library = any(entry["role"] == "library" for entry in manifest["files"])
-    roles = (
-        "library",
-        "dependency",
-        "kernel",
-        "device",
-        "data",
-        *(() if has_library else ("executable",)),
-    )
-    wanted = [
-        entry for entry in manifest["files"] if entry["role"] in roles or entry.get("installed")
-    ]
-    return [entry for entry in wanted if not entry["path"].startswith(_FOR_TESTS)]
-
-
-def _names_in_wheel(
-    folder: Path, manifest: Manifest, entry: FileEntry, asked_for: set[str]
-) -> list[str]:
-    """Return the paths at which a wheel has a file. It can't hold links, so a file is copied to a link's place.
-
-    A library has several names and can be large, so it is only under those that a binary asks for.
-    """
-    real = (folder / entry["path"]).resolve()
-    links = [each["path"] for each in manifest["files"] if each["role"] == "link"]
-    names = [entry["path"], *(name for name in links if (folder / name).resolve() == real)]
-    if entry["role"] in ("library", "dependency"):
-        return [name for name in names if os.path.basename(name) in asked_for] or names[:1]
-    return names
+    roles = {"library", "dependency", "kernel", "device", "data"}
+    if not any(entry["role"] == "library" for entry in manifest["files"]):
+        roles.add("executable")
+    entries = []
+    for entry in manifest["files"]:
+        is_wanted = entry["role"] in roles or entry.get("installed")
+        if is_wanted and not entry["path"].startswith(_FOR_TESTS):
+            entries.append(entry)
+    return entries
 
 
 def copy(folder: Path, manifest: Manifest, destination: Path) -> None:
-    """Copy the files, with a manifest of just those."""
+    """Copy the shipped files, with a manifest of just those.
+
+    A wheel can't hold links, so a file is copied to a link's place.
+    """
     entries = shipped(manifest)
-    asked_for = {name for entry in entries for name in elf.needs_of(folder / entry["path"])}
-    folder_links = [
-        path for path in sorted(folder.rglob("*")) if path.is_symlink() and path.is_dir()
-    ]
+    asked_for: set[str] = set()
+    for entry in entries:
+        asked_for.update(elf.needs_of(folder / entry["path"]))
+    everything = sorted(folder.rglob("*"))
+    folder_links = [path for path in everything if path.is_symlink() and path.is_dir()]
+
     copies: list[FileEntry] = []
     for entry in entries:
         source = (folder / entry["path"]).resolve()
-        names = _names_in_wheel(folder, manifest, entry, asked_for)
-        for link in folder_links if entry["role"] == "data" else ():
-            if source.is_relative_to(link.resolve()):
-                names.append(str(link.relative_to(folder) / source.relative_to(link.resolve())))
+        names = [entry["path"], *_links_to(source, folder, manifest)]
+        if entry["role"] in ("library", "dependency"):
+            # A library has several names and can be large: keep those that a binary asks for.
+            needed = [name for name in names if os.path.basename(name) in asked_for]
+            names = needed or [entry["path"]]
+        elif entry["role"] == "data":
+            names += _paths_through(folder_links, source, folder)
         for name in names:
             (destination / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, destination / name)
             copies.append({**entry, "path": name})
+    manifests.write(destination, _slimmed(manifest, copies))
+
+
+def _links_to(file: Path, folder: Path, manifest: Manifest) -> list[str]:
+    """Return the paths of the artifact's links that lead to the file."""
+    links = [entry["path"] for entry in manifest["files"] if entry["role"] == "link"]
+    return [link for link in links if (folder / link).resolve() == file]
+
+
+def _paths_through(folder_links: list[Path], file: Path, folder: Path) -> list[str]:
+    """Return the paths in `folder` that reach the file through a link to a folder."""
+    paths = []
+    for link in folder_links:
+        real_folder = link.resolve()
+        if file.is_relative_to(real_folder):
+            paths.append(str(link.relative_to(folder) / file.relative_to(real_folder)))
+    return paths
+
+
+def _slimmed(manifest: Manifest, copies: list[FileEntry]) -> Manifest:
+    """Return the manifest of a build as a wheel holds it."""
     slim = manifest.copy()
     # These serve builds and reports, and reading them would slow every start.
-    slim.update(
-        {"functions": [], "sources": [], "absent": [], "globs": {}, "compiler_warnings": []}
-    )
-    slim.update({"resolved": {}, "variables": {}})
+    slim["functions"] = []
+    slim["sources"] = []
+    slim["absent"] = []
+    slim["globs"] = {}
+    slim["compiler_warnings"] = []
+    slim["resolved"] = {}
+    slim["variables"] = {}
+
     slim["files"] = copies
-    if triton := slim.pop("triton", None):  # Triton compiles those on the user's machine
+    triton = slim.pop("triton", None)
+    if triton:  # Triton compiles its kernels on the user's machine
         slim["kernels"] = [name for name in manifest["kernels"] if name not in triton["kernels"]]
     slim["needs"] = [name for name in manifest["needs"] if name not in manifest["program_needs"]]
     slim["program_needs"] = []
-    manifests.write(destination, slim)
+    return slim

@@ -1,7 +1,8 @@
-"""Puts a wheel into dist/, in place of our earlier ones that an installer could prefer to it."""
+"""Puts a wheel into dist/, in place of our earlier ones that an installer could prefer."""
 
 from __future__ import annotations
 
+import itertools
 import shutil
 import zipfile
 from pathlib import Path
@@ -33,12 +34,15 @@ def publish(wheel: Path, dist: Path) -> Path:
 
 
 def _competes(one: str, other: str) -> bool:
-    """Return whether two wheels are of one release, and some Python on some machine could install either."""
+    """Return whether two wheels are of one release, and some Python could install either."""
     try:
-        first, second = parse_wheel_filename(one), parse_wheel_filename(other)
+        name, version, _, tags = parse_wheel_filename(one)
+        other_name, other_version, _, other_tags = parse_wheel_filename(other)
     except InvalidWheelFilename:
         return False
-    return first[:2] == second[:2] and any(_overlap(a, b) for a in first[3] for b in second[3])
+    if name != other_name or version != other_version:
+        return False
+    return any(_overlap(a, b) for a, b in itertools.product(tags, other_tags))
 
 
 def _overlap(one: Tag, other: Tag) -> bool:

@@ -1,7 +1,10 @@
-"""Keeps the checkout out of reach of a wheel under test. `test-wheel` copies this into the wheel's environment.
+"""Keeps the checkout out of reach of a wheel under test.
 
-pytest puts the tests' folders on the path, and often the checkout's top with them. From there, only the tests' own
-code can be imported, and only by tests. A .pth file calls `install`, so this holds in the processes that tests start.
+pytest puts the tests' folders on the path, and often the checkout's top with them. From there,
+only the tests' own code can be imported, and only by tests.
+
+`test-wheel` copies this file into the wheel's environment. A .pth file calls `install`, so this
+holds in the processes that tests start.
 """
 
 from __future__ import annotations
@@ -17,15 +20,15 @@ _INSTALLED = sysconfig.get_path("platlib")
 
 
 def install(checkout: str, tests: Sequence[str], packages: Sequence[str]) -> None:
-    """Hide `checkout`, apart from the folders of its `tests`. `packages` are the paths of the wheel's own code."""
+    """Hide `checkout`, apart from the folders of its `tests`.
+
+    `packages` are the paths of the wheel's own code.
+    """
 
     def finder_for(entry: str) -> _Finder:
         folder = os.path.realpath(entry)
-        if (
-            not os.path.isdir(folder)
-            or not _within(folder, [checkout])
-            or _within(folder, [sys.prefix, sys.base_prefix])
-        ):
+        is_in_checkout = os.path.isdir(folder) and _within(folder, [checkout])
+        if not is_in_checkout or _within(folder, [sys.prefix, sys.base_prefix]):
             raise ImportError("the usual finder takes this folder")
         return _Finder(entry, tests, packages)
 
@@ -40,7 +43,8 @@ class _Finder(machinery.FileFinder):
             (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
             (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
         )
-        self._tests, self._packages = tests, packages
+        self._tests = tests
+        self._packages = packages
 
     def find_spec(
         self, fullname: str, target: ModuleType | None = None
@@ -50,12 +54,15 @@ class _Finder(machinery.FileFinder):
             return None
         if "." not in fullname and machinery.PathFinder.find_spec(fullname, [_INSTALLED]):
             return None
-        place = os.path.realpath(
-            next(iter(spec.submodule_search_locations or ()), spec.origin or "")
-        )
+        return spec if self._is_for_tests(spec) else None
+
+    def _is_for_tests(self, spec: machinery.ModuleSpec) -> bool:
+        if spec.submodule_search_locations:
+            place = os.path.realpath(spec.submodule_search_locations[0])
+        else:
+            place = os.path.realpath(spec.origin or "")
         holds_tests = any(_within(folder, [place]) for folder in self._tests)
-        is_for_tests = _within(place, self._tests) or holds_tests or place.endswith("/conftest.py")
-        return spec if is_for_tests else None
+        return _within(place, self._tests) or holds_tests or place.endswith("/conftest.py")
 
     def _is_asked_by_the_wheel(self) -> bool:
         frame: FrameType | None = sys._getframe(2)
@@ -69,4 +76,5 @@ def _only_passes_imports_on(file: str) -> bool:
 
 
 def _within(path: str, folders: Sequence[str]) -> bool:
-    return any(f"{path}/".startswith(f"{folder.rstrip('/')}/") for folder in folders)
+    prefixes = tuple(folder.rstrip("/") + "/" for folder in folders)
+    return f"{path}/".startswith(prefixes)

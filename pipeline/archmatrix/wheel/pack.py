@@ -1,4 +1,7 @@
-"""Makes the wheels, from top to bottom: the package's own wheel, then for each CPU family the loader and artifacts."""
+"""Makes the wheels.
+
+First comes the package's own wheel. A copy for each CPU family then gets the loader and artifacts.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +10,8 @@ import os
 import shutil
 import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from archmatrix.engine import again
 from archmatrix.engine.again import GoAgain
@@ -25,7 +28,8 @@ from archmatrix.wheel import archive, contents, dist, loader, package, tags, ver
 from archmatrix.wheel.package import Package
 
 
-class Wheel(NamedTuple):
+@dataclass(frozen=True)
+class Wheel:
     path: Path
     machine: str
     manifests: list[Manifest]
@@ -39,12 +43,13 @@ def pack_all(workspace: Workspace, rebuild: current.Rebuild) -> tuple[Workspace,
 
     def pack_present_state() -> tuple[Workspace, list[Wheel]]:
         present = dataclasses.replace(workspace, matrix=matrix_loader.reload(workspace.matrix))
+        folder = present.layout.root / present.matrix.dist.name
+        published = []
         with tempfile.TemporaryDirectory() as scratch:
-            wheels = _pack_once(present, rebuild, Path(scratch))
-            folder = present.layout.root / present.matrix.dist.name
-            return present, [
-                wheel._replace(path=dist.publish(wheel.path, folder)) for wheel in wheels
-            ]
+            for wheel in _pack_once(present, rebuild, Path(scratch)):
+                path = dist.publish(wheel.path, folder)
+                published.append(dataclasses.replace(wheel, path=path))
+        return present, published
 
     return again.until_settled(pack_present_state)
 
@@ -54,36 +59,40 @@ def _pack_once(workspace: Workspace, rebuild: current.Rebuild, scratch: Path) ->
     section = package.section_of(matrix)
     builds = plan.in_wheel(matrix)
     workspace.expect(builds)
-    plain = package.build(
-        workspace, scratch
-    )  # first, as it fails in seconds where a build takes minutes
+    # The package comes first, as it fails in seconds where a build takes minutes.
+    plain = package.build(workspace, scratch)
     loader.refuse_clash(package.folder_in(plain.folder, section.package))
     current.ensure(workspace, builds, rebuild)
 
     plain.go_again_if_saved()
-    if files.to_json(matrix_loader.reload(matrix).data) != files.to_json(matrix.data):
+    reloaded = matrix_loader.reload(matrix)
+    if files.to_json(reloaded.data) != files.to_json(matrix.data):
         raise GoAgain(f"{matrix.file.name} changed")
+
+    wheels = []
     with current.held(workspace, builds):
-        found = [manifests.read(workspace.layout.artifacts / build.id) for build in builds]
-        found = [manifest for manifest in found if contents.shipped(manifest)]
-        if not found:
-            raise UsageError(
-                "no build has a file for a wheel to carry", "List a target with a native kernel."
-            )
-        machines = {manifest["machine"] for manifest in found if "machine" in manifest} or {
-            os.uname().machine
-        }
-        wheels = []
-        for machine in sorted(machines):
-            included = [
-                manifest for manifest in found if manifest.get("machine", machine) == machine
-            ]
-            wheels.append(
-                Wheel(
-                    _pack(workspace, plain, machine, included, scratch / machine), machine, included
-                )
-            )
+        shipped = _manifests_to_ship(workspace, builds)
+        for machine in _machines(shipped):
+            # A build with no code for the host goes into every wheel.
+            included = [each for each in shipped if each.get("machine", machine) == machine]
+            path = _pack(workspace, plain, machine, included, scratch / machine)
+            wheels.append(Wheel(path=path, machine=machine, manifests=included))
     return wheels
+
+
+def _manifests_to_ship(workspace: Workspace, builds: Sequence[plan.Build]) -> list[Manifest]:
+    found = [manifests.read(workspace.layout.artifacts / build.id) for build in builds]
+    shipped = [manifest for manifest in found if contents.shipped(manifest)]
+    if not shipped:
+        remedy = "List a target with a native kernel."
+        raise UsageError("no build has a file for a wheel to carry", remedy)
+    return shipped
+
+
+def _machines(shipped: Sequence[Manifest]) -> list[str]:
+    """Return the CPU families that the builds are for, or else this machine's."""
+    machines = {manifest["machine"] for manifest in shipped if "machine" in manifest}
+    return sorted(machines) or [os.uname().machine]
 
 
 def _pack(
@@ -94,13 +103,13 @@ def _pack(
     home = package.folder_in(folder, package.section_of(workspace.matrix).package)
     artifacts = loader.add(home)
     for manifest in included:
-        contents.copy(
-            workspace.layout.artifacts / manifest["id"], manifest, artifacts / slug(manifest["id"])
-        )
-    for name in {manifest["module"]["name"] for manifest in included if "module" in manifest}:
+        built = workspace.layout.artifacts / manifest["id"]
+        contents.copy(built, manifest, artifacts / slug(manifest["id"]))
+    modules = {manifest["module"]["name"] for manifest in included if "module" in manifest}
+    for name in modules:
         loader.add_module(home, name)
-    wheel = archive.pack(
-        folder, tags.of_wheel(folder, plain.tags, included, machine), scratch / "packed"
-    )
+
+    tag = tags.of_wheel(folder, plain.tags, included, machine)
+    wheel = archive.pack(folder, tag, scratch / "packed")
     verify.check(workspace.matrix, wheel, included, scratch / "unpacked")
     return wheel

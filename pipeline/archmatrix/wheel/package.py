@@ -25,7 +25,7 @@ from archmatrix.wheel import archive, loader
 _SETTINGS_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "MANIFEST.in")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Package:
     folder: Path
     """Its wheel, unpacked."""
@@ -36,7 +36,7 @@ class Package:
     """Of the files in its source folder, from before it was packed."""
 
     def go_again_if_saved(self) -> None:
-        """Raise GoAgain if a file that the package holds, or could, is no longer as it was packed."""
+        """Raise GoAgain if a file that the package holds, or could hold, changed after packing."""
         now = _signatures(self.matrix, self.source)
         packed: dict[str, list[Path]] = {}
         for member in self.folder.rglob("*"):
@@ -50,7 +50,8 @@ class Package:
             if name not in packed and name not in _SETTINGS_FILES and not could_be_packed:
                 continue  # such as a log that is still being written
             # The backend itself may have written it, as with a _version.py.
-            if signatures.content(path) not in map(signatures.content, packed.get(name, ())):
+            packed_contents = [signatures.content(member) for member in packed.get(name, ())]
+            if signatures.content(path) not in packed_contents:
                 raise GoAgain(f"{files.shown(path)} changed")
 
 
@@ -65,7 +66,7 @@ def section_of(matrix: Matrix) -> WheelSection:
 
 
 def build(workspace: Workspace, scratch: Path) -> Package:
-    """Have the package's own backend pack it, and take out of that what no wheel of ours may hold."""
+    """Have the package's own backend pack it, and remove what no wheel of ours may hold."""
     matrix = workspace.matrix
     source = section_of(matrix).folder(matrix.root)
     if not any((source / name).is_file() for name in ("pyproject.toml", "setup.py")):
@@ -78,20 +79,22 @@ def build(workspace: Workspace, scratch: Path) -> Package:
     folder = archive.unpack(wheel, scratch / "package")
     _remove_working_files(workspace, folder)
     _raise_requires_python(folder)
-    return Package(folder, parse_wheel_filename(wheel.name)[3], matrix, source, before)
+    _, _, _, tags = parse_wheel_filename(wheel.name)
+    return Package(folder=folder, tags=tags, matrix=matrix, source=source, signatures_before=before)
 
 
 def folder_in(unpacked: Path, name: str) -> Path:
     """Return the folder of the package with this import name."""
-    if not (package := unpacked.joinpath(*name.split("."))).is_dir():
-        present = ", ".join(
-            sorted(path.name for path in unpacked.iterdir() if not path.name.endswith(".dist-info"))
-        )
-        remedy = (
-            f"wheel.package is the name that users import. The wheel has: {present or 'nothing'}."
-        )
-        raise UsageError(f"the package's own wheel has no folder {name.replace('.', '/')}", remedy)
-    return package
+    package = unpacked.joinpath(*name.split("."))
+    if package.is_dir():
+        return package
+    tops = [path.name for path in unpacked.iterdir() if not path.name.endswith(".dist-info")]
+    present = ", ".join(sorted(tops)) or "nothing"
+    folder = name.replace(".", "/")
+    raise UsageError(
+        f"the package's own wheel has no folder {folder}",
+        f"wheel.package is the name that users import. The wheel has: {present}.",
+    )
 
 
 def _signatures(matrix: Matrix, source: Path) -> dict[str, str]:
@@ -102,46 +105,51 @@ def _run_backend(matrix: Matrix, source: Path, scratch: Path) -> Path:
     # setuptools would work in the checkout's build/, and pack whatever an earlier run left there.
     config = scratch / "setup.cfg"
     files.write(config, f"[build]\nbuild_base={scratch}/build\n[egg_info]\negg_base={scratch}\n")
-    command = [
-        "build",
-        "--wheel",
-        f"--python={sys.executable}",
-        f"--out-dir={scratch}/plain",
-        str(source),
-    ]
-    result = uv.run(command, env=archive.environment() | {"DIST_EXTRA_CONFIG": str(config)})
+    out_dir = scratch / "plain"
+    arguments = ["--wheel", f"--python={sys.executable}", f"--out-dir={out_dir}", str(source)]
+    env = archive.environment() | {"DIST_EXTRA_CONFIG": str(config)}
+    result = uv.run(["build", *arguments], env=env)
     if result.code != 0:
-        remedy = "It must build without the kernels: archmatrix adds those."
-        if "Multiple top-level packages" in result.output:
-            line = f'packages.find.include = ["{section_of(matrix).package}*"]'
-            remedy = (
-                f"setuptools takes artifacts/ for a package. Add `{line}` under [tool.setuptools]."
-            )
-        raise BuildError(
-            f"building the Python package failed:\n{diagnostics.excerpt(result.output)}", remedy
-        )
-    return next((scratch / "plain").glob("*.whl"))
+        message = f"building the Python package failed:\n{diagnostics.excerpt(result.output)}"
+        raise BuildError(message, _remedy_for(matrix, result.output))
+    return next(out_dir.glob("*.whl"))
+
+
+def _remedy_for(matrix: Matrix, backend_output: str) -> str:
+    if "Multiple top-level packages" in backend_output:
+        line = f'packages.find.include = ["{section_of(matrix).package}*"]'
+        return f"setuptools takes artifacts/ for a package. Add `{line}` under [tool.setuptools]."
+    return "It must build without the kernels: archmatrix adds those."
 
 
 def _remove_working_files(workspace: Workspace, unpacked: Path) -> None:
-    """Delete the copies of our folders and wheels, which a backend takes where the matrix lies in the package."""
-    matrix, build_dir = workspace.matrix, workspace.options.build_dir
+    """Delete the copies of our folders and wheels.
+
+    A backend packs them where the matrix lies in the package.
+    """
+    matrix = workspace.matrix
     for wheel in list(unpacked.rglob(f"{matrix.dist.name}/*.whl")):
         if (matrix.dist / wheel.name).exists():
             wheel.unlink()
-    for ours in (*matrix.outputs, *([build_dir] if build_dir else [])):
-        for namesake in [
-            path for path in unpacked.rglob("*") if path.name == ours.name and path.is_dir()
-        ]:
-            names = (path.relative_to(namesake) for path in namesake.rglob("*") if path.is_file())
-            if not any((ours / name).is_file() for name in names):
-                continue
-            if (namesake / "__init__.py").exists():
-                message = f"{files.shown(ours)} is a part of the Python package, and builds write there too"
-                raise UsageError(
-                    message, "Move the matrix to another folder, or rename that package."
-                )
-            files.remove(namesake)
+    for output in matrix.outputs:
+        _remove_copies(output, unpacked)
+    if workspace.options.build_dir:
+        _remove_copies(workspace.options.build_dir, unpacked)
+
+
+def _remove_copies(ours: Path, unpacked: Path) -> None:
+    """Delete each folder that has the name of one of ours, and some file of it."""
+    same_name = [path for path in unpacked.rglob("*") if path.name == ours.name and path.is_dir()]
+    for folder in same_name:
+        members = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+        if not any((ours / member).is_file() for member in members):
+            continue
+        if (folder / "__init__.py").exists():
+            raise UsageError(
+                f"{files.shown(ours)} is a part of the Python package, and builds write there too",
+                "Move the matrix to another folder, or rename that package.",
+            )
+        files.remove(folder)
 
 
 def _raise_requires_python(unpacked: Path) -> None:
@@ -150,16 +158,23 @@ def _raise_requires_python(unpacked: Path) -> None:
     head, blank_line, description = metadata.read_bytes().decode().partition("\n\n")
     line = re.search(r"(?mi)^Requires-Python:(.*)", head)
     own = SpecifierSet(line[1] if line else "")
-    older = (f"3.{minor}.{patch}" for minor in range(loader.OLDEST_PYTHON[1]) for patch in (0, 99))
-    if not any(map(own.contains, older)):
+    if not _allows_too_old_python(own):
         return
-    kept = [str(each) for each in own if each.operator not in (">=", ">")]
-    wanted = "Requires-Python: " + ",".join(
-        [">={}.{}".format(*loader.OLDEST_PYTHON), *sorted(kept)]
-    )
+
+    major, minor = loader.OLDEST_PYTHON
+    kept = sorted(str(clause) for clause in own if clause.operator not in (">=", ">"))
+    wanted = "Requires-Python: " + ",".join([f">={major}.{minor}", *kept])
     if line:
         head = head.replace(line[0], wanted)
     else:
         first, _, rest = head.partition("\n")
         head = f"{first}\n{wanted}\n{rest}"
     files.write(metadata, head + blank_line + description)
+
+
+def _allows_too_old_python(specifiers: SpecifierSet) -> bool:
+    _, oldest_minor = loader.OLDEST_PYTHON
+    for minor in range(oldest_minor):
+        if specifiers.contains(f"3.{minor}.0") or specifiers.contains(f"3.{minor}.99"):
+            return True
+    return False

@@ -7,6 +7,7 @@ import zipfile
 from archmatrix.engine.layout import slug
 from archmatrix.model import manylinux
 from archmatrix.notes import audit_in_words
+from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import console, files
 from archmatrix.wheel import loader
 from archmatrix.wheel.pack import Wheel
@@ -21,22 +22,7 @@ def _megabytes(size: int) -> str:
 def show(wheel: Wheel) -> None:
     with zipfile.ZipFile(wheel.path) as archive:
         members = archive.infolist()
-    rows = []
-    for manifest in wheel.manifests:
-        own = [
-            each
-            for each in members
-            if f"/{loader.NAME}/artifacts/{slug(manifest['id'])}/" in each.filename
-        ]
-        sizes = (sum(each.compress_size for each in own), sum(each.file_size for each in own))
-        needs = [
-            name
-            for name in manifest["needs"]
-            if name not in (*manylinux.LIBRARIES, *manifest["program_needs"])
-        ]
-        rows.append(
-            [manifest["id"], audit_in_words(manifest), *map(_megabytes, sizes), ", ".join(needs)]
-        )
+    rows = [_row(manifest, members) for manifest in wheel.manifests]
     size = wheel.path.stat().st_size
     table = console.table(["build", "audit", "packed", "installed", "needs from the machine"], rows)
     console.say(f"\nWrote {files.shown(wheel.path)}: {_megabytes(size)}\n{table}")
@@ -47,5 +33,22 @@ def show(wheel: Wheel) -> None:
         )
     if "manylinux" not in wheel.path.name:
         console.notice(
-            "warning: its binaries are too new for any manylinux tag, so PyPI will refuse it. Set floors.glibc."
+            "warning: its binaries are too new for any manylinux tag, so PyPI will refuse it. "
+            "Set floors.glibc."
         )
+
+
+def _row(manifest: Manifest, members: list[zipfile.ZipInfo]) -> list[str]:
+    folder = f"/{loader.NAME}/artifacts/{slug(manifest['id'])}/"
+    own = [member for member in members if folder in member.filename]
+    packed = sum(member.compress_size for member in own)
+    installed = sum(member.file_size for member in own)
+    not_shown = {*manylinux.LIBRARIES, *manifest["program_needs"]}
+    needs = [name for name in manifest["needs"] if name not in not_shown]
+    return [
+        manifest["id"],
+        audit_in_words(manifest),
+        _megabytes(packed),
+        _megabytes(installed),
+        ", ".join(needs),
+    ]

@@ -1,4 +1,4 @@
-"""Installs a wheel in a new environment, which has no archmatrix, and runs the project's tests against it."""
+"""Runs the project's tests against a wheel, in a new environment that has no archmatrix."""
 
 from __future__ import annotations
 
@@ -38,44 +38,45 @@ except ImportError as error:
 
 
 def test(workspace: Workspace, wheel: Wheel, pytest_arguments: Sequence[str]) -> bool:
-    """Test the wheel under each torch that it has a build for. Returns False where none of its builds runs here."""
-    entries = (manifest["torch"] for manifest in wheel.manifests if "torch" in manifest)
-    torches = dict.fromkeys(
-        f"torch=={entry['version']}" for entry in entries if not entry["stable_abi"]
-    )
-    ran = [
-        _test_with(workspace, wheel, more, pytest_arguments)
-        for more in [[each] for each in torches] or [[]]
-    ]
+    """Test the wheel under each torch that it has a build for.
+
+    Returns False where none of its builds runs here.
+    """
+    torches = _torch_requirements(wheel)
+    if not torches:
+        return _test_with(workspace, wheel, [], pytest_arguments)
+    ran = [_test_with(workspace, wheel, [torch], pytest_arguments) for torch in torches]
     return any(ran)
 
 
-def _test_with(
-    workspace: Workspace, wheel: Wheel, more: list[str], pytest_arguments: Sequence[str]
-) -> bool:
-    matrix, name = workspace.matrix, " with ".join([wheel.path.name, *more])
-    package = section_of(matrix).package
-    files.remove(scratch := workspace.layout.private("tests", "_wheel"))
-    console.say(f"Installing {name} in a new environment")
-    requirements = [
-        str(wheel.path),
-        "pytest",
-        *section_of(matrix).test_requirements,
-        *more,
-    ]
-    environments.create(scratch / "environment", requirements, name)
-    python = str(scratch / "environment/bin/python")
+def _torch_requirements(wheel: Wheel) -> list[str]:
+    """Return a requirement for each release of torch that one of the wheel's builds is tied to."""
+    requirements = []
+    for manifest in wheel.manifests:
+        if "torch" in manifest and not manifest["torch"]["stable_abi"]:
+            version = manifest["torch"]["version"]
+            requirements.append(f"torch=={version}")
+    return list(dict.fromkeys(requirements))
 
-    asked = process.run([python, "-I", "-c", _ASK.format(package=package)])
-    if asked.code == _NOTHING_FITS:
-        console.say(f"{name}: {locations.nowhere(asked.output.strip()).about}")
+
+def _test_with(
+    workspace: Workspace, wheel: Wheel, pinned: list[str], pytest_arguments: Sequence[str]
+) -> bool:
+    """Install the wheel beside the `pinned` requirements, and test the build that it loads."""
+    matrix = workspace.matrix
+    section = section_of(matrix)
+    name = " with ".join([wheel.path.name, *pinned])
+    scratch = workspace.layout.private("tests", "_wheel")
+    environment = scratch / "environment"
+    python = str(environment / "bin/python")
+
+    files.remove(scratch)
+    console.say(f"Installing {name} in a new environment")
+    requirements = [str(wheel.path), "pytest", *section.test_requirements, *pinned]
+    environments.create(environment, requirements, name)
+    folder = _loaded_artifact(python, section.package, name)
+    if not folder:
         return False
-    if asked.code != 0:
-        raise BuildError(
-            f"{name} installs, and cannot be loaded:\n{asked.output[-3000:]}",
-            "Check its dependencies.",
-        )
-    folder = Path(asked.stdout.splitlines()[-1])
     manifest = manifests.read(folder)
     build = builds.find(matrix, manifest["id"])
 
@@ -83,40 +84,68 @@ def _test_with(
     values |= {"artifact": str(folder), "python": python}
     env = {**os.environ, **placeholders.fill_map(build.settings.env, values)}
     env["PATH"] = os.pathsep.join([os.path.dirname(python), env.get("PATH", os.defpath)])
-    env |= session.plugin_variables(
-        build, manifest, Place(venue=Venue.HARDWARE, about=""), folder, scratch
-    )
-    fixture = files.read_text(files.PACKAGE / "pytest_plugin.py").replace(
-        "from archmatrix.", f"from {package}._kernels."
-    )
-    files.write(
-        environments.site_packages(scratch / "environment") / "archmatrix_fixture.py", fixture
-    )
+    place = Place(venue=Venue.HARDWARE, about="")
+    env |= session.plugin_variables(build, manifest, place, folder, scratch)
+
+    _install_fixture(environment, section.package)
     start = ("-I", "-m", "pytest", "-p", "archmatrix_fixture")
     suites = Suites(matrix.root, folder, scratch, env, python, (), native=True, start_pytest=start)
     paths = placeholders.fill_all(build.settings.test.pytest, values)
-    _isolate(workspace, wheel, scratch / "environment", paths)
-    cases = (
-        suites.pytest(session.pytest_words(matrix.root, paths, pytest_arguments), ())
-        if paths
-        else []
-    )
+    _isolate(workspace, wheel, environment, paths)
+    cases = []
+    if paths:
+        words = session.pytest_words(matrix.root, paths, pytest_arguments)
+        cases = suites.pytest(words, ())
     console.say(f"{name}: {session.tally(build, cases)}, on its build {build.id}")
     return True
+
+
+def _loaded_artifact(python: str, package: str, name: str) -> Path | None:
+    """Return the folder of the build that the installed wheel loads, or say why none fits."""
+    asked = process.run([python, "-I", "-c", _ASK.format(package=package)])
+    if asked.code == _NOTHING_FITS:
+        place = locations.nowhere(asked.output.strip())
+        console.say(f"{name}: {place.about}")
+        return None
+    if asked.code != 0:
+        message = f"{name} installs, and cannot be loaded:\n{asked.output[-3000:]}"
+        raise BuildError(message, "Check its dependencies.")
+    return Path(asked.stdout.splitlines()[-1])
+
+
+def _install_fixture(environment: Path, package: str) -> None:
+    """Copy our pytest plugin into the environment, with its imports from the wheel's loader."""
+    plugin = files.read_text(files.PACKAGE / "pytest_plugin.py")
+    redirected = plugin.replace("from archmatrix.", f"from {package}._kernels.")
+    files.write(environments.site_packages(environment) / "archmatrix_fixture.py", redirected)
 
 
 def _isolate(
     workspace: Workspace, wheel: Wheel, environment: Path, test_paths: Sequence[str]
 ) -> None:
     """Let nothing in the environment import from the checkout, apart from the tests' own code."""
-    matrix, site = workspace.matrix, environments.site_packages(environment)
+    matrix = workspace.matrix
+    site = environments.site_packages(environment)
     source = section_of(matrix).folder(matrix.root)
     checkouts = [project_files.checkout(matrix, backend) for backend in matrix.backends.values()]
     checkout = os.path.commonpath([source, *checkouts])
-    places = [(matrix.root / word.partition("::")[0]).resolve() for word in test_paths]
-    tests = [str(place if place.is_dir() else place.parent) for place in places if place.exists()]
+    tests = _test_folders(matrix.root, test_paths)
     with zipfile.ZipFile(wheel.path) as archive:
-        packages = sorted({str(site / name.partition("/")[0]) for name in archive.namelist()})
+        tops = {name.partition("/")[0] for name in archive.namelist()}
+    packages = sorted(str(site / top) for top in tops)
+
     shutil.copyfile(isolation.__file__, site / "archmatrix_isolation.py")
     call = f"archmatrix_isolation.install({checkout!a}, {tests!a}, {packages!a})"
     files.write(site / "archmatrix_isolation.pth", f"import archmatrix_isolation; {call}\n")
+
+
+def _test_folders(root: Path, test_paths: Sequence[str]) -> list[str]:
+    """Return the folder of each of pytest's paths, which may also be FILE or FILE::TEST."""
+    folders = []
+    for word in test_paths:
+        path = (root / word.partition("::")[0]).resolve()
+        if path.is_dir():
+            folders.append(str(path))
+        elif path.exists():
+            folders.append(str(path.parent))
+    return folders

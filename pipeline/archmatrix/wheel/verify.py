@@ -19,7 +19,7 @@ from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import files, process
 from archmatrix.wheel import archive, loader, package
 
-# With no site-packages, and without the package itself, whose own requirements may not be installed.
+# Run with no site-packages, and without the package, whose requirements may not be installed.
 _READ_WITH_ITS_LOADER = f"""\
 import pathlib, sys
 sys.path.append(sys.argv[1])
@@ -30,7 +30,7 @@ sys.exit("; ".join(unreadable.values()) or 0)
 
 
 def check(matrix: Matrix, wheel: Path, included: Sequence[Manifest], scratch: Path) -> None:
-    """Raise unless the wheel is whole, needs only what its manifests say, and holds nothing that it must not."""
+    """Raise unless the wheel is whole, needs only what its manifests say, and holds no strays."""
     top = archive.unpack(wheel, scratch)
     home = package.folder_in(top, package.section_of(matrix).package)
     artifacts = home / loader.NAME / "artifacts"
@@ -39,11 +39,16 @@ def check(matrix: Matrix, wheel: Path, included: Sequence[Manifest], scratch: Pa
         faults += _artifact_faults(artifacts / slug(manifest["id"]), manifest)
     result = process.run([sys.executable, "-I", "-S", "-B", "-c", _READ_WITH_ITS_LOADER, home])
     if result.code != 0:
-        faults.append(f"its loader fails: {result.output.strip().splitlines()[-1]}")
+        last_line = result.output.strip().splitlines()[-1]
+        faults.append(f"its loader fails: {last_line}")
     if faults:
-        listing = "".join(f"\n    {fault}".replace(f"{top}/", "") for fault in faults)
-        remedy = "Mend that, or leave such a file out of the Python package. Nothing was written to dist/."
-        raise BuildError(f"{wheel.name} would be wrong:{listing}", remedy)
+        listing = "".join(f"\n    {fault}" for fault in faults)
+        listing = listing.replace(f"{top}/", "")
+        raise BuildError(
+            f"{wheel.name} would be wrong:{listing}",
+            "Mend that, or leave such a file out of the Python package. "
+            "Nothing was written to dist/.",
+        )
 
 
 def _strays(matrix: Matrix, top: Path, artifacts: Path) -> Iterator[str]:
