@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from archmatrix.just_in_time import results
-from archmatrix.just_in_time.results import Words
+from archmatrix.just_in_time.results import SourceText, Words
 from archmatrix.model.errors import UnavailableError, UsageError, explaining_os_errors
 from archmatrix.runtime.artifact import Artifact
 
@@ -31,15 +31,14 @@ def jit(
     torch: bool = False,
     download: bool = False,
 ) -> Artifact:
-    """Compile `sources` into one shared library, for `target` or else for this machine, kept in the user cache.
+    """Compile `sources` into one shared library, for `target` or else for this machine.
 
-    Each source is a file or source text; a mapping gives texts their file names. `torch` builds against the installed
-    PyTorch and loads the result at once. `download` allows fetching a toolchain.
+    The result is kept in the user cache. Each source is a file or source text; a mapping gives
+    texts their file names. `torch` builds against the installed PyTorch and loads the result at
+    once. `download` allows fetching a toolchain.
     """
     _check_name(name)
     paths, texts = _split(sources)
-    if isinstance(macros, Mapping):
-        macros = [macro if value is None else f"{macro}={value}" for macro, value in macros.items()]
     request = results.Request(
         name=name,
         paths=paths,
@@ -49,17 +48,14 @@ def jit(
         host_flags=_words(host_flags),
         remove_flags=_words(remove_flags),
         include_dirs=tuple(os.path.abspath(folder) for folder in _words(include_dirs)),
-        macros=_words(macros),
-        link=tuple(
-            os.path.abspath(word) if "/" in word and word[0] != "-" else word
-            for word in _words(link)
-        ),
+        macros=_macros(macros),
+        link=tuple(_absolute_if_path(word) for word in _words(link)),
         torch=_torch() if torch else (),
     )
-    if not (artifact := results.find(request.folder)):
-        from archmatrix.just_in_time.compile import (
-            build,
-        )  # with the whole engine, which a hit does without
+    artifact = results.find(request.folder)
+    if not artifact:
+        # It comes with the whole engine, which a hit does without.
+        from archmatrix.just_in_time.compile import build
 
         artifact = build(request, download=download)
     artifact._register_operators()
@@ -74,30 +70,48 @@ def _check_name(name: str) -> None:
 
 
 def _words(given: Source | Iterable[Source]) -> Words:
-    return tuple(
-        os.fspath(word) for word in ([given] if isinstance(given, str | os.PathLike) else given)
-    )
+    if isinstance(given, str | os.PathLike):
+        return (os.fspath(given),)
+    return tuple(os.fspath(word) for word in given)
+
+
+def _macros(given: Iterable[str] | Mapping[str, object]) -> Words:
+    if not isinstance(given, Mapping):
+        return _words(given)
+    macros = []
+    for name, value in given.items():
+        macros.append(name if value is None else f"{name}={value}")
+    return _words(macros)
+
+
+def _absolute_if_path(word: str) -> str:
+    """Return an entry of `link`, which may also be a library's name or a flag."""
+    if "/" in word and not word.startswith("-"):
+        return os.path.abspath(word)
+    return word
 
 
 def _split(
     sources: Source | Iterable[Source] | Mapping[str, str],
-) -> tuple[Words, tuple[tuple[str, str], ...]]:
-    paths, texts = [], []
+) -> tuple[Words, tuple[SourceText, ...]]:
+    """Return the sources that are files, as absolute paths, and those that are text."""
+    if isinstance(sources, str | os.PathLike):
+        sources = [sources]
+    paths = []
+    texts = []
     if isinstance(sources, Mapping):
         for name, text in sources.items():
             _check_name(name)
-            texts.append((name, text))
+            texts.append(SourceText(file_name=name, text=text))
     else:
-        for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
+        for source in sources:
             if os.path.isfile(source):
                 paths.append(os.path.abspath(source))
             elif isinstance(source, str) and re.search(r"[\n{;#]", source):
-                texts.append(("", source))
+                texts.append(SourceText(file_name="", text=source))
             else:
-                raise UsageError(
-                    f"there is no source file {os.path.abspath(source)}",
-                    "Give files or source text.",
-                )
+                message = f"there is no source file {os.path.abspath(source)}"
+                raise UsageError(message, "Give files or source text.")
     if not paths and not texts:
         raise UsageError("jit was given no sources", "Give files or source text.")
     return tuple(paths), tuple(texts)

@@ -1,4 +1,8 @@
-"""The quick path of `jit`: an earlier result for the same request, found without starting a process."""
+"""The quick path of `jit`: finds an earlier result for a request, and starts no process.
+
+Its records are NamedTuples, which are quicker to define than dataclasses. A request is hashed as
+a list, so the order of its fields is a part of the format.
+"""
 
 from __future__ import annotations
 
@@ -32,8 +36,17 @@ def _devices(name: str, definition: Mapping[str, Any]) -> list[object]:
     """
     backend = Backend.parse(name, frozen(definition))
     steps = [step for step in (*backend.runtime.detect, *backend.detect) if not step.run]
-    found: list[object] = [device.exact for device in detect(backend, steps=steps).devices]
-    return found or [os.uname().nodename, *map(os.environ.get, backend.visibility)]
+    devices = detect(backend, steps=steps).devices
+    if devices:
+        return [device.exact for device in devices]
+    visible = [os.environ.get(variable) for variable in backend.visibility]
+    return [os.uname().nodename, *visible]
+
+
+class SourceText(NamedTuple):
+    file_name: str
+    """Empty where we are to choose one."""
+    text: str
 
 
 class Request(NamedTuple):
@@ -41,8 +54,7 @@ class Request(NamedTuple):
 
     name: str
     paths: Words
-    texts: tuple[tuple[str, str], ...]
-    """Each with its file name; empty where we are to choose one."""
+    texts: tuple[SourceText, ...]
     target: str | None
     flags: Words
     host_flags: Words
@@ -55,11 +67,8 @@ class Request(NamedTuple):
 
     @property
     def folder(self) -> Path:
-        return (
-            cache.root()
-            / "jit"
-            / f"{self.name}-{files.digest(_FORMAT, os.uname().machine, self)[:24]}"
-        )
+        digest = files.digest(_FORMAT, os.uname().machine, self)
+        return cache.root() / "jit" / f"{self.name}-{digest[:24]}"
 
 
 class Entry(NamedTuple):
@@ -68,13 +77,14 @@ class Entry(NamedTuple):
     result: str
     """Its folder, within the request's."""
     detected: list[tuple[str, Data, list[object]]]
-    """For each backend whose devices chose the target: its name, its definition and those devices."""
+    """For each backend whose devices chose the target: its name, definition and devices."""
     runtime_folders: Sequence[str]
 
 
 def find(folder: Path) -> Artifact | None:
-    """Return the latest result for the request whose folder this is, unless it is stale or damaged."""
-    if not (saved := files.load_state(folder / _ENTRY)):
+    """Return the latest result in a request's folder, unless it is stale or damaged."""
+    saved = files.load_state(folder / _ENTRY)
+    if not saved:
         return None
     entry = Entry(**saved)
     result = folder / entry.result
@@ -82,8 +92,9 @@ def find(folder: Path) -> Artifact | None:
     # No setting is left to compare: they all come from the request, whose hash names the folder.
     if not record or verdict.why_stale([], record):
         return None
-    if any(_devices(name, definition) != devices for name, definition, devices in entry.detected):
-        return None
+    for name, definition, devices in entry.detected:
+        if _devices(name, definition) != devices:
+            return None
     try:
         manifest = manifests.read(result)
         integrity.verify_files(result, manifest["files"])
@@ -99,13 +110,17 @@ def save(
     consulted: Sequence[Backend],
     runtime_folders: Sequence[str],
 ) -> None:
-    """Make `result` the request's latest. `consulted` are the backends whose devices chose the target."""
-    definitions = {backend.name: backend.for_loading() for backend in consulted}
-    detected = [
-        (name, definition, _devices(name, definition)) for name, definition in definitions.items()
-    ]
-    entry = Entry(str(result.relative_to(folder)), detected, runtime_folders)
-    dataclasses.replace(record, result=signatures.content(result / manifests.NAME)).save(
-        folder / _INPUTS
+    """Make `result` the request's latest.
+
+    `consulted` are the backends whose devices chose the target.
+    """
+    detected = []
+    for backend in consulted:
+        definition = backend.for_loading()
+        detected.append((backend.name, definition, _devices(backend.name, definition)))
+    entry = Entry(
+        result=str(result.relative_to(folder)), detected=detected, runtime_folders=runtime_folders
     )
+    manifest_hash = signatures.content(result / manifests.NAME)
+    dataclasses.replace(record, result=manifest_hash).save(folder / _INPUTS)
     files.save_state(folder / _ENTRY, entry._asdict())
