@@ -77,4 +77,6 @@ def _solve(parts: list[Part], kept: Lock, *, upgrade: bool) -> list[Entry]:
     for part, packages in zip(unsolved, store.solve(unsolved), strict=True):
         solved[part.key] = packages
     host = os.uname().machine
-    return [Entry(part.name, host, part.key, solved[part.key]) for part in parts]
+    return [
+        Entry(name=part.name, host=host, key=part.key, packages=solved[part.key]) for part in parts
+    ]

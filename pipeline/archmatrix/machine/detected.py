@@ -34,7 +34,8 @@ def devices(matrix: Matrix, backends: Sequence[Backend]) -> list[Findings]:
 
 def one_backend(matrix: Matrix, name: str | None = None) -> Backend:
     """Return the named backend, or else the matrix's first that has a device, the CPU last."""
-    if name := name or os.environ.get("ARCHMATRIX_BACKEND"):
+    name = name or os.environ.get("ARCHMATRIX_BACKEND")
+    if name:
         return named_backend(matrix, name)
     ordered = sorted(matrix.backends.values(), key=lambda backend: not backend.accelerator)
     for backend, found in zip(ordered, devices(matrix, ordered), strict=True):
@@ -47,46 +48,55 @@ def one_backend(matrix: Matrix, name: str | None = None) -> Backend:
 
 
 def detected_builds(matrix: Matrix, only: Backend | None = None) -> list[Build]:
+    """Return the builds for this machine's devices, and say why any device gets none."""
     backends = [only] if only else list(matrix.backends.values())
     chosen: dict[str, Build] = {}
     for backend, found in zip(backends, devices(matrix, backends), strict=True):
-        if override := from_environment(backend):
-            console.notice(
-                f"note: {override[0]} overrides detection for {backend.name}: {', '.join(override[1])}"
-            )
-            wanted = [builds.for_target(matrix, backend, target) for target in override[1]]
-        else:
-            for problem in found.problems:
-                console.notice(f"note: {backend.name}: {problem}")
-            best = {
-                device: builds.for_device(matrix, backend, device.exact) for device in found.devices
-            }
-            for device in (device for device, build in best.items() if not build):
-                why = (
-                    f"exclude_targets names {device.target}"
-                    if device.target
-                    else "its target is unknown"
-                )
-                console.notice(f"note: nothing is built for {device.name}: {why}")
-            wanted = list(filter(None, best.values()))
-        for build in wanted:
-            # Nobody asked for this target, so having no kernel for it is no failure.
-            if (
-                build.listed
-                or has_own_project(matrix, backend)
-                or select(matrix, build, None, judge_floors=False).kernels
-            ):
+        for build in _wanted_builds(matrix, backend, found):
+            if _has_work(matrix, backend, build):
                 chosen[build.id] = build
             else:
+                # Nobody asked for this target, so having no kernel for it is no failure.
                 console.notice(
-                    f"note: nothing is built for {build.id}: it is not in the matrix, and no kernel is for it"
+                    f"note: nothing is built for {build.id}: "
+                    "it is not in the matrix, and no kernel is for it"
                 )
     if not chosen:
-        names = [f"build-{build.id}" for build in builds.all_builds(matrix) if not build.profile]
-        remedy = (
-            f"Name a session, such as `nox -s {names[0]}`. There are: {', '.join(names[:30])}, build-all."
-            if names
-            else "List targets in the matrix."
-        )
-        raise MachineError("no device here is one that the matrix covers", remedy)
+        raise MachineError("no device here is one that the matrix covers", _remedy(matrix))
     return list(chosen.values())
+
+
+def _wanted_builds(matrix: Matrix, backend: Backend, found: Findings) -> list[Build]:
+    """Return the builds for the targets that the environment names, or else for the devices."""
+    override = from_environment(backend)
+    if override:
+        variable, targets = override
+        listed = ", ".join(targets)
+        console.notice(f"note: {variable} overrides detection for {backend.name}: {listed}")
+        return [builds.for_target(matrix, backend, target) for target in targets]
+
+    for problem in found.problems:
+        console.notice(f"note: {backend.name}: {problem}")
+    best = {device: builds.for_device(matrix, backend, device.exact) for device in found.devices}
+    wanted = []
+    for device, build in best.items():
+        if build:
+            wanted.append(build)
+            continue
+        why = f"exclude_targets names {device.target}" if device.target else "its target is unknown"
+        console.notice(f"note: nothing is built for {device.name}: {why}")
+    return wanted
+
+
+def _has_work(matrix: Matrix, backend: Backend, build: Build) -> bool:
+    if build.listed or has_own_project(matrix, backend):
+        return True
+    return bool(select(matrix, build, None, judge_floors=False).kernels)
+
+
+def _remedy(matrix: Matrix) -> str:
+    names = [f"build-{build.id}" for build in builds.all_builds(matrix) if not build.profile]
+    if not names:
+        return "List targets in the matrix."
+    listed = ", ".join(names[:30])
+    return f"Name a session, such as `nox -s {names[0]}`. There are: {listed}, build-all."

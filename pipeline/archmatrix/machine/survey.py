@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from archmatrix.machine.detected import devices
@@ -12,23 +11,21 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.model import versions
 from archmatrix.model.errors import UsageError
 from archmatrix.model.spec import Backend
+from archmatrix.model.toolchain_spec import Recipe, ToolchainSpec
 from archmatrix.runtime import fitness
 from archmatrix.runtime.probe.detect import from_environment
-from archmatrix.runtime.probe.findings import Machine, timeout
+from archmatrix.runtime.probe.findings import Device, Machine, timeout
 from archmatrix.system import threads
-from archmatrix.toolchain.choose import fetched_compilers
-from archmatrix.toolchain.facts import examine
+from archmatrix.toolchain import fetched
+from archmatrix.toolchain.facts import Facts, examine
 from archmatrix.toolchain.search import Search
 
 
 def survey(matrix: Matrix, backends: Sequence[Backend]) -> dict[str, Any]:
-    return dict(
-        zip(
-            (backend.name for backend in backends),
-            threads.each(lambda one: _backend(matrix, one), backends),
-            strict=True,
-        )
-    )
+    """Return the devices, toolchain and problems of each backend, in a form for JSON."""
+    surveyed = threads.each(lambda backend: _backend(matrix, backend), backends)
+    names = [backend.name for backend in backends]
+    return dict(zip(names, surveyed, strict=True))
 
 
 def _backend(matrix: Matrix, backend: Backend) -> dict[str, Any]:
@@ -37,22 +34,21 @@ def _backend(matrix: Matrix, backend: Backend) -> dict[str, Any]:
     problems = list(found.problems)
     targets = list(dict.fromkeys(device.target for device in found.devices if device.target))
     try:
-        if override := from_environment(backend):
+        override = from_environment(backend)
+        if override:
+            variable, targets = override
             problems.append(
-                f"{override[0]} overrides detection with {', '.join(override[1])}. Unset it to build for the devices."
+                f"{variable} overrides detection with {', '.join(targets)}. "
+                "Unset it to build for the devices."
             )
-            targets = override[1]
     except UsageError as error:
         problems.append(error.one_line())
-    if fault := fitness.driver_fault(backend, found):
+    fault = fitness.driver_fault(backend, found)
+    if fault:
         problems.append(f"tests cannot run: {fault}. Update the driver.")
     described, faults = toolchain.result()
     return {
-        "devices": [
-            {"name": device.name, "target": device.target}
-            | ({"real_target": device.real_target} if device.real_target else {})
-            for device in found.devices
-        ],
+        "devices": [_describe_device(device) for device in found.devices],
         "targets": targets,
         "driver": found.driver,
         "toolchain": described,
@@ -60,46 +56,64 @@ def _backend(matrix: Matrix, backend: Backend) -> dict[str, Any]:
     }
 
 
+def _describe_device(device: Device) -> dict[str, Any]:
+    described = {"name": device.name, "target": device.target}
+    if device.real_target:
+        described["real_target"] = device.real_target
+    return described
+
+
 def _toolchain(matrix: Matrix, backend: Backend) -> tuple[dict[str, Any] | None, list[str]]:
-    """Return the first toolchain that meets the floor, or else the first that works, and earlier ones' faults."""
-    floor, problems, fallback = backend.floors.get("toolkit", ""), [], None
+    """Return the first toolchain that meets the floor, and the faults of those before it.
+
+    Where none meets it, the first that works is returned.
+    """
+    floor = backend.floors.get("toolkit", "")
     machine = Machine(os.environ, timeout(matrix.probe_timeout), matrix.root)
-    # Variants for other compilers of the vendor count, but not those for cross compilers.
-    others = (
-        backend.specialised(variant.targets).toolchain
-        for variant in backend.variants
-        if not variant.host
-    )
-    for spec in (
-        backend.toolchain,
-        *(other for other in others if other.compiler != backend.toolchain.compiler),
-    ):
-        installed = [(candidate, None) for candidate in Search(machine).candidates(spec)]
-        candidates = [*installed, *fetched_compilers(spec)[:1]]
-        examined = threads.each(
-            functools.partial(examine, spec, machine=machine), [entry[0] for entry in candidates]
-        )
-        for (_, recipe), facts in zip(candidates, examined, strict=True):
-            version = recipe.version if recipe else facts.version
-            described = {
-                "compiler": facts.compiler,
-                "version": version,
-                "origin": "managed" if recipe else "system",
-            }
+    problems = []
+    fallback = None
+    for spec in _specs(backend):
+        for facts, recipe in _compilers(spec, machine):
             if not facts.version and spec.version:
                 problems.append(
-                    f"the version of {facts.compiler} cannot be read: it {facts.fault}. Reinstall it."
+                    f"the version of {facts.compiler} cannot be read: it {facts.fault}. "
+                    "Reinstall it."
                 )
-            elif versions.meets(version, floor):
+                continue
+            version = recipe.version if recipe else facts.version
+            origin = "managed" if recipe else "system"
+            described = {"compiler": facts.compiler, "version": version, "origin": origin}
+            if versions.meets(version, floor):
                 return described, problems
-            else:
-                fallback = fallback or described
-                remedy = (
-                    "A build will fetch one that fits."
-                    if spec.recipes
-                    else "Install one that fits."
-                )
-                problems.append(
-                    f"floors.toolkit needs {versions.spell(floor)}, found {version} at {facts.compiler}. {remedy}"
-                )
+            fallback = fallback or described
+            remedy = "Install one that fits."
+            if spec.recipes:
+                remedy = "A build will fetch one that fits."
+            problems.append(
+                f"floors.toolkit needs {versions.spell(floor)}, "
+                f"found {version} at {facts.compiler}. {remedy}"
+            )
     return fallback, problems
+
+
+def _specs(backend: Backend) -> Iterator[ToolchainSpec]:
+    """Yield the backend's toolchain, then those of the vendor's other compilers."""
+    yield backend.toolchain
+    for variant in backend.variants:
+        if variant.host:  # a cross compiler does not count
+            continue
+        spec = backend.specialised(variant.targets).toolchain
+        if spec.compiler != backend.toolchain.compiler:
+            yield spec
+
+
+def _compilers(spec: ToolchainSpec, machine: Machine) -> list[tuple[Facts, Recipe | None]]:
+    """Return the facts of the installed compilers, then of one fetched one, with its recipe."""
+    candidates = list(Search(machine).candidates(spec))
+    recipes: list[Recipe | None] = [None] * len(candidates)
+    in_cache = fetched.compilers(spec)
+    if in_cache:
+        candidates.append(in_cache[0].candidate)
+        recipes.append(in_cache[0].recipe)
+    examined = threads.each(lambda candidate: examine(spec, candidate, machine), candidates)
+    return list(zip(examined, recipes, strict=True))

@@ -1,4 +1,4 @@
-"""The programs that drive a build: those of our own dependencies, without pip's scripts in front."""
+"""The programs that drive a build: our dependencies' own, without pip's scripts in front."""
 
 from __future__ import annotations
 
@@ -17,13 +17,11 @@ _REMEDY = "Install archmatrix again, with its dependencies."
 @functools.cache
 def cmake(program: str = "cmake") -> str:
     spec = importlib.util.find_spec("cmake")
-    if (
-        not spec
-        or not spec.origin
-        or not (path := Path(spec.origin).parent / "data" / "bin" / program).exists()
-    ):
-        raise MachineError("the Python package cmake is not installed", _REMEDY)
-    return str(path)
+    if spec and spec.origin:
+        path = Path(spec.origin).parent / "data" / "bin" / program
+        if path.exists():
+            return str(path)
+    raise MachineError("the Python package cmake is not installed", _REMEDY)
 
 
 @functools.cache
@@ -33,7 +31,10 @@ def cmake_version() -> str:
 
 @functools.cache
 def python() -> str:
-    """Return one name for this interpreter, started as python or as python3, so that commands stay the same."""
+    """Return this interpreter's path.
+
+    It is the same whether that was started as python or as python3, so commands stay the same.
+    """
     plain = os.path.join(os.path.dirname(sys.executable), "python")
     return plain if os.path.realpath(plain) == os.path.realpath(sys.executable) else sys.executable
 
@@ -41,25 +42,16 @@ def python() -> str:
 @functools.cache
 def program(name: str) -> str:
     """Return the path of the program that our dependency of the same name installs."""
-    if sys.prefix != sys.base_prefix and os.path.exists(
-        path := os.path.join(sys.prefix, "bin", name)
-    ):
-        return path
+    in_environment = os.path.join(sys.prefix, "bin", name)
+    if sys.prefix != sys.base_prefix and os.path.exists(in_environment):
+        return in_environment
     from importlib import metadata  # slow to import, and not needed in a virtual environment
 
-    listed = (
-        file
-        for each in metadata.distributions(name=name)
-        for file in each.files or ()
-        if file.name == name
-    )
-    if not (
-        found := next(
-            (str(file.locate()) for file in listed if os.path.isfile(file.locate())), None
-        )
-    ):
-        raise MachineError(f"the Python package {name} has lost its program", _REMEDY)
-    return os.path.normpath(found)
+    for distribution in metadata.distributions(name=name):
+        for file in distribution.files or ():
+            if file.name == name and os.path.isfile(file.locate()):
+                return os.path.normpath(file.locate())
+    raise MachineError(f"the Python package {name} has lost its program", _REMEDY)
 
 
 def ninja() -> str:

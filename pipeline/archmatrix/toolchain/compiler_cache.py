@@ -1,11 +1,12 @@
-"""Finds the compiler cache, or fetches ccache, through which a compile that several builds share runs once."""
+"""Finds the compiler cache, or fetches ccache, so that a compile which builds share runs once."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import time
-from typing import NamedTuple
+from dataclasses import dataclass
+from pathlib import Path
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import switches
@@ -19,7 +20,8 @@ PART = Part("ccache", "so that a compile which builds share runs once", conda=("
 _PROGRAM = "bin/ccache"
 
 
-class CompilerCache(NamedTuple):
+@dataclass(frozen=True)
+class CompilerCache:
     program: str
     env: dict[str, str]
 
@@ -32,9 +34,9 @@ def _choice(configured: str) -> str:
 
 
 def is_worth_fetching(matrix: Matrix, build: Build) -> bool:
-    """Return whether the build may share a compile with another, or has compiles as slow as torch's.
+    """Return whether the build may share a compile with another, or has slow ones, as torch's are.
 
-    Those of a CPU build all name its level.
+    A CPU build shares none, as all its compiles name its level.
     """
     backend = build.backend
     shared = backend.has_fat_binaries and len(matrix.targets[backend.name]) > 1
@@ -44,39 +46,54 @@ def is_worth_fetching(matrix: Matrix, build: Build) -> bool:
 def installed(configured: str) -> CompilerCache | None:
     """Return the cache that the settings name, or under `auto` the first that is installed."""
     choice = _choice(configured)
-    names = {"auto": ["ccache", "sccache"], "none": []}.get(choice, [choice])
-    program = next(filter(None, map(shutil.which, names)), None)
-    if not program and choice not in ("auto", "none"):
-        raise MachineError(
-            f"the compiler cache {choice} is not installed",
-            "Install it, or choose 'auto' or 'none'.",
-        )
-    return CompilerCache(program, {}) if program else None
+    if choice == "none":
+        return None
+    names = ["ccache", "sccache"] if choice == "auto" else [choice]
+    for name in names:
+        program = shutil.which(name)
+        if program:
+            return CompilerCache(program=program, env={})
+    if choice == "auto":
+        return None
+    raise MachineError(
+        f"the compiler cache {choice} is not installed", "Install it, or choose 'auto' or 'none'."
+    )
 
 
 def fetched(
     configured: str, packages: list[Package] | None, *, may_fetch: bool
 ) -> CompilerCache | None:
-    """Return our own ccache, under `auto`. One that can't be fetched only costs time, and is tried once a day."""
+    """Return our own ccache, under `auto`."""
     if _choice(configured) != "auto":
         return None
-    folder, today = store.find(PART, packages), time.strftime("%F")
-    if not folder and may_fetch and not cache.recall("failed-fetches", (PART.name, today)):
-        try:
-            folder = store.fetch(PART, packages, _PROGRAM)
-        except MachineError as error:
-            cache.remember("failed-fetches", (PART.name, today), {"failed": True})
-            console.notice(
-                f"note: building without a compiler cache, as {str(error).splitlines()[0].rstrip(':')}"
-            )
-    own_folder = {} if "CCACHE_DIR" in os.environ else {"CCACHE_DIR": str(cache.root() / "ccache")}
-    return CompilerCache(str(folder / _PROGRAM), own_folder) if folder else None
+    folder = store.find(PART, packages)
+    if not folder and may_fetch:
+        folder = _try_to_fetch(packages)
+    if not folder:
+        return None
+    env = {}
+    if "CCACHE_DIR" not in os.environ:
+        env["CCACHE_DIR"] = str(cache.root() / "ccache")
+    return CompilerCache(program=str(folder / _PROGRAM), env=env)
+
+
+def _try_to_fetch(packages: list[Package] | None) -> Path | None:
+    """Fetch ccache. Doing without only costs time, so after a failure it waits for the next day."""
+    todays_try = (PART.name, time.strftime("%F"))
+    if cache.recall("failed-fetches", todays_try):
+        return None
+    try:
+        return store.fetch(PART, packages, _PROGRAM)
+    except MachineError as error:
+        cache.remember("failed-fetches", todays_try, {"failed": True})
+        reason = str(error).splitlines()[0].rstrip(":")
+        console.notice(f"note: building without a compiler cache, as {reason}")
+        return None
 
 
 def users_prefix(found: CompilerCache | None) -> str:
     """Return the program, such as distcc, that the user has told ccache to compile through."""
     if not found or os.path.basename(found.program) != "ccache":
         return os.environ.get("CCACHE_PREFIX", "")
-    return process.run(
-        [found.program, "--get-config", "prefix_command"], env=os.environ | found.env
-    ).stdout.strip()
+    command = [found.program, "--get-config", "prefix_command"]
+    return process.run(command, env=os.environ | found.env).stdout.strip()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from archmatrix.model import placeholders
 from archmatrix.model.toolchain_spec import ToolchainSpec
@@ -14,8 +14,11 @@ from archmatrix.runtime.probe.findings import Machine
 from archmatrix.system import cache, files, signatures
 from archmatrix.toolchain.search import Candidate, places_within
 
+_ABSOLUTE_PATH = re.compile(r"(?<![\w}])/[\w./+-]+")
 
-class Facts(NamedTuple):
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
     compiler: str
     root: str
     version: str | None
@@ -27,17 +30,72 @@ class Facts(NamedTuple):
     version_files: list[str]
 
 
-def _handed_to(compiler: str) -> list[str] | None:
-    """Return the programs that a wrapper script hands over to, or None for a binary."""
-    if files.peek(compiler, 2) != "#!":
-        return None
-    paths = re.findall(r"(?<![\w}])/[\w./+-]+", files.peek(compiler, 1 << 16).partition("\n")[2])
-    return [
-        path for path in dict.fromkeys(paths) if os.path.isfile(path) and os.access(path, os.X_OK)
-    ]
+def examine(spec: ToolchainSpec, candidate: Candidate, machine: Machine) -> Facts:
+    """Return the facts of a compiler, asking it only where they are not remembered."""
+    key = (candidate, spec.root, spec.version, spec.lists, spec.within)
+    known = cache.recall("compilers", key)
+    if known and not signatures.first_changed(known["stamp"]):
+        return Facts(**known["facts"])
+    facts = _ask(spec, candidate, machine)
+    # A script's answer may depend on anything.
+    if facts.version is not None and not _is_script(candidate.compiler):
+        stamp = signatures.take([*facts.programs, *facts.version_files])
+        cache.remember("compilers", key, {"facts": facts, "stamp": stamp})
+    return facts
 
 
-def _root(spec: ToolchainSpec, compiler: str) -> str:
+def _ask(spec: ToolchainSpec, candidate: Candidate, machine: Machine) -> Facts:
+    compiler = candidate.compiler
+    values = {"compiler": compiler, "machine": os.uname().machine}
+    roots, fault = queries.ask(spec.root, values, machine)
+    if candidate.root:
+        root = candidate.root
+    elif roots:
+        root = os.path.normpath(roots[0])
+    else:
+        root = _root_from_path(spec, compiler)
+    values["toolchain_root"] = root
+
+    version = None
+    chips: list[str] = []
+    if "timed out" not in fault:  # once is enough to wait for a compiler that hangs
+        answers, fault = queries.ask(spec.version or [queries.ANY_VERSION], values, machine)
+        if answers:
+            version = answers[0]
+            chips, _ = queries.ask(spec.lists, values, machine)
+    paths = [queries.path_of(query, values, machine) for query in spec.version]
+    return Facts(
+        compiler=compiler,
+        root=root,
+        version=version,
+        fault=fault,
+        chips=chips,
+        programs=_programs(spec, compiler, root),
+        version_files=[path for path in paths if path],
+    )
+
+
+def _is_script(compiler: str) -> bool:
+    return files.peek(compiler, 2) == "#!"
+
+
+def _programs(spec: ToolchainSpec, compiler: str, root: str) -> list[str]:
+    """Return the compiler, and for a wrapper script, the programs that it may hand over to."""
+    programs = [compiler]
+    if not _is_script(compiler):
+        return programs
+    body = files.peek(compiler, 1 << 16).partition("\n")[2]
+    for path in _ABSOLUTE_PATH.findall(body):
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            programs.append(path)
+    for inner in places_within(spec):
+        path = os.path.join(root, inner)
+        if os.path.isfile(path):
+            programs.append(path)
+    return list(dict.fromkeys(programs))
+
+
+def _root_from_path(spec: ToolchainSpec, compiler: str) -> str:
     for path in (os.path.realpath(compiler), compiler):
         for inner in places_within(spec):
             if path.endswith(f"/{inner}"):
@@ -45,63 +103,31 @@ def _root(spec: ToolchainSpec, compiler: str) -> str:
     return os.path.dirname(os.path.dirname(compiler))
 
 
-def examine(spec: ToolchainSpec, candidate: Candidate, machine: Machine) -> Facts:
-    key = (candidate, spec.root, spec.version, spec.lists, spec.within)
-    if (known := cache.recall("compilers", key)) and not signatures.first_changed(known["stamp"]):
-        return Facts(*known["facts"])
-    compiler = candidate.compiler
-    values = {"compiler": compiler, "machine": os.uname().machine}
-    asked, fault = queries.ask(spec.root, values, machine)
-    root = candidate.root or (os.path.normpath(asked[0]) if asked else _root(spec, compiler))
-    values["toolchain_root"] = root
-    # Once is enough to wait for a compiler that hangs.
-    found, fault = (
-        ([], fault)
-        if "timed out" in fault
-        else queries.ask(spec.version or [queries.ANY_VERSION], values, machine)
-    )
-    chips = queries.ask(spec.lists, values, machine)[0] if found else []
-    others = _handed_to(compiler)
-    real = (
-        [os.path.join(root, inner) for inner in places_within(spec)] if others is not None else []
-    )
-    programs = list(dict.fromkeys([compiler, *(others or []), *filter(os.path.isfile, real)]))
-    version_files = list(
-        filter(None, (queries.path_of(query, values, machine) for query in spec.version))
-    )
-    facts = Facts(
-        compiler, root, found[0] if found else None, fault, chips, programs, version_files
-    )
-    if found and others is None:  # a script's answer may depend on anything
-        cache.remember(
-            "compilers",
-            key,
-            {"facts": facts, "stamp": signatures.take([*programs, *version_files])},
-        )
-    return facts
-
-
 def rejection(
     spec: ToolchainSpec, facts: Facts, values: Mapping[str, str], machine: Machine
 ) -> str | None:
     """Return what the compiler says against a target, if anything."""
-    command = placeholders.fill_all(
-        spec.accepts, {**values, "compiler": facts.compiler, "toolchain_root": facts.root}
-    )
+    values = {**values, "compiler": facts.compiler, "toolchain_root": facts.root}
+    command = placeholders.fill_all(spec.accepts, values)
     key = (command, signatures.take(facts.programs))
     if not command or cache.recall("compilers", key):
         return None
     result = machine.run(command)
     # With -###, some versions of clang print an error and still exit with 0.
     errors = re.findall(r"\berror: (.+)", result.output)
-    if result.code != 0 or errors:
-        return errors[0] if errors else result.describe()
+    if errors:
+        return str(errors[0])
+    if result.code != 0:
+        return result.describe()
     cache.remember("compilers", key, {"accepted": True})
     return None
 
 
 def content_hash(program: str) -> str:
+    """Return the hash of a program's file, which is read again only once it has changed."""
     key = (program, signatures.signature(program))
-    if not (known := cache.recall("compilers", key)):
-        cache.remember("compilers", key, known := {"sha256": signatures.content(program)})
+    known = cache.recall("compilers", key)
+    if not known:
+        known = {"sha256": signatures.content(program)}
+        cache.remember("compilers", key, known)
     return str(known["sha256"])

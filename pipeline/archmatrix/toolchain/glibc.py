@@ -1,33 +1,50 @@
 """Builds against an older glibc than this machine's, for `floors.glibc`.
 
-The host compiler is a fetched GCC with that glibc's headers and libraries. Its C++ library is newer than such machines
-have, so the linker is given a stub of just the old symbols, and takes the few others from the static library.
+The host compiler is a fetched GCC with that glibc's headers and libraries. Its C++ library is newer
+than such machines have, so the linker is given a stub of just the old symbols, and takes the few
+others from the static library.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import os
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from archmatrix.matrix import loader
 from archmatrix.model import symbol_versions, versions
 from archmatrix.model.spec import Backend
-from archmatrix.model.toolchain_spec import Recipe, ToolchainSpec
+from archmatrix.model.toolchain_spec import ToolchainSpec
 from archmatrix.runtime.libraries import FETCHED_MARKER
 from archmatrix.system import cache, files, process
 from archmatrix.system.locks import locked
 from archmatrix.toolchain import exports
 
 _SYSROOTS = ("2.17", "2.28", "2.34", "2.39")
-_RUNTIMES = {"stdc++": ("libstdc++.so.6", "libstdc++.a"), "gcc_s": ("libgcc_s.so.1", "libgcc.a")}
-"""Each by its name after `-l`, with its soname and the static library that makes up for what an old one lacks."""
-_ONCE_APART = "AS_NEEDED(-lpthread -ldl -lrt)"
-"""From 2.34 these are part of libc, so a project that is built on a new system may not link them."""
+_NOW_IN_LIBC = "AS_NEEDED(-lpthread -ldl -lrt)"
+"""From 2.34 these are part of libc, so a project from a new system may not link them."""
 
 
-class Flags(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class _Runtime:
+    """One of GCC's own libraries."""
+
+    name: str
+    """As after `-l`."""
+    soname: str
+    archive: str
+    """The static library that makes up for what an old one lacks."""
+
+
+_RUNTIMES = (
+    _Runtime(name="stdc++", soname="libstdc++.so.6", archive="libstdc++.a"),
+    _Runtime(name="gcc_s", soname="libgcc_s.so.1", archive="libgcc.a"),
+)
+
+
+@dataclass(frozen=True)
+class Flags:
     compile: tuple[str, ...] = ()
     """For a compiler that is not that GCC, and doesn't hand its host code to it."""
     link: tuple[str, ...] = ()
@@ -38,22 +55,25 @@ def floor(backend: Backend) -> str | None:
 
 
 def with_sysroot(spec: ToolchainSpec, glibc: str) -> ToolchainSpec:
-    """Return the spec with only those recipes that bring a glibc, each with the newest that is not above this one."""
-    sysroot = max((each for each in _SYSROOTS if versions.meets(glibc, each)), key=versions.key)
+    """Return the spec with only those recipes that bring a glibc.
 
-    def changed(recipe: Recipe) -> Recipe:
-        conda = (
-            f"{name.partition('=')[0]}=={sysroot}" if name.startswith("sysroot_") else name
-            for name in recipe.conda
-        )
-        return dataclasses.replace(recipe, conda=tuple(conda))
+    Each brings the newest that is not above this one.
+    """
+    old_enough = [sysroot for sysroot in _SYSROOTS if versions.meets(glibc, sysroot)]
+    sysroot = max(old_enough, key=versions.key)
+    recipes = []
+    for recipe in spec.recipes:
+        if any(package.startswith("sysroot_") for package in recipe.conda):
+            conda = tuple(_pin_sysroot(package, sysroot) for package in recipe.conda)
+            recipes.append(dataclasses.replace(recipe, conda=conda))
+    return dataclasses.replace(spec, recipes=tuple(recipes))
 
-    recipes = (
-        recipe
-        for recipe in spec.recipes
-        if any(name.startswith("sysroot_") for name in recipe.conda)
-    )
-    return dataclasses.replace(spec, recipes=tuple(map(changed, recipes)))
+
+def _pin_sysroot(package: str, version: str) -> str:
+    if not package.startswith("sysroot_"):
+        return package
+    name = package.partition("=")[0]
+    return f"{name}=={version}"
 
 
 def host_gcc(glibc: str) -> ToolchainSpec:
@@ -66,29 +86,31 @@ def _ask(gcc: str, option: str) -> str:
 
 
 def flags(gcc: str, root: Path, glibc: str, *, for_clang: bool) -> Flags:
-    """Return what makes a build with the GCC that was fetched into `root` keep to this glibc's policy."""
+    """Return the flags with which the GCC that was fetched into `root` keeps to this glibc."""
     folder = cache.toolkits() / f"{root.name}-old-runtime-{glibc}"
     with locked(folder.with_name(f"{folder.name}.lock")):
         if not (folder / FETCHED_MARKER).exists():
-            machine = _ask(gcc, "-dumpmachine").partition("-")[0]
-            for name, (soname, static) in _RUNTIMES.items():
-                found = exports.read(Path(_ask(gcc, f"-print-file-name={soname}")))
-                old = (
-                    each
-                    for each in found
-                    if symbol_versions.is_allowed(each.version, machine, glibc)
-                )
-                exports.write_stub(folder / f"old-{name}.so", soname, old, gcc)
-                archive = _ask(gcc, f"-print-file-name={static}")
-                files.write(
-                    folder / f"lib{name}.so",
-                    f'GROUP("{folder}/old-{name}.so" "{archive}" {_ONCE_APART})\n',
-                )
+            for runtime in _RUNTIMES:
+                _write_old_runtime(runtime, folder, gcc, glibc)
             files.write(folder / FETCHED_MARKER, files.to_json({"parts": [root]}))
     link = (f"-L{folder}", "-Wl,--exclude-libs,libstdc++.a")
     if not for_clang:
-        return Flags((), link)
+        return Flags(link=link)
     installation = os.path.dirname(_ask(gcc, "-print-libgcc-file-name"))
-    return Flags(
-        (f"--sysroot={_ask(gcc, '-print-sysroot')}", f"--gcc-install-dir={installation}"), link
-    )
+    sysroot = _ask(gcc, "-print-sysroot")
+    return Flags(compile=(f"--sysroot={sysroot}", f"--gcc-install-dir={installation}"), link=link)
+
+
+def _write_old_runtime(runtime: _Runtime, folder: Path, gcc: str, glibc: str) -> None:
+    """Write a stub with the symbols that this glibc's policy allows, and a script that links it."""
+    machine = _ask(gcc, "-dumpmachine").partition("-")[0]
+    library = Path(_ask(gcc, f"-print-file-name={runtime.soname}"))
+    allowed = []
+    for export in exports.read(library):
+        if symbol_versions.is_allowed(export.version, machine, glibc):
+            allowed.append(export)
+    stub = folder / f"old-{runtime.name}.so"
+    exports.write_stub(stub, runtime.soname, allowed, gcc)
+    archive = _ask(gcc, f"-print-file-name={runtime.archive}")
+    script = f'GROUP("{stub}" "{archive}" {_NOW_IN_LIBC})\n'
+    files.write(folder / f"lib{runtime.name}.so", script)

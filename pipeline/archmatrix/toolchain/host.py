@@ -15,6 +15,7 @@ from archmatrix.toolchain.facts import Facts, examine
 from archmatrix.toolchain.search import Candidate, Search
 
 _C_NAMES = {"clang++": "clang", "g++": "gcc", "icpx": "icx", "c++": "cc"}
+_CXX_NAME = re.compile("|".join(re.escape(name) for name in _C_NAMES))
 _GCC_VERSION = Query(
     ("{compiler}", "--version"), match=r"\) (?P<version>\d+\.\d+\.\d+)(?s:.*)Free Software"
 )
@@ -34,63 +35,81 @@ class NoHost(Exception):
     """No C and C++ compilers suit the toolchain, for the reason given."""
 
 
+def find(backend: Backend, toolkit: str | None, compiler: str, search: Search) -> Host:
+    """Return the C and C++ compilers for a toolchain, or raise NoHost."""
+    if not backend.language:
+        return Host()
+    cxx = None
+    programs = []
+    if backend.language == "CXX" or backend.toolchain.host_compiler == "toolchain":
+        cxx = compiler
+    else:
+        system = _system_cxx(backend.toolchain, toolkit, search)
+        if system:
+            cxx = system.compiler
+            programs += system.programs
+    c = _find_c(backend, compiler, cxx, search)
+    if c:
+        programs.append(c)
+    return Host(c=c, cxx=cxx, programs=programs)
+
+
+def _find_c(backend: Backend, compiler: str, cxx: str | None, search: Search) -> str | None:
+    """Return the toolchain's own C compiler, or $CC, or the one beside `cxx`, or the system's."""
+    is_native = "CMAKE_SYSTEM_NAME" not in backend.toolchain.variables
+    heeds_cc = backend.language == "CXX" or backend.toolchain.host_compiler != "toolchain"
+    from_cc = None
+    if is_native and heeds_cc:
+        last_word = search.machine.env.get("CC", "").split()[-1:]
+        from_cc = next(search.programs(last_word), None)
+    if backend.language == "C":
+        return compiler
+    if from_cc:
+        return from_cc
+    beside = _c_beside(cxx) if cxx else None
+    if beside or not is_native:
+        return beside
+    return next(search.programs(["gcc", "cc"]), None)
+
+
 def _c_beside(cxx: str) -> str | None:
+    """Return the C compiler of the same folder and family, such as gcc-12 for g++-12."""
     folder, name = os.path.split(cxx)
-    sibling = re.sub("|".join(map(re.escape, _C_NAMES)), lambda found: _C_NAMES[found[0]], name)
-    return (
-        os.path.join(folder, sibling)
-        if sibling != name and os.path.isfile(os.path.join(folder, sibling))
-        else None
-    )
+    c_name = _CXX_NAME.sub(lambda found: _C_NAMES[found[0]], name)
+    path = os.path.join(folder, c_name)
+    if c_name != name and os.path.isfile(path):
+        return path
+    return None
 
 
-def _system_cxx(backend: Backend, toolkit: str | None, search: Search) -> Facts | None:
-    spec = backend.toolchain
+def _system_cxx(spec: ToolchainSpec, toolkit: str | None, search: Search) -> Facts | None:
+    """Return the installed C++ compiler that compiles the host code of this toolkit's version."""
     newest = versions.lookup(spec.host_gcc, toolkit)
     if spec.host_compiler != "system":
-        candidates = [Candidate(path) for path in search.programs([spec.host_compiler])][:1]
-        if not candidates:
+        paths = list(search.programs([spec.host_compiler]))
+        if not paths:
             raise NoHost(f"its host compiler, {spec.host_compiler}, was not found")
+        candidates = [Candidate(paths[0])]
     elif newest:
-        older = tuple(f"g++-{major}" for major in range(versions.major(newest), 6, -1))
-        candidates = list(
-            search.candidates(
-                dataclasses.replace(
-                    _SYSTEM, compiler=("g++", *older), search=("$CUDAHOSTCXX", "$CXX", "PATH")
-                )
-            )
-        )
+        candidates = _gcc_candidates(newest, search)
     else:
         first = next(search.candidates(_SYSTEM), None)
         return examine(_SYSTEM, first, search.machine) if first else None
+
     too_new = []
     for candidate in candidates:
         facts = examine(_SYSTEM, candidate, search.machine)
         if not newest or not facts.version or versions.meets(facts.version, f"<={newest}"):
             return facts
         too_new.append(f"{facts.compiler} is {facts.version}")
-    raise NoHost(
-        f"it needs a host gcc no newer than {newest}; {', '.join(too_new) or 'there is no g++'} (install g++-{newest})"
-    )
+    found = ", ".join(too_new) or "there is no g++"
+    raise NoHost(f"it needs a host gcc no newer than {newest}; {found} (install g++-{newest})")
 
 
-def find(backend: Backend, toolkit: str | None, compiler: str, search: Search) -> Host:
-    """Return the C and C++ compilers for a toolchain, or raise NoHost."""
-    if not backend.language:
-        return Host()
-    own = backend.language == "CXX" or backend.toolchain.host_compiler == "toolchain"
-    system = None if own else _system_cxx(backend, toolkit, search)
-    cxx = compiler if own else system.compiler if system else None
-    named = (
-        [] if own and backend.language != "CXX" else search.machine.env.get("CC", "").split()[-1:]
+def _gcc_candidates(newest: str, search: Search) -> list[Candidate]:
+    """Return the default compilers, then each numbered g++ from `newest` down."""
+    numbered = [f"g++-{major}" for major in range(versions.major(newest), 6, -1)]
+    spec = dataclasses.replace(
+        _SYSTEM, compiler=("g++", *numbered), search=("$CUDAHOSTCXX", "$CXX", "PATH")
     )
-    native = "CMAKE_SYSTEM_NAME" not in backend.toolchain.variables
-    choices = (
-        compiler if backend.language == "C" else None,
-        next(search.programs(named), None) if native else None,
-        _c_beside(cxx) if cxx else None,
-    )
-    c = next(filter(None, choices), None) or (
-        next(search.programs(["gcc", "cc"]), None) if native else None
-    )
-    return Host(c, cxx, [*(system.programs if system else []), *filter(None, [c])])
+    return list(search.candidates(spec))

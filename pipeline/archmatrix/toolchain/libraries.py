@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from archmatrix.model.toolchain_spec import Library
 
@@ -15,7 +15,8 @@ _LIBRARY_DIRS = ("lib64", "lib", "lib/*-linux-gnu", "targets/*/lib", "../../math
 _STUB_DIRS = tuple(f"{folder}/stubs" for folder in _LIBRARY_DIRS)
 
 
-class FoundLibrary(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class FoundLibrary:
     header: str | None
     include_dir: str | None
     link: dict[str, str]
@@ -24,7 +25,8 @@ class FoundLibrary(NamedTuple):
 
     @property
     def files(self) -> list[str]:
-        return [*filter(None, [self.header]), *self.link.values(), *self.programs]
+        headers = [self.header] if self.header else []
+        return [*headers, *self.link.values(), *self.programs]
 
 
 class Lacking(Exception):
@@ -34,31 +36,47 @@ class Lacking(Exception):
 def find_all(
     libraries: Mapping[str, Library], root: str, tried: list[str]
 ) -> dict[str, FoundLibrary]:
-    """Return where the toolkit has each library, and add the paths that were looked at to `tried`. Raises Lacking."""
+    """Return where the toolkit has each library, or raise Lacking.
 
-    def first(folders: Sequence[str], name: str) -> str | None:
-        for pattern in folders:
-            for folder in sorted(glob.glob(pattern, root_dir=root)):
-                tried.append(path := os.path.normpath(os.path.join(root, folder, name)))
-                if os.path.isfile(path):
-                    return path
-        return None
+    The paths that were looked at are added to `tried`.
+    """
+    return {name: _find(name, library, root, tried) for name, library in libraries.items()}
 
-    found = {}
-    for name, library in libraries.items():
-        headers = {header: first(_INCLUDE_DIRS, header) for header in library.headers[:1]}
-        links = {
-            word: first((*_LIBRARY_DIRS, *_STUB_DIRS), f"lib{word}.so") for word in library.link
-        }
-        programs = {program: first(["."], program) for program in library.programs}
-        required = headers | {f"lib{word}.so": links[word] for word in library.link[:1]} | programs
-        if missing := [what for what, path in required.items() if not path]:
-            raise Lacking(f"it lacks the library {name} (there is no {missing[0]})")
-        header = next(iter(headers.values()), None)
-        found[name] = FoundLibrary(
-            header=header,
-            include_dir=header and header.removesuffix(f"/{library.headers[0]}"),
-            link={word: path for word, path in links.items() if path},
-            programs=list(filter(None, programs.values())),
-        )
-    return found
+
+def _find(name: str, library: Library, root: str, tried: list[str]) -> FoundLibrary:
+    """Find a library. It must have its first header, its first link, and all its programs."""
+    missing = []
+
+    def look_for(file: str, folders: Sequence[str], *, required: bool = True) -> str | None:
+        path = _first_file(root, folders, file, tried)
+        if required and not path:
+            missing.append(file)
+        return path
+
+    header = look_for(library.headers[0], _INCLUDE_DIRS) if library.headers else None
+    include_dir = header.removesuffix(f"/{library.headers[0]}") if header else None
+    links = {}
+    for word in library.link:
+        is_first = word == library.link[0]
+        path = look_for(f"lib{word}.so", (*_LIBRARY_DIRS, *_STUB_DIRS), required=is_first)
+        if path:
+            links[word] = path
+    programs = []
+    for program in dict.fromkeys(library.programs):
+        path = look_for(program, ["."])
+        if path:
+            programs.append(path)
+    if missing:
+        raise Lacking(f"it lacks the library {name} (there is no {missing[0]})")
+    return FoundLibrary(header=header, include_dir=include_dir, link=links, programs=programs)
+
+
+def _first_file(root: str, patterns: Sequence[str], name: str, tried: list[str]) -> str | None:
+    """Return the first file of this name in the folders of `root` that match the patterns."""
+    for pattern in patterns:
+        for folder in sorted(glob.glob(pattern, root_dir=root)):
+            path = os.path.normpath(os.path.join(root, folder, name))
+            tried.append(path)
+            if os.path.isfile(path):
+                return path
+    return None

@@ -4,7 +4,8 @@ import json
 import os
 import re
 from collections.abc import Iterable
-from typing import NamedTuple, TypedDict
+from dataclasses import dataclass
+from typing import TypedDict
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.data import pick
@@ -53,7 +54,10 @@ class _StoredPart(TypedDict):
     packages: list[_StoredPackage]
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True, kw_only=True, order=True)
+class Entry:
+    """One part's packages. The file lists its entries in the order that these fields give."""
+
     name: str
     host: str
     """The building machine that it was solved for, as `uname -m` names it."""
@@ -61,22 +65,19 @@ class Entry(NamedTuple):
     packages: list[Package]
 
 
-class Lock(NamedTuple):
+@dataclass(frozen=True)
+class Lock:
     file: str
     entries: list[Entry]
 
     def packages(self, part: Part) -> list[Package] | None:
         """Return the part's packages on this kind of machine, or None where the lock lacks it."""
+        key = part.key
+        pins = _pins(part.pinned_packages())
         for entry in self.entries:
-            pinned = [package[:3] for package in entry.packages if package.is_pinned]
-            same_part = entry.key == part.key and pinned == [
-                package[:3] for package in part.pinned_packages()
-            ]
-            if (
-                same_part
-                and entry.host == os.uname().machine
-                and _is_complete(part, entry.packages)
-            ):
+            if entry.key != key or entry.host != os.uname().machine:
+                continue
+            if _pins(entry.packages) == pins and _is_complete(part, entry.packages):
                 return entry.packages
         return None
 
@@ -89,30 +90,45 @@ class Lock(NamedTuple):
         return [part for part in parts if self.packages(part) is None]
 
     def require(self, parts: Iterable[Part]) -> None:
-        if names := [part.name for part in self.lacking(parts)]:
-            message = f"{self.file} no longer fits the matrix: it lacks {', '.join(names)} ({os.uname().machine})"
+        """Raise where the lock lacks any of the parts."""
+        lacking = self.lacking(parts)
+        if lacking:
+            names = ", ".join(part.name for part in lacking)
             raise UsageError(
-                message,
+                f"{self.file} no longer fits the matrix: it lacks {names} ({os.uname().machine})",
                 "Run `archmatrix lock`, or set ARCHMATRIX_TOOLCHAIN=system to do without it.",
             )
 
 
+def _pins(packages: list[Package]) -> list[tuple[str, str, str]]:
+    """Return what identifies each of the packages that a recipe gives by hash."""
+    return [(each.source, each.file, each.sha256) for each in packages if each.is_pinned]
+
+
 def _is_complete(part: Part, packages: list[Package]) -> bool:
     """Return whether a part's entry has each package that the part names."""
-    from_conda = {
-        os.path.basename(each.file).rsplit("-", 2)[0] for each in packages if each.source == "conda"
-    }
-    named = {re.split(r"[^\w.+-]", spec.rpartition("::")[2])[0].lower() for spec in part.conda}
-    return named <= from_conda and (
-        not part.wheel or any(each.source == "index" for each in packages)
-    )
+    if part.wheel and not any(package.source == "index" for package in packages):
+        return False
+    locked_names = set()
+    for package in packages:
+        if package.source == "conda":
+            # The file's name is name-version-build.
+            locked_names.add(os.path.basename(package.file).rsplit("-", 2)[0])
+    return all(_conda_name(spec) in locked_names for spec in part.conda)
+
+
+def _conda_name(spec: str) -> str:
+    """Return the package's name in a spec such as `channel::name==1.2`."""
+    without_channel = spec.rpartition("::")[2]
+    return re.split(r"[^\w.+-]", without_channel)[0].lower()
 
 
 def read(matrix: Matrix) -> Lock | None:
     """Return the matrix's lock, or None where it has none."""
     if not matrix.lock_file.exists():
         return None
-    shown, text = files.shown(matrix.lock_file), _text(matrix)
+    shown = files.shown(matrix.lock_file)
+    text = _text(matrix)
     if _CONFLICT.search(text):
         raise UsageError(
             f"{shown} cannot be read: it holds a merge conflict", "Run `archmatrix lock --upgrade`."
@@ -121,24 +137,33 @@ def read(matrix: Matrix) -> Lock | None:
 
 
 def read_to_upgrade(matrix: Matrix) -> Lock | None:
-    """Return the lock. Of one with a merge conflict, return the other machines' sections, which must have none."""
-    shown, text = files.shown(matrix.lock_file), _text(matrix)
+    """Return the lock, or of one with a merge conflict, the other machines' sections.
+
+    Those must have no conflict.
+    """
+    shown = files.shown(matrix.lock_file)
+    text = _text(matrix)
     if not _CONFLICT.search(text):
         return read(matrix)
     here = os.uname().machine
-    sides = [
-        _parse(shown, _CONFLICT.sub(rf"\g<{side}>", text)).entries for side in ("ours", "theirs")
-    ]
-    ours, theirs = ([entry for entry in entries if entry.host != here] for entries in sides)
-    added = [entry for entry in theirs if entry not in ours]
-    if hosts := sorted(
-        {entry.host for entry in added} & {entry.host for entry in ours if entry not in theirs}
-    ):
+
+    def of_other_machines(side: str) -> list[Entry]:
+        resolved = _CONFLICT.sub(rf"\g<{side}>", text)
+        return [entry for entry in _parse(shown, resolved).entries if entry.host != here]
+
+    ours = of_other_machines("ours")
+    theirs = of_other_machines("theirs")
+    only_ours = [entry for entry in ours if entry not in theirs]
+    only_theirs = [entry for entry in theirs if entry not in ours]
+    in_conflict = {entry.host for entry in only_ours} & {entry.host for entry in only_theirs}
+    if in_conflict:
+        hosts = " and ".join(sorted(in_conflict))
         raise UsageError(
-            f"{shown} has a merge conflict in the section for {' and '.join(hosts)}, which {here} cannot solve",
-            f"Take one side, as with `git checkout --ours {shown}`, and run `archmatrix lock` on each kind of machine.",
+            f"{shown} has a merge conflict in the section for {hosts}, which {here} cannot solve",
+            f"Take one side, as with `git checkout --ours {shown}`, "
+            "and run `archmatrix lock` on each kind of machine.",
         )
-    return Lock(shown, [*ours, *added])
+    return Lock(shown, [*ours, *only_theirs])
 
 
 def _text(matrix: Matrix) -> str:
@@ -148,8 +173,11 @@ def _text(matrix: Matrix) -> str:
 
 
 def _damaged(shown: str, cause: str) -> UsageError:
-    remedy = "Restore it from version control, or delete it and run `archmatrix lock` on each kind of machine."
-    return UsageError(f"{shown} cannot be read: {cause}", remedy)
+    return UsageError(
+        f"{shown} cannot be read: {cause}",
+        "Restore it from version control, "
+        "or delete it and run `archmatrix lock` on each kind of machine.",
+    )
 
 
 def _parse(shown: str, text: str) -> Lock:
@@ -164,43 +192,43 @@ def _parse(shown: str, text: str) -> Lock:
     if not fits(data, _Versioned) or data["format"] < 1:
         raise _damaged(shown, "it has no format number")
     if data["format"] > FORMAT:
-        message = (
-            f"{shown} has format {data['format']}, and this archmatrix reads up to format {FORMAT}"
+        raise UsageError(
+            f"{shown} has format {data['format']}, and this archmatrix reads up to format {FORMAT}",
+            "Upgrade archmatrix.",
         )
-        raise UsageError(message, "Upgrade archmatrix.")
     if not fits(data.get("parts"), list[_StoredPart]):
         raise _damaged(shown, "its list of parts is not well formed")
-    entries = []
-    for stored in data["parts"]:
-        packages = [Package(**pick(fields, Package._fields)) for fields in stored["packages"]]
-        for package in packages:
-            if not _is_well_formed(package):
-                raise _damaged(shown, f"the entry for {package.file} is not well formed")
-        entries.append(Entry(stored["name"], stored["host"], stored["key"], packages))
-    return Lock(shown, entries)
+    return Lock(shown, [_parse_entry(shown, stored) for stored in data["parts"]])
+
+
+def _parse_entry(shown: str, stored: _StoredPart) -> Entry:
+    packages = [Package(**pick(fields, Package._fields)) for fields in stored["packages"]]
+    for package in packages:
+        if not _is_well_formed(package):
+            raise _damaged(shown, f"the entry for {package.file} is not well formed")
+    return Entry(name=stored["name"], host=stored["host"], key=stored["key"], packages=packages)
 
 
 def _is_well_formed(package: Package) -> bool:
     pattern = _FILE_NAMES.get(package.source)
-    return bool(
-        pattern and re.fullmatch(pattern, package.file, re.A) and _SHA256.fullmatch(package.sha256)
-    )
+    if not pattern or not re.fullmatch(pattern, package.file, re.ASCII):
+        return False
+    return bool(_SHA256.fullmatch(package.sha256))
 
 
 def render(lock: Lock) -> str:
     """Return the lock as JSON with one package a line, so that its changes are easy to review."""
-    parts = []
-    for entry in lock.entries:
-        head = json.dumps({"name": entry.name, "host": entry.host, "key": entry.key}).removesuffix(
-            "}"
-        )
-        rows = (
-            json.dumps({name: value for name, value in row._asdict().items() if value})
-            for row in entry.packages
-        )
-        parts.append(f'  {head}, "packages": [\n    ' + ",\n    ".join(rows) + "\n  ]}")
-    return (
-        f'{{"about": "Written by `archmatrix lock`.", "format": {FORMAT}, "parts": [\n'
-        + ",\n".join(parts)
-        + "\n]}\n"
-    )
+    head = f'"about": "Written by `archmatrix lock`.", "format": {FORMAT}'
+    parts = ",\n".join(_render_entry(entry) for entry in lock.entries)
+    return f'{{{head}, "parts": [\n{parts}\n]}}\n'
+
+
+def _render_entry(entry: Entry) -> str:
+    head = json.dumps({"name": entry.name, "host": entry.host, "key": entry.key})
+    open_head = head.removesuffix("}")
+    rows = []
+    for package in entry.packages:
+        given = {name: value for name, value in package._asdict().items() if value}
+        rows.append(json.dumps(given))
+    packages = ",\n    ".join(rows)
+    return f'  {open_head}, "packages": [\n    {packages}\n  ]}}'

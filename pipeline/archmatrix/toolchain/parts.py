@@ -5,16 +5,18 @@ A `Part` is what a recipe asks for. Solving it gives `Package`s, which are exact
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from packaging.tags import sys_tags
 from packaging.utils import parse_wheel_filename
 
 from archmatrix.model import versions
-from archmatrix.model.data import EMPTY, Data
+from archmatrix.model.data import Data
 from archmatrix.model.errors import MachineError
 from archmatrix.model.load_rules import Words
 from archmatrix.model.toolchain_spec import Library, LibrarySource, Recipe, ToolchainSpec
@@ -22,17 +24,20 @@ from archmatrix.system import files
 
 
 class Package(NamedTuple):
-    """One file to download. It holds no address, so that it means the same behind any mirror."""
+    """One file to download. It holds no address, so that it means the same behind any mirror.
+
+    The user cache stores it as a list, so the order of the fields must stay.
+    """
 
     source: str
     """conda, debian, pypi for a wheel that a recipe pins, or index for one that was solved."""
     file: str
-    """Its path within the channel or the mirror; for a wheel, `name==version` or its file's name."""
+    """Its path within the channel or mirror; for a wheel, `name==version` or its file's name."""
     sha256: str
     bytes: int = 0
     license: str = ""
     toolkit: str = ""
-    """For torch, the CUDA that it was built with, so that a lock settles the toolchain with no download."""
+    """For torch, the CUDA that it was built with. A lock then settles the toolchain by itself."""
 
     @property
     def is_pinned(self) -> bool:
@@ -40,65 +45,83 @@ class Package(NamedTuple):
         return self.source in ("pypi", "debian")
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True)
+class Part:
     name: str
     description: str = ""
     channel: str = ""
     conda: Words = ()
     beside: Words = ()
-    """For a library: the compiler's packages. They settle its version, and no dependency of either is fetched."""
+    """For a library: the compiler's packages.
+
+    They settle its version, and no dependency of either is fetched.
+    """
     pypi: tuple[Data, ...] = ()
     debian: tuple[Data, ...] = ()
-    files: Mapping[str, str] = EMPTY
-    links: Mapping[str, str] = EMPTY
+    files: Mapping[str, str] = field(default_factory=dict)
+    links: Mapping[str, str] = field(default_factory=dict)
     stubs: Words = ()
     symbols: str = ""
     wheel: str = ""
     """A requirement to solve on the Python package index, for the CPU family `machine`."""
     machine: str = ""
     take: str = ""
-    """What to keep of that wheel: `torch` for what compiling against it needs, or by default all."""
+    """What to keep of that wheel: `torch` for what compiling against it needs, or else all."""
 
     def pinned_packages(self) -> list[Package]:
-        """Return the wheels and Debian packages, which a recipe gives by hash and which need no solving."""
-        wheels = [
-            Package(
-                "pypi",
-                w["requirement"],
-                w["sha256"],
-                w.get("megabytes", 0) * 10**6,
-                w.get("license", ""),
+        """Return the wheels and Debian packages, which a recipe gives by hash and none solves."""
+        packages = []
+        for wheel in self.pypi:
+            package = Package(
+                source="pypi",
+                file=wheel["requirement"],
+                sha256=wheel["sha256"],
+                bytes=wheel.get("megabytes", 0) * 10**6,
+                license=wheel.get("license", ""),
             )
-            for w in self.pypi
-        ]
-        return wheels + [
-            Package("debian", deb["file"], deb["sha256"], deb.get("bytes", 0))
-            for deb in self.debian
-        ]
+            packages.append(package)
+        for deb in self.debian:
+            package = Package(
+                source="debian", file=deb["file"], sha256=deb["sha256"], bytes=deb.get("bytes", 0)
+            )
+            packages.append(package)
+        return packages
 
     def for_this_python(self, wheels: list[Package]) -> list[Package]:
         """Return the one of the part's wheels that the running Python can import."""
         usable = set(sys_tags())
-        if found := [wheel for wheel in wheels if usable & parse_wheel_filename(wheel.file)[3]][:1]:
-            return found
-        remedy = "Name another version. If there is a matrix.lock, write it with the oldest Python that you use."
-        raise MachineError(f"{self.name} has no wheel for Python {sys.version.split()[0]}", remedy)
+        for wheel in wheels:
+            *_, tags = parse_wheel_filename(wheel.file)
+            if usable & tags:
+                return [wheel]
+        python = sys.version.split()[0]
+        raise MachineError(
+            f"{self.name} has no wheel for Python {python}",
+            "Name another version. "
+            "If there is a matrix.lock, write it with the oldest Python that you use.",
+        )
 
     @property
     def key(self) -> str:
-        """Return a hash of which packages are asked for. What is done with them afterwards is not part of it."""
+        """Return a hash of which packages are asked for, whatever is done with them afterwards."""
         pinned = [package.sha256 for package in self.pinned_packages()]
-        wheel = [self.wheel, self.machine] if self.wheel else []
-        return files.digest(self.channel, self.conda, self.beside, pinned, *wheel)[:16]
+        asked: list[object] = [self.channel, self.conda, self.beside, pinned]
+        if self.wheel:
+            asked += [self.wheel, self.machine]
+        return files.digest(*asked)[:16]
 
 
 def requirement(name: str, version: str) -> str:
     """Return the requirement for a release, or where it has two numbers, for its latest patch."""
-    return f"{name}=={version}{'.*' if version.count('.') == 1 else ''}"
+    if version.count(".") == 1:
+        return f"{name}=={version}.*"
+    return f"{name}=={version}"
 
 
 def label(spec: ToolchainSpec, recipe: Recipe) -> str:
-    return f"{spec.name or os.path.basename(recipe.compiler or spec.compiler[0])} {recipe.version}"
+    """Return a name such as `nvcc 12.8.93`."""
+    name = spec.name or os.path.basename(recipe.compiler or spec.compiler[0])
+    return f"{name} {recipe.version}"
 
 
 def of_compiler(spec: ToolchainSpec, recipe: Recipe) -> Part:
@@ -117,9 +140,9 @@ def of_compiler(spec: ToolchainSpec, recipe: Recipe) -> Part:
 def source_for(library: Library, recipe: Recipe) -> LibrarySource | None:
     """Return the library's first source that suits the recipe and this machine."""
     for source in library.fetch:
-        if source.host in ("", os.uname().machine) and versions.meets(
-            recipe.version, versions.series(source.recipes)
-        ):
+        if source.host not in ("", os.uname().machine):
+            continue
+        if versions.meets(recipe.version, versions.series(source.recipes)):
             return source
     return None
 
@@ -127,10 +150,11 @@ def source_for(library: Library, recipe: Recipe) -> LibrarySource | None:
 def of_libraries(
     spec: ToolchainSpec, recipe: Recipe, libraries: Mapping[str, Library]
 ) -> list[Part]:
-    """Return the parts with these libraries' headers and link stubs, for those that the recipe doesn't hold."""
+    """Return the parts with the headers and link stubs of the libraries that the recipe lacks."""
     parts = []
     for name, library in libraries.items():
-        if (source := source_for(library, recipe)) and (source.conda or source.debian):
+        source = source_for(library, recipe)
+        if source and (source.conda or source.debian):
             part = Part(name, debian=source.debian, stubs=source.stubs, symbols=library.symbols)
             parts.append(_with_conda(part, source.conda, spec, recipe))
     return parts
@@ -140,17 +164,18 @@ def of_real_libraries(
     spec: ToolchainSpec, recipe: Recipe, libraries: Mapping[str, Library]
 ) -> list[Part]:
     """Return the parts that running these libraries takes, for those that have one."""
-    return [
-        _with_conda(Part(f"{name} runtime"), source.runtime, spec, recipe)
-        for name, library in libraries.items()
-        if (source := source_for(library, recipe)) and source.runtime
-    ]
+    parts = []
+    for name, library in libraries.items():
+        source = source_for(library, recipe)
+        if source and source.runtime:
+            parts.append(_with_conda(Part(f"{name} runtime"), source.runtime, spec, recipe))
+    return parts
 
 
 def _with_conda(part: Part, conda: Words, spec: ToolchainSpec, recipe: Recipe) -> Part:
     if not conda:
         return part  # the same files serve every recipe
     name = f"{part.name} for {label(spec, recipe)}"
-    return part._replace(
-        name=name, channel=recipe.channel, conda=conda, beside=recipe.conda or conda
+    return dataclasses.replace(
+        part, name=name, channel=recipe.channel, conda=conda, beside=recipe.conda or conda
     )

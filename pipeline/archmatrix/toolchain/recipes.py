@@ -26,25 +26,23 @@ class Needs(NamedTuple):
     versions: Mapping[str, str]
     """Ranges that its version must be in, each under the matrix key that sets it."""
     kernel_floors: Sequence[str] = ()
-    """Ranges that it had better be in, as kernels are left out otherwise, or as torch was built with it."""
+    """Ranges that it had better be in, as kernels need them or torch was built with them."""
 
     @classmethod
     def of_build(cls, matrix: Matrix, build: Build) -> Needs:
         floors = [unit.floor for unit in matrix.units(build.backend) if unit.floor]
         return cls(
-            for_glibc(build.backend.specialised(build.targets)),
-            build.targets,
-            build.wanted_versions,
-            floors,
+            backend=for_glibc(build.backend.specialised(build.targets)),
+            targets=build.targets,
+            versions=build.wanted_versions,
+            kernel_floors=floors,
         )
 
     @classmethod
     def of_floor(cls, backend: Backend) -> Needs:
-        return cls(
-            for_glibc(backend),
-            (),
-            {f"backends.{backend.name}.floors.toolkit": backend.floors.get("toolkit", "")},
-        )
+        key = f"backends.{backend.name}.floors.toolkit"
+        floor = backend.floors.get("toolkit", "")
+        return cls(backend=for_glibc(backend), targets=(), versions={key: floor})
 
     def version_fault(self, version: str | None) -> str | None:
         """Return why a toolkit of this version won't do, if it won't."""
@@ -52,42 +50,45 @@ class Needs(NamedTuple):
         for key, wanted in self.versions.items():
             if not versions.meets(version, wanted):
                 return f"{key} needs {versions.spell(wanted)}, found {found}"
-        for pattern, wanted in self.backend.toolchain.supports.items() if version else ():
+        return self._unsupported_target(version) if version else None
+
+    def _unsupported_target(self, version: str) -> str | None:
+        scheme = self.backend.scheme
+        for pattern, wanted in self.backend.toolchain.supports.items():
             for target in self.targets:
-                if self.backend.scheme.matches(pattern, target) and not versions.meets(
-                    version, wanted
-                ):
+                if scheme.matches(pattern, target) and not versions.meets(version, wanted):
                     age = "new" if wanted.startswith("<") else "old"
-                    return f"too {age} for {target}, which needs toolkit {versions.spell(wanted)}; found {found}"
+                    needed = versions.spell(wanted)
+                    return f"too {age} for {target}, which needs toolkit {needed}; found {version}"
         return None
 
     def recipe_fault(self, recipe: Recipe) -> str | None:
         """Return why the recipe won't do, if it won't."""
-        lacking = [
-            name
-            for name, one in self.backend.needed_libraries.items()
-            if not parts.source_for(one, recipe)
-        ]
-        return self.version_fault(recipe.version) or (
-            f"{', '.join(lacking)} cannot be fetched for it" if lacking else None
-        )
+        fault = self.version_fault(recipe.version)
+        if fault:
+            return fault
+        lacking = []
+        for name, library in self.backend.needed_libraries.items():
+            if not parts.source_for(library, recipe):
+                lacking.append(name)
+        if lacking:
+            return f"{', '.join(lacking)} cannot be fetched for it"
+        return None
 
     def unmet_kernel_floors(self, recipe: Recipe) -> int:
         return sum(not versions.meets(recipe.version, floor) for floor in self.kernel_floors)
 
     def fitting_recipes(self) -> list[Recipe]:
-        return [
-            recipe
-            for recipe in for_this_host(self.backend.toolchain)
-            if not self.recipe_fault(recipe)
-        ]
+        recipes = for_this_host(self.backend.toolchain)
+        return [recipe for recipe in recipes if not self.recipe_fault(recipe)]
 
     def ranked_recipes(self) -> list[Recipe]:
-        """Return the recipes that a build may take, with those that leave out the fewest kernels first."""
-        ranked = sorted(
-            self.fitting_recipes(),
-            key=lambda recipe: (self.unmet_kernel_floors(recipe), recipe.on_request),
-        )
+        """Return the recipes that a build may take, those that leave out fewest kernels first."""
+
+        def rank(recipe: Recipe) -> tuple[int, bool]:
+            return self.unmet_kernel_floors(recipe), recipe.on_request
+
+        ranked = sorted(self.fitting_recipes(), key=rank)
         if ranked and not ranked[0].on_request:
             return [recipe for recipe in ranked if not recipe.on_request]
         return ranked
@@ -118,17 +119,23 @@ class Needs(NamedTuple):
         ]
 
     def host_gcc(self) -> tuple[Part, str] | None:
-        """Return the host compiler that `floors.glibc` gives an accelerator's toolchain, with its path in that part."""
-        if not (floor := glibc.floor(self.backend)) or not self.backend.accelerator:
+        """Return the host compiler that `floors.glibc` gives an accelerator's toolchain.
+
+        That is its part, and its path in that part.
+        """
+        floor = glibc.floor(self.backend)
+        if not floor or not self.backend.accelerator:
             return None
         spec = glibc.host_gcc(floor)
-        recipe = next(iter(for_this_host(spec)), None)
-        return (parts.of_compiler(spec, recipe), recipe.compiler) if recipe else None
+        recipes = for_this_host(spec)
+        if not recipes:
+            return None
+        return parts.of_compiler(spec, recipes[0]), recipes[0].compiler
 
     def parts_to_run(self, recipe: Recipe) -> list[Part]:
-        return parts.of_real_libraries(
-            self.backend.toolchain, recipe, self.backend.needed_libraries
-        )
+        """Return the real libraries, of which a build has only the stubs."""
+        backend = self.backend
+        return parts.of_real_libraries(backend.toolchain, recipe, backend.needed_libraries)
 
 
 def for_glibc(backend: Backend) -> Backend:

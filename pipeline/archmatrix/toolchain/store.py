@@ -1,7 +1,8 @@
 """Fetched parts of toolchains, in the user cache.
 
-A folder is named by a hash of its exact packages, so it never stands for two sets of them. It is complete only once
-its marker is written. Beside it, a small file remembers which packages the part was last solved to.
+A folder is named by a hash of its exact packages, so it never stands for two sets of them. It is
+complete only once its marker is written. Beside it, a small file remembers which packages the part
+was last solved to.
 """
 
 from __future__ import annotations
@@ -38,25 +39,31 @@ def _solution_file(part: Part) -> Path:
 def remembered(part: Part) -> list[Package] | None:
     """Return the packages that this machine last fetched for the part."""
     saved = files.load_state(_solution_file(part))
-    return [Package(*fields) for fields in saved["packages"]] if saved else None
+    if not saved:
+        return None
+    return [Package(*fields) for fields in saved["packages"]]
+
+
+def _remember(part: Part, packages: Sequence[Package]) -> None:
+    files.save_state(_solution_file(part), {"packages": packages})
 
 
 def folder(part: Part, packages: Sequence[Package] | None = None) -> Path | None:
     """Return the folder for these packages, or for the remembered ones. It may not exist."""
-    if packages is None and (packages := remembered(part)) is None:
+    if packages is None:
+        packages = remembered(part)
+    if packages is None:
         return None
     taken = [entry.get("take") for entry in (*part.pypi, *part.debian)]
     hashes = sorted(package.sha256 for package in packages)
-    return _path(
-        part.name,
-        files.digest(hashes, taken, part.files, part.links, part.stubs, part.symbols)[:12],
-    )
+    key = files.digest(hashes, taken, part.files, part.links, part.stubs, part.symbols)
+    return _path(part.name, key[:12])
 
 
 def all_folders(part: Part) -> list[Path]:
     """Return the folders of every set of packages that was ever fetched under the part's name."""
-    pattern = f"{_path(part.name, '').name}*"
-    return sorted(path for path in cache.toolchains().glob(pattern) if path.is_dir())
+    prefix = _path(part.name, "").name
+    return sorted(path for path in cache.toolchains().glob(f"{prefix}*") if path.is_dir())
 
 
 def find(part: Part, packages: Sequence[Package] | None = None) -> Path | None:
@@ -80,18 +87,20 @@ def fetch(part: Part, packages: Sequence[Package] | None = None, must_have: str 
     with _locked(part.name, f"waiting for another build to finish fetching {part.name}"):
         if root := complete():
             return root
-        packages = solve([part])[0] if packages is None else packages
+        if packages is None:
+            packages = solve([part])[0]
         if not find(part):
-            files.save_state(_solution_file(part), {"packages": packages})
+            _remember(part, packages)
         return complete() or _download(part, packages, must_have)
 
 
 def solved(part: Part) -> list[Package]:
     """Return the packages that `fetch` would take for a part, solving it only the first time."""
     with locked(_path(part.name, "solve.lock")):
-        if (packages := remembered(part)) is None:
+        packages = remembered(part)
+        if packages is None:
             (packages,) = solve([part])
-            files.save_state(_solution_file(part), {"packages": packages})
+            _remember(part, packages)
     return packages
 
 
@@ -113,34 +122,29 @@ def _download(part: Part, packages: Sequence[Package], must_have: str) -> Path:
     root = folder(part, packages)
     assert root
     size = sum(package.bytes for package in packages)
-    about = f" ({part.description})" if part.description else ""
-    console.notice(f"Fetching {part.name}{about}: {_megabytes(size)} to download, into {root}")
-    if licences := sorted({package.license for package in packages} - {""}):
-        console.notice(
-            f"  Licence: {'; '.join(licences)}.{'' if part.beside else ' Dependencies have their own.'}"
-        )
+    _announce(part, packages, size, root)
 
     def on_progress(event: dict[str, Any]) -> None:
         console.progress(part.name, _megabytes(event["bytes"]), event["bytes"], size, logged=True)
 
-    downloads = (
-        cache.root() / "downloads" / root.name
-    )  # it outlives a failure, for the next run to go on from
-    # Conda packages have their folder's path written into them, so they can't be unpacked elsewhere and moved.
+    # The downloads outlive a failure, for the next run to go on from.
+    downloads = cache.root() / "downloads" / root.name
+    scratch = root / ".unpacking"
+    # Conda packages have their folder's path written into them, so they can't be unpacked
+    # elsewhere and moved.
     _delete(root)
     try:
         details: dict[str, object] = {"packages": packages, "folder": root, "downloads": downloads}
-        _run("install", [part], details, root / ".unpacking", {"progress": on_progress})
-        files.remove(root / ".unpacking")
+        _run("install", [part], details, scratch, {"progress": on_progress})
+        files.remove(scratch)
         files.remove(downloads)
         if not (root / must_have).exists():
             raise MachineError(
                 f"the recipe for {part.name} gives no {root / must_have}", "Correct its 'compiler'."
             )
         listed = [f"{package.file} {package.sha256}" for package in packages]
-        files.write(
-            root / FETCHED_MARKER, files.to_json({"name": part.name, "packages": listed}, indent=1)
-        )
+        marker = {"name": part.name, "packages": listed}
+        files.write(root / FETCHED_MARKER, files.to_json(marker, indent=1))
     except Exception:
         _delete(root)
         raise
@@ -149,8 +153,18 @@ def _download(part: Part, packages: Sequence[Package], must_have: str) -> Path:
     return root
 
 
+def _announce(part: Part, packages: Sequence[Package], size: int, root: Path) -> None:
+    about = f" ({part.description})" if part.description else ""
+    console.notice(f"Fetching {part.name}{about}: {_megabytes(size)} to download, into {root}")
+    licences = "; ".join(sorted({package.license for package in packages} - {""}))
+    if licences:
+        caveat = "" if part.beside else " Dependencies have their own."
+        console.notice(f"  Licence: {licences}.{caveat}")
+
+
 def _megabytes(size: int) -> str:
-    return f"{size / 1e6:.{0 if size >= 10e6 else 2}f} MB"
+    decimals = 0 if size >= 10e6 else 2
+    return f"{size / 1e6:.{decimals}f} MB"
 
 
 def _run(
@@ -160,7 +174,10 @@ def _run(
     scratch: Path,
     handlers: Mapping[str, Callable[[dict[str, Any]], None]],
 ) -> None:
-    """Run the fetching program. As a process, it can be stopped at once, and rattler's threads never meet our exit."""
+    """Run the fetching program, and hand each event that it prints to its handler.
+
+    As a process, it can be stopped at once, and rattler's threads never meet our exit.
+    """
     said: list[str] = []
 
     def on_line(line: str) -> None:
@@ -174,21 +191,24 @@ def _run(
             handlers[event["event"]](event)
 
     request = scratch / "request.json"
-    files.write(request, files.to_json({"parts": [part._asdict() for part in parts], **details}))
+    files.write(request, files.to_json({"parts": parts, **details}))
     command = [sys.executable, "-m", "archmatrix.toolchain.fetch", action, str(request)]
     result = process.run(command, on_line=on_line, cwd=scratch)
     if result.code != 0:
         raise_if_disk_full(result.output)
         detail = secrets.redacted("\n  ".join(said[-12:]) or result.describe())
-        mirror = "ARCHMATRIX_DEBIAN_MIRROR" if ".deb " in detail else "ARCHMATRIX_CONDA_CHANNEL"
-        remedy = (
-            f"Check the network and run again, or install a toolchain. {mirror} names a mirror."
+        names = ", ".join(part.name for part in parts)
+        raise MachineError(f"fetching {names} failed:\n  {detail}", _remedy(parts, detail))
+
+
+def _remedy(parts: Sequence[Part], detail: str) -> str:
+    if any(part.wheel for part in parts):
+        return (
+            "Check the version and the network, or install that package. "
+            "PIP_INDEX_URL names a mirror."
         )
-        if any(part.wheel for part in parts):
-            remedy = "Check the version and the network, or install that package. PIP_INDEX_URL names a mirror."
-        raise MachineError(
-            f"fetching {', '.join(part.name for part in parts)} failed:\n  {detail}", remedy
-        )
+    mirror = "ARCHMATRIX_DEBIAN_MIRROR" if ".deb " in detail else "ARCHMATRIX_CONDA_CHANNEL"
+    return f"Check the network and run again, or install a toolchain. {mirror} names a mirror."
 
 
 def _delete(root: Path) -> None:
@@ -198,11 +218,14 @@ def _delete(root: Path) -> None:
 
 
 def remove(root: Path) -> None:
-    with _locked(root.name.rpartition("-")[0], f"waiting for a fetch of {root.name} to finish"):
+    part_name = root.name.rpartition("-")[0]
+    with _locked(part_name, f"waiting for a fetch of {root.name} to finish"):
         _delete(root)
 
 
 def size_on_disk(root: Path) -> int:
-    return sum(
-        os.lstat(f"{top}/{name}").st_size for top, _, names in os.walk(root) for name in names
-    )
+    size = 0
+    for top, _, names in os.walk(root):
+        for name in names:
+            size += os.lstat(f"{top}/{name}").st_size
+    return size

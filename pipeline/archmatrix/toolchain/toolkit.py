@@ -1,6 +1,7 @@
-"""Joins a fetched compiler and its libraries into one folder, since projects expect a toolkit to have one root.
+"""Joins a fetched compiler and its libraries into one folder, as projects expect of a toolkit.
 
-The folder is made of symbolic links to the parts, so another set of libraries costs no download and little space.
+The folder is made of symbolic links to the parts, so another set of libraries costs no download
+and little space.
 """
 
 from __future__ import annotations
@@ -18,26 +19,33 @@ _NOT_JOINED = (FETCHED_MARKER, "conda-meta")
 
 
 def join(parts: Sequence[Path], compiler: str) -> Path:
-    """Return one folder with the files of all the parts. The first part holds `compiler`, and wins any clash."""
+    """Return one folder with the files of all the parts.
+
+    The first part holds `compiler`, and wins any clash.
+    """
+    first = parts[0]
     if len(parts) == 1:
-        return parts[0]
-    root = (
-        cache.toolkits()
-        / f"{parts[0].name}-{files.digest(sorted(part.name for part in parts))[:8]}"
-    )
+        return first
+    key = files.digest(sorted(part.name for part in parts))[:8]
+    root = cache.toolkits() / f"{first.name}-{key}"
     if _is_complete(root, compiler):
         return root
-    with locked(cache.toolkits() / f"{parts[0].name}.lock"):
+    with locked(cache.toolkits() / f"{first.name}.lock"):
         if not _is_complete(root, compiler):
-            files.remove(root)
-            for part in parts:
-                _link_files(part, root)
-            # A compiler finds its headers from where its own file really is, so that one is a copy.
-            real = (parts[0] / compiler).resolve()
-            (copy := root / real.relative_to(parts[0])).unlink()
-            shutil.copy(real, copy)
-            files.write(root / FETCHED_MARKER, files.to_json({"parts": parts}, indent=1))
+            _make(root, parts, compiler)
     return root
+
+
+def _make(root: Path, parts: Sequence[Path], compiler: str) -> None:
+    files.remove(root)
+    for part in parts:
+        _link_files(part, root)
+    # A compiler finds its headers from where its own file really is, so that one is a copy.
+    real = (parts[0] / compiler).resolve()
+    copy = root / real.relative_to(parts[0])
+    copy.unlink()
+    shutil.copy(real, copy)
+    files.write(root / FETCHED_MARKER, files.to_json({"parts": parts}, indent=1))
 
 
 def _is_complete(root: Path, compiler: str) -> bool:
@@ -51,7 +59,8 @@ def _link_files(part: Path, root: Path) -> None:
         here.mkdir(parents=True, exist_ok=True)
         for name in (*subfolders, *names):
             source = Path(folder, name)
-            # A -dev package links to a library that isn't fetched, which would hide the stub from some searches.
+            # A -dev package links to a library that isn't fetched, which would hide the stub from
+            # some searches.
             if name in _NOT_JOINED or not source.exists() or os.path.lexists(here / name):
                 continue
             if source.is_symlink():
