@@ -97,7 +97,7 @@ class Framework:
     """What one build is compiled against, and what has to be fetched for that."""
 
     own_libraries: ClassVar[Sequence[str]] = ("libpython3*",)
-    """Patterns for its shared libraries. A process must have only one of each, so none is shipped."""
+    """Patterns for its shared libraries. A process may have only one of each, so none ships."""
     python_bindings: ClassVar[Sequence[str]] = ()
     """Those of its libraries that tie whatever links them to one version of Python."""
 

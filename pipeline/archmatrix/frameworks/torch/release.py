@@ -1,4 +1,4 @@
-"""Chooses the torch for a build, and says what that asks of the toolchain. Nothing is downloaded here."""
+"""Chooses a build's torch, and says what that asks of the toolchain. Nothing is downloaded."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import dataclasses
 import glob
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from packaging.utils import parse_wheel_filename
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import versions
 from archmatrix.model.errors import MachineError
+from archmatrix.model.spec import Backend
 from archmatrix.model.toolchain_spec import TorchSpec
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import torch_builds
@@ -23,7 +24,8 @@ from archmatrix.toolchain.recipes import Needs
 from archmatrix.toolchain.solver import Solver
 
 
-class Release(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Release:
     torch: Torch
     spec: TorchSpec
     """What the build's backend needs of it."""
@@ -33,18 +35,19 @@ class Release(NamedTuple):
     """Those two are set for a torch that is fetched."""
 
     def __str__(self) -> str:
-        how = (
-            f"translated for {self.spec.flavour}"
-            if self.stands_in
-            else "fetched"
-            if self.part
-            else "installed"
-        )
-        return f"{'the stable ABI of ' if self.stable_abi else ''}{self.torch}, {how}"
+        if self.stands_in:
+            how = f"translated for {self.spec.flavour}"
+        elif self.part:
+            how = "fetched"
+        else:
+            how = "installed"
+        if self.stable_abi:
+            return f"the stable ABI of {self.torch}, {how}"
+        return f"{self.torch}, {how}"
 
     @property
     def stands_in(self) -> bool:
-        """Return whether it is of another flavour than the backend's, so that its headers must be translated."""
+        """Return whether its flavour is not the backend's, so its headers must be translated."""
         return self.spec.flavour not in ("", self.torch.flavour)
 
     @property
@@ -52,56 +55,65 @@ class Release(NamedTuple):
         """Return the major version that the toolkit must have, if any."""
         if self.stands_in and self.spec.stand_in:
             return self.spec.stand_in.toolkit
-        return (
-            str(versions.major(self.torch.toolkit))
-            if self.spec.flavour and self.torch.toolkit
-            else None
-        )
+        if self.spec.flavour and self.torch.toolkit:
+            return str(versions.major(self.torch.toolkit))
+        return None
 
     @property
     def vendor_include_dirs(self) -> list[str]:
-        """Return the folders in which pip has put the vendor's headers, beside an installed torch."""
+        """Return the folders where pip has put the vendor's headers, beside an installed torch."""
+        if not self.torch.folder or self.stands_in:
+            return []
         site = glob.escape(os.path.dirname(self.torch.folder))
-        patterns = self.spec.pip_include_dirs if self.torch.folder and not self.stands_in else ()
-        return sorted(folder for pattern in patterns for folder in glob.glob(f"{site}/{pattern}"))
+        folders = []
+        for pattern in self.spec.pip_include_dirs:
+            folders += glob.glob(f"{site}/{pattern}")
+        return sorted(folders)
 
     def constrain(self, needs: Needs) -> Needs:
-        """Return the needs of a toolchain that suits this torch, and has the libraries that its headers include."""
-        backend, spec, folders = needs.backend, self.spec, self.vendor_include_dirs
-        lacking = [
-            name
-            for name in (spec.stable_abi_libraries if self.stable_abi else spec.libraries)
-            if not any(
-                os.path.exists(f"{each}/{backend.toolchain.libraries[name].headers[0]}")
-                for each in folders
-            )
-        ]
-        # Torch brings its own translator.
-        backend = dataclasses.replace(
-            backend, libraries=tuple(dict.fromkeys([*backend.libraries, *lacking])), hipify=False
-        )
+        """Return the needs of a toolchain that suits this torch."""
+        needs = needs._replace(backend=self._adapt(needs.backend))
         if not self.toolkit:
-            return needs._replace(backend=backend)
-        same_release = (
-            [] if self.stands_in else [f"=={'.'.join((self.torch.toolkit or '').split('.')[:2])}"]
-        )
-        if self.stable_abi and spec.static_runtime:
-            return needs._replace(
-                backend=backend, kernel_floors=[*needs.kernel_floors, *same_release]
-            )
-        name = f"torch {self.torch.version} ({spec.flavour})" if self.stands_in else str(self.torch)
-        ranges = {name: f"=={self.toolkit}", **needs.versions}
-        return Needs(backend, needs.targets, ranges, [*needs.kernel_floors, *same_release])
+            return needs
+        if not self.stands_in:
+            built_with = ".".join((self.torch.toolkit or "").split(".")[:2])
+            needs = needs._replace(kernel_floors=[*needs.kernel_floors, f"=={built_with}"])
+        if self.stable_abi and self.spec.static_runtime:
+            return needs
+        name = str(self.torch)
+        if self.stands_in:
+            name = f"torch {self.torch.version} ({self.spec.flavour})"
+        return needs._replace(versions={name: f"=={self.toolkit}", **needs.versions})
+
+    def _adapt(self, backend: Backend) -> Backend:
+        """Return the backend with the libraries that torch's headers include and pip lacks."""
+        included = self.spec.stable_abi_libraries if self.stable_abi else self.spec.libraries
+        folders = self.vendor_include_dirs
+        libraries = list(backend.libraries)
+        for name in included:
+            if not _has_header(folders, backend, name):
+                libraries.append(name)
+        # Torch brings its own translator.
+        return dataclasses.replace(backend, libraries=tuple(dict.fromkeys(libraries)), hipify=False)
+
+
+def _has_header(folders: list[str], backend: Backend, library: str) -> bool:
+    for folder in folders:
+        header = backend.toolchain.libraries[library].headers[0]
+        if os.path.exists(f"{folder}/{header}"):
+            return True
+    return False
 
 
 def _part(version: str, build: Build) -> Part:
     machine = build.backend.host_machine(build.targets)
-    name = f"torch {version}" + ("" if machine == os.uname().machine else f" for {machine}")
-    requirement = parts.requirement("torch", version)
+    name = f"torch {version}"
+    if machine != os.uname().machine:
+        name += f" for {machine}"
     return Part(
-        name,
-        "only its headers and lists of its symbols are kept",
-        wheel=requirement,
+        name=name,
+        description="only its headers and lists of its symbols are kept",
+        wheel=parts.requirement("torch", version),
         machine=machine,
         take="torch",
     )
@@ -112,10 +124,9 @@ def _installed_for(build: Build, version: str) -> Torch | None:
     torch = torch_builds.installed()
     if not torch or build.backend.host_machine(build.targets) != os.uname().machine:
         return None
-    fits = build.backend.toolchain.torch.flavour in ("", torch.flavour) and versions.meets(
-        torch.version, f"=={version}"
-    )
-    return torch if fits else None
+    if build.backend.toolchain.torch.flavour not in ("", torch.flavour):
+        return None
+    return torch if versions.meets(torch.version, f"=={version}") else None
 
 
 def _named_version(matrix: Matrix, build: Build) -> str:
@@ -123,50 +134,74 @@ def _named_version(matrix: Matrix, build: Build) -> str:
 
 
 def _version(matrix: Matrix, build: Build) -> str:
-    if named := _named_version(matrix, build):
+    named = _named_version(matrix, build)
+    if named:
         return named
-    if not (torch := torch_builds.installed()):
+    torch = torch_builds.installed()
+    if not torch:
         remedy = 'Install torch, or name what to build for, as in `torch: {versions: ["2.13"]}`.'
         raise MachineError("the matrix names no version of torch, and none is installed", remedy)
     return torch.version
 
 
 def part_to_lock(matrix: Matrix, build: Build) -> Part | None:
-    """Return the wheel that a lock file must hold for the build. Where the matrix names a version, there is one."""
+    """Return the wheel that a lock file must hold for the build, if any.
+
+    Where the matrix names no version, an installed torch that fits needs none.
+    """
     version = _version(matrix, build)
-    is_named = bool(_named_version(matrix, build))
     spec = build.backend.toolchain.torch
     is_on_index = spec.flavour in ("", "cuda") or bool(spec.stand_in)
-    return (
-        _part(version, build)
-        if is_on_index and (is_named or not _installed_for(build, version))
-        else None
-    )
+    if not is_on_index:
+        return None
+    if not _named_version(matrix, build) and _installed_for(build, version):
+        return None
+    return _part(version, build)
 
 
 def for_build(matrix: Matrix, build: Build, solver: Solver) -> Release:
     """Return the installed torch where it fits, and otherwise the one from the index."""
     assert matrix.torch
-    spec, stable_abi = build.backend.toolchain.torch, matrix.torch.stable_abi
-    version, part = _version(matrix, build), part_to_lock(matrix, build)
+    stable_abi = matrix.torch.stable_abi
+    spec = build.backend.toolchain.torch
+    version = _version(matrix, build)
+    part = part_to_lock(matrix, build)
     installed = _installed_for(build, version)
-    if installed and not (solver.lock and part):
-        return Release(installed, spec, stable_abi)
+    is_locked = bool(solver.lock and part)
+    if installed and not is_locked:
+        return Release(torch=installed, spec=spec, stable_abi=stable_abi)
     if part:
-        (wheel,) = packages = solver.packages(part)
-        exact = parse_wheel_filename(wheel.file)[1].public
-        fetched = Torch(exact, "cuda" if wheel.toolkit else "cpu", wheel.toolkit or None)
-        if (
-            installed
-            and installed.version == exact
-            and (not spec.flavour or str(installed) == str(fetched))
-        ):
-            return Release(installed, spec, stable_abi)
-        if spec.flavour in ("", fetched.flavour) or (
-            spec.stand_in and spec.stand_in.flavour == fetched.flavour
-        ):
-            return Release(fetched, spec, stable_abi, part, packages)
+        packages = solver.packages(part)
+        (wheel,) = packages
+        on_index = _torch_in(wheel)
+        if installed and _is_same(installed, on_index, spec):
+            return Release(torch=installed, spec=spec, stable_abi=stable_abi)
+        if _can_serve(on_index, spec):
+            return Release(
+                torch=on_index, spec=spec, stable_abi=stable_abi, part=part, packages=packages
+            )
     raise MachineError(
-        f"{build.id} needs torch {version} ({spec.flavour}), which is neither installed nor on the package index",
+        f"{build.id} needs torch {version} ({spec.flavour}), "
+        "which is neither installed nor on the package index",
         "Install it from PyTorch's own index for that hardware.",
     )
+
+
+def _torch_in(wheel: Package) -> Torch:
+    _, version, _, _ = parse_wheel_filename(wheel.file)
+    flavour = "cuda" if wheel.toolkit else "cpu"
+    return Torch(version.public, flavour, wheel.toolkit or None)
+
+
+def _is_same(installed: Torch, on_index: Torch, spec: TorchSpec) -> bool:
+    """Return whether the two are alike in all that the backend depends on."""
+    if installed.version != on_index.version:
+        return False
+    return not spec.flavour or str(installed) == str(on_index)
+
+
+def _can_serve(torch: Torch, spec: TorchSpec) -> bool:
+    """Return whether this torch has the backend's flavour, or the one that stands in for it."""
+    if spec.flavour in ("", torch.flavour):
+        return True
+    return spec.stand_in is not None and spec.stand_in.flavour == torch.flavour

@@ -1,7 +1,8 @@
 """Translates CUDA to HIP with torch's own translator, which also knows torch's names and headers.
 
-The translator runs in a child process, which runs this module with `TRANSLATOR source|headers FOLDER`. It changes
-the files of that folder, and needs nothing else of torch.
+The translator runs in a child process, which runs this module with the arguments
+`TRANSLATOR source|headers FOLDER`. It changes the files of that folder, and needs nothing else of
+torch.
 """
 
 from __future__ import annotations
@@ -15,20 +16,19 @@ from pathlib import Path
 from archmatrix.model.errors import BuildError
 from archmatrix.system import files, process
 
-# The headers that a ROCm build of torch translates, each with its place in torch's source tree, by which the
-# translator decides what to rename.
+# The headers that a ROCm build of torch translates, each with its place in torch's source tree, by
+# which the translator decides what to rename.
 _HEADERS = {
     "c10/cuda": "c10/cuda",
-    **{name: f"aten/src/{name}" for name in ("ATen/cuda", "ATen/hip", "ATen/native/cuda", "THC")},
-    **{
-        name: name
-        for name in (
-            "torch/csrc/cuda",
-            "torch/csrc/distributed/c10d",
-            "torch/csrc/inductor/aoti_torch",
-        )
-    },
-    **{name: name for name in ("torch/csrc/stable", "torch/headeronly")},
+    "ATen/cuda": "aten/src/ATen/cuda",
+    "ATen/hip": "aten/src/ATen/hip",
+    "ATen/native/cuda": "aten/src/ATen/native/cuda",
+    "THC": "aten/src/THC",
+    "torch/csrc/cuda": "torch/csrc/cuda",
+    "torch/csrc/distributed/c10d": "torch/csrc/distributed/c10d",
+    "torch/csrc/inductor/aoti_torch": "torch/csrc/inductor/aoti_torch",
+    "torch/csrc/stable": "torch/csrc/stable",
+    "torch/headeronly": "torch/headeronly",
 }
 _FLAGS = {
     "AT_ROCM_ENABLED() 0": "AT_ROCM_ENABLED() 1",
@@ -37,9 +37,8 @@ _FLAGS = {
 
 
 def _run(translator: Path, what: str, folder: Path) -> None:
-    result = process.run(
-        [sys.executable, "-B", "-m", __name__, translator, what, folder], cwd=folder
-    )
+    command: list[str | Path] = [sys.executable, "-B", "-m", __name__, translator, what, folder]
+    result = process.run(command, cwd=folder)
     if result.code != 0:
         raise BuildError(
             f"torch's translator failed:\n{result.output[-2000:]}",
@@ -72,13 +71,18 @@ def headers(translator: Path, include: Path, destination: Path) -> None:
     _run(translator, "headers", destination)
     for folder in (destination / "aten/src").iterdir():
         folder.rename(destination / folder.name)
-    for path in [path for path in destination.rglob("*") if path.is_file()]:
-        original = include / path.relative_to(destination)
-        if original.is_file() and original.read_bytes() == path.read_bytes():
-            path.unlink()
+    _remove_unchanged(destination, include)
     config = destination / "ATen/hip/HIPConfig.h"
     for old, new in _FLAGS.items():
         files.write(config, files.read_text(config).replace(old, new))
+
+
+def _remove_unchanged(translated: Path, originals: Path) -> None:
+    paths = [path for path in translated.rglob("*") if path.is_file()]
+    for path in paths:
+        original = originals / path.relative_to(translated)
+        if original.is_file() and original.read_bytes() == path.read_bytes():
+            path.unlink()
 
 
 def _main(translator: Path, what: str, folder: Path) -> None:
@@ -96,7 +100,8 @@ def _main(translator: Path, what: str, folder: Path) -> None:
     results = hipify(
         **options, extra_files=[str(path)], is_pytorch_extension=True, hipify_extra_files_only=True
     )
-    Path(results[str(path)].hipified_path or path).replace(path)
+    translated = results[str(path)].hipified_path or path
+    Path(translated).replace(path)
 
 
 if __name__ == "__main__":
