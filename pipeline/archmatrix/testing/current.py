@@ -1,4 +1,4 @@
-"""Sees that the artifacts which a test or a wheel is about to use are the wanted builds, and stay so meanwhile."""
+"""Keeps the artifacts that a test or a wheel uses up to date, and unchanged while it does."""
 
 from __future__ import annotations
 
@@ -34,24 +34,32 @@ def ensure(workspace: Workspace, builds: Sequence[Build], rebuild: Rebuild) -> N
 
 @contextmanager
 def held(workspace: Workspace, builds: Sequence[Build]) -> Iterator[None]:
-    """Keep other runs from changing the artifacts, once all are seen to be of the sources as they are now.
+    """Keep other runs from changing the artifacts, once all are seen to be up to date.
 
     Raises GoAgain for one that is not, or under ARCHMATRIX_NO_BUILD an error.
     """
     with ExitStack() as locks:
-        for build in sorted(
-            builds, key=lambda build: build.id
-        ):  # in one order, so that two runs can't deadlock
+        # In one order, so that two runs can't deadlock.
+        for build in sorted(builds, key=lambda build: build.id):
             locks.enter_context(workspace.lock(build))
-        faults = {build.id: fault for build in builds if (fault := _fault(workspace, build))}
-        listing = "; ".join(faults.values())
-        if faults and switches.is_on(_NO_BUILD):
-            sessions = ", ".join(f"build-{name}" for name in faults)
-            remedy = f"Run {sessions} on these sources, and bring its artifact here."
-            raise BuildError(f"{listing}, and {_NO_BUILD} is set", remedy)
-        if faults:
-            raise GoAgain(listing)
+        _require_current(workspace, builds)
         yield
+
+
+def _require_current(workspace: Workspace, builds: Sequence[Build]) -> None:
+    faults = {}
+    for build in builds:
+        fault = _fault(workspace, build)
+        if fault:
+            faults[build.id] = fault
+    if not faults:
+        return
+    listing = "; ".join(faults.values())
+    if not switches.is_on(_NO_BUILD):
+        raise GoAgain(listing)
+    sessions = ", ".join(f"build-{name}" for name in faults)
+    remedy = f"Run {sessions} on these sources, and bring its artifact here."
+    raise BuildError(f"{listing}, and {_NO_BUILD} is set", remedy)
 
 
 def _fault(workspace: Workspace, build: Build) -> str | None:

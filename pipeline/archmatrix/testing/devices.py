@@ -22,20 +22,21 @@ def look(backend: Backend, seconds: float | None, cwd: Path, env: Mapping[str, s
         return fitness.look(backend, seconds=seconds, cwd=cwd, env=env)
     request = files.to_json([backend.name, backend.for_loading(), seconds])
     result = process.run([sys.executable, "-m", __name__, request], env=env, cwd=cwd)
-    if not (answer := json_in(result.stdout)):
-        return Findings(
-            problems=(f"the process that asks the driver {result.describe()}",), broken=True
-        )
-    devices, problems, *others = answer
-    return Findings(tuple(Device(*fields) for fields in devices), tuple(problems), *others)
+    answer = json_in(result.stdout)
+    if not answer:
+        problem = f"the process that asks the driver {result.describe()}"
+        return Findings(problems=(problem,), broken=True)
+    listed, problems, *others = answer
+    devices = tuple(Device(*fields) for fields in listed)
+    return Findings(devices, tuple(problems), *others)
+
+
+def _main(request: str) -> None:
+    name, definition, seconds = json.loads(request)
+    backend = Backend.parse(name, frozen(definition))
+    found = fitness.look(backend, seconds=seconds, cwd=Path.cwd())
+    print(json.dumps(found))
 
 
 if __name__ == "__main__":
-    name, definition, time_limit = json.loads(sys.argv[1])
-    print(
-        json.dumps(
-            fitness.look(
-                Backend.parse(name, frozen(definition)), seconds=time_limit, cwd=Path.cwd()
-            )
-        )
-    )
+    _main(sys.argv[1])

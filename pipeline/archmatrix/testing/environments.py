@@ -1,4 +1,4 @@
-"""The Python that a test session runs in: ours, or where its torch is not the build's, one that has the right torch."""
+"""The Python that a test session runs in: ours, or another that has the build's torch."""
 
 from __future__ import annotations
 
@@ -28,11 +28,10 @@ def create(
 ) -> None:
     """Make a new environment of this Python, and install into it."""
     making = ["venv", "--clear", f"--python={sys.executable}", str(environment)]
-    for arguments in (
-        making,
-        ["pip", "install", f"--python={environment}/bin/python", *requirements],
-    ):
-        if (result := uv.run(arguments, main_index_first=main_index_first)).code != 0:
+    installing = ["pip", "install", f"--python={environment}/bin/python", *requirements]
+    for arguments in (making, installing):
+        result = uv.run(arguments, main_index_first=main_index_first)
+        if result.code != 0:
             said = " ".join(result.output.partition("error:")[2].split()) or result.describe()
             raise MachineError(f"uv could not install {what}: {said[:600]}")
 
@@ -44,43 +43,62 @@ def _fault(build: Build, entry: TorchEntry, torch: Torch | None) -> str | None:
 
 
 def for_artifact(build: Build, manifest: Manifest) -> Path | None:
-    """Return an environment with the artifact's torch, or None where ours will do. Raises MachineError."""
-    if fault := torch_builds.python_fault(manifest):
-        raise MachineError(fault)
+    """Return an environment with the artifact's torch, or None where ours will do.
+
+    Raises MachineError where there can be none.
+    """
+    python_fault = torch_builds.python_fault(manifest)
+    if python_fault:
+        raise MachineError(python_fault)
     entry = manifest.get("torch")
-    if not entry or not (fault := _fault(build, entry, torch_builds.installed())):
+    if not entry:
+        return None
+    fault = _fault(build, entry, torch_builds.installed())
+    if not fault:
         return None
     if solver.mode() == "system":
         raise MachineError(f"{fault}; ARCHMATRIX_TOOLCHAIN is 'system', so no other is fetched")
-    requirements = [f"torch=={entry['version']}"]
-    if entry["flavour"] in ("rocm", "xpu"):  # these are only on PyTorch's own index
-        release = ".".join((manifest["toolchain"]["version"] or "").split(".")[:2])
-        requirements.append(
-            f"--torch-backend={'xpu' if entry['flavour'] == 'xpu' else f'rocm{release}'}"
-        )
-    home = (
-        cache.toolchains()
-        / f"torch-{entry['version']}-environment-{files.digest(sys.executable, requirements)[:12]}"
-    )
+
+    requirements = _requirements(entry, manifest)
+    key = files.digest(sys.executable, requirements)[:12]
+    home = cache.toolchains() / f"torch-{entry['version']}-environment-{key}"
     with locked(home.with_name(f"{home.name}.lock")):
         if not (home / FETCHED_MARKER).exists():
             console.notice(
-                f"{build.id}: {fault}. Installing that torch, which may take several GB, into {home}"
+                f"{build.id}: {fault}. "
+                f"Installing that torch, which may take several GB, into {home}"
             )
-            try:
-                create(home, requirements, torch_builds.wanted(entry), main_index_first=True)
-            except MachineError as error:
-                files.remove(home)
-                raise MachineError(f"{fault}; {error}") from None
-            # All else, pytest and the project's own packages among it, is as in the user's environment.
-            lines = (
-                f"import site; site.addsitedir({json.dumps(folder)})\n"
-                for folder in site.getsitepackages()
-            )
-            files.write(site_packages(home) / "outer.pth", "".join(lines))
-            files.write(
-                home / FETCHED_MARKER, files.to_json({"name": home.name, "packages": requirements})
-            )
-    if other := _fault(build, entry, torch_builds.read(str(site_packages(home) / "torch"))):
-        raise MachineError(f"{fault}; nor does the package index have one that fits: {other}")
+            _install(home, requirements, entry, fault)
+    fetched = torch_builds.read(str(site_packages(home) / "torch"))
+    other_fault = _fault(build, entry, fetched)
+    if other_fault:
+        raise MachineError(f"{fault}; nor does the package index have one that fits: {other_fault}")
     return home
+
+
+def _requirements(entry: TorchEntry, manifest: Manifest) -> list[str]:
+    """Return uv's arguments for installing the artifact's torch."""
+    requirements = [f"torch=={entry['version']}"]
+    # These flavours are only on PyTorch's own index.
+    if entry["flavour"] == "xpu":
+        requirements.append("--torch-backend=xpu")
+    elif entry["flavour"] == "rocm":
+        toolkit = manifest["toolchain"]["version"] or ""
+        release = ".".join(toolkit.split(".")[:2])
+        requirements.append(f"--torch-backend=rocm{release}")
+    return requirements
+
+
+def _install(home: Path, requirements: list[str], entry: TorchEntry, fault: str) -> None:
+    """Make the environment `home`. `fault` says why ours won't do."""
+    try:
+        create(home, requirements, torch_builds.wanted(entry), main_index_first=True)
+    except MachineError as error:
+        files.remove(home)
+        raise MachineError(f"{fault}; {error}") from None
+    # All else, pytest and the project's own packages among it, is as in the user's environment.
+    text = ""
+    for folder in site.getsitepackages():
+        text += f"import site; site.addsitedir({json.dumps(folder)})\n"
+    files.write(site_packages(home) / "outer.pth", text)
+    files.write(home / FETCHED_MARKER, files.to_json({"name": home.name, "packages": requirements}))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import shlex
 import shutil
@@ -10,7 +11,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 from xml.etree import ElementTree
 
 from archmatrix.drivers.cmake import ctest_listing
@@ -20,11 +21,11 @@ from archmatrix.toolchain import build_tools
 
 _NO_TESTS_COLLECTED = 5
 
-
 Outcome = Literal["passed", "failed", "skipped"]
 
 
-class Case(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Case:
     name: str
     suite: str
     outcome: Outcome
@@ -33,9 +34,13 @@ class Case(NamedTuple):
     kernel: str | None = None
 
     def as_entry(self) -> CaseEntry:
-        name, suite, outcome, seconds, message, kernel = self
         return CaseEntry(
-            name=name, suite=suite, outcome=outcome, seconds=seconds, message=message, kernel=kernel
+            name=self.name,
+            suite=self.suite,
+            outcome=self.outcome,
+            seconds=self.seconds,
+            message=self.message,
+            kernel=self.kernel,
         )
 
 
@@ -48,17 +53,17 @@ class Suites:
     python: str
     launcher: Sequence[str]
     native: bool
-    """False for another machine's code. Its launcher can't start this machine's Python, CMake or shell."""
+    """False for another machine's code, whose launcher can't start our Python, CMake or shell."""
     start_pytest: Sequence[str] = ("-m", "pytest")
     """The arguments with which `python` runs it."""
     stopped_early: bool = False
     """Set once a suite has ended before all its tests had run."""
 
     def _launched(self, command: Sequence[str]) -> list[str]:
-        applies = self.native or files.within(
-            os.path.normpath(self.root / command[0]), self.artifact
-        )
-        return [*(self.launcher if applies else ()), *command]
+        """Return the command behind the launcher, where that can start it."""
+        if self.native or files.within(os.path.normpath(self.root / command[0]), self.artifact):
+            return [*self.launcher, *command]
+        return list(command)
 
     def _run(
         self, suite: str, command: Sequence[str], env: Mapping[str, str], cwd: Path
@@ -78,101 +83,115 @@ class Suites:
     ) -> list[Case]:
         """Run a suite and return the cases in its JUnit report.
 
-        A run that crashes, as under a sanitizer, or that stops before its end, fails whatever its report says.
+        A run that crashes, as under a sanitizer, or that stops before its end, fails whatever its
+        report says.
         """
         result = self._run(suite, command, env, cwd)
         report = self.scratch / f"{suite}.xml"
         cases = _read_junit(report, suite)
-        stopped = (
-            files.read_text(report.with_suffix(".stopped"))
-            if report.exists()
-            else "ended without a report"
-        )
-        self.stopped_early |= bool(stopped)
-        if (result.code != 0 or stopped) and not any(case.outcome == "failed" for case in cases):
-            nothing = suite == "pytest" and result.code == _NO_TESTS_COLLECTED
-            ending = (
-                "selected no test"
-                if nothing
-                else result.describe()
-                if result.code != 0
-                else stopped
-            )
-            cases.append(Case(suite, suite, "failed", message=f"{suite} {ending}"))
+        stopped = "ended without a report"
+        if report.exists():
+            stopped = files.read_text(report.with_suffix(".stopped"))
+        if stopped:
+            self.stopped_early = True
+        fault = _exit_fault(suite, result) or stopped
+        if fault and not any(case.outcome == "failed" for case in cases):
+            message = f"{suite} {fault}"
+            cases.append(Case(name=suite, suite=suite, outcome="failed", message=message))
         return cases
 
     def ctest(self, tree: Path, devices: int) -> list[Case]:
-        if not ctest_listing.prepare(
+        has_tests = ctest_listing.prepare(
             self.artifact, self.root, self.python, tree, self.scratch, self._launched
-        ):
+        )
+        if not has_tests:
             return []
-        command = [
-            build_tools.cmake("ctest"),
-            "--output-on-failure",
-            "--output-junit",
-            str(self.scratch / "ctest.xml"),
-        ]
+        report = self.scratch / "ctest.xml"
+        command = [build_tools.cmake("ctest"), "--output-on-failure", "--output-junit", str(report)]
         command += ctest_listing.resource_options(self.artifact, self.scratch, devices)
         env = dict(self.env)
-        if (
-            self.artifact / ctest_listing.FROM_TREE
-        ).exists():  # to a library opened by a link there, $ORIGIN is not lib/
-            env["LD_LIBRARY_PATH"] = os.pathsep.join(
-                filter(None, [f"{self.artifact}/lib", env.get("LD_LIBRARY_PATH")])
-            )
+        if (self.artifact / ctest_listing.FROM_TREE).exists():
+            # To a library that is opened by a link there, $ORIGIN is not lib/.
+            folders = [f"{self.artifact}/lib"]
+            if env.get("LD_LIBRARY_PATH"):
+                folders.append(env["LD_LIBRARY_PATH"])
+            env["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
         return self._reported("ctest", command, env, self.scratch)
 
     def pytest(self, arguments: Sequence[str], preload: Sequence[str]) -> list[Case]:
         env = dict(self.env)
-        options = [f"--junitxml={self.scratch / 'pytest.xml'}"]
+        report = self.scratch / "pytest.xml"
+        options = [f"--junitxml={report}"]
         if preload:
             env["LD_PRELOAD"] = " ".join([*preload, env.get("LD_PRELOAD", "")]).strip()
-            options.append(
-                "--capture=sys"
-            )  # a sanitizer ends the process, and a captured report would go with it
+            # A sanitizer ends the process, and a captured report would go with it.
+            options.append("--capture=sys")
         command = self._launched([self.python, *self.start_pytest, *options, *arguments])
         return self._reported("pytest", command, env, self.root)
 
     def command(self, words: Sequence[str]) -> Case:
-        started, name = time.monotonic(), shlex.join([os.path.basename(words[0]), *words[1:]])
+        """Run a command of `test.run` as one case."""
+        program, *arguments = words
+        name = shlex.join([os.path.basename(program), *arguments])
+        started = time.monotonic()
         result = self._run(name, self._launched(words), self.env, self.root)
-        hint = (
-            ". Give each argument as an item of a list"
-            if result.code is None and " " in words[0]
-            else ""
-        )
-        case = Case(secrets.redacted(name), "run", "passed", time.monotonic() - started)
-        return (
-            case
-            if result.code == 0
-            else case._replace(outcome="failed", message=f"it {result.describe()}{hint}")
-        )
+        seconds = time.monotonic() - started
+        name = secrets.redacted(name)
+        if result.code == 0:
+            return Case(name=name, suite="run", outcome="passed", seconds=seconds)
+        message = f"it {result.describe()}"
+        if result.code is None and " " in program:
+            message += ". Give each argument as an item of a list"
+        return Case(name=name, suite="run", outcome="failed", seconds=seconds, message=message)
+
+
+def _exit_fault(suite: str, result: process.Result) -> str | None:
+    if result.code == 0:
+        return None
+    if suite == "pytest" and result.code == _NO_TESTS_COLLECTED:
+        return "selected no test"
+    return result.describe()
 
 
 def _read_junit(path: Path, suite: str) -> list[Case]:
     try:
-        elements = list(ElementTree.parse(path).iter("testcase"))
+        report = ElementTree.parse(path)
     except (OSError, ElementTree.ParseError):
         return []
     cases = []
-    for element in elements:
-        ending = next(
-            (child for child in element if child.tag in ("failure", "error", "skipped")), None
-        )
-        outcome: Outcome = "passed" if ending is None else "failed"
-        if element.get("status") == "disabled" or (ending is not None and ending.tag == "skipped"):
-            outcome = "skipped"
-        message = "" if ending is None else secrets.redacted(ending.get("message", ""))[:1000]
-        kernels = [
-            entry.get("value")
-            for entry in element.iter("property")
-            if entry.get("name") == "kernel"
-        ]
-        name = secrets.redacted(
-            "::".join(dict.fromkeys(filter(None, (element.get("classname"), element.get("name")))))
-        )
-        cases += [
-            Case(name, suite, outcome, float(element.get("time") or 0), message, kernel)
-            for kernel in kernels or [None]
-        ]
+    for element in report.iter("testcase"):
+        cases += _cases_of(element, suite)
     return cases
+
+
+def _cases_of(element: ElementTree.Element, suite: str) -> list[Case]:
+    """Return a case for each kernel that a test covers, or one case if it names none."""
+    outcome, message = _outcome_of(element)
+    names = dict.fromkeys([element.get("classname"), element.get("name")])
+    full_name = "::".join(name for name in names if name)
+    case = Case(
+        name=secrets.redacted(full_name),
+        suite=suite,
+        outcome=outcome,
+        seconds=float(element.get("time") or 0),
+        message=message,
+    )
+    by_kernel = []
+    for entry in element.iter("property"):
+        if entry.get("name") == "kernel":
+            by_kernel.append(dataclasses.replace(case, kernel=entry.get("value")))
+    return by_kernel or [case]
+
+
+def _outcome_of(element: ElementTree.Element) -> tuple[Outcome, str]:
+    """Return how a test ended, and its message."""
+    is_disabled = element.get("status") == "disabled"
+    for child in element:
+        if child.tag in ("failure", "error", "skipped"):
+            message = secrets.redacted(child.get("message", ""))[:1000]
+            if is_disabled or child.tag == "skipped":
+                return "skipped", message
+            return "failed", message
+    if is_disabled:
+        return "skipped", ""
+    return "passed", ""

@@ -1,0 +1,98 @@
+"""The placeholders and environment variables with which a build's tests run."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from archmatrix.engine.job import placeholder_values
+from archmatrix.engine.workspace import Workspace
+from archmatrix.matrix.objects import Matrix
+from archmatrix.model import placeholders
+from archmatrix.model.errors import MachineError, UsageError
+from archmatrix.model.venues import Venue
+from archmatrix.plan.builds import Build
+from archmatrix.runtime import fitness, libraries
+from archmatrix.runtime import manifest as manifests
+from archmatrix.runtime.manifest import Manifest
+from archmatrix.system import console, files
+from archmatrix.testing import environments, real_libraries
+from archmatrix.testing.locations.base import Place, Subject
+from archmatrix.toolchain.choose import Chooser
+from archmatrix.toolchain.chosen import Toolchain
+from archmatrix.toolchain.recipes import Needs
+
+_TOOLCHAIN_PLACEHOLDER = re.compile(r"\{(toolchain_root|compiler)\}")
+_SANITIZER = re.compile(r"lib[at]san\.so")
+
+
+def subject_for(workspace: Workspace, build: Build, manifest: Manifest) -> Subject:
+    """Return what is to be tested, with the placeholders and variables that the matrix gives it."""
+    matrix = workspace.matrix
+    toolchain = _toolchain_if_named(matrix, build, manifest)
+    values = placeholder_values(matrix, build, workspace.layout, workspace.tree(build), toolchain)
+    env = {**os.environ, **placeholders.fill_map(build.settings.env, values)}
+    return Subject(matrix=matrix, build=build, manifest=manifest, values=values, env=env)
+
+
+def for_place(subject: Subject, place: Place, home: Path | None) -> dict[str, str]:
+    """Return the environment of tests that run at `place`, in the Python environment `home`."""
+    env = dict(subject.env)
+    if home:
+        env["PATH"] = os.pathsep.join([str(home / "bin"), env.get("PATH", os.defpath)])
+    env |= place.env
+    folders = _library_folders(subject, place, home)
+    if folders:
+        given = env.get("LD_LIBRARY_PATH")
+        if given:
+            folders.insert(0, given)
+        env["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
+    return env
+
+
+def preloaded(manifest: Manifest) -> list[str]:
+    """Return the libraries for LD_PRELOAD.
+
+    A sanitizer's library must be loaded before any other, and it must find the C++ library to wrap
+    exceptions.
+    """
+    sanitizers = [name for name in manifest["needs"] if _SANITIZER.match(name)]
+    if sanitizers and manifests.is_native(manifest):
+        return [*sanitizers, "libstdc++.so.6"]
+    return []
+
+
+def _toolchain_if_named(matrix: Matrix, build: Build, manifest: Manifest) -> Toolchain | None:
+    """Return the toolchain if a placeholder asks where it is. Tests need none otherwise."""
+    settings = build.settings
+    emulator = build.backend.specialised(build.targets).emulator
+    texts = files.to_json([settings.env, settings.test, settings.launcher, emulator])
+    if not _TOOLCHAIN_PLACEHOLDER.search(texts):
+        return None
+    version = manifest["toolchain"]["version"]
+    wanted = {"the artifact": f"=={version}"} if version else {}
+    needs = Needs.of_build(matrix, build)._replace(versions=wanted)
+    try:
+        return Chooser(matrix, needs).choose(may_fetch=False)
+    except (MachineError, UsageError):
+        return None
+
+
+def _library_folders(subject: Subject, place: Place, home: Path | None) -> list[str]:
+    """Return the folders of the artifact's vendor libraries, and warn of any that is absent."""
+    build = subject.build
+    manifest = subject.manifest
+    if manifest.get("machine") != os.uname().machine:
+        return []
+    on_device = place.venue is Venue.HARDWARE
+    fetched = real_libraries.fetch(subject.matrix, build, manifest) if on_device else []
+    from_pip = libraries.pip_folders([str(environments.site_packages(home))]) if home else []
+    found = libraries.runtime_folders(build.backend, manifest["needs"], [*from_pip, *fetched])
+    missing = [name for name, folder in found.items() if not folder]
+    if on_device and missing:
+        # Only a warning, as the tests may bring them, with PyTorch or through a launcher.
+        advice = fitness.how_to_get(build.backend, manifest, missing)
+        console.notice(f"warning: {build.id}: this machine lacks {', '.join(missing)}: {advice}.")
+    folders = [folder for folder in found.values() if folder]
+    return list(dict.fromkeys([*fetched, *folders]))
