@@ -1,17 +1,24 @@
-"""GitLab CI: a pipeline with every job written out, and a parent that writes and starts it at run time."""
+"""GitLab CI: a pipeline with every job written out, and a parent that writes and starts it."""
 
 from __future__ import annotations
 
 import shlex
-from typing import Any
 
+from archmatrix.ci.document import Node
 from archmatrix.ci.jobs import Job, packs_a_wheel
-from archmatrix.ci.setup import EXCHANGE, NO_BUILD, TEST_VARIABLES, Setup, installing_ccache
+from archmatrix.ci.setup import (
+    EXCHANGE,
+    NO_BUILD,
+    TEST_VARIABLES,
+    Setup,
+    installing_ccache,
+    tar_files,
+)
 from archmatrix.matrix.objects import Matrix
+from archmatrix.model.load_rules import Words
 
 MOST_JOBS = 200
 MOST_NEEDS = 50
-Node = dict[str, Any]
 
 # GitLab caches only what is in the checkout. Hidden, it is never taken for sources.
 _WORK = ".archmatrix-ci"
@@ -19,141 +26,163 @@ _FORK = (
     "$CI_MERGE_REQUEST_SOURCE_PROJECT_ID && $CI_MERGE_REQUEST_SOURCE_PROJECT_ID != $CI_PROJECT_ID"
 )
 _DUPLICATE = '$CI_PIPELINE_SOURCE == "push" && $CI_OPEN_MERGE_REQUESTS'
-_CACHES = [
+_SET_UP_CACHES = [
     f'export ARCHMATRIX_CACHE="$PWD/{_WORK}" CCACHE_DIR="$PWD/{_WORK}/ccache"',
-    # A toolchain has its own path written into it, and runners differ in where they put the checkout.
+    # A toolchain has its own path written into it, and runners differ in where they check out.
     f'[ "$(cat {_WORK}/toolchains/.checkout 2>/dev/null)" = "$PWD" ] || rm -rf {_WORK}/toolchains',
     f'mkdir -p {_WORK}/toolchains && echo "$PWD" > {_WORK}/toolchains/.checkout',
     installing_ccache(),
 ]
 
 
-def _frame(setup: Setup, stages: list[str]) -> Node:
+def pipeline(matrix: Matrix, setup: Setup, jobs: dict[str, list[Job]]) -> Node:
+    """Return a pipeline with every job written out."""
+    document = _empty_pipeline(setup, ["build", "test", "report"])
+    for job in jobs["build"] + jobs["floor"]:
+        document[job.title] = _compiling_job(matrix, setup, job)
+    for job in jobs["test"]:
+        document[job.title] = _test_job(setup, job, job.producers(jobs["build"]))
+    if packs_a_wheel(matrix, jobs):
+        document["wheel"] = _wheel_job(setup)
+    document["report"] = _report_job(setup)
+    return document
+
+
+def parent(setup: Setup) -> Node:
+    """Return a pipeline that writes the whole one at run time, and starts it."""
+    child = f"{EXCHANGE}/pipeline.yml"
+    document = _empty_pipeline(setup, ["plan", "run"])
+    document["plan"] = _plan_job(setup, child)
+    document["matrix"] = {
+        "stage": "run",
+        "needs": ["plan"],
+        "trigger": {"include": [{"artifact": child, "job": "plan"}], "strategy": "depend"},
+    }
+    return document
+
+
+def _empty_pipeline(setup: Setup, stages: list[str]) -> Node:
+    rules = [{"if": _DUPLICATE, "when": "never"}]
     # Where builds have runners of their own, no job at all is for forks.
-    refused = [_DUPLICATE, *([_FORK] if setup.runner and not setup.allow_forks else [])]
+    if setup.runner and not setup.allow_forks:
+        rules.append({"if": _FORK, "when": "never"})
+    rules.append({"when": "always"})
     return {
-        "workflow": {
-            "rules": [*({"if": rule, "when": "never"} for rule in refused), {"when": "always"}]
-        },
+        "workflow": {"rules": rules},
         "stages": stages,
         "variables": {"GIT_SUBMODULE_STRATEGY": "recursive"},
         "default": {"image": setup.image, "interruptible": True},
     }
 
 
-def _job(
-    setup: Setup, stage: str, script: list[str], labels: tuple[str, ...], **variables: object
-) -> Node:
-    # GitLab expands variables in a tag, once. A label that looks like one is passed through a literal variable.
-    tags = []
-    for index, label in enumerate(labels):
-        if "$" in label or "%" in label:
-            variables[f"RUNNER_LABEL_{index}"] = {"value": label, "expand": False}
-            label = f"$RUNNER_LABEL_{index}"
-        tags.append(label)
-    script = [*setup.installing(f"$PWD/{_WORK}/venv"), *script]
-    job = {"stage": stage, "tags": tags, "variables": variables, "script": script}
-    return {key: value for key, value in job.items() if value}
-
-
-def _session(setup: Setup, job: Job, before: list[str]) -> Node:
-    # Not in `after_script`, which has a short time limit and, under gitlab-ci-local, a cleaned checkout.
-    ending = [*setup.packing(job.key, artifacts=job.kind == "build"), '[ "$status" = 0 ]']
-    script = [
-        *setup.commands,
-        *before,
-        "status=0",
-        f"{setup.nox} -s {shlex.join(setup.prefix + name for name in job.names)} || status=$?",
-        *ending,
-    ]
-    variables = (TEST_VARIABLES if job.kind == "test" else {}) | (
-        {NO_BUILD: "0"} if job.needs_tree else {}
-    )
-    packed = [
-        f"{EXCHANGE}/{what}-{job.key}.tar"
-        for what in ("records", "artifacts")[: 2 if job.kind == "build" else 1]
-    ]
-    return _job(
-        setup,
-        "test" if job.kind == "test" else "build",
-        script,
-        job.runner or setup.runner,
-        **variables,
-    ) | {
-        "artifacts": {"when": "always", "expire_in": "1 week", "paths": packed},
-    }
-
-
-def _compiling(matrix: Matrix, setup: Setup, job: Job) -> Node:
-    caches = {
-        f"toolchains-{job.toolchain_key(matrix)}": "toolchains",
-        f"ccache-{job.key}": "ccache",
-    }
-    return _session(setup, job, _CACHES) | {
-        "cache": [
-            {"key": key, "paths": [f"{_WORK}/{folder}"], "when": "always"}
-            for key, folder in caches.items()
-        ]
-    }
-
-
-def _testing(setup: Setup, job: Job, producers: list[Job]) -> Node:
-    # A failed build spares the GPU runner its job, unless other targets share either job.
-    alone = len(job.names) == 1 and len(producers[0].names) == 1
-    rules = [] if setup.allow_forks else [{"if": _FORK, "when": "never"}]
-    before = [*setup.installing_for_tests(shlex.quote(job.backend)), setup.unpacking("artifacts")]
-    return _session(setup, job, before) | {
-        # `dependencies` has no limit, but waits for the whole stage.
-        "needs" if len(producers) <= MOST_NEEDS else "dependencies": [
-            producer.title for producer in producers
-        ],
-        "rules": [*rules, {"when": "on_success" if alone else "always"}],
-    }
-
-
-def pipeline(matrix: Matrix, setup: Setup, jobs: dict[str, list[Job]]) -> Node:
-    document = _frame(setup, ["build", "test", "report"])
-    document |= {job.title: _compiling(matrix, setup, job) for job in jobs["build"] + jobs["floor"]}
-    document |= {
-        job.title: _testing(setup, job, job.producers(jobs["build"])) for job in jobs["test"]
-    }
-    if packs_a_wheel(matrix, jobs):
-        packing = _job(setup, "test", setup.packing_wheel, setup.runner, **{NO_BUILD: "1"})
-        document["wheel"] = packing | {"artifacts": {"paths": [setup.dist]}}
-    # With no `needs`, it waits for every earlier job and gets the results of all, however many there are.
-    document["report"] = _job(
-        setup,
-        "report",
-        [setup.unpacking("records"), f"{setup.nox} -s {setup.prefix}report"],
-        setup.runner,
-    ) | {
-        "when": "always",
-        "artifacts": {
-            "when": "always",
-            "paths": [setup.report],
-            "reports": {"junit": f"{setup.report}/junit.xml"},
-        },
-    }
-    return document
-
-
-def parent(setup: Setup) -> Node:
-    child = f"{EXCHANGE}/pipeline.yml"
-    command = f"{setup.archmatrix('ci', 'gitlab', *setup.plan_arguments)} --output {child}"
-    script, variables = [command], {}
+def _plan_job(setup: Setup, child: str) -> Node:
+    command = setup.archmatrix("ci", "gitlab", *setup.plan_arguments) + f" --output {child}"
+    variables = {}
     if setup.changed_since:
         fetch = "git fetch --quiet origin '+refs/heads/*:refs/remotes/origin/*' || true"
         since = shlex.quote(f"--changed-since={setup.changed_since}")
-        script = [
-            f'if [ -n "$CI_MERGE_REQUEST_IID" ]; then {fetch}; {command} {since}; else {command}; fi'
-        ]
-        variables = {"GIT_DEPTH": "0"}
-    return _frame(setup, ["plan", "run"]) | {
-        "plan": _job(setup, "plan", script, setup.runner, **variables)
-        | {"artifacts": {"paths": [child]}},
-        "matrix": {
-            "stage": "run",
-            "needs": ["plan"],
-            "trigger": {"include": [{"artifact": child, "job": "plan"}], "strategy": "depend"},
-        },
+        narrowed = f"{fetch}; {command} {since}"
+        command = f'if [ -n "$CI_MERGE_REQUEST_IID" ]; then {narrowed}; else {command}; fi'
+        variables["GIT_DEPTH"] = "0"
+    node = _job(setup, "plan", [command], setup.runner, variables)
+    node["artifacts"] = {"paths": [child]}
+    return node
+
+
+def _compiling_job(matrix: Matrix, setup: Setup, job: Job) -> Node:
+    node = _session_job(setup, job, "build", _SET_UP_CACHES, variables={})
+    node["cache"] = [
+        _cache("toolchains", job.toolchain_key(matrix)),
+        _cache("ccache", job.key),
+    ]
+    return node
+
+
+def _cache(folder: str, key: str) -> Node:
+    return {"key": f"{folder}-{key}", "paths": [f"{_WORK}/{folder}"], "when": "always"}
+
+
+def _test_job(setup: Setup, job: Job, producers: list[Job]) -> Node:
+    preparation = setup.installing_for_tests(shlex.quote(job.backend))
+    preparation.append(setup.unpacking("artifacts"))
+    variables = dict(TEST_VARIABLES)
+    if job.needs_tree:
+        variables[NO_BUILD] = "0"
+    node = _session_job(setup, job, "test", preparation, variables)
+
+    titles = [producer.title for producer in producers]
+    if len(titles) <= MOST_NEEDS:
+        node["needs"] = titles
+    else:
+        node["dependencies"] = titles  # this has no limit, but waits for the whole stage
+
+    rules = []
+    if not setup.allow_forks:
+        rules.append({"if": _FORK, "when": "never"})
+    # A failed build spares the GPU runner its job, unless other targets share either job.
+    is_alone = len(job.names) == 1 and len(producers[0].names) == 1
+    rules.append({"when": "on_success" if is_alone else "always"})
+    node["rules"] = rules
+    return node
+
+
+def _wheel_job(setup: Setup) -> Node:
+    node = _job(setup, "test", setup.packing_wheel(), setup.runner, {NO_BUILD: "1"})
+    node["artifacts"] = {"paths": [setup.dist]}
+    return node
+
+
+def _report_job(setup: Setup) -> Node:
+    # With no `needs`, it waits for every earlier job and gets the results of all, however many.
+    node = _job(setup, "report", setup.reporting(), setup.runner, variables={})
+    node["when"] = "always"
+    node["artifacts"] = {
+        "when": "always",
+        "paths": [setup.report],
+        "reports": {"junit": f"{setup.report}/junit.xml"},
     }
+    return node
+
+
+def _session_job(
+    setup: Setup, job: Job, stage: str, preparation: list[str], variables: Node
+) -> Node:
+    """Return a job that runs Nox sessions, and hands on their results even if they fail."""
+    names = shlex.join(setup.prefix + name for name in job.names)
+    script = [
+        *setup.commands,
+        *preparation,
+        "status=0",
+        f"{setup.nox} -s {names} || status=$?",
+        # Not in `after_script`, which has a short time limit and, under gitlab-ci-local, a cleaned
+        # checkout.
+        *setup.packing(job.kind, job.key),
+        '[ "$status" = 0 ]',
+    ]
+    node = _job(setup, stage, script, job.runner or setup.runner, variables)
+    tars = tar_files(job.kind, job.key)
+    node["artifacts"] = {"when": "always", "expire_in": "1 week", "paths": list(tars.values())}
+    return node
+
+
+def _job(setup: Setup, stage: str, script: list[str], labels: Words, variables: Node) -> Node:
+    """Return a job that installs archmatrix and runs a script, on a runner with these labels."""
+    variables = dict(variables)
+    tags = []
+    for index, label in enumerate(labels):
+        # GitLab expands variables in a tag, once. So a label that looks like one is passed
+        # through a literal variable.
+        if "$" in label or "%" in label:
+            name = f"RUNNER_LABEL_{index}"
+            variables[name] = {"value": label, "expand": False}
+            tags.append(f"${name}")
+        else:
+            tags.append(label)
+
+    node: Node = {"stage": stage}
+    if tags:
+        node["tags"] = tags
+    if variables:
+        node["variables"] = variables
+    node["script"] = setup.installing(f"$PWD/{_WORK}/venv") + script
+    return node

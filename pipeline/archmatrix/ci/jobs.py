@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError, nearest
@@ -17,24 +17,29 @@ from archmatrix.toolchain.recipes import Needs
 KINDS = ("build", "floor", "test")
 
 
-class Filters(NamedTuple):
-    """The conditions that choose sessions. A session must pass each filter that is given, by any one of its values."""
+@dataclass(frozen=True)
+class Filters:
+    """The conditions that choose sessions.
+
+    A session must pass each filter that is given, by any one of its values.
+    """
 
     backends: Words = ()
     kinds: Words = ()
     tags: Words = ()
 
     def keeps(self, session: Session) -> bool:
-        pairs = (
-            (self.backends, [session.backend]),
-            (self.kinds, [session.kind]),
-            (self.tags, session.tags),
-        )
-        return all(not wanted or set(wanted) & set(own) for wanted, own in pairs)
+        if self.backends and session.backend not in self.backends:
+            return False
+        if self.kinds and session.kind not in self.kinds:
+            return False
+        return not self.tags or any(tag in session.tags for tag in self.tags)
 
 
-class Job(NamedTuple):
+@dataclass(frozen=True)
+class Job:
     sessions: tuple[Session, ...]
+    """All of one kind, backend and runner."""
 
     @property
     def kind(self) -> str:
@@ -46,7 +51,7 @@ class Job(NamedTuple):
 
     @property
     def runner(self) -> Words:
-        return runner(self.sessions[0])
+        return _runner(self.sessions[0])
 
     @property
     def needs_tree(self) -> bool:
@@ -57,152 +62,184 @@ class Job(NamedTuple):
         return [session.name for session in self.sessions]
 
     @property
+    def builds(self) -> list[Build]:
+        return [session.build for session in self.sessions if session.build]
+
+    @property
     def title(self) -> str:
-        return self.names[0] + (f" and {len(self.names) - 1} more" if self.names[1:] else "")
+        first, *others = self.names
+        return f"{first} and {len(others)} more" if others else first
 
     @property
     def key(self) -> str:
-        """Return a name for the job that is safe in a file name, a glob and a cache key.
-
-        The hash keeps `xnack+` and `xnack-` apart.
-        """
+        """Return a name for the job that is safe in a file name, a glob and a cache key."""
         name = self.names[0]
         safe = re.sub(r"[^a-z0-9_.-]", "-", name.lower())[:100]
-        return safe if safe == name else f"{safe}-{files.digest(name)[:6]}"
+        if safe == name:
+            return name
+        # The hash keeps `xnack+` and `xnack-` apart.
+        return f"{safe}-{files.digest(name)[:6]}"
 
     def producers(self, jobs: Sequence[Job]) -> list[Job]:
         """Return the jobs that build what this one tests."""
-        wanted = {
-            f"build-{session.build.id}"
-            for session in self.sessions
-            if session.kind == "test" and session.build
-        }
-        return [job for job in jobs if wanted and not wanted.isdisjoint(job.names)]
+        if self.kind != "test":
+            return []
+        wanted = {_build_session(build) for build in self.builds}
+        return [job for job in jobs if not wanted.isdisjoint(job.names)]
 
     def toolchain_key(self, matrix: Matrix) -> str:
-        """Return a cache key that jobs share if they are likely to fetch the same toolchain, since caches are small."""
+        """Return a cache key that jobs share if they are likely to fetch the same toolchain.
+
+        They share it because the services' caches are small.
+        """
         backend = matrix.backends[self.backend]
-        builds = [session.build for session in self.sessions if session.build]
-        wanted = {
-            files.digest(b.wanted_versions, backend.specialised(b.targets).toolchain.recipes)
-            for b in builds
-        }
-        if torch := matrix.torch_of(backend):
-            wanted |= {files.digest(build.torch, torch.stable_abi) for build in builds}
+        torch = matrix.torch_of(backend)
+        wanted = set()
+        for build in self.builds:
+            recipes = backend.specialised(build.targets).toolchain.recipes
+            wanted.add(files.digest(build.wanted_versions, recipes))
+            if torch:
+                wanted.add(files.digest(build.torch, torch.stable_abi))
         if matrix.triton.version:
             wanted.add(files.digest(matrix.triton))
-        floors = sorted({unit.floor for unit in matrix.units(backend)})
-        packages = (
-            backend.toolchain.recipes,
-            backend.needed_libraries,
-            signatures.content(matrix.lock_file),
-        )
+
+        unit_floors = {unit.floor for unit in matrix.units(backend)}
+        lock = signatures.content(matrix.lock_file)
+        packages = (backend.toolchain.recipes, backend.needed_libraries, lock)
+        versions = _recipe_versions(matrix, self.builds)
         digest = files.digest(
-            sorted(wanted),
-            floors,
-            backend.floors,
-            packages,
-            sorted(_recipe_versions(matrix, builds)),
+            sorted(wanted), sorted(unit_floors), backend.floors, packages, sorted(versions)
         )
         return f"{self.backend}-{digest[:12]}"
 
-    def as_json(self, matrix: Matrix) -> dict[str, Any]:
-        return {
-            "session": " ".join(self.names),
-            "name": self.title,
-            "key": self.key,
-            "kind": self.kind,
-            "backend": self.backend,
-            "runner": self.runner,
-            "needs_tree": self.needs_tree,
-            "toolchain": self.toolchain_key(matrix),
-        }
+
+def _build_session(build: Build) -> str:
+    return f"build-{build.id}"
 
 
 def _recipe_versions(matrix: Matrix, builds: Sequence[Build]) -> set[str]:
     """Return the versions that these builds would fetch, which can differ from target to target."""
-    return {
-        recipe.version
-        for build in builds
-        for recipe in Needs.of_build(matrix, build).ranked_recipes()[:1]
-    }
+    versions = set()
+    for build in builds:
+        ranked = Needs.of_build(matrix, build).ranked_recipes()
+        if ranked:
+            versions.add(ranked[0].version)
+    return versions
 
 
-def runner(session: Session) -> Words:
-    return session.build.settings.runner if session.build and session.kind == "test" else ()
+def _runner(session: Session) -> Words:
+    """Return the labels of the runner that a session asks for. Only a test asks for one."""
+    if session.kind != "test" or not session.build:
+        return ()
+    return session.build.settings.runner
 
 
 def _needs_tree(session: Session) -> bool:
-    """Return whether a test must compile where it runs, as with coverage, whose counters land in the build tree."""
-    return bool(session.kind == "test" and session.build and session.build.settings.test.coverage)
+    """Return whether a test must compile where it runs.
+
+    With coverage it must, since the counters land in the build tree.
+    """
+    if session.kind != "test" or not session.build:
+        return False
+    return bool(session.build.settings.test.coverage)
 
 
-def _belongs(matrix: Matrix, session: Session) -> bool:
+def choose(matrix: Matrix, filters: Filters) -> list[Session]:
+    """Return the sessions that CI runs and that pass the filters."""
+    sessions = all_sessions(matrix)
+    tags = set(KINDS)
+    for session in sessions:
+        tags.update(session.tags)
+    _refuse_unknown("backend", filters.backends, matrix.backends)
+    _refuse_unknown("kind", filters.kinds, KINDS)
+    _refuse_unknown("tag", filters.tags, sorted(tags))
+    in_ci = [session for session in sessions if _runs_in_ci(matrix, session)]
+    return [session for session in in_ci if filters.keeps(session)]
+
+
+def _refuse_unknown(what: str, given: Words, known: Collection[str]) -> None:
+    for word in given:
+        if word not in known:
+            message = f"'{word}' is no {what} of this matrix's CI sessions"
+            raise UsageError(message, nearest(word, known))
+
+
+def _runs_in_ci(matrix: Matrix, session: Session) -> bool:
     if not session.tags or not session.backend:
         return False  # it stands for other sessions
     if session.kind == "floor":
         return bool(matrix.floors_to_prove(matrix.backends[session.backend]))
-    return session.kind == "build" or bool(runner(session))
-
-
-def choose(matrix: Matrix, filters: Filters) -> list[Session]:
-    sessions = all_sessions(matrix)
-    tags = sorted({*KINDS, *(tag for session in sessions for tag in session.tags)})
-    checks: Sequence[tuple[str, Words, Collection[str]]] = (
-        ("backend", filters.backends, matrix.backends),
-        ("kind", filters.kinds, KINDS),
-        ("tag", filters.tags, tags),
-    )
-    for what, given, known in checks:
-        for word in given:
-            if word not in known:
-                raise UsageError(
-                    f"'{word}' is no {what} of this matrix's CI sessions", nearest(word, known)
-                )
-    return [session for session in sessions if _belongs(matrix, session) and filters.keeps(session)]
+    return session.kind == "build" or bool(_runner(session))
 
 
 def with_builds(matrix: Matrix, sessions: Sequence[Session]) -> list[Session]:
-    """Return the sessions, with the build that each test needs, since a test job compiles nothing."""
-    names = {session.name for session in sessions} | {
-        f"build-{s.build.id}" for s in sessions if s.build
-    }
+    """Return the sessions, with the build that each test needs: a test job compiles nothing."""
+    names = set()
+    for session in sessions:
+        names.add(session.name)
+        if session.build:
+            names.add(_build_session(session.build))
     return [session for session in all_sessions(matrix) if session.name in names]
+
+
+def by_kind(sessions: Sequence[Session], limit: int) -> dict[str, list[Job]]:
+    """Divide the sessions into at most `limit` jobs of each kind."""
+    jobs = {}
+    for kind in KINDS:
+        own = [session for session in sessions if session.kind == kind]
+        jobs[kind] = pack(own, limit)
+    return jobs
 
 
 def pack(sessions: Sequence[Session], limit: int) -> list[Job]:
     """Divide the sessions into at most `limit` jobs.
 
-    Each has its own while they fit; past that, neighbours of one kind, backend and runner share one.
+    Each has its own while they fit. Past that, neighbours of one kind, backend and runner share.
     """
-    groups: dict[object, list[Session]] = {}
-    for session in sessions:
-        groups.setdefault(
-            (session.kind, session.backend, frozenset(runner(session)), _needs_tree(session)), []
-        ).append(session)
+    groups = _groups_that_may_share(sessions)
     if len(groups) > limit:
         raise UsageError(
-            f"these sessions need {len(groups)} jobs, one for each kind, backend and runner, and the limit is {limit}",
-            "Raise --max-jobs, or split the matrix between workflows with --backend, --kind or --tag.",
+            f"these sessions need {len(groups)} jobs, one for each kind, backend and runner, "
+            f"and the limit is {limit}",
+            "Raise --max-jobs, or split the matrix between workflows "
+            "with --backend, --kind or --tag.",
         )
-    shares = dict.fromkeys(groups, 1)
-    for _ in range(min(limit, len(sessions)) - len(groups)):
-        shares[max(groups, key=lambda group: len(groups[group]) / shares[group])] += 1
-    return [
-        Job(tuple(members[len(members) * index // count : len(members) * (index + 1) // count]))
-        for members, count in zip(groups.values(), shares.values(), strict=True)
-        for index in range(count)
-    ]
+    counts = _jobs_per_group(groups, min(limit, len(sessions)))
+    jobs = []
+    for group, count in zip(groups, counts, strict=True):
+        for index in range(count):
+            start = len(group) * index // count
+            end = len(group) * (index + 1) // count
+            jobs.append(Job(tuple(group[start:end])))
+    return jobs
+
+
+def _groups_that_may_share(sessions: Sequence[Session]) -> list[list[Session]]:
+    groups: dict[object, list[Session]] = {}
+    for session in sessions:
+        key = (session.kind, session.backend, frozenset(_runner(session)), _needs_tree(session))
+        groups.setdefault(key, []).append(session)
+    return list(groups.values())
+
+
+def _jobs_per_group(groups: list[list[Session]], total: int) -> list[int]:
+    """Give each group one job, and each further job to the group whose jobs are then fullest."""
+    counts = [1] * len(groups)
+    for _ in range(total - len(groups)):
+        loads = [len(group) / count for group, count in zip(groups, counts, strict=True)]
+        fullest = loads.index(max(loads))
+        counts[fullest] += 1
+    return counts
 
 
 def packs_a_wheel(matrix: Matrix, jobs: dict[str, list[Job]]) -> bool:
-    """Return whether the matrix has a wheel, and these jobs make all its builds. A narrowed run may not."""
-    made = {name for job in jobs["build"] for name in job.names}
-    return bool(matrix.wheel) and all(f"build-{build.id}" in made for build in in_wheel(matrix))
+    """Return whether the matrix has a wheel, and these jobs make all its builds.
 
-
-def by_kind(sessions: Sequence[Session], limit: int) -> dict[str, list[Job]]:
-    return {
-        kind: pack([session for session in sessions if session.kind == kind], limit)
-        for kind in KINDS
-    }
+    A narrowed run may not.
+    """
+    if not matrix.wheel:
+        return False
+    made = set()
+    for job in jobs["build"]:
+        made.update(job.names)
+    return all(_build_session(build) in made for build in in_wheel(matrix))

@@ -1,4 +1,4 @@
-"""What the jobs of every service share: where things are, and the shell lines that install, run and pack."""
+"""What the jobs of every service share: where things are, and the shell lines that they run."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
@@ -17,13 +18,23 @@ from archmatrix.model.load_rules import Words
 from archmatrix.system import files
 
 EXCHANGE = "build/_ci"
-"""Tar files go between jobs through here. The services' own archives lose file modes and refuse a `:`."""
+"""Tar files go between jobs through here.
+
+The services' own archives lose file modes and refuse a `:`.
+"""
 NO_BUILD = "ARCHMATRIX_NO_BUILD"
 TEST_VARIABLES = {"ARCHMATRIX_REQUIRE_DEVICE": "1", NO_BUILD: "1"}
 
+_OUR_PROJECT_NAME = re.compile(r"""^name\s*=\s*["']archmatrix["']""", re.MULTILINE)
+_CREDENTIALS = re.compile(r"://(?!git@)[^/]*@")
 
-class Setup(NamedTuple):
-    """Where a workflow finds things. Paths are relative to the top of the repository, where every job starts."""
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """Where a workflow finds things.
+
+    Paths are relative to the top of the repository, where every job starts.
+    """
 
     matrix: str
     noxfile: str
@@ -48,72 +59,86 @@ class Setup(NamedTuple):
 
     @property
     def dist(self) -> str:
-        return os.path.normpath(f"{self.root}/dist")
-
-    @property
-    def packing_wheel(self) -> list[str]:
-        """Return the shell lines that pack and test the wheel, from the build jobs' artifacts."""
-        return [self.unpacking("artifacts"), f"{self.nox} -s {self.prefix}test-wheel"]
+        return self._in_root("dist")
 
     @property
     def report(self) -> str:
-        return os.path.normpath(f"{self.root}/build/report")
+        return self._in_root("build/report")
 
-    def archmatrix(self, *arguments: str) -> str:
-        chosen = [] if self.matrix == "matrix.yaml" else [f"--matrix={self.matrix}"]
-        return shlex.join(["archmatrix", *arguments, *chosen])
+    def _in_root(self, path: str) -> str:
+        return os.path.normpath(f"{self.root}/{path}")
 
     @property
     def nox(self) -> str:
-        return (
-            "nox"
-            if self.noxfile == "noxfile.py"
-            else shlex.join(["nox", f"--noxfile={self.noxfile}"])
-        )
+        """Return the start of a Nox command, as shell text."""
+        if self.noxfile == "noxfile.py":
+            return "nox"
+        return shlex.join(["nox", f"--noxfile={self.noxfile}"])
+
+    def archmatrix(self, *arguments: str) -> str:
+        """Return an archmatrix command for this matrix, as shell text."""
+        words = ["archmatrix", *arguments]
+        if self.matrix != "matrix.yaml":
+            words.append(f"--matrix={self.matrix}")
+        return shlex.join(words)
 
     def installing(self, venv: str) -> list[str]:
-        """Return the shell lines that install archmatrix. `venv` is shell text, to go within double quotes."""
+        """Return the shell lines that install archmatrix.
+
+        `venv` is shell text, to go within double quotes.
+        """
         if not self.install:
             return []
         return [f'python3 -m venv "{venv}"', f'export PATH="{venv}/bin:$PATH"', _pip(self.install)]
 
     def installing_for_tests(self, backend: str) -> list[str]:
         """Return the shell lines that install what the tests need. `backend` is shell text."""
-        wanted, lines = list(self.test_requirements), []
+        lines = []
+        wanted = list(self.test_requirements)
         if self.matrix_requirements:
             listing = f"{EXCHANGE}/requirements.txt"
-            lines = [
-                f"mkdir -p {EXCHANGE}",
-                f"{self.archmatrix('requirements')} --backend {backend} > {listing}",
-            ]
+            command = self.archmatrix("requirements")
+            lines += [f"mkdir -p {EXCHANGE}", f"{command} --backend {backend} > {listing}"]
             wanted += ["-r", listing]
-        return [*lines, _pip(wanted)] if wanted else []
+        if wanted:
+            lines.append(_pip(wanted))
+        return lines
 
-    def packing(self, key: str, *, artifacts: bool) -> list[str]:
-        """Return the shell lines that pack a job's results.
+    def packing(self, kind: str, key: str) -> list[str]:
+        """Return the shell lines that pack the results of a job of this kind.
 
         `key` is shell text, to go within double quotes. Logs stay behind: they may hold secrets.
         """
         root = shlex.quote(self.root)
-        folders = [
-            os.path.normpath(f"{self.root}/{name}") for name in ("build/_records", "artifacts")
-        ]
+        folders = [EXCHANGE, self._in_root("build/_records"), self._in_root("artifacts")]
         records = f"(cd {root} && find build/_records -name '*.json' | tar -cf - -T -)"
-        lines = [
-            shlex.join(["mkdir", "-p", EXCHANGE, *folders]),
-            f'{records} > "{EXCHANGE}/records-{key}.tar"',
-        ]
-        return (
-            [*lines, f'tar -cf "{EXCHANGE}/artifacts-{key}.tar" -C {root} artifacts']
-            if artifacts
-            else lines
-        )
+        tars = tar_files(kind, key)
+        lines = [shlex.join(["mkdir", "-p", *folders]), f'{records} > "{tars["records"]}"']
+        if "artifacts" in tars:
+            lines.append(f'tar -cf "{tars["artifacts"]}" -C {root} artifacts')
+        return lines
 
     def unpacking(self, what: str) -> str:
+        """Return the shell line that unpacks the other jobs' "records" or "artifacts"."""
+        tars = f"{EXCHANGE}/{what}-*.tar"
         extract = f'tar -xf "$file" -C {shlex.quote(self.root)}'
-        return (
-            f'for file in {EXCHANGE}/{what}-*.tar; do if [ -e "$file" ]; then {extract}; fi; done'
-        )
+        return f'for file in {tars}; do if [ -e "$file" ]; then {extract}; fi; done'
+
+    def packing_wheel(self) -> list[str]:
+        """Return the shell lines that pack and test the wheel, from the build jobs' artifacts."""
+        return [self.unpacking("artifacts"), f"{self.nox} -s {self.prefix}test-wheel"]
+
+    def reporting(self) -> list[str]:
+        """Return the shell lines that make the report, from the other jobs' records."""
+        return [self.unpacking("records"), f"{self.nox} -s {self.prefix}report"]
+
+
+def tar_files(kind: str, key: str) -> dict[str, str]:
+    """Return the files that a job of this kind hands on, by what they hold."""
+    tars = {"records": f"{EXCHANGE}/records-{key}.tar"}
+    if kind == "build":
+        tars["artifacts"] = f"{EXCHANGE}/artifacts-{key}.tar"
+    return tars
 
 
 def _pip(wanted: Sequence[str]) -> str:
@@ -121,28 +146,32 @@ def _pip(wanted: Sequence[str]) -> str:
 
 
 def installing_ccache(as_root: str = "") -> str:
+    """Return the shell line that tries to get ccache. `as_root` goes before each apt command."""
     apt = f"{as_root}apt-get update -q && {as_root}apt-get install -qy ccache"
     return f"command -v ccache || {{ {apt}; }} || echo 'Building without ccache.'"
 
 
 def repository(matrix: Matrix) -> Path:
-    """Return the top of the checkout. Before `git init`, the working folder stands for it if it holds the matrix."""
-    fallback = Path.cwd() if files.within(matrix.root, Path.cwd()) else matrix.root
-    return next(
-        (folder for folder in (matrix.root, *matrix.root.parents) if (folder / ".git").exists()),
-        fallback,
-    )
+    """Return the top of the checkout.
+
+    Before `git init`, the working folder stands for it if it holds the matrix.
+    """
+    for folder in (matrix.root, *matrix.root.parents):
+        if (folder / ".git").exists():
+            return folder
+    if files.within(matrix.root, Path.cwd()):
+        return Path.cwd()
+    return matrix.root
 
 
 def noxfile(matrix: Matrix) -> Path:
+    """Return the checkout's nearest noxfile at or above the matrix, or else where one belongs."""
     top = repository(matrix)
-    folders = [
-        folder for folder in (matrix.root, *matrix.root.parents) if files.within(folder, top)
-    ]
-    return (
-        next((folder for folder in folders if (folder / "noxfile.py").is_file()), matrix.root)
-        / "noxfile.py"
-    )
+    for folder in (matrix.root, *matrix.root.parents):
+        path = folder / "noxfile.py"
+        if files.within(folder, top) and path.is_file():
+            return path
+    return matrix.root / "noxfile.py"
 
 
 def default_install(top: Path) -> str:
@@ -150,28 +179,37 @@ def default_install(top: Path) -> str:
 
     Never the bare name: it is not on PyPI, so that would install whatever a stranger puts there.
     """
-    if re.search(
-        r"""^name\s*=\s*["']archmatrix["']""", files.read_text(top / "pyproject.toml"), re.M
-    ):
+    if _OUR_PROJECT_NAME.search(files.read_text(top / "pyproject.toml")):
         return "."
-    try:
-        origin = json.loads(
-            metadata.distribution("archmatrix").read_text("direct_url.json") or "{}"
+    requirement = _git_requirement(_installed_from())
+    if not requirement:
+        raise UsageError(
+            "the jobs must install archmatrix, "
+            "and this copy did not come from a git URL that they could use",
+            "Give --install with a git URL, a wheel or a folder in the repository; "
+            "or --preinstalled.",
         )
+    return requirement
+
+
+def _installed_from() -> dict[str, Any]:
+    """Return pip's record of where this copy of archmatrix came from. Empty if there is none."""
+    try:
+        text = metadata.distribution("archmatrix").read_text("direct_url.json")
+        origin: dict[str, Any] = json.loads(text or "{}")
     except (metadata.PackageNotFoundError, ValueError):
-        origin = {}
-    if requirement := _from_git(origin):
-        return requirement
-    raise UsageError(
-        "the jobs must install archmatrix, and this copy did not come from a git URL that they could use",
-        "Give --install with a git URL, a wheel or a folder in the repository; or --preinstalled.",
-    )
+        return {}
+    return origin
 
 
-def _from_git(origin: dict[str, Any]) -> str | None:
-    vcs, url = origin.get("vcs_info", {}), origin.get("url", "")
+def _git_requirement(origin: dict[str, Any]) -> str | None:
+    """Return a requirement for the same commit, if the origin is a git URL that others can use."""
+    vcs = origin.get("vcs_info", {})
+    url = origin.get("url", "")
     if vcs.get("vcs") != "git" or url.startswith("file:"):
         return None
-    url = re.sub(r"://(?!git@)[^/]*@", "://", url)
-    folder = f"#subdirectory={origin['subdirectory']}" if origin.get("subdirectory") else ""
-    return f"archmatrix @ git+{url}@{vcs['commit_id']}{folder}"
+    url = _CREDENTIALS.sub("://", url)
+    requirement = f"archmatrix @ git+{url}@{vcs['commit_id']}"
+    if origin.get("subdirectory"):
+        requirement += f"#subdirectory={origin['subdirectory']}"
+    return requirement
