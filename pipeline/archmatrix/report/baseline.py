@@ -10,6 +10,7 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import DamagedError, UsageError
 from archmatrix.model.shapes import fits
 from archmatrix.report import collect, merge
+from archmatrix.report.cleaning import clean
 from archmatrix.report.document import FORMAT, BuildEntry, Change, FloorEntry, Report
 from archmatrix.report.states import FIGURES, STATES, STATUSES
 from archmatrix.report.views import floor_session
@@ -17,7 +18,8 @@ from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import FunctionEntry
 
 # Runners and compiler caches make times noisy, so only a rise that passes both counts.
-_SLOWER_FACTOR, _SLOWER_SECONDS = 1.5, 30
+_SLOWER_FACTOR = 1.5
+_SLOWER_SECONDS = 30
 
 _LATER_FIELDS: dict[str, Any] = {
     "builds": {
@@ -32,103 +34,127 @@ _LATER_FIELDS: dict[str, Any] = {
 """What the first release's reports lack."""
 
 
-def _with_defaults(value: Any, defaults: Any) -> Any:
-    """Return JSON with the missing keys added. The defaults for a list apply to each of its items."""
-    if isinstance(value, list):
-        return [_with_defaults(item, defaults) for item in value]
-    if isinstance(value, dict) and isinstance(defaults, dict):
-        return defaults | {
-            key: _with_defaults(item, defaults.get(key)) for key, item in value.items()
-        }
-    return value
-
-
 def read(matrix: Matrix, folder: Path) -> Report:
-    if not (path := folder / "report.json").exists():
-        if any(results := collect.read([folder])):
-            return merge.merge(matrix, results, check=False)
+    """Return the report in a folder, or else one made from the records there."""
+    path = folder / "report.json"
+    if path.exists():
+        return _read_report(path)
+    results = collect.read([folder])
+    if not results.latest and not results.artifacts:
         raise UsageError(
             f"{folder} holds no report.json and no records", "Name the folder of an earlier report."
         )
+    return merge.merge(matrix, results, check=False)
+
+
+def _read_report(path: Path) -> Report:
     data = _with_defaults(manifests.read_json(path), _LATER_FIELDS)
     if not fits(data, Report) or data["format"] != FORMAT or not _states_are_known(data):
         raise DamagedError(
             f"{path} is damaged, or not a report of format {FORMAT}",
             "Give the records that made it.",
         )
-    report: Report = merge.clean(data)
+    report: Report = clean(data)
     return report
 
 
+def _with_defaults(value: Any, defaults: Any) -> Any:
+    """Return JSON with the missing keys added. The defaults for a list apply to each item."""
+    if isinstance(value, list):
+        return [_with_defaults(item, defaults) for item in value]
+    if isinstance(value, dict) and isinstance(defaults, dict):
+        given = {key: _with_defaults(item, defaults.get(key)) for key, item in value.items()}
+        return defaults | given
+    return value
+
+
 def _states_are_known(report: Report) -> bool:
-    return all(
-        cell["state"] in STATES for entry in report["builds"] for cell in entry["kernels"].values()
-    )
+    for entry in report["builds"]:
+        if any(cell["state"] not in STATES for cell in entry["kernels"].values()):
+            return False
+    return True
 
 
-def _build(old: BuildEntry, new: BuildEntry | None) -> Iterator[tuple[str, object, object]]:
-    for kernel, cell in old["kernels"].items():
-        before, now = STATES[cell["state"]], new["kernels"].get(kernel) if new else None
-        if now and STATES[now["state"]].rank < before.rank:
-            yield kernel, before.label, STATES[now["state"]].label
-        elif not now and before.rank >= STATES["built"].rank:
-            yield kernel, before.label, "gone"
+def compare(old: Report, new: Report) -> list[Change]:
+    """Return all that is worse in the new report."""
+    new_builds = {entry["id"]: entry for entry in new["builds"]}
+    new_floors = {floor_session(floor): floor for floor in new["floors"]}
+    changes: list[Change] = []
+    for entry in old["builds"]:
+        changes += _build_changes(entry, new_builds.get(entry["id"]))
+    for floor in old["floors"]:
+        changes += _floor_changes(floor, new_floors.get(floor_session(floor)))
+    return changes
+
+
+def _build_changes(old: BuildEntry, new: BuildEntry | None) -> Iterator[Change]:
+    yield from _kernel_changes(old, new)
     if not new:
         return
-    if (old["audit"], new["audit"]) == ("verified", "unverified"):
-        yield "audit", old["audit"], new["audit"]
+    if old["audit"] == "verified" and new["audit"] == "unverified":
+        yield Change(where=old["id"], what="audit", before=old["audit"], now=new["audit"])
+    yield from _figure_changes(old, new)
+    yield from _time_changes(old, new)
+
+
+def _kernel_changes(old: BuildEntry, new: BuildEntry | None) -> Iterator[Change]:
+    new_cells = new["kernels"] if new else {}
+    for kernel, cell in old["kernels"].items():
+        before = STATES[cell["state"]]
+        if kernel in new_cells:
+            now = STATES[new_cells[kernel]["state"]]
+            if now.rank < before.rank:
+                yield Change(where=old["id"], what=kernel, before=before.label, now=now.label)
+        elif before.rank >= STATES["built"].rank:
+            yield Change(where=old["id"], what=kernel, before=before.label, now="gone")
+
+
+def _figure_changes(old: BuildEntry, new: BuildEntry) -> Iterator[Change]:
+    """Yield each rise in a device function's registers, spills or shared memory."""
     earlier = {(_name(function), function["target"]): function for function in old["functions"]}
+    if not earlier:
+        return
     for function in new["functions"]:
-        # A function that is new, or was renamed, is worse only if it spills.
-        known = earlier.get((_name(function), function["target"]))
+        name = _name(function)
+        target = function["target"]
+        known = earlier.get((name, target))
         for figure in FIGURES:
-            was = known[figure] if known else 0 if earlier and figure == "spills" else None
-            if was is not None and (function[figure] or 0) > was:
-                yield (
-                    f"{figure.replace('_', ' ')} of {_name(function)} on {function['target']}",
-                    was,
-                    function[figure],
-                )
-    then, since = old["build"]["seconds"], new["build"]["seconds"]
-    if (
-        old["audit"]
-        and then
-        and since
-        and since / _SLOWER_FACTOR > then
-        and since - _SLOWER_SECONDS > then
-    ):
-        yield "build time", f"{then:.0f} s", f"{since:.0f} s"
+            if known:
+                before = known[figure]
+            elif figure == "spills":
+                before = 0  # a function that is new, or was renamed, is worse only if it spills
+            else:
+                continue
+            now = function[figure]
+            if before is not None and (now or 0) > before:
+                words = figure.replace("_", " ")
+                what = f"{words} of {name} on {target}"
+                yield Change(where=old["id"], what=what, before=before, now=now)
 
 
 def _name(function: FunctionEntry) -> str:
     return function.get("specialisation", function["name"])
 
 
-def _floor(old: FloorEntry, new: FloorEntry | None) -> Iterator[tuple[str, object, object]]:
-    before, now = old["status"], new["status"] if new else "gone"
-    if before != now and before in STATUSES and (before == "proved" or now == "failed"):
-        yield "floor", STATUSES[before], STATUSES.get(now, now)
-    elif new:
-        yield from (
-            (gap["id"], "covered", "not covered")
-            for gap in new["uncovered"]
-            if gap["id"] in old["covered"]
+def _time_changes(old: BuildEntry, new: BuildEntry) -> Iterator[Change]:
+    before = old["build"]["seconds"]
+    now = new["build"]["seconds"]
+    if not old["audit"] or not before or not now:
+        return
+    if now / _SLOWER_FACTOR > before and now - _SLOWER_SECONDS > before:
+        yield Change(
+            where=old["id"], what="build time", before=f"{before:.0f} s", now=f"{now:.0f} s"
         )
 
 
-def compare(old: Report, new: Report) -> list[Change]:
-    builds = {entry["id"]: entry for entry in new["builds"]}
-    floors = {floor_session(entry): entry for entry in new["floors"]}
-    found = [
-        (entry["id"], *change)
-        for entry in old["builds"]
-        for change in _build(entry, builds.get(entry["id"]))
-    ]
-    for floor in old["floors"]:
-        found += [
-            (floor_session(floor), *change)
-            for change in _floor(floor, floors.get(floor_session(floor)))
-        ]
-    return [
-        Change(where=where, what=what, before=before, now=now) for where, what, before, now in found
-    ]
+def _floor_changes(old: FloorEntry, new: FloorEntry | None) -> Iterator[Change]:
+    where = floor_session(old)
+    before = old["status"]
+    now = new["status"] if new else "gone"
+    is_worse = before != now and (before == "proved" or now == "failed")
+    if is_worse and before in STATUSES:
+        yield Change(where=where, what="floor", before=STATUSES[before], now=STATUSES.get(now, now))
+    elif new:
+        for gap in new["uncovered"]:
+            if gap["id"] in old["covered"]:
+                yield Change(where=where, what=gap["id"], before="covered", now="not covered")

@@ -3,44 +3,55 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypedDict
+from dataclasses import dataclass
+from typing import TypedDict
 
-from archmatrix.report.document import BuildEntry, Cell, FloorEntry, Report, Verdict
-from archmatrix.report.states import FIGURES, STATES, STATUSES, UNSOUND
+from archmatrix.report import triton
+from archmatrix.report.document import BuildEntry, Cell, FloorEntry, Report, TestVerdict, Verdict
+from archmatrix.report.states import FIGURES, STATES, STATUSES, UNSOUND, Figure
 from archmatrix.runtime.manifest import FunctionEntry
 from archmatrix.system import console
 
 
-class Table(NamedTuple):
+@dataclass(frozen=True)
+class Table:
     header: list[str]
     rows: list[list[str]]
 
 
+class Peak(TypedDict):
+    """The highest of each figure among one kernel's device functions, in the build `id`."""
+
+    id: str
+    registers: int | None
+    spills: int | None
+    shared_bytes: int | None
+
+
 def headline(report: Report) -> str:
-    counts = [
-        f"{count} {STATES[state].label}" for state, count in report["counts"].items() if count
-    ]
-    return f"Kernels by target: {', '.join(counts)}." if counts else "The matrix has no builds."
+    counts = []
+    for state, count in report["counts"].items():
+        if count:
+            counts.append(f"{count} {STATES[state].label}")
+    if not counts:
+        return "The matrix has no builds."
+    return f"Kernels by target: {', '.join(counts)}."
 
 
 def title(entry: BuildEntry) -> str:
-    return entry["id"] + ("" if entry["in_matrix"] else " (not in the matrix)")
-
-
-def toolchain(entry: BuildEntry | FloorEntry) -> str:
-    used = entry["toolchain"]
-    return " ".join(filter(None, (used["name"], used["version"]))) if used else ""
-
-
-def duration(seconds: float | None) -> str:
-    return "" if seconds is None else f"{seconds:.1f} s"
+    if entry["in_matrix"]:
+        return entry["id"]
+    return f"{entry['id']} (not in the matrix)"
 
 
 def floor_session(floor: FloorEntry) -> str:
-    return f"floor-{floor['backend']}" + (" (Triton)" if floor["of"] == "triton" else "")
+    name = f"floor-{floor['backend']}"
+    label = triton.floor_label(floor)
+    return f"{name} ({label})" if label else name
 
 
 def sessions(report: Report) -> Iterator[tuple[str, Verdict]]:
+    """Yield the name and verdict of each session."""
     for entry in report["builds"]:
         yield f"build-{entry['id']}", entry["build"]
         yield f"test-{entry['id']}", entry["test"]
@@ -49,185 +60,208 @@ def sessions(report: Report) -> Iterator[tuple[str, Verdict]]:
 
 
 def failures(report: Report) -> list[tuple[str, str]]:
-    return [
-        (name, verdict["message"])
-        for name, verdict in sessions(report)
-        if verdict["status"] == "failed"
-    ]
+    """Return the name and message of each session that failed."""
+    found = []
+    for name, verdict in sessions(report):
+        if verdict["status"] == "failed":
+            found.append((name, verdict["message"]))
+    return found
 
 
 def faults(report: Report) -> list[str]:
+    """Return what keeps the report from being clean."""
     found = []
     for status in UNSOUND:
-        if names := [name for name, verdict in sessions(report) if verdict["status"] == status]:
+        names = [name for name, verdict in sessions(report) if verdict["status"] == status]
+        if names:
             found.append(f"{STATUSES[status]}: {', '.join(names)}")
-    return found + ([f"{len(report['worse'])} worse than the baseline"] if report["worse"] else [])
+    if report["worse"]:
+        found.append(f"{len(report['worse'])} worse than the baseline")
+    return found
 
 
 def notes(report: Report) -> dict[str, int]:
     """Return each distinct reason in the grid, with its number."""
-    cells = (
-        entry["kernels"].get(kernel) for entry in report["builds"] for kernel in report["kernels"]
-    )
-    reasons = dict.fromkeys(cell["reason"] for cell in cells if cell and cell["reason"])
-    return {reason: number for number, reason in enumerate(reasons, 1)}
+    numbers: dict[str, int] = {}
+    for entry in report["builds"]:
+        for kernel in report["kernels"]:
+            cell = entry["kernels"].get(kernel)
+            if cell and cell["reason"]:
+                numbers.setdefault(cell["reason"], len(numbers) + 1)
+    return numbers
 
 
 def grid(report: Report) -> Table:
+    """Return the state of each kernel on each target."""
     numbers = notes(report)
-
-    def text(cell: Cell | None) -> str:
-        return (
-            STATES[cell["state"]].label
-            + (f" ({numbers[cell['reason']]})" if cell["reason"] else "")
-            if cell
-            else ""
-        )
-
-    rows = [
-        [title(e), *(text(e["kernels"].get(kernel)) for kernel in report["kernels"])]
-        for e in report["builds"]
-    ]
+    rows = []
+    for entry in report["builds"]:
+        texts = [_cell_text(entry["kernels"].get(kernel), numbers) for kernel in report["kernels"]]
+        rows.append([title(entry), *texts])
     return Table(["Target", *report["kernels"]], rows)
+
+
+def _cell_text(cell: Cell | None, note_numbers: dict[str, int]) -> str:
+    if not cell:
+        return ""
+    label = STATES[cell["state"]].label
+    if not cell["reason"]:
+        return label
+    return f"{label} ({note_numbers[cell['reason']]})"
 
 
 def builds(report: Report) -> Table:
     rows = []
     for entry in report["builds"]:
-        built, test = entry["build"], entry["test"]
-        audit = ": ".join(
-            filter(
-                None, (_verdict(entry), "; ".join(entry["unverified"] + entry["unchecked_budgets"]))
-            )
-        )
-        passed = sum(case["outcome"] == "passed" for case in test["cases"])
-        tested = STATUSES[test["status"]] + (
-            f", {passed} of {len(test['cases'])} passed" if test["cases"] else ""
-        )
-        rows.append(
-            [
-                entry["id"],
-                STATUSES[built["status"]],
-                toolchain(entry),
-                audit,
-                tested,
-                duration(built["seconds"]),
-            ]
-        )
+        built = entry["build"]
+        row = [
+            entry["id"],
+            STATUSES[built["status"]],
+            _toolchain_text(entry),
+            _audit_text(entry),
+            _test_text(entry["test"]),
+            _duration_text(built["seconds"]),
+        ]
+        rows.append(row)
     return Table(["Target", "Build", "Toolchain", "Audit", "Test", "Build time"], rows)
 
 
-def _verdict(entry: BuildEntry) -> str:
-    return ", ".join(
-        filter(
-            None, [entry["audit"], *dict.fromkeys(each["kind"] for each in entry["inexact_code"])]
-        )
-    )
+def _toolchain_text(entry: BuildEntry | FloorEntry) -> str:
+    used = entry["toolchain"]
+    if not used:
+        return ""
+    return _join_present(" ", used["name"], used["version"])
+
+
+def _audit_text(entry: BuildEntry) -> str:
+    inexact_kinds = dict.fromkeys(code["kind"] for code in entry["inexact_code"])
+    result = _join_present(", ", entry["audit"], *inexact_kinds)
+    unchecked = "; ".join(entry["unverified"] + entry["unchecked_budgets"])
+    return _join_present(": ", result, unchecked)
+
+
+def _test_text(test: TestVerdict) -> str:
+    status = STATUSES[test["status"]]
+    cases = test["cases"]
+    if not cases:
+        return status
+    passed = sum(case["outcome"] == "passed" for case in cases)
+    return f"{status}, {passed} of {len(cases)} passed"
+
+
+def _duration_text(seconds: float | None) -> str:
+    return "" if seconds is None else f"{seconds:.1f} s"
 
 
 def warnings(report: Report) -> Table:
     rows = []
     for entry in report["builds"]:
-        rows += [[entry["id"], text] for text in entry["warnings"]]
-        if triton := entry["triton"]:
-            rows += [
-                [entry["id"], f"does not fit: {each['specialisation']}: {each['reason']}"]
-                for each in triton["misfits"]
-            ]
-            if names := triton["unreached"]:
-                rows.append(
-                    [
-                        entry["id"],
-                        f"{len(names)} Triton functions were never reached. The first: {names[0]}",
-                    ]
-                )
-        if printed := entry["compiler_warnings"]:
+        texts = entry["warnings"] + triton.warnings(entry)
+        printed = entry["compiler_warnings"]
+        if printed:
             first = printed[0].partition("\n")[0]
-            rows.append(
-                [
-                    entry["id"],
-                    f"{len(printed)} from the compilers and the linker. The first: {first}",
-                ]
-            )
+            texts.append(f"{len(printed)} from the compilers and the linker. The first: {first}")
+        rows += [[entry["id"], text] for text in texts]
     return Table(["Target", "Warning"], rows)
 
 
 def floors(report: Report) -> Table:
-    rows = [
-        [
+    rows = []
+    for floor in report["floors"]:
+        label = triton.floor_label(floor)
+        version = f"{label} {floor['floor']}" if label else floor["floor"]
+        gaps = [f"{gap['id']}: {gap['reason']}" for gap in floor["uncovered"]]
+        row = [
             floor["backend"],
-            f"Triton {floor['floor']}" if floor["of"] == "triton" else floor["floor"],
+            version,
             STATUSES[floor["status"]],
-            toolchain(floor),
+            _toolchain_text(floor),
             ", ".join(floor["covered"]),
-            "; ".join(f"{gap['id']}: {gap['reason']}" for gap in floor["uncovered"]),
+            "; ".join(gaps),
         ]
-        for floor in report["floors"]
-    ]
+        rows.append(row)
     return Table(["Backend", "Floor", "Result", "Tried with", "Covered", "Not covered"], rows)
 
 
 def worse(report: Report) -> Table:
-    rows = [[str(value) for value in change.values()] for change in report["worse"] or ()]
+    rows = []
+    for change in report["worse"] or ():
+        rows.append([change["where"], change["what"], str(change["before"]), str(change["now"])])
     return Table(["Where", "What", "Before", "Now"], rows)
 
 
-class Peak(TypedDict):
-    id: str
-    registers: int | None
-    spills: int | None
-    shared_bytes: int | None
-
-
 def peaks(report: Report) -> dict[str, list[Peak]]:
-    """Return, for each kernel and build, the highest of each figure among its device functions."""
-    result: dict[str, list[Peak]] = {}
+    """Return each kernel's peak in each build."""
+    found: dict[str, list[Peak]] = {}
     for entry in report["builds"]:
-        groups: dict[str, list[FunctionEntry]] = {}
-        for function in entry["functions"]:
-            if any(function[figure] is not None for figure in FIGURES):
-                kernel = function["kernel"] or "(other device code)"
-                # One Triton kernel of the matrix is often a forward and a backward function.
-                title = f"{kernel}: {function['name']}" if "specialisation" in function else kernel
-                groups.setdefault(title, []).append(function)
-        for kernel, functions in groups.items():
-            peak = Peak(id=entry["id"], registers=None, spills=None, shared_bytes=None)
-            for figure in FIGURES:
-                peak[figure] = max(
-                    (value for each in functions if (value := each[figure]) is not None),
-                    default=None,
-                )
-            result.setdefault(kernel, []).append(peak)
-    return result
+        for kernel, functions in _measured_functions(entry).items():
+            peak = Peak(
+                id=entry["id"],
+                registers=_highest(functions, "registers"),
+                spills=_highest(functions, "spills"),
+                shared_bytes=_highest(functions, "shared_bytes"),
+            )
+            found.setdefault(kernel, []).append(peak)
+    return found
+
+
+def _measured_functions(entry: BuildEntry) -> dict[str, list[FunctionEntry]]:
+    """Return the device functions of which any figure is known, by their kernel's heading."""
+    groups: dict[str, list[FunctionEntry]] = {}
+    for function in entry["functions"]:
+        if all(function[figure] is None for figure in FIGURES):
+            continue
+        heading = function["kernel"] or "(other device code)"
+        # A kernel with specialisations is often a forward and a backward function.
+        if "specialisation" in function:
+            heading = f"{heading}: {function['name']}"
+        groups.setdefault(heading, []).append(function)
+    return groups
+
+
+def _highest(functions: list[FunctionEntry], figure: Figure) -> int | None:
+    values = [function[figure] for function in functions]
+    known = [value for value in values if value is not None]
+    return max(known, default=None)
 
 
 def resources(report: Report) -> Table:
-    rows = [
-        [
-            kernel,
-            peak["id"],
-            *("unknown" if peak[name] is None else str(peak[name]) for name in FIGURES),
-        ]
-        for kernel, own in peaks(report).items()
-        for peak in own
-    ]
+    rows = []
+    for kernel, own in peaks(report).items():
+        for peak in own:
+            figures = [_figure_text(peak[figure]) for figure in FIGURES]
+            rows.append([kernel, peak["id"], *figures])
     return Table(["Kernel", "Target", "Registers", "Spills", "Shared bytes"], rows)
 
 
+def _figure_text(value: int | None) -> str:
+    return "unknown" if value is None else str(value)
+
+
 def for_terminal(report: Report) -> str:
+    note_lines = [f"({number}) {reason}" for reason, number in notes(report).items()]
+    warning_lines = [f"{name}: warning: {text}" for name, text in warnings(report).rows]
+    floor_lines = []
+    for floor in report["floors"]:
+        floor_lines.append(f"{floor_session(floor)}: {STATUSES[floor['status']]}")
+
     parts = [
-        console.table(*grid(report)),
-        "\n".join(f"({n}) {reason}" for reason, n in notes(report).items()),
+        _aligned(grid(report)),
+        "\n".join(note_lines),
+        "\n".join(warning_lines),
+        "\n".join(floor_lines),
     ]
-    parts.append("\n".join(f"{name}: warning: {text}" for name, text in warnings(report).rows))
-    if report["floors"]:
-        parts.append(
-            "\n".join(
-                f"{floor_session(floor)}: {STATUSES[floor['status']]}" for floor in report["floors"]
-            )
-        )
     if report["worse"]:
-        parts.append(f"Worse than the baseline:\n{console.table(*worse(report))}")
+        parts.append(f"Worse than the baseline:\n{_aligned(worse(report))}")
     elif report["worse"] is not None:
         parts.append("Nothing is worse than the baseline.")
-    return "\n\n".join(filter(None, [*parts, headline(report)]))
+    return _join_present("\n\n", *parts, headline(report))
+
+
+def _aligned(table: Table) -> str:
+    return console.table(table.header, table.rows)
+
+
+def _join_present(separator: str, *texts: str | None) -> str:
+    """Join the texts that are neither empty nor None."""
+    return separator.join(text for text in texts if text)
