@@ -34,7 +34,7 @@ class Hollow:
     traps: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Piece:
     """The device code of one source file or one device link, in each form that it has."""
 

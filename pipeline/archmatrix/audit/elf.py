@@ -57,7 +57,7 @@ class Elf:
             return Span.of(b"")
         return self.span.part(section["sh_offset"], section["sh_size"])
 
-    def named(self, name: str) -> list[Span]:
+    def contents_of(self, name: str) -> list[Span]:
         """Return the contents of each section of that name that has any."""
         spans = [self.contents(section) for section in self.sections if section.name == name]
         if sum(span.size for span in spans) > self.span.size:
@@ -66,7 +66,7 @@ class Elf:
 
     def is_program(self) -> bool:
         """Return whether a linked file is a program, dynamic or static, and not a library."""
-        return bool(self.named(".interp") or not self.named(".dynamic"))
+        return bool(self.contents_of(".interp") or not self.contents_of(".dynamic"))
 
     def is_lto(self) -> bool:
         """Return whether an object holds GCC's code for link-time optimisation."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from archmatrix.audit.code import Binary, Function, Piece
-from archmatrix.audit.read import spell
+from archmatrix.audit.read import spell_targets
 from archmatrix.model.spec import Backend
 from archmatrix.model.targets import Scheme
 
@@ -53,7 +53,7 @@ def wrong_targets(
         if any(_satisfies(backend.scheme, piece, targets, mode) for targets in asked):
             continue
         wanted = ", ".join(build_targets)
-        found = ", ".join(spell(piece.forms)) or "no code"
+        found = ", ".join(spell_targets(piece.forms)) or "no code"
         yield f"{binary.name}: asked for {wanted}, found {found}"
 
 

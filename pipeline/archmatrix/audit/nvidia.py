@@ -132,7 +132,7 @@ def bare_cubin(cubin: Elf) -> Piece:
 
 def _suffix_given_to_ptxas(cubin: Elf, number: int) -> str:
     # Only the note with ptxas's command line tells sm_100f from sm_100.
-    notes = b"".join(note.get() for note in cubin.named(".note.nv.tkinfo"))
+    notes = b"".join(note.get() for note in cubin.contents_of(".note.nv.tkinfo"))
     found = re.search(rb"-arch sm_%d([af])" % number, notes)
     return found[1].decode() if found else ""
 
@@ -173,7 +173,8 @@ def _cubin_functions(cubin: Elf, form: str, number: int) -> Iterator[Function]:
 def _hollow_functions(cubin: Elf, functions: tuple[Function, ...]) -> Iterator[Hollow]:
     """Yield the functions that end at once, or that trap or fail an assertion before any branch."""
     sections = {section.name: section for section in cubin.sections}
-    has_assertions = any(b"\0__assertfail\0" in names.get() for names in cubin.named(".strtab"))
+    tables = cubin.contents_of(".strtab")
+    has_assertions = any(b"\0__assertfail\0" in names.get() for names in tables)
     for function in functions:
         text = cubin.contents(sections[f".text.{function.name}"])
         before, last = _straight_start(text)
@@ -210,7 +211,7 @@ def uses_stack(cubin: Elf) -> bool:
 
 def _attributes(cubin: Elf, wanted: int) -> Iterator[tuple[int, int]]:
     """Yield each function's index with its value of one attribute."""
-    info = b"".join(span.get() for span in cubin.named(".nv.info"))
+    info = b"".join(span.get() for span in cubin.contents_of(".nv.info"))
     start = 0
     while start < len(info):
         layout, attribute, size = struct.unpack_from("<BBH", info, start)

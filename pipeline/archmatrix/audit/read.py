@@ -119,10 +119,10 @@ def _pieces_in_elf(elf: Elf) -> Iterator[Piece]:
 
     # After a device link, the relocatable inputs linger beside the result, with every target of
     # NVIDIA's own library.
-    fat_binaries = elf.named(".nv_fatbin") or elf.named("__nv_relfatbin")
+    fat_binaries = elf.contents_of(".nv_fatbin") or elf.contents_of("__nv_relfatbin")
     for span in fat_binaries:
         yield from nvidia.pieces(span)
-    for span in elf.named(".hip_fatbin"):
+    for span in elf.contents_of(".hip_fatbin"):
         yield from amd.pieces(span)
     unlinked = _unlinked_amd_code(elf.sections_starting(_BUNDLE_SECTION))
     if unlinked:
@@ -168,7 +168,7 @@ def registered_names(path: Path) -> set[str] | None:
     return names
 
 
-def spell(forms: Sequence[str]) -> list[str]:
+def spell_targets(forms: Sequence[str]) -> list[str]:
     """Return the forms as a matrix would write them: sm_90 with compute_90 is sm_90+PTX."""
     unique = set(forms)
     spelt = []
@@ -223,7 +223,7 @@ def inspect(path: Path) -> dict[str, Any]:
     for binary in binaries:
         unread += binary.unread
     if forms or unread:
-        targets = spell(forms)
+        targets = spell_targets(forms)
     else:  # there is only host code
         targets = [machine.replace("_", "-") for machine in machines]
     return {

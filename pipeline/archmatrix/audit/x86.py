@@ -149,7 +149,7 @@ def _relocated_pointers(elf: Elf) -> dict[int, int]:
 
 
 def _relocation_blocks(elf: Elf) -> Iterator[bytes]:
-    for table in elf.named(".rela.dyn") + elf.named(".rela.plt"):
+    for table in elf.contents_of(".rela.dyn") + elf.contents_of(".rela.plt"):
         for _, block in table.blocks(size=_RELOCATIONS_AT_ONCE * _RELOCATION.size):
             yield block
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from archmatrix.engine.workspace import Outcome, Workspace
 from archmatrix.matrix import loader, sources
@@ -17,21 +17,28 @@ def build_all(workspace: Workspace, builds: Sequence[Build]) -> list[Outcome]:
     builds = [workspace.adjusted(build) for build in builds]
     seen: dict[str, str] = {}  # builds share most of their inputs
     with sources.listing_once():
-        pending = [
-            build for build in builds if workspace.why_build(build, needs_tree=True, seen=seen)
-        ]
+        pending = [build for build in builds if _is_pending(workspace, build, seen)]
     pending_ids = {build.id for build in pending}
-    outcomes = {
-        build.id: workspace.up_to_date(build) for build in builds if build.id not in pending_ids
-    }
+    outcomes = {}
+    for build in builds:
+        if build.id not in pending_ids:
+            outcomes[build.id] = workspace.up_to_date(build)
     if pending:
-        from archmatrix.builder.build import (
-            build_one,
-        )  # with the binary readers, which a no-op does without
-
-        backends = {build.backend.name: build.backend for build in pending}
-        loader.report(workspace.matrix, sources.check(workspace.matrix, list(backends.values())))
-        assert workspace.budget  # measured once, before the builds take any memory
-        for outcome in threads.each(lambda build: build_one(workspace, build), pending):
+        for outcome in _build_at_once(workspace, pending):
             outcomes[outcome.build.id] = outcome
     return [outcomes[build.id] for build in builds]
+
+
+def _is_pending(workspace: Workspace, build: Build, seen: dict[str, str]) -> bool:
+    return bool(workspace.why_build(build, needs_tree=True, seen=seen))
+
+
+def _build_at_once(workspace: Workspace, builds: list[Build]) -> Iterable[Outcome]:
+    # This brings the binary readers, which a run with nothing to build does without.
+    from archmatrix.builder.build import build_one
+
+    backends = {build.backend.name: build.backend for build in builds}
+    problems = sources.check(workspace.matrix, list(backends.values()))
+    loader.report(workspace.matrix, problems)
+    _ = workspace.budget  # measured once, before the builds take any memory
+    return threads.each(lambda build: build_one(workspace, build), builds)

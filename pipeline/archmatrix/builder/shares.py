@@ -22,7 +22,7 @@ class Shares:
     """The drivers of one build, and the job in which they all work."""
 
     def __init__(self, workspace: Workspace, build: Build, log: Path) -> None:
-        """Have each driver choose its tools, fetching them if need be. The first's are the job's."""
+        """Have each driver choose or fetch its tools. Those of the first are the job's."""
         self._drivers = known.for_build(workspace.matrix, build)
         first, *others = self._drivers
         # The others go ahead, since they fail quickly where the first may download for minutes.

@@ -1,6 +1,7 @@
-"""The one retry loop. Whatever finds that the project changed under it raises GoAgain, and the work starts over.
+"""The one retry loop.
 
-Starting over is cheap, since whatever still holds is not made again.
+Whatever finds that the project changed under it raises GoAgain, and the work starts over. That is
+cheap, since whatever still holds is not made again.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ class TreeHistory:
     """Whether this build has emptied it."""
     must_configure: bool = False
     changes: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
-    """For each input that changed under a round, its signature and its content's hash each time."""
+    """For each input that changed under a round, its signature and content's hash each time."""
     changed_under_a_command: set[str] = field(default_factory=set)
 
 

@@ -73,20 +73,37 @@ def build_kind(area: str) -> str:
     return f"{area.lstrip('_')}build"
 
 
+def _folder(layout: Layout, kind: str, name: str) -> Path:
+    return layout.records / slug(f"{kind}-{name}")
+
+
+def _file_stem(moment: float) -> str:
+    """Return a name for an attempt's files, which sorts by time."""
+    date = time.strftime("%Y%m%dT%H%M%S", time.gmtime(moment))
+    microseconds = int(moment % 1 * 1e6)
+    return f"{date}{microseconds:06d}"
+
+
+def _remove_old_attempts(folder: Path) -> None:
+    records = sorted(folder.glob("*.json"))
+    for old in records[:-_KEPT]:
+        for path in folder.glob(f"{old.stem}.*"):
+            path.unlink(missing_ok=True)
+
+
 class Attempt:
     """One try at a build or test.
 
-    It is recorded as failed from the start, so that one which is killed does not leave an older success standing.
+    It is recorded as failed from the start, so that one which is killed does not leave an older
+    success standing.
     """
 
     def __init__(self, layout: Layout, kind: str, name: str, backend: str) -> None:
-        folder = layout.records / slug(f"{kind}-{name}")
+        folder = _folder(layout, kind, name)
         self._started = time.time()
-        stem = (
-            time.strftime("%Y%m%dT%H%M%S", time.gmtime(self._started))
-            + f"{int(self._started % 1 * 1e6):06d}"
-        )
-        self.path, self.log = folder / f"{stem}.json", folder / f"{stem}.log"
+        stem = _file_stem(self._started)
+        self.path = folder / f"{stem}.json"
+        self.log = folder / f"{stem}.log"
         self.record: Record = {
             "record": FORMAT,
             "session": f"{kind}-{name}",
@@ -99,13 +116,12 @@ class Attempt:
             "seconds": 0.0,
         }
         self.finish("failed", "it was interrupted")
-        for old in sorted(folder.glob("*.json"))[:-_KEPT]:
-            for path in folder.glob(f"{old.stem}.*"):
-                path.unlink(missing_ok=True)
+        _remove_old_attempts(folder)
 
     def finish(self, status: str, message: str = "") -> Record:
         """Write the record, with how the attempt ended."""
-        self.record["status"], self.record["message"] = status, redacted(message)
+        self.record["status"] = status
+        self.record["message"] = redacted(message)
         self.record["seconds"] = round(time.time() - self._started, 2)
         files.write(self.path, files.to_json(self.record))
         return self.record
@@ -121,17 +137,23 @@ class Attempt:
             raise
 
 
+def _build_records(layout: Layout, build: Build) -> list[Path]:
+    return list(_folder(layout, "build", build.id).glob("*.json"))
+
+
 def last_build_failed(layout: Layout, build: Build) -> bool:
-    latest: Path | None = max(
-        (layout.records / slug(f"build-{build.id}")).glob("*.json"), default=None
-    )
-    return bool(latest and '"status": "failed"' in files.read_text(latest))
+    records = _build_records(layout, build)
+    if not records:
+        return False
+    latest = max(records)
+    return '"status": "failed"' in files.read_text(latest)
 
 
 def manifests_built(layout: Layout, build: Build) -> list[Manifest]:
     """Return the manifests of a build's attempts that are on record."""
     found = []
-    for path in (layout.records / slug(f"build-{build.id}")).glob("*.json"):
+    for path in _build_records(layout, build):
         with suppress(DamagedError, LookupError, TypeError):
-            found.append(manifests.checked(manifests.read_json(path)["manifest"], path))
+            record = manifests.read_json(path)
+            found.append(manifests.checked(record["manifest"], path))
     return found

@@ -1,4 +1,4 @@
-"""How many compiles may run at once: no more than there are cores, or than fit into free memory."""
+"""How many compiles may run at once: no more than there are cores, or than fit into memory."""
 
 from __future__ import annotations
 
@@ -6,16 +6,20 @@ import math
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from archmatrix.model.errors import UsageError
 from archmatrix.system import files
 
 CGROUPS = Path("/sys/fs/cgroup")
 
+_MOST_JOBS = 512
+_UNLIMITED = 1 << 62
 
-class Budget(NamedTuple):
+
+@dataclass(frozen=True)
+class Budget:
     jobs: int
     memory: int
 
@@ -24,60 +28,81 @@ class Budget(NamedTuple):
 
         Each slot stands for an equal share of the memory, and a job takes as many as it needs.
         """
-        return min(self.jobs, max(1, math.ceil(needed * self.jobs / max(self.memory, 1))))
+        shares = math.ceil(needed * self.jobs / max(self.memory, 1))
+        return min(self.jobs, max(1, shares))
+
+
+def measure(jobs: int | None) -> Budget:
+    """Return this machine's budget. `jobs` is what the command line asks for."""
+    jobs = jobs or _jobs_from_environment() or cores()
+    return Budget(jobs=min(jobs, _MOST_JOBS), memory=free_memory())
+
+
+def _jobs_from_environment() -> int | None:
+    for variable in ("CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"):
+        text = os.environ.get(variable, "").strip()
+        if not text:
+            continue
+        if not text.isdecimal():
+            raise UsageError(f"{variable} is '{text}'", "Set it to a number of jobs, or unset it.")
+        if int(text) > 0:
+            return int(text)
+    return None
+
+
+def cores(top: Path = CGROUPS) -> int:
+    """Return how many cores this process may use, by its affinity and its control groups."""
+    count = len(os.sched_getaffinity(0))
+    for group in _groups(top, "cpu"):
+        numbers = _numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        if len(numbers) == 2:
+            quota, period = numbers
+            count = min(count, math.ceil(quota / period))
+    return count
+
+
+def free_memory(top: Path = CGROUPS) -> int:
+    """Return how many bytes this process may still take, by the machine and its control groups."""
+    available = re.search(r"MemAvailable:\s+(\d+)", files.peek("/proc/meminfo"))
+    free = int(available[1]) * 1024 if available else _UNLIMITED
+    for group in _groups(top, "memory"):
+        numbers = _numbers(group, "memory.max", "memory.current")
+        if not numbers:
+            numbers = _numbers(group, "memory.limit_in_bytes", "memory.usage_in_bytes")
+        if len(numbers) == 2:
+            limit, usage = numbers
+            # The usage counts cached files, which the kernel gives up on demand.
+            taken = max(usage - _cached_bytes(group), 0)
+            free = min(free, limit - taken)
+    return free
+
+
+def _cached_bytes(group: Path) -> int:
+    statistics = files.peek(group / "memory.stat")
+    sizes = re.findall(r"^(?:in)?active_file (\d+)", statistics, re.M)
+    return sum(int(size) for size in sizes)
 
 
 def _groups(top: Path, controller: str) -> Iterator[Path]:
     """Yield our control group and those above it, in version 2 and version 1 of the hierarchy."""
-    for line in files.peek("/proc/self/cgroup").splitlines() or ["0::/"]:
-        _, names, path = line.split(":", 2)
-        if not names or controller in names.split(","):
-            own = Path(path.lstrip("/"))
-            yield from (top / (controller if names else "") / part for part in (own, *own.parents))
+    lines = files.peek("/proc/self/cgroup").splitlines() or ["0::/"]
+    for line in lines:
+        _, controllers, path = line.split(":", 2)
+        if not controllers:
+            mount = top
+        elif controller in controllers.split(","):
+            mount = top / controller
+        else:
+            continue
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):
+            yield mount / group
     yield top
 
 
 def _numbers(group: Path, *names: str) -> list[int]:
-    return [
-        int(word) for name in names for word in files.peek(group / name).split() if word.isdecimal()
-    ]
-
-
-def free_memory(top: Path = CGROUPS) -> int:
-    available = re.search(r"MemAvailable:\s+(\d+)", files.peek("/proc/meminfo"))
-    limits = [int(available[1]) << 10 if available else 1 << 62]
-    for group in _groups(top, "memory"):
-        found = _numbers(group, "memory.max", "memory.current") or _numbers(
-            group, "memory.limit_in_bytes", "memory.usage_in_bytes"
-        )
-        if len(found) == 2:
-            # The usage counts cached files, which the kernel gives up on demand.
-            cached = re.findall(
-                r"^(?:in)?active_file (\d+)", files.peek(group / "memory.stat"), re.M
-            )
-            limits.append(found[0] - max(found[1] - sum(map(int, cached)), 0))
-    return min(limits)
-
-
-def cores(top: Path = CGROUPS) -> int:
-    quotas = (
-        _numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
-        for group in _groups(top, "cpu")
-    )
-    return min(
-        [
-            len(os.sched_getaffinity(0)),
-            *(math.ceil(quota[0] / quota[1]) for quota in quotas if len(quota) == 2),
-        ]
-    )
-
-
-def measure(jobs: int | None) -> Budget:
-    for variable in ("CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"):
-        if not jobs and (text := os.environ.get(variable, "").strip()):
-            if not text.isdecimal():
-                raise UsageError(
-                    f"{variable} is '{text}'", "Set it to a number of jobs, or unset it."
-                )
-            jobs = int(text)
-    return Budget(min(jobs or cores(), 512), free_memory())
+    """Return the numbers in these files of a group, without the "max" or -1 of no limit."""
+    words = []
+    for name in names:
+        words += files.peek(group / name).split()
+    return [int(word) for word in words if word.isdecimal()]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 LinkKind = Literal["shared", "module", "static", "program"]
-"""A module is a plug-in: a library that a program opens by choice, and whose symbols it may supply."""
+"""A module is a plug-in: a program opens it by choice, and may supply its symbols."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,9 +55,8 @@ class Compiled:
         self.commands += other.commands
         self.links += other.links
         self.messages += other.messages
-        self.inputs = (
-            other.inputs | self.inputs
-        )  # where both read a file, the earlier state is the one to compare
+        # Where both read a file, the earlier state is the one to compare.
+        self.inputs = other.inputs | self.inputs
         self.generated |= other.generated
         self.always_runs |= other.always_runs
         self.roles |= other.roles

@@ -16,15 +16,17 @@ from archmatrix.system import files
 
 
 def note(artifacts: Path, matrix_name: str, listed: Collection[str]) -> None:
-    """Bring the marks of one matrix's artifacts up to date. Those of another matrix in the same folder stay."""
+    """Bring the marks of one matrix's artifacts up to date. Those of another matrix stay."""
     marks_file = artifacts / candidates.DROPPED
     before = files.load_state(marks_file)
     marks = {name: digest for name, digest in before.items() if name not in listed}
     for path in artifacts.glob(f"[!.]*/{manifests.NAME}"):
-        if path.parent.name not in listed:
-            with suppress(DamagedError):
-                manifest = manifests.read(path.parent)
-                if manifest.get("listed_in") == matrix_name:
-                    marks[path.parent.name] = manifest["source_digest"]
+        folder = path.parent
+        if folder.name in listed:
+            continue
+        with suppress(DamagedError):
+            manifest = manifests.read(folder)
+            if manifest.get("listed_in") == matrix_name:
+                marks[folder.name] = manifest["source_digest"]
     if marks != before:
         files.save_state(marks_file, marks)

@@ -37,6 +37,7 @@ from archmatrix.toolchain.chosen import Toolchain
 from archmatrix.toolchain.compiler_cache import CompilerCache
 
 _NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
+_OVERRIDING_VARIABLES = ("DESTDIR", "CMAKE_BUILD_TYPE", "CMAKE_INSTALL_MODE")
 
 
 class StepFailed(BuildError):
@@ -46,7 +47,8 @@ class StepFailed(BuildError):
 def placeholder_values(
     matrix: Matrix, build: Build, layout: Layout, tree: Path, toolchain: Toolchain | None
 ) -> dict[str, str]:
-    return build.backend.scheme.placeholders(build.targets) | {
+    """Return what each placeholder of the matrix, such as {build_dir}, stands for in a build."""
+    values = build.backend.scheme.placeholders(build.targets) | {
         "id": build.id,
         "backend": build.backend.name,
         "machine": build.backend.host_machine(build.targets),
@@ -56,13 +58,21 @@ def placeholder_values(
         "build_dir": str(tree),
         "builtin_dir": str(backends.FOLDER),
         "artifact": str(layout.artifacts / build.id),
-        **({"compiler": toolchain.compiler, "toolchain_root": toolchain.root} if toolchain else {}),
     }
+    if toolchain:
+        values["compiler"] = toolchain.compiler
+        values["toolchain_root"] = toolchain.root
+    return values
 
 
 def left_out_error(units: list[Unit]) -> type[Error]:
-    """Return the kind of error for left-out kernels: an unmet floor is the machine's, the rest the matrix's."""
-    return MachineError if any(unit.floor and not unit.targets for unit in units) else BuildError
+    """Return the kind of error for left-out kernels.
+
+    An unmet floor is the machine's fault, and the rest the matrix's.
+    """
+    if any(unit.floor and not unit.targets for unit in units):
+        return MachineError
+    return BuildError
 
 
 @dataclass(frozen=True)
@@ -122,27 +132,24 @@ class Job:
 
     @property
     def audit_mode(self) -> str:
-        return self.settings.audit or ("compatible" if self.own_project else "exact")
+        if self.settings.audit:
+            return self.settings.audit
+        return "compatible" if self.own_project else "exact"
 
     def shown(self, path: str) -> str:
-        """Return a path for the manifest: relative to the matrix where it is in the checkout, or else its last part."""
-        return (
-            os.path.relpath(path, self.matrix.root)
-            if files.within(path, self.checkout)
-            else os.path.basename(path)
-        )
+        """Return a path for the manifest. Of one outside the checkout, it is the last part."""
+        if files.within(path, self.checkout):
+            return os.path.relpath(path, self.matrix.root)
+        return os.path.basename(path)
 
     def is_toolchains(self, path: str) -> bool:
-        """Return whether a file is one of the compilers' own runtimes, which test the CPU for themselves."""
-        vendor = self.backend.accelerator and self.toolchain.root not in ("/", "/usr")
-        return (
-            "/lib/gcc/" in path
-            or "/lib/clang/" in path
-            or (
-                vendor
-                and files.within(os.path.realpath(path), os.path.realpath(self.toolchain.root))
-            )
-        )
+        """Return whether a file is a compiler's own runtime, which tests the CPU for itself."""
+        if "/lib/gcc/" in path or "/lib/clang/" in path:
+            return True
+        root = self.toolchain.root
+        if not self.backend.accelerator or root in ("/", "/usr"):
+            return False
+        return files.within(os.path.realpath(path), os.path.realpath(root))
 
     def sources_of(self, unit: Unit) -> list[Source]:
         return sources.of_unit(self.matrix, self.backend, unit)
@@ -152,10 +159,8 @@ class Job:
         return [source.path for source in self.sources_of(unit)]
 
     def include_dirs_of(self, unit: Unit) -> list[str]:
-        return [
-            os.path.normpath(self.matrix.source(self.backend) / folder)
-            for folder in unit.include_dirs
-        ]
+        source = self.matrix.source(self.backend)
+        return [os.path.normpath(source / folder) for folder in unit.include_dirs]
 
     @cached_property
     def backend(self) -> Backend:
@@ -186,25 +191,24 @@ class Job:
         return str(Layout(self.layout.root).private("locks", "slots"))
 
     def weight(self, memory_per_job: str = "") -> int:
-        return self.budget.weight(size_in_bytes(memory_per_job or self.backend.memory_per_job))
+        needed = size_in_bytes(memory_per_job or self.backend.memory_per_job)
+        return self.budget.weight(needed)
 
     def slots(self, weight: int = 1) -> Slots:
         return Slots(self.slots_folder, self.budget.jobs, weight)
 
     def environment(self, own: Mapping[str, str]) -> dict[str, str]:
-        """Return the environment for the project's tools: `own` on top of ours, less what overrides detection."""
-        dropped = {
-            *self.backend.target_variables,
-            "DESTDIR",
-            "CMAKE_BUILD_TYPE",
-            "CMAKE_INSTALL_MODE",
-        }
+        """Return the environment for the project's tools.
+
+        It is `own` on top of ours, less the variables that would override the build's settings.
+        """
+        dropped = {*self.backend.target_variables, *_OVERRIDING_VARIABLES}
         ambient = {name: value for name, value in os.environ.items() if name not in dropped}
         if self.backend.device_code:
-            # Projects call the toolkit's programs by name. They come last, as a fetched toolchain also has a linker of its own.
-            ambient["PATH"] = os.pathsep.join(
-                [ambient.get("PATH", os.defpath), f"{self.toolchain.root}/bin"]
-            )
+            # Projects call the toolkit's programs by name. They come last, as a fetched toolchain
+            # also has a linker of its own.
+            path = ambient.get("PATH", os.defpath)
+            ambient["PATH"] = f"{path}{os.pathsep}{self.toolchain.root}/bin"
         return ambient | {"NINJA_STATUS": "[%f/%t] "} | dict(own)
 
     def note(self, text: str) -> None:
@@ -220,7 +224,7 @@ class Job:
     def run(
         self, step: str, command: Sequence[str | Path], env: Mapping[str, str], cwd: Path
     ) -> str:
-        """Run a command, and log it with its output. A failure quotes the part of the output that says why."""
+        """Run a command, and log it with its output. A failure quotes the lines that say why."""
 
         def on_line(line: str) -> None:
             self.note(line)
@@ -228,7 +232,8 @@ class Job:
                 self.show(step, int(status[1]), int(status[2]))
 
         self.show(step)
-        self.note(f"$ {shlex.join(map(str, command))}")
+        typed = shlex.join(str(word) for word in command)
+        self.note(f"$ {typed}")
         result = process.run(command, env=env, cwd=cwd, on_line=on_line)
         if result.code == 0:
             return result.output

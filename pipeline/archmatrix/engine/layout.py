@@ -1,11 +1,13 @@
-"""Where things go. An id starts with a letter or a digit, so the folders that start with `_` are never a build's."""
+"""Where things go.
+
+An id starts with a letter or a digit, so the folders that start with `_` are never a build's.
+"""
 
 from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from archmatrix.model.data import Data, pick
 from archmatrix.model.errors import UsageError
@@ -13,13 +15,20 @@ from archmatrix.system import files
 
 MARKER = ".archmatrix"
 
+_OWN_FILES = ("archmatrix/launcher", "archmatrix/cache.cmake")
+"""Either shows that a tree is ours, though it has lost its marker."""
+
 
 def slug(name: str) -> str:
-    """Return an id as a folder's name. A colon would split a search path, so it becomes `@`, which no id holds."""
+    """Return an id as a folder's name.
+
+    A colon would split a search path, so it becomes `@`, which no id holds.
+    """
     return name.replace(":", "@")
 
 
-class Layout(NamedTuple):
+@dataclass(frozen=True)
+class Layout:
     root: Path
     area: str = ""
     """Set for builds that must not touch the normal trees and artifacts."""
@@ -34,7 +43,9 @@ class Layout(NamedTuple):
 
     @property
     def artifacts(self) -> Path:
-        return self.build / self.area / "_artifacts" if self.area else self.root / "artifacts"
+        if self.area:
+            return self.build / self.area / "_artifacts"
+        return self.root / "artifacts"
 
     def tree(self, name: str) -> Path:
         return Path(os.path.realpath(self.build / self.area / slug(name)))
@@ -50,10 +61,13 @@ class TreeState:
     origin: str = ""
     """A hash of all that, when it changes, makes every file of the tree worthless."""
     settings: str = ""
+    """A hash of the variables that we give to CMake."""
     scripts: str = ""
+    """A hash of the project's CMake files."""
     cache: str = ""
+    """A hash of CMakeCache.txt."""
     generated: str = ""
-    """Those four are hashes: of our variables, the project's CMake files, CMakeCache.txt, and what it wrote."""
+    """A hash of what CMake wrote."""
     configure_inputs: list[str] = field(default_factory=list)
     """What the project reads while configuring, apart from its CMake files."""
     configured_files: list[str] = field(default_factory=list)
@@ -64,14 +78,17 @@ class TreeState:
     overrides: Data = field(default_factory=dict)
     """The command line's settings, for --no-configure."""
     started: int = 0
+    """When the last compile started."""
     read: dict[str, str] = field(default_factory=dict)
-    """When the last compile started, and the signatures of the files that the tree's outputs were made from."""
+    """The signatures of the files that the tree's outputs were made from."""
     named: dict[str, list[str]] = field(default_factory=dict)
     """What the custom commands named when they last ran, by their outputs."""
 
     @classmethod
     def load(cls, tree: Path) -> TreeState:
-        return cls(**pick(files.load_state(tree / MARKER), tuple(cls.__dataclass_fields__)))
+        saved = files.load_state(tree / MARKER)
+        known = pick(saved, tuple(cls.__dataclass_fields__))
+        return cls(**known)
 
     def save(self, tree: Path) -> None:
         files.save_state(tree / MARKER, vars(self))
@@ -81,9 +98,7 @@ def claim(tree: Path) -> None:
     """Mark a folder as ours to empty. One that holds someone else's files is refused."""
     if (tree / MARKER).exists():
         return
-    lost_marker = (tree / "archmatrix/launcher").is_file() or (
-        tree / "archmatrix/cache.cmake"
-    ).is_file()
+    lost_marker = any((tree / name).is_file() for name in _OWN_FILES)
     if tree.exists() and any(tree.iterdir()) and not lost_marker:
         raise UsageError(
             f"{files.shown(tree)} holds files that archmatrix did not put there",

@@ -24,12 +24,12 @@ class Options:
     may_fetch: bool = True
     quiet: bool = False
     several_builds: bool = False
-    """Whether the run has more than one build, so that --build-dir is the folder of their trees."""
+    """Whether the run has more than one build, so that --build-dir holds a tree for each."""
 
     @property
     def layer(self) -> Data:
         """Return the options as the last layer of settings."""
-        return {
-            "cmake": {"variables": dict(self.defines)}
-            | ({"build_type": self.build_type} if self.build_type else {})
-        }
+        cmake: dict[str, object] = {"variables": dict(self.defines)}
+        if self.build_type:
+            cmake["build_type"] = self.build_type
+        return {"cmake": cmake}

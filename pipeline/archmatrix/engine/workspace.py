@@ -1,4 +1,4 @@
-"""What all the builds of one run share: the matrix, the options, and the folders that they work in."""
+"""What all the builds of one run share: the matrix, the options and the folders."""
 
 from __future__ import annotations
 
@@ -40,6 +40,14 @@ class Outcome:
     error: Error | None = None
 
 
+def _has_writable_outputs(matrix: Matrix) -> bool:
+    for folder in matrix.outputs:
+        existing = folder if folder.exists() else matrix.root
+        if not os.access(existing, os.W_OK):
+            return False
+    return True
+
+
 @dataclass
 class Workspace:
     matrix: Matrix
@@ -51,13 +59,11 @@ class Workspace:
 
     @cached_property
     def layout(self) -> Layout:
-        """Return where results go: beside the matrix, or into --build-dir where the checkout is read-only."""
-        root, chosen = self.matrix.root, self.options.build_dir
-        writable = all(
-            os.access(folder if folder.exists() else root, os.W_OK)
-            for folder in self.matrix.outputs
-        )
-        return Layout(chosen if chosen and not writable else root, self.area)
+        """Return where results go: beside the matrix, or into --build-dir if that is read-only."""
+        is_writable = _has_writable_outputs(self.matrix)
+        if self.options.build_dir and not is_writable:
+            return Layout(self.options.build_dir, self.area)
+        return Layout(self.matrix.root, self.area)
 
     @cached_property
     def budget(self) -> budget.Budget:
@@ -74,19 +80,24 @@ class Workspace:
             self.options = dataclasses.replace(self.options, several_builds=True)
 
     def tree(self, build: Build) -> Path:
-        if not (chosen := self.options.build_dir):
+        """Return the folder in which a build compiles."""
+        chosen = self.options.build_dir
+        if not chosen:
             return self.layout.tree(build.id)
-        several = (
-            self.options.several_builds
-            or self.layout.root == chosen
-            or (chosen / slug(build.id) / MARKER).exists()
-        )
-        return Path(os.path.realpath(chosen / slug(build.id) if several else chosen))
+        subfolder = chosen / slug(build.id)
+        is_shared = self.options.several_builds or self.layout.root == chosen
+        if is_shared or (subfolder / MARKER).exists():
+            return Path(os.path.realpath(subfolder))
+        return Path(os.path.realpath(chosen))
 
     def adjusted(self, build: Build) -> Build:
-        """Return the build with the command line's settings, or under --no-configure those of its last configure."""
+        """Return the build with the command line's settings.
+
+        Under --no-configure, they lie over those of its last configure.
+        """
         if self.options.no_configure:
-            build = build.with_layer(TreeState.load(self.tree(build)).overrides)
+            state = TreeState.load(self.tree(build))
+            build = build.with_layer(state.overrides)
         build = build.with_layer(self.options.layer)
         secrets.learn({**build.settings.env, **build.settings.variables})
         return build
@@ -103,23 +114,20 @@ class Workspace:
 
         One whose compiler is gone does not count: that is no reason to distrust what it built.
         """
-        record = InputRecord.load(
-            self.record_file(build), self.layout.artifacts / build.id / manifests.NAME
-        )
-        return record if record and os.path.exists(record.compiler) else None
+        manifest_file = self.layout.artifacts / build.id / manifests.NAME
+        record = InputRecord.load(self.record_file(build), manifest_file)
+        if record and os.path.exists(record.compiler):
+            return record
+        return None
 
     def resolved(self, build: Build) -> ResolvedBuild:
-        return resolve(
-            self.matrix,
-            build,
-            self.options,
-            compiler=self.toolchain.compiler if self.toolchain else "",
-        )
+        compiler = self.toolchain.compiler if self.toolchain else ""
+        return resolve(self.matrix, build, self.options, compiler=compiler)
 
     def why_stale(
         self, build: Build, record: InputRecord | None, seen: dict[str, str] | None = None
     ) -> str | None:
-        """Return why the build's artifact is not the wanted one: by its record, or without one by its manifest."""
+        """Return why the artifact is not the wanted one, by its record or else by its manifest."""
         if record:
             return verdict.why_stale(self.resolved(build).parts(), record, seen)
         folder = self.layout.artifacts / build.id
@@ -127,21 +135,25 @@ class Workspace:
             manifest = manifests.read(folder)
             integrity.verify_files(folder, manifest["files"])
         except DamagedError as error:
-            return str(error).partition("\n")[0]
-        return verdict.why_stale(
-            self.resolved(build).portable_parts(), Provenance(self.matrix, build, manifest)
-        )
+            first_line, _, _ = str(error).partition("\n")
+            return first_line
+        wanted = self.resolved(build).portable_parts()
+        return verdict.why_stale(wanted, Provenance(self.matrix, build, manifest))
 
     def why_build(
         self, build: Build, *, needs_tree: bool, seen: dict[str, str] | None = None
     ) -> str | None:
-        """Return why the build has to run, or None. Without `needs_tree`, an artifact from another machine will do."""
+        """Return why the build has to run, or None.
+
+        Without `needs_tree`, an artifact from another machine will do.
+        """
         if self.options.clean:
             return "--clean was given"
         if self.options.configure_only:
             return "--configure-only was given"
         record = self.input_record(build)
-        if reason := self.why_stale(build, record, seen):
+        reason = self.why_stale(build, record, seen)
+        if reason:
             return reason
         if record:
             return "the project has a step that always runs" if record.always_runs else None
@@ -150,11 +162,8 @@ class Workspace:
         return None
 
     def up_to_date(self, build: Build) -> Outcome:
-        return Outcome(
-            build=build,
-            status="up to date",
-            manifest=manifests.read(self.layout.artifacts / build.id),
-        )
+        manifest = manifests.read(self.layout.artifacts / build.id)
+        return Outcome(build=build, status="up to date", manifest=manifest)
 
     def note_dropped_builds(self) -> None:
         """Tell `load` which artifacts are of builds that the matrix listed, and no longer does."""

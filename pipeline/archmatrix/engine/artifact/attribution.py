@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from archmatrix.audit import read
 from archmatrix.audit.code import Binary, Function
@@ -14,7 +14,8 @@ from archmatrix.dialects.base import Dialect
 from archmatrix.engine.compiled import Command
 
 
-class Share(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Share:
     """One kernel's part of an artifact."""
 
     compiled: bool
@@ -24,13 +25,17 @@ class Share(NamedTuple):
 
 
 def _is_readable(binaries: Iterable[Binary]) -> bool:
-    return not any(
-        binary.unread or any(piece.opaque for piece in binary.pieces) for binary in binaries
-    )
+    for binary in binaries:
+        if binary.unread or any(piece.opaque for piece in binary.pieces):
+            return False
+    return True
 
 
 class Attribution:
-    """The device functions of the shipped binaries, by kernel. The objects only say where each came from."""
+    """The device functions of the shipped binaries, by kernel.
+
+    The objects only say where each came from.
+    """
 
     def __init__(
         self,
@@ -52,33 +57,48 @@ class Attribution:
             self._by_source[os.path.realpath(command.source)].append(command)
 
     def claim(self, kernel: str, sources: Iterable[str]) -> Share:
-        commands = [
-            command for source in sources for command in self._by_source[os.path.realpath(source)]
-        ]
-        # Two kernels may compile one file with different macros.
-        commands = [
-            command for command in commands if f"/archmatrix.{kernel}.dir/" in str(command.output)
-        ] or commands
-        objects = [
-            binary for command in commands for binary in self._objects.get(command.output, [])
-        ]
-        made, complete = set(read.functions(objects)), self._readable
+        """Return the share of the kernel with these sources, which is then no longer unclaimed."""
+        commands = self._compiles_of(kernel, sources)
+        objects = []
+        for command in commands:
+            objects += self._objects.get(command.output, [])
+        made = set(read.functions(objects))
         names = {function.name for function in made}
+        complete = self._readable
         if not _is_readable(objects):
-            registered = [read.registered_names(command.output) for command in commands]
-            names.update(*filter(None, registered))
-            complete &= None not in registered
-        named = [function for name in sorted(names) for function in self._by_name.get(name, [])]
-        # Two files may each have a static function of one name. Then the figures tell them apart.
-        told_apart = {(function.name, function.target) for function in named if function in made}
-        own = [
-            function
-            for function in named
-            if function in made or (function.name, function.target) not in told_apart
-        ]
+            for command in commands:
+                registered = read.registered_names(command.output)
+                if registered is None:
+                    complete = False
+                else:
+                    names.update(registered)
+        own = self._shipped_functions(names, made)
         for function in own:
             self._unclaimed.pop(function, None)
-        return Share(bool(commands), self._with_spills(own, commands), complete)
+        functions = self._with_spills(own, commands)
+        return Share(compiled=bool(commands), functions=functions, complete=complete)
+
+    def _compiles_of(self, kernel: str, sources: Iterable[str]) -> list[Command]:
+        commands = []
+        for source in sources:
+            commands += self._by_source[os.path.realpath(source)]
+        # Two kernels may compile one file with different macros.
+        own_folder = f"/archmatrix.{kernel}.dir/"
+        own = [command for command in commands if own_folder in str(command.output)]
+        return own or commands
+
+    def _shipped_functions(self, names: set[str], made: set[Function]) -> list[Function]:
+        """Return the shipped functions with these names. `made` are those of a kernel's objects."""
+        named = []
+        for name in sorted(names):
+            named += self._by_name.get(name, [])
+        # Two files may each have a static function of one name. Then the figures tell them apart.
+        told_apart = {(function.name, function.target) for function in named if function in made}
+        own = []
+        for function in named:
+            if function in made or (function.name, function.target) not in told_apart:
+                own.append(function)
+        return own
 
     def unclaimed(self) -> list[Function]:
         return self._with_spills(self._unclaimed, self._commands)

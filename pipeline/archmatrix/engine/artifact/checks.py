@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from pathlib import Path
 
 from archmatrix.audit import judge, read
+from archmatrix.audit.code import Binary
 from archmatrix.audit.faults import fail
-from archmatrix.engine.artifact import (
-    cpu_level,
-    device_code,
-    linking,
-)
+from archmatrix.engine.artifact import cpu_level, device_code, linking
 from archmatrix.engine.artifact.attribution import Attribution, Share
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.portable import glibc_floor
@@ -21,81 +19,95 @@ from archmatrix.frameworks import python_abi
 from archmatrix.matrix.units import Unit
 from archmatrix.system import files
 
-_NO_FUNCTION = "A kernel's sources must be compiled, and on a GPU instantiate a kernel function. List others under 'support'."
+_NO_FUNCTION = (
+    "A kernel's sources must be compiled, and on a GPU instantiate a kernel function. "
+    "List others under 'support'."
+)
 
 
 def check_linked_code(
     job: Job, kernels: list[Unit], compiled: Compiled, contents: Contents, result: AuditResult
 ) -> None:
-    """Read back the objects and the binaries that will be shipped. Raises BuildError for a fault."""
+    """Read back the objects and the binaries to be shipped. Raises BuildError for a fault."""
     commands = [command for command in compiled.commands if command.output.is_file()]
-    with_device_code = commands if job.backend.device_code else []
-    objects = {
-        command.output: read.read(command.output, files.shown(command.source))
-        for command in with_device_code
-    }
+    objects: dict[Path, list[Binary]] = {}
+    if job.backend.device_code:
+        for command in commands:
+            objects[command.output] = read.read(command.output, files.shown(command.source))
     by_file = {name: read.read(contents.folder / name, name) for name in contents.binaries}
-    shipped = [binary for found in by_file.values() for binary in found]
+    shipped = _flattened(by_file.values())
 
-    device_code.check(
-        job, kernels, [binary for found in objects.values() for binary in found], shipped, result
-    )
-    embedding = (name for name in by_file if contents.role(name) not in ("test", "device"))
-    result.code_forms = device_code.forms_of(
-        job, (binary for name in embedding for binary in by_file[name])
-    )
+    device_code.check(job, kernels, _flattened(objects.values()), shipped, result)
+    embedding = [by_file[name] for name in by_file if contents.role(name) not in ("test", "device")]
+    result.code_forms = device_code.forms_of(job, _flattened(embedding))
     cpu_level.check(job, compiled, contents, result)
     linking.check(job, compiled, contents, result)
     glibc_floor.check(job, contents)
     compile_lines = [command.arguments for command in compiled.commands]
     result.python_abi = python_abi.needed(contents.libraries, compile_lines)
     result.unverified += job.sdk.check(contents.libraries)
-    _check_kernels(job, kernels, Attribution(job.dialect, commands, objects, shipped), result)
+    attribution = Attribution(job.dialect, commands, objects, shipped)
+    _check_kernels(job, kernels, attribution, result)
+
+
+def _flattened(groups: Iterable[list[Binary]]) -> list[Binary]:
+    binaries = []
+    for group in groups:
+        binaries += group
+    return binaries
 
 
 def _check_kernels(
     job: Job, kernels: list[Unit], attribution: Attribution, result: AuditResult
 ) -> None:
     """Fail for a kernel that has no code or is over its budget, and list each one's functions."""
-    shares = [
-        (unit, attribution.claim(unit.name, job.paths_of(unit))) for unit in kernels if unit.sources
-    ]
-    result.fail(
-        [fault for unit, share in shares for fault in _missing_code(job, unit, share, result)],
-        _NO_FUNCTION,
-    )
+    shares = []
+    for unit in kernels:
+        if unit.sources:
+            share = attribution.claim(unit.name, job.paths_of(unit))
+            shares.append((unit, share))
+    _check_for_code(job, shares, result)
+    _check_budgets(job, shares, result)
+
+    for unit, share in shares:
+        result.functions += [function_entry(function, unit.name) for function in share.functions]
+    result.functions += [function_entry(function, None) for function in attribution.unclaimed()]
+    for unit in kernels:
+        if unit.budget and not unit.sources:
+            result.unchecked_budgets.append(f"kernel {unit.name}: it lists no sources")
+
+
+def _check_for_code(job: Job, shares: list[tuple[Unit, Share]], result: AuditResult) -> None:
+    """Fail for a kernel that lacks code for a target. Where that can't be told, note it."""
+    scheme = job.backend.scheme
+    faults = []
+    for unit, share in shares:
+        if not share.compiled:
+            faults.append(f"kernel {unit.name}: none of its sources was compiled")
+            continue
+        forms = {function.target for function in share.functions}
+        lacking = [target for target in unit.targets or () if not scheme.best_rank(forms, target)]
+        if not lacking or not job.backend.device_code:
+            continue
+        if share.complete:
+            faults.append(f"kernel {unit.name} yields no device function for {', '.join(lacking)}")
+        else:
+            result.unverified.append(f"kernel {unit.name}: its device functions cannot be listed")
+    result.fail(faults, _NO_FUNCTION)
+
+
+def _check_budgets(job: Job, shares: list[tuple[Unit, Share]], result: AuditResult) -> None:
+    """Fail for a function that is over its kernel's budget, even under `audit: none`."""
     excesses: list[str] = []
     for unit, share in shares:
-        unknown = [
-            figure
-            for figure in unit.budget
-            if all(getattr(each, figure) is None for each in share.functions)
-        ]
+        unknown = [figure for figure in unit.budget if not _shows_figure(share, figure)]
         if unknown and job.backend.accelerator:
-            result.unchecked_budgets.append(
-                f"kernel {unit.name}: its code does not show {', '.join(unknown)}"
-            )
-        excesses += [
-            fault
-            for each in share.functions
-            for fault in judge.over_budget(unit.name, each, unit.budget)
-        ]
-        result.functions += [function_entry(function, unit.name) for function in share.functions]
+            figures = ", ".join(unknown)
+            result.unchecked_budgets.append(f"kernel {unit.name}: its code does not show {figures}")
+        for function in share.functions:
+            excesses += judge.over_budget(unit.name, function, unit.budget)
     fail(excesses, OVER_BUDGET)
-    result.functions += [function_entry(function, None) for function in attribution.unclaimed()]
-    unlisted = [unit for unit in kernels if unit.budget and not unit.sources]
-    result.unchecked_budgets += [f"kernel {unit.name}: it lists no sources" for unit in unlisted]
 
 
-def _missing_code(job: Job, unit: Unit, share: Share, result: AuditResult) -> Iterator[str]:
-    """Yield a fault if the kernel lacks code for one of its targets. Where that can't be told, note it."""
-    forms = {function.target for function in share.functions}
-    lacking = [
-        target for target in unit.targets or () if not job.backend.scheme.best_rank(forms, target)
-    ]
-    if not share.compiled:
-        yield f"kernel {unit.name}: none of its sources was compiled"
-    elif job.backend.device_code and lacking and share.complete:
-        yield f"kernel {unit.name} yields no device function for {', '.join(lacking)}"
-    elif job.backend.device_code and lacking:
-        result.unverified.append(f"kernel {unit.name}: its device functions cannot be listed")
+def _shows_figure(share: Share, figure: str) -> bool:
+    return any(getattr(function, figure) is not None for function in share.functions)

@@ -26,10 +26,10 @@ def describe(
     contents: Contents,
     audit: AuditResult,
 ) -> Manifest:
-    matrix, build = job.matrix, job.build
+    """Return the manifest of an artifact that has passed its audit."""
+    matrix = job.matrix
+    build = job.build
     needed = needs.find(contents)
-    arguments = {word for command in compiled.commands for word in command.arguments}
-    printed = (redacted(text).replace(f"{matrix.root}/", "") for text in compiled.messages)
     manifest: Manifest = {
         "format": manifests.FORMAT,
         "project": matrix.name,
@@ -40,15 +40,15 @@ def describe(
         "toolchain": _toolchain(job),
         "source_digest": "",
         "audit": "unverified" if audit.unverified else "verified",
-        "unverified": list(map(redacted, audit.unverified)),
+        "unverified": [redacted(reason) for reason in audit.unverified],
         "unchecked_budgets": audit.unchecked_budgets,
-        "warnings": list(map(redacted, audit.warnings)),
-        "compiler_warnings": diagnostics.warnings_in(printed),
+        "warnings": [redacted(warning) for warning in audit.warnings],
+        "compiler_warnings": _compiler_warnings(job, compiled),
         "inexact_code": audit.inexact_code,
         "code_forms": audit.code_forms,
         "kernels": [unit.name for unit in selection.kernels],
         "excluded": selection.excluded(),
-        "precision_flags": lines.imprecise_flags(arguments),
+        "precision_flags": _precision_flags(compiled),
         "files": contents.files,
         "needs": needed.libraries,
         "program_needs": needed.only_for_programs,
@@ -64,17 +64,32 @@ def describe(
     }
     if builds.is_listed(matrix, build):
         manifest["listed_in"] = matrix.file.name
-    if any(entry["role"] in ("library", "executable", "static") for entry in contents.files):
+    if contents.with_role("library", "executable", "static"):
         manifest["machine"] = job.backend.host_machine(build.targets)
     if audit.host_level:
         manifest["host_level"] = audit.host_level
     job.sdk.describe(manifest, contents.libraries)
     if audit.python_abi:
         manifest["python_abi"] = audit.python_abi
-    # A vendor's toolkit may lie inside the checkout. A compiler that is the project's own script is a source.
-    foreign = [str(job.tree), *([job.toolchain.root] if job.backend.device_code else [])]
+    foreign = [str(job.tree)]
+    if job.backend.device_code:
+        # A vendor's toolkit may lie inside the checkout. Any other compiler there is the project's
+        # own script, and so a source.
+        foreign.append(job.toolchain.root)
     provenance.note(manifest, matrix, build, resolved, compiled, foreign)
     return manifest
+
+
+def _compiler_warnings(job: Job, compiled: Compiled) -> list[str]:
+    printed = (redacted(text).replace(f"{job.matrix.root}/", "") for text in compiled.messages)
+    return diagnostics.warnings_in(printed)
+
+
+def _precision_flags(compiled: Compiled) -> list[str]:
+    arguments: set[str] = set()
+    for command in compiled.commands:
+        arguments.update(command.arguments)
+    return lines.imprecise_flags(arguments)
 
 
 def _toolchain(job: Job) -> ToolchainEntry:

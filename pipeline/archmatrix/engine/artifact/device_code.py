@@ -1,12 +1,12 @@
-"""Checks that a build's device code is for its targets, and notes where it is only a second best."""
+"""Checks that a build's device code is for its targets, and notes where it is a second best."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from archmatrix.audit import judge, read, symbols
-from archmatrix.audit.code import Binary, Piece
+from archmatrix.audit.code import Binary, Hollow, Piece, joined
 from archmatrix.audit.faults import some
 from archmatrix.engine.artifact.result import AuditResult
 from archmatrix.engine.job import Job
@@ -20,52 +20,60 @@ def check(
     job: Job, kernels: list[Unit], objects: list[Binary], shipped: list[Binary], result: AuditResult
 ) -> None:
     """Fail unless all code is for the build's targets."""
-    backend, targets, mode = job.backend, job.build.targets, job.audit_mode
-    asked = list(dict.fromkeys([targets, *(unit.targets for unit in kernels if unit.targets)]))
-    # A project may make one code object for each of many chips, and load the right one itself.
-    standalone = [
-        binary for binary in shipped if not binary.machine and binary.pieces and not binary.unread
-    ]
+    backend = job.backend
     embedded = [binary for binary in shipped if binary.machine]
+    # A project may make one code object for each of many chips, and load the right one itself.
+    standalone = [binary for binary in shipped if _is_code_object(binary)]
 
-    # Objects come first: they name the source at fault, and a device link may pass over a wrong one in silence.
-    judged = [binary for binary in (*objects, *embedded) if binary.machine]
-    result.fail(
-        (fault for binary in judged for fault in judge.wrong_targets(binary, backend, asked, mode)),
-        _hard_coded(job),
-    )
+    # Objects come first: they name the source at fault, and a device link may pass over a wrong
+    # one in silence.
+    _check_targets(job, kernels, [*objects, *embedded], result)
 
     if backend.accelerator and not backend.device_code:
         result.unverified.append(
             f"there is no reader for {backend.name} code, so its target was not read back"
         )
         return
-    result.unverified += [reason for binary in shipped for reason in binary.unread]
+    for binary in shipped:
+        result.unverified += binary.unread
     if not backend.device_code:
         return
     if not result.unverified and not _pieces(job, embedded):
         _require_some_code(job, shipped, standalone, result)
-    result.inexact_code = [
-        *_inexact_binaries(job, embedded),
-        *_inexact_code_objects(job, standalone, result),
-    ]
-    found = [
-        f"{each['path']}: {each['kind']} for {each['target']}: it holds {', '.join(each['holds'])}"
-        for each in result.inexact_code
-    ]
-    if mode == "native":
-        result.fail(found, f"{_hard_coded(job)} To accept it, say `audit: compatible`.")
-    result.warnings += found
+    _check_exactness(job, embedded, standalone, result)
     _warn_of_hollow_functions(job, shipped, result)
+
+
+def _is_code_object(binary: Binary) -> bool:
+    """Return whether a binary is device code alone, and could be read."""
+    return not binary.machine and bool(binary.pieces) and not binary.unread
+
+
+def _check_targets(
+    job: Job, kernels: list[Unit], binaries: list[Binary], result: AuditResult
+) -> None:
+    """Fail for host binaries whose code is for neither the build's targets nor a kernel's."""
+    if not result.enforced:
+        return
+    asked = [job.build.targets]
+    for unit in kernels:
+        if unit.targets and unit.targets not in asked:
+            asked.append(unit.targets)
+    faults: list[str] = []
+    for binary in binaries:
+        if binary.machine:
+            faults += judge.wrong_targets(binary, job.backend, asked, job.audit_mode)
+    result.fail(faults, _hard_coded(job))
 
 
 def _hard_coded(job: Job) -> str:
     """Return the remedy for code that is for other targets than the build's."""
     variables = job.backend.toolchain.variables
     given = [name for name, value in variables.items() if value == "{cmake_archs}"]
+    setting = " or ".join(given) or "the target"
     return (
         "The project seems to hard-code its architecture. "
-        f"Let it take {' or '.join(given) or 'the target'} as given, "
+        f"Let it take {setting} as given, "
         "pass the target to its own variable with {cmake_archs}, "
         "or drop the flag with remove_flags."
     )
@@ -73,70 +81,86 @@ def _hard_coded(job: Job) -> str:
 
 def forms_of(job: Job, binaries: Iterable[Binary]) -> list[list[str]]:
     """Return each distinct set of forms that some device function was compiled to."""
-    return [
-        list(forms)
-        for forms in sorted(
-            {tuple(sorted(set(piece.forms))) for piece in _with_code(job, binaries)}
-        )
-    ]
+    distinct = set()
+    for piece in _with_code(job, binaries):
+        forms = sorted(set(piece.forms))
+        distinct.add(tuple(forms))
+    return [list(each) for each in sorted(distinct)]
 
 
 def _pieces(job: Job, binaries: Iterable[Binary]) -> list[Piece]:
-    return [
-        piece
-        for binary in binaries
-        for piece in binary.pieces
-        if piece.scheme == job.backend.target_scheme
-    ]
+    """Return the binaries' device code for the build's backend."""
+    pieces = []
+    for binary in binaries:
+        pieces += [piece for piece in binary.pieces if piece.scheme == job.backend.target_scheme]
+    return pieces
 
 
 def _with_code(job: Job, binaries: Iterable[Binary]) -> list[Piece]:
     return [piece for piece in _pieces(job, binaries) if piece.functions or piece.opaque]
 
 
-def _joined(job: Job, binaries: Iterable[Binary]) -> Piece:
-    return Piece(
-        job.backend.target_scheme,
-        tuple(form for piece in _pieces(job, binaries) for form in piece.forms),
-        (),
-    )
+def _as_one_piece(job: Job, binaries: Iterable[Binary]) -> Piece:
+    return joined(job.backend.target_scheme, _pieces(job, binaries))
 
 
-def _unserved(job: Job, standalone: Sequence[Binary]) -> list[str]:
-    forms = _joined(job, standalone).forms
-    return [
-        target for target in job.build.targets if not job.backend.scheme.best_rank(forms, target)
-    ]
+def _unserved(job: Job, piece: Piece) -> list[str]:
+    """Return the build's targets on which no form of the piece runs."""
+    scheme = job.backend.scheme
+    return [target for target in job.build.targets if not scheme.best_rank(piece.forms, target)]
+
+
+def _mismatch(names: str, unserved: Sequence[str], found: str) -> str:
+    return f"{names}: asked for {', '.join(unserved)}, found {found}"
 
 
 def _require_some_code(
     job: Job, shipped: list[Binary], standalone: list[Binary], result: AuditResult
 ) -> None:
-    if unserved := _unserved(job, standalone):
-        found = ", ".join(read.spell(_joined(job, standalone).forms)) or "no device code"
-        names = ", ".join(binary.name for binary in (standalone or shipped)[:5])
-        remedy = (
-            _hard_coded(job) if standalone else "Check that the project builds its GPU sources."
-        )
-        result.fail([f"{names}: asked for {', '.join(unserved)}, found {found}"], remedy)
+    """Fail unless the code objects serve every target. No binary has device code of its own."""
+    code = _as_one_piece(job, standalone)
+    unserved = _unserved(job, code)
+    if not unserved:
+        return
+    if standalone:
+        at_fault = standalone
+        remedy = _hard_coded(job)
+    else:
+        at_fault = shipped
+        remedy = "Check that the project builds its GPU sources."
+    names = ", ".join(binary.name for binary in at_fault[:5])
+    found = ", ".join(read.spell_targets(code.forms)) or "no device code"
+    result.fail([_mismatch(names, unserved, found)], remedy)
 
 
-def _inexact(job: Job, name: str, pieces: list[Piece]) -> Iterable[InexactEntry]:
+def _check_exactness(
+    job: Job, embedded: list[Binary], standalone: list[Binary], result: AuditResult
+) -> None:
+    """Note the code that is a second best for a target, and under `audit: native` fail for it."""
+    entries: list[InexactEntry] = []
+    for binary in embedded:
+        entries += _inexact(job, binary.name, _with_code(job, [binary]))
+    entries += _inexact_code_objects(job, standalone, result)
+    result.inexact_code = entries
+
+    findings = []
+    for entry in entries:
+        holds = ", ".join(entry["holds"])
+        findings.append(f"{entry['path']}: {entry['kind']} for {entry['target']}: it holds {holds}")
+    if job.audit_mode == "native":
+        result.fail(findings, f"{_hard_coded(job)} To accept it, say `audit: compatible`.")
+    result.warnings += findings
+
+
+def _inexact(job: Job, name: str, pieces: list[Piece]) -> Iterator[InexactEntry]:
     for target in job.build.targets:
         by_kind: dict[str, list[str]] = {}
         for piece in pieces:
-            if kind := judge.shortfall(job.backend.scheme, piece, target):
+            kind = judge.shortfall(job.backend.scheme, piece, target)
+            if kind:
                 by_kind.setdefault(kind, []).extend(piece.forms)
         for kind, forms in by_kind.items():
-            yield {"path": name, "target": target, "kind": kind, "holds": read.spell(forms)}
-
-
-def _inexact_binaries(job: Job, binaries: list[Binary]) -> list[InexactEntry]:
-    return [
-        entry
-        for binary in binaries
-        for entry in _inexact(job, binary.name, _with_code(job, [binary]))
-    ]
+            yield {"path": name, "target": target, "kind": kind, "holds": read.spell_targets(forms)}
 
 
 def _inexact_code_objects(
@@ -145,37 +169,48 @@ def _inexact_code_objects(
     """Judge the code objects together, since any of them may be the one that the program loads."""
     if not _pieces(job, standalone):
         return []
-    names, joined = some(binary.name for binary in standalone), _joined(job, standalone)
-    if unserved := _unserved(job, standalone):
-        fault = (
-            f"{names}: asked for {', '.join(unserved)}, found {', '.join(read.spell(joined.forms))}"
-        )
-        result.fail([fault] if job.audit_mode in ("native", "exact") else [], _hard_coded(job))
+    code = _as_one_piece(job, standalone)
+    unserved = _unserved(job, code)
+    if unserved:
+        names = some(binary.name for binary in standalone)
+        found = ", ".join(read.spell_targets(code.forms))
+        fault = _mismatch(names, unserved, found)
+        if job.audit_mode in ("native", "exact"):
+            result.fail([fault], _hard_coded(job))
         result.warnings.append(fault)
-    return list(_inexact(job, standalone[0].name, [joined]))
+    return list(_inexact(job, standalone[0].name, [code]))
 
 
 def _warn_of_hollow_functions(job: Job, binaries: list[Binary], result: AuditResult) -> None:
-    scheme = job.backend.scheme
     for target in job.build.targets:
-        # Only the form that the device would choose counts.
-        hollow = [
-            function
-            for piece in _pieces(job, binaries)
-            for function in piece.hollow
-            if (rank := scheme.rank(function.form, target))
-            and rank == scheme.best_rank(piece.forms, target)
-        ]
-        for traps, what in ((False, "empty"), (True, "only a trap")):
-            names = sorted(
-                {
-                    each.name
-                    for each in hollow
-                    if each.traps == traps and not _MEANT_TO_BE_EMPTY.search(each.name)
-                }
-            )
+        empty: set[str] = set()
+        trapping: set[str] = set()
+        for function in _hollow_on(job, binaries, target):
+            if _MEANT_TO_BE_EMPTY.search(function.name):
+                continue
+            if function.traps:
+                trapping.add(function.name)
+            else:
+                empty.add(function.name)
+        for names, what in ((empty, "empty"), (trapping, "only a trap")):
             if names:
-                shown = some([*(name[:120] for name in symbols.demangled(names[:3])), *names[3:]])
+                shown = _some_functions(sorted(names))
                 result.warnings.append(
                     f"{shown}: {what} on {target}, as when an architecture guard leaves a body out"
                 )
+
+
+def _hollow_on(job: Job, binaries: list[Binary], target: str) -> Iterator[Hollow]:
+    """Yield the functions that are hollow in the form that a device would choose."""
+    scheme = job.backend.scheme
+    for piece in _pieces(job, binaries):
+        for function in piece.hollow:
+            rank = scheme.rank(function.form, target)
+            if rank and rank == scheme.best_rank(piece.forms, target):
+                yield function
+
+
+def _some_functions(names: list[str]) -> str:
+    """Return the first few names, demangled and cut short, and how many others there are."""
+    first = [name[:120] for name in symbols.demangled(names[:3])]
+    return some([*first, *names[3:]])

@@ -1,4 +1,4 @@
-"""Finds the libraries that a build's binaries need: in the artifact, where the linker did, or on the system."""
+"""Finds the libraries that binaries need: in the artifact, where the linker did, or elsewhere."""
 
 from __future__ import annotations
 
@@ -23,36 +23,45 @@ class LibraryFinder:
         self.tried: list[str] = []
         """The paths at which a library was looked for in vain."""
         self._known = dict(held)
-        self._read = list(
-            dict.fromkeys(
-                path
-                for link in compiled.links
-                for path in link.inputs
-                if ".so" in os.path.basename(path)
-            )
-        )
-        system = (
-            folder.format(machine=job.backend.host_machine(job.build.targets))
-            for folder in _SYSTEM_FOLDERS
-        )
-        self._folders = list(
-            dict.fromkeys([*map(os.path.dirname, self._read), f"{job.toolchain.root}/lib", *system])
-        )
+        self._unopened = _linked_libraries(compiled)
+        machine = job.backend.host_machine(job.build.targets)
+        folders = [os.path.dirname(path) for path in self._unopened]
+        folders.append(f"{job.toolchain.root}/lib")
+        folders += [folder.format(machine=machine) for folder in _SYSTEM_FOLDERS]
+        self._folders = list(dict.fromkeys(folders))
 
     def find(self, name: str, *, needed_by: str = "") -> str | None:
-        """Return a library's file. The search path of the file that it is `needed_by` is tried too."""
-        while name not in self._known and self._read:
-            # A library is needed by its soname, which for a link stub is not the name of any file.
-            with elf.opened(path := self._read.pop()) as library:
-                if library:
-                    self._known.setdefault(library.soname() or os.path.basename(path), path)
+        """Return a library's file. The search path of the file `needed_by` is tried too."""
+        while name not in self._known and self._unopened:
+            self._learn_soname(self._unopened.pop())
         if name in self._known:
             return self._known[name]
-        entries = elf.search_path_of(needed_by) if needed_by else []
-        own = [entry.replace("$ORIGIN", os.path.dirname(needed_by)) for entry in entries]
-        for folder in (*filter(os.path.isabs, own), *self._folders):
+        own_folders = _search_folders(needed_by) if needed_by else []
+        for folder in (*own_folders, *self._folders):
             path = os.path.normpath(os.path.join(folder, name))
             if os.path.isfile(path):
                 return path
             self.tried.append(path)
         return None
+
+    def _learn_soname(self, path: str) -> None:
+        # A library is needed by its soname, which for a link stub is not the name of any file.
+        with elf.opened(path) as library:
+            if library:
+                name = library.soname() or os.path.basename(path)
+                self._known.setdefault(name, path)
+
+
+def _linked_libraries(compiled: Compiled) -> list[str]:
+    """Return each shared library that the linker read."""
+    paths = []
+    for link in compiled.links:
+        paths += [path for path in link.inputs if ".so" in os.path.basename(path)]
+    return list(dict.fromkeys(paths))
+
+
+def _search_folders(binary: str) -> list[str]:
+    """Return the folders of a binary's search path that don't depend on the working directory."""
+    origin = os.path.dirname(binary)
+    folders = [entry.replace("$ORIGIN", origin) for entry in elf.search_path_of(binary)]
+    return [folder for folder in folders if os.path.isabs(folder)]

@@ -1,12 +1,15 @@
-"""Checks that each library of an artifact can be opened. Nothing is loaded, so it works for cross builds too."""
+"""Checks that each library of an artifact can be opened.
+
+Nothing is loaded, so it works for cross builds too.
+"""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from archmatrix.audit import elf, symbols
 from archmatrix.audit.faults import some
@@ -24,7 +27,8 @@ def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult)
     """Fail for a symbol that nothing supplies, and warn of an executable stack."""
     libraries = _Libraries(job, compiled, contents)
     modules = {link.name for link in compiled.links if link.kind == "module"}
-    faults, lacking = [], []
+    faults = []
+    lacking = []
     for name, binary in contents.linked():
         if binary.is_program():
             continue  # the linker has checked a program
@@ -33,45 +37,68 @@ def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult)
                 f"{name} asks for an executable stack, so glibc 2.41 and later refuse to open it. "
                 "Look for nested functions, or for assembly without a .note.GNU-stack section"
             )
-        wanted = [
-            symbol for symbol in symbols.unresolved(binary) if not _FROM_THE_PROCESS.match(symbol)
-        ]
-        missing = libraries.not_supplied(name, wanted)
-        spelt = dict(zip(missing, symbols.demangled(missing), strict=True))
-        patterns = job.settings.allow_undefined
-        missing = [
-            each
-            for each in missing
-            if not any(
-                fnmatchcase(text, pattern) for text in (each, spelt[each]) for pattern in patterns
-            )
-            if not job.sdk.may_define(spelt[each])
-        ]
-        if not missing:
+        undefined = _undefined_symbols(job, libraries, name, binary)
+        if not undefined:
             continue
+        missing = [symbol.mangled for symbol in undefined]
+        spelt = [symbol.spelt for symbol in undefined]
 
         if job.sdk.opens_libraries and contents.role(name) == "library":
             doubt = libraries.user_that_supplies(name, missing)
+        elif name in modules:
+            doubt = "it is a plug-in"
         else:
-            doubt = (
-                "it is a plug-in" if name in modules else libraries.why_it_may_load(name, missing)
-            )
+            doubt = libraries.why_it_may_load(name, missing)
         if doubt:
             result.warnings.append(
-                f"{name} leaves {some(spelt[each] for each in missing)} undefined; {doubt}. "
+                f"{name} leaves {some(spelt)} undefined; {doubt}. "
                 "If the loading program supplies them, list them under 'allow_undefined'"
             )
         else:
-            faults += [f"{name}: undefined symbol {spelt[each]}" for each in missing]
-            lacking += [spelt[each] for each in missing]
+            faults += [f"{name}: undefined symbol {symbol}" for symbol in spelt]
+            lacking += spelt
+    result.fail(faults, _remedy(job, lacking))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Symbol:
+    mangled: str
+    spelt: str
+    """Its name as the source has it."""
+
+
+def _undefined_symbols(
+    job: Job, libraries: _Libraries, name: str, binary: elf.Elf
+) -> list[_Symbol]:
+    """Return the symbols that a library needs, and that nothing supplies or excuses."""
+    wanted = [each for each in symbols.unresolved(binary) if not _FROM_THE_PROCESS.match(each)]
+    missing = libraries.not_supplied(name, wanted)
+    undefined = []
+    for mangled, spelt in zip(missing, symbols.demangled(missing), strict=True):
+        symbol = _Symbol(mangled=mangled, spelt=spelt)
+        if not _may_be_undefined(job, symbol):
+            undefined.append(symbol)
+    return undefined
+
+
+def _may_be_undefined(job: Job, symbol: _Symbol) -> bool:
+    for pattern in job.settings.allow_undefined:
+        if fnmatchcase(symbol.mangled, pattern) or fnmatchcase(symbol.spelt, pattern):
+            return True
+    return job.sdk.may_define(symbol.spelt)
+
+
+def _remedy(job: Job, lacking: list[str]) -> str:
+    """Return the fixes for undefined symbols, the framework's first."""
     others = [symbol for symbol in lacking if not job.sdk.owns_symbol(symbol)]
     fixes = advice.for_undefined(job.backend, others)
     if others != lacking:
         fixes.insert(0, job.sdk.advice_for_undefined())
-    result.fail(faults, "\n  ".join(fixes))
+    return "\n  ".join(fixes)
 
 
-class _Closure(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class _Closure:
     paths: list[str]
     """A binary, and all the libraries that the loader would open with it."""
     not_found: list[str]
@@ -82,73 +109,78 @@ class _Libraries:
 
     def __init__(self, job: Job, compiled: Compiled, contents: Contents) -> None:
         self._contents = contents
-        held = {
-            os.path.basename(entry["path"]): str(contents.folder / entry["path"])
-            for entry in contents.files
-        }
+        held = {}
+        for entry in contents.files:
+            path = contents.folder / entry["path"]
+            held[path.name] = str(path)
         self._finder = LibraryFinder(job, compiled, held)
         self._closures: dict[str, _Closure] = {}
 
     def _closure(self, name: str) -> _Closure:
         if name not in self._closures:
-            closure = self._closures[name] = _Closure([str(self._contents.folder / name)], [])
-            for path in closure.paths:  # grows as libraries are found
-                for needed in elf.needs_of(path):
-                    found = self._finder.find(needed)
-                    if not found:
-                        closure.not_found.append(needed)
-                    elif (found := os.path.realpath(found)) not in closure.paths:
-                        closure.paths.append(found)
+            self._closures[name] = self._follow_needs(name)
         return self._closures[name]
 
+    def _follow_needs(self, name: str) -> _Closure:
+        paths = [str(self._contents.folder / name)]
+        not_found = []
+        for path in paths:  # grows as libraries are found
+            for needed in elf.needs_of(path):
+                found = self._finder.find(needed)
+                if not found:
+                    not_found.append(needed)
+                    continue
+                real_path = os.path.realpath(found)
+                if real_path not in paths:
+                    paths.append(real_path)
+        return _Closure(paths=paths, not_found=not_found)
+
     def not_supplied(self, name: str, wanted: list[str]) -> list[str]:
-        """Return the symbols that neither a shipped binary nor any library that it needs defines."""
-        return _not_defined(self._closure(name).paths, wanted) if wanted else []
+        """Return the symbols that neither a shipped binary nor a library that it needs defines."""
+        if not wanted:
+            return []
+        return _not_defined(self._closure(name).paths, wanted)
 
     def why_it_may_load(self, name: str, missing: list[str]) -> str | None:
-        """Return why a library may be sound though it lacks these symbols, or None where it cannot be."""
-        if not_found := self._closure(name).not_found:
+        """Return why a library may be sound though it lacks these symbols, or None if it can't."""
+        not_found = self._closure(name).not_found
+        if not_found:
             return f"{some(not_found)} may have them, and was not found"
-        if (role := self._contents.role(name)) == "test":
+        role = self._contents.role(name)
+        if role == "test":
             return "only tests use it"
         if role == "dependency" and not any(self._users_of(name)):
             return "nothing in the artifact needs it"
-        if reason := self.user_that_supplies(name, missing):
-            return reason
-        programs = (
-            entry["path"] for entry in self._contents.files if entry["role"] == "executable"
-        )
-        host = next(
-            (
-                each
-                for each in programs
-                if not _not_defined([str(self._contents.folder / each)], missing)
-            ),
-            None,
-        )
-        return host and f"it can only be opened by {host}"
+        return self.user_that_supplies(name, missing) or self._program_that_supplies(missing)
 
     def user_that_supplies(self, name: str, missing: list[str]) -> str | None:
         """Say which library of the artifact needs this one and brings the symbols, if any does."""
-        user = next(
-            (user for user in self._users_of(name) if not self.not_supplied(user, missing)), None
-        )
-        return user and f"it can only be opened through {user}"
+        for user in self._users_of(name):
+            if not self.not_supplied(user, missing):
+                return f"it can only be opened through {user}"
+        return None
+
+    def _program_that_supplies(self, missing: list[str]) -> str | None:
+        for program in self._contents.with_role("executable"):
+            path = str(self._contents.folder / program)
+            if not _not_defined([path], missing):
+                return f"it can only be opened by {program}"
+        return None
 
     def _users_of(self, name: str) -> Iterator[str]:
+        """Yield the other libraries of the artifact that the loader would open this one with."""
         path = os.path.realpath(self._contents.folder / name)
-        others = (
-            entry["path"]
-            for entry in self._contents.files
-            if entry["role"] == "library" and entry["path"] != name
-        )
-        return (other for other in others if path in self._closure(other).paths)
+        for other in self._contents.with_role("library"):
+            if other != name and path in self._closure(other).paths:
+                yield other
 
 
 def _not_defined(paths: Iterable[str], wanted: list[str]) -> list[str]:
+    """Return the wanted symbols that none of these binaries defines."""
     for path in paths:
         with elf.opened(path) as binary:
             found = symbols.defined(binary, wanted) if binary else set()
-        if not (wanted := [symbol for symbol in wanted if symbol not in found]):
+        wanted = [symbol for symbol in wanted if symbol not in found]
+        if not wanted:
             break
     return wanted

@@ -1,11 +1,12 @@
-"""What an artifact needs of the machine that it runs on: shared libraries, and versions of the C and C++ ones."""
+"""What an artifact needs of a machine: shared libraries, and versions of the C and C++ ones."""
 
 from __future__ import annotations
 
 import os
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from archmatrix.audit import symbols
+from archmatrix.audit import elf, symbols
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.model import symbol_versions, versions
 
@@ -13,7 +14,8 @@ _SYSTEM_LIBRARIES = ("libc.so", "libm.so", "libdl.so", "librt.so", "libpthread.s
 _FAMILIES = ("GLIBC", "GLIBCXX", "CXXABI")
 
 
-class Needs(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Needs:
     libraries: list[str]
     """The shared libraries that the artifact needs and does not hold."""
     only_for_programs: list[str]
@@ -27,20 +29,29 @@ def find(contents: Contents) -> Needs:
     for_loading: set[str] = set()
     newest: dict[str, str] = {}
     for name, binary in contents.linked():
-        own = {
-            library
-            for library in binary.needs()
-            if library not in held and not library.startswith(_SYSTEM_LIBRARIES)
-        }
-        libraries |= own
+        not_held = set(binary.needs()) - held
+        needed = {library for library in not_held if not library.startswith(_SYSTEM_LIBRARIES)}
+        libraries |= needed
         if not contents.is_loaded(name):
             continue
-        for_loading |= own
-        for library, version in symbols.versions_needed(binary):
-            if (
-                library not in held
-                and (found := symbol_versions.split(version))
-                and found[0] in _FAMILIES
-            ):
-                newest[found[0]] = max(newest.get(found[0], "0"), found[1], key=versions.key)
-    return Needs(sorted(libraries), sorted(libraries - for_loading), dict(sorted(newest.items())))
+        for_loading |= needed
+        for family, number in _versions_needed(binary, held):
+            newest[family] = max(newest.get(family, "0"), number, key=versions.key)
+    return Needs(
+        libraries=sorted(libraries),
+        only_for_programs=sorted(libraries - for_loading),
+        symbol_versions=dict(sorted(newest.items())),
+    )
+
+
+def _versions_needed(binary: elf.Elf, held: set[str]) -> Iterator[tuple[str, str]]:
+    """Yield the family and number of each symbol version that the machine must supply."""
+    for library, version in symbols.versions_needed(binary):
+        if library in held:
+            continue
+        parts = symbol_versions.split(version)
+        if not parts:
+            continue
+        family, number = parts
+        if family in _FAMILIES:
+            yield family, number

@@ -1,4 +1,4 @@
-"""Puts a finished artifact in place, so that at any moment the folder is the old whole result or the new one."""
+"""Puts a finished artifact in place. At any moment the folder is the old result or the new."""
 
 from __future__ import annotations
 
@@ -16,33 +16,51 @@ from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import files
 
-_WORKING_DIRECTORY, _EXCHANGE = -100, 2
+# From Linux's headers, for renameat2.
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2
 
 
-def _files_in(folder: Path) -> set[str]:
-    paths = (path for path in folder.rglob("*") if path.is_file() or path.is_symlink())
-    return {str(path.relative_to(folder)) for path in paths if "__pycache__" not in path.parts}
+def _files_at(folder: Path) -> set[str]:
+    """Return the names of the files under a folder, or "." for a file that is in its place."""
+    if not folder.is_dir():
+        return {"."} if os.path.lexists(folder) else set()
+    names = set()
+    for path in folder.rglob("*"):
+        is_file = path.is_file() or path.is_symlink()
+        if is_file and "__pycache__" not in path.parts:
+            names.add(str(path.relative_to(folder)))
+    return names
 
 
 def _users_files(job: Job) -> set[str]:
-    """Return the files in the artifact's folder that no build put there. Raises unless a build made the folder."""
+    """Return the files in the artifact's folder that no build put there.
+
+    Raises unless a build made the folder.
+    """
     folder = job.artifact
-    present = _files_in(folder) if folder.is_dir() else {"."} if os.path.lexists(folder) else set()
+    present = _files_at(folder)
+    if not present:
+        return set()
     try:
-        listed = [manifests.read(folder)] if present else []
+        known = [manifests.read(folder)]
     except DamagedError:
-        # Without a manifest, it is ours only if it holds nothing but what builds on record have made.
-        listed = attempts.manifests_built(job.layout, job.build)
-        if not listed or present - _listed_in(listed):
+        # Without a manifest, it is ours only if it holds nothing but what builds on record made.
+        known = attempts.manifests_built(job.layout, job.build)
+        if not known or present - _listed_in(known):
             raise UsageError(
                 f"{files.shown(folder)} holds files that archmatrix did not put there",
                 "Move them elsewhere, or delete the folder if it is a damaged artifact.",
             ) from None
-    return {name for name in present - _listed_in(listed) if not (folder / name).is_dir()}
+    unlisted = present - _listed_in(known)
+    return {name for name in unlisted if not (folder / name).is_dir()}
 
 
-def _listed_in(listed: list[Manifest]) -> set[str]:
-    return {manifests.NAME, *(entry["path"] for manifest in listed for entry in manifest["files"])}
+def _listed_in(known: list[Manifest]) -> set[str]:
+    names = {manifests.NAME}
+    for manifest in known:
+        names.update(entry["path"] for entry in manifest["files"])
+    return names
 
 
 @contextmanager
@@ -62,13 +80,17 @@ def staging_for(job: Job) -> Iterator[Path]:
 
 
 def publish(job: Job, staging: Path) -> None:
-    """Put the staged folder in the artifact's place. Files that the user has added to the old one stay."""
+    """Put the staged folder in the artifact's place. Files that the user has added stay."""
     for name in sorted(_users_files(job)):
-        if os.path.lexists(staging / name):
-            message = f"the build makes {name}, and {files.shown(job.artifact)} has one that archmatrix did not put there"
-            raise UsageError(message, "Move it elsewhere.")
-        (staging / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(job.artifact / name, staging / name, follow_symlinks=False)
+        copy = staging / name
+        if os.path.lexists(copy):
+            raise UsageError(
+                f"the build makes {name}, "
+                f"and {files.shown(job.artifact)} has one that archmatrix did not put there",
+                "Move it elsewhere.",
+            )
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(job.artifact / name, copy, follow_symlinks=False)
     _swap(staging, job.artifact)
 
 
@@ -77,17 +99,20 @@ def _swap(staging: Path, destination: Path) -> None:
     if not os.path.lexists(destination):
         staging.rename(destination)
         return
-    exchange = getattr(ctypes.CDLL(None), "renameat2", None)
-    if (
-        exchange
-        and exchange(
-            _WORKING_DIRECTORY, bytes(staging), _WORKING_DIRECTORY, bytes(destination), _EXCHANGE
-        )
-        == 0
-    ):
+    if _exchange_at_once(staging, destination):
         return
     # NFS cannot exchange. For an instant there is then no result, but never half of one.
-    files.remove(old := staging.with_suffix(".old"))
+    old = staging.with_suffix(".old")
+    files.remove(old)
     destination.rename(old)
     staging.rename(destination)
     old.rename(staging)
+
+
+def _exchange_at_once(first: Path, second: Path) -> bool:
+    """Exchange two paths in one step, and return whether the system could."""
+    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
+    if not renameat2:
+        return False
+    status: int = renameat2(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE)
+    return status == 0

@@ -1,4 +1,7 @@
-"""What the audit of a build finds. A fault makes the artifact certainly wrong; anything less is a warning."""
+"""What the audit of a build finds.
+
+A fault makes the artifact certainly wrong. Anything less is a warning.
+"""
 
 from __future__ import annotations
 

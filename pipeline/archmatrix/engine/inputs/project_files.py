@@ -16,75 +16,85 @@ from archmatrix.model.spec import Backend
 from archmatrix.system import cache, files, signatures
 from archmatrix.system.suffixes import SOURCE_SUFFIXES
 
-_NOT_SOURCES = {"CMakeCache.txt", "pyvenv.cfg", "conda-meta", MARKER}
+_SIGNS_OF_NO_SOURCES = {"CMakeCache.txt", "pyvenv.cfg", "conda-meta", MARKER}
+_GLOBBABLE_ENDINGS = (*SOURCE_SUFFIXES, ".cmake", "CMakeLists.txt")
 
 
 def holds_sources(matrix: Matrix, folder: str) -> bool:
-    """Return whether a folder is a part of the project, unlike hidden ones, results, build trees and environments."""
+    """Return whether a folder is a part of the project.
+
+    Hidden folders, results, build trees and environments are not.
+    """
     name = os.path.basename(folder)
-    if (
-        name.startswith(".")
-        or name.endswith(".egg-info")
-        or name in ("__pycache__", "node_modules")
-    ):
+    if name.startswith(".") or name.endswith(".egg-info"):
         return False
-    if folder in map(str, matrix.outputs):
+    if name in ("__pycache__", "node_modules"):
+        return False
+    if any(folder == str(output) for output in matrix.outputs):
         return False
     if folder == str(matrix.dist):  # which a project may also use for its distributed code
-        return not all(
-            name.startswith(".") or name.endswith((".whl", ".tar.gz"))
-            for name in os.listdir(folder)
-        )
-    return not any(os.path.lexists(f"{folder}/{marker}") for marker in _NOT_SOURCES)
+        return not _holds_only_distributions(folder)
+    return not any(os.path.lexists(f"{folder}/{sign}") for sign in _SIGNS_OF_NO_SOURCES)
+
+
+def _holds_only_distributions(folder: str) -> bool:
+    visible = [name for name in os.listdir(folder) if not name.startswith(".")]
+    return all(name.endswith((".whl", ".tar.gz")) for name in visible)
 
 
 def _folders(matrix: Matrix, top: Path) -> Iterator[tuple[str, list[str]]]:
+    """Yield each folder of sources under `top`, with the names of its files."""
     user_cache = str(cache.root())
     for folder, subfolders, names in os.walk(top):
-        paths = [f"{folder}/{name}" for name in sorted(subfolders)]
-        subfolders[:] = [
-            os.path.basename(path)
-            for path in paths
-            if path != user_cache and holds_sources(matrix, path)
-        ]
+        to_enter = []
+        for name in sorted(subfolders):
+            path = f"{folder}/{name}"
+            if path != user_cache and holds_sources(matrix, path):
+                to_enter.append(name)
+        subfolders[:] = to_enter
         yield folder, sorted(names)
 
 
 def walk(matrix: Matrix, top: Path) -> Iterator[str]:
     """Yield the files of a source folder, without hidden folders, build trees and environments."""
-    return (f"{folder}/{name}" for folder, names in _folders(matrix, top) for name in names)
+    for folder, names in _folders(matrix, top):
+        for name in names:
+            yield f"{folder}/{name}"
 
 
 def listings(matrix: Matrix, top: Path, patterns: Sequence[str]) -> list[str]:
-    """Return the inputs that change when a file with such a name comes or goes, anywhere under a folder."""
+    """Return the inputs that change when a file with such a name comes or goes under a folder."""
     folders = [glob.escape(folder) for folder, _ in _folders(matrix, top)]
     # Each folder's own listing is quick to check here. The one with `**` is for the manifest.
-    globs = [f"{folder}/{name}" for name in (*patterns, "*/") for folder in folders]
-    globs += [f"{glob.escape(str(top))}/**/{name}" for name in patterns]
-    return list(map(signatures.listing, globs))
+    globs = []
+    for pattern in (*patterns, "*/"):
+        globs += [f"{folder}/{pattern}" for folder in folders]
+    escaped_top = glob.escape(str(top))
+    globs += [f"{escaped_top}/**/{pattern}" for pattern in patterns]
+    return [signatures.listing(each) for each in globs]
 
 
 def whole(matrix: Matrix, path: str) -> list[str]:
     """Return the inputs that stand for a file, or for a folder with all that is in it."""
-    return (
-        [*walk(matrix, Path(path)), *listings(matrix, Path(path), ["*"])]
-        if os.path.isdir(path)
-        else [path]
-    )
+    if not os.path.isdir(path):
+        return [path]
+    folder = Path(path)
+    return [*walk(matrix, folder), *listings(matrix, folder, ["*"])]
 
 
 def environments(matrix: Matrix) -> list[str | Path]:
-    """Return the folders of installed software, which may lie within a checkout and are no part of it."""
+    """Return the folders of installed software, which are no part of a checkout that holds them."""
     folders: list[str | Path] = [cache.root(), sys.prefix, "/usr"]
     return [folder for folder in folders if not files.within(matrix.root, folder)]
 
 
 def globbable(matrix: Matrix, folder: Path) -> list[str]:
     """Return the files that a glob in the folder's CMake project could find."""
-    endings = (*SOURCE_SUFFIXES, ".cmake", "CMakeLists.txt")
-    return sources.listed(
-        folder, lambda: [path for path in walk(matrix, folder) if path.endswith(endings)]
-    )
+
+    def find() -> list[str]:
+        return [path for path in walk(matrix, folder) if path.endswith(_GLOBBABLE_ENDINGS)]
+
+    return sources.listed(folder, find)
 
 
 def dependencies(matrix: Matrix, backend: Backend) -> dict[str, Dependency]:
@@ -105,27 +115,32 @@ def cmake_folders(matrix: Matrix, backend: Backend) -> list[Path]:
 
 
 def checkout(matrix: Matrix, backend: Backend) -> Path:
-    """Return the folder that moves as one: the repository, or else the one that holds all that the matrix names."""
+    """Return the folder that moves as one.
+
+    It is the repository, or else the folder that holds all that the matrix names.
+    """
     source = matrix.source(backend)
     named = [matrix.root, source, *cmake_folders(matrix, backend)]
     for unit in matrix.units(backend):
-        named += [
-            (source / path).resolve()
-            for path in (*unit.entry_files, *unit.include_dirs)
-            if path.startswith("..")
-        ]
+        for path in (*unit.entry_files, *unit.include_dirs):
+            if path.startswith(".."):
+                named.append((source / path).resolve())
     common = Path(os.path.commonpath(named))
-    return next(
-        (folder for folder in (common, *common.parents) if (folder / ".git").exists()), common
-    )
+    for folder in (common, *common.parents):
+        if (folder / ".git").exists():
+            return folder
+    return common
 
 
 def portable(
     matrix: Matrix, backend: Backend, paths: Iterable[str], foreign: Iterable[str | Path]
 ) -> list[str]:
-    """Return those paths of a build that mean the same in another checkout, relative to the matrix."""
+    """Return the paths that mean the same in another checkout, relative to the matrix."""
     top = checkout(matrix, backend)
     elsewhere = [*matrix.outputs, *environments(matrix), files.PACKAGE, top / ".git", *foreign]
     elsewhere = [folder for folder in elsewhere if not files.within(matrix.root, folder)]
-    own = (path for path in paths if files.within(path, top) and not files.within(path, *elsewhere))
-    return sorted({os.path.relpath(path, matrix.root) for path in own})
+    own = set()
+    for path in paths:
+        if files.within(path, top) and not files.within(path, *elsewhere):
+            own.add(os.path.relpath(path, matrix.root))
+    return sorted(own)

@@ -1,4 +1,7 @@
-"""The local record of what a result was made from. It means nothing on another machine, where the manifest must do."""
+"""The local record of what a result was made from.
+
+It means nothing on another machine, where the manifest must do.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +16,9 @@ from archmatrix.system import files, signatures
 class InputRecord:
     resolved: dict[str, str | None]
     inputs: dict[str, str]
-    """The signature of each file that was read, made or looked for, and of each variable that was read."""
+    """The signature of each file and variable that was read, made or looked for."""
     hashes: dict[str, str] = field(default_factory=dict)
-    """For the project's own files, their contents, so that one which was only touched changes nothing."""
+    """The contents of the project's own files, so that touching one changes nothing."""
     result: str
     """The hash of the file that describes the result, such as its manifest."""
     compiler: str
@@ -32,8 +35,10 @@ class InputRecord:
 
     @classmethod
     def load(cls, path: Path, result: Path) -> InputRecord | None:
-        """Return the saved record, unless it is absent, damaged, from another release, or of another `result`."""
+        """Return the saved record of `result`, unless it is damaged or from another release."""
         saved = files.load_state(path)
         if saved.keys() != {each.name for each in dataclasses.fields(cls)}:
             return None
-        return cls(**saved) if saved["result"] == signatures.content(result) else None
+        if saved["result"] != signatures.content(result):
+            return None
+        return cls(**saved)

@@ -1,7 +1,7 @@
 """A resolved build: all that decides a result, apart from the contents of the files that it reads.
 
-Every field is hashed, and within the matrix every key counts that is not named here as making no difference. So what
-is added later counts without anyone remembering to add it.
+Every field is hashed, and within the matrix every key counts that is not named here as making no
+difference. So what is added later counts without anyone remembering to add it.
 """
 
 from __future__ import annotations
@@ -90,54 +90,63 @@ class ResolvedBuild:
         """Return the hashes that are the same in every checkout, to compare with a manifest."""
         return [self._hashed(each) for each in fields(self) if each.metadata["portable"]]
 
-    def _hashed(self, one: Field[Any]) -> Part:
-        value = getattr(self, one.name)
+    def _hashed(self, part: Field[Any]) -> Part:
+        value = getattr(self, part.name)
         if value is None:
-            return Part(one.name, None, "")
-        reason = one.metadata["if_changed"].format(value=value)
-        return Part(one.name, files.digest(value)[:16], reason)
+            return Part(name=part.name, hash=None, if_changed="")
+        reason = part.metadata["if_changed"].format(value=value)
+        return Part(name=part.name, hash=files.digest(value)[:16], if_changed=reason)
 
 
 def resolve(matrix: Matrix, build: Build, options: Options, *, compiler: str = "") -> ResolvedBuild:
-    """Return the build as it is wanted now. Starts no process. `compiler` is set where the caller has chosen one."""
+    """Return the build as it is wanted now. Starts no process.
+
+    `compiler` is set where the caller has chosen one.
+    """
     backend = build.backend
     flags = environment.flags(project_files.checkout(matrix, backend))
     return ResolvedBuild(
-        identity={
-            "id": build.id,
-            "backend": backend.lineage,
-            "targets": build.targets,
-            "versions": build.wanted_versions,
-            "variant": build.variant,
-            "listed": builds.is_listed(matrix, build),
-            "bundles": builds.bundles_libraries(matrix, build),
-        },
+        identity=_identity(matrix, build),
         project=_project(matrix, build),
         backend=without(backend.definition, (*_NO_DIFFERENCE, *SETTINGS)),
         settings=_settings(build),
         units=_units(matrix, build),
         dependencies=list(project_files.dependencies(matrix, backend).items()),
-        loaders=list(
-            builds.loaders(matrix, build).items()
-        ),  # a list, as their order is their preference
+        # A list, as their order is their preference.
+        loaders=list(builds.loaders(matrix, build).items()),
         named_toolchain=options.toolchain,
         lock=_lock(matrix),
         flags=without(flags, tuple(build.settings.env)),
         absent_packages=python_packages.variables_for_absent(matrix),
         python=installed.python_abi(),
         framework=installed.release_for(matrix, build),
-        machine={
-            "archmatrix": cache.own_version(),
-            "python": sys.prefix,
-            "matrix": matrix.file,
-            "build_dir": options.build_dir,
-            "compiler": compiler,
-            "names": [
-                project_files.globbable(matrix, each)
-                for each in project_files.cmake_folders(matrix, backend)
-            ],
-        },
+        machine=_machine(matrix, build, options, compiler),
     )
+
+
+def _identity(matrix: Matrix, build: Build) -> Data:
+    return {
+        "id": build.id,
+        "backend": build.backend.lineage,
+        "targets": build.targets,
+        "versions": build.wanted_versions,
+        "variant": build.variant,
+        "listed": builds.is_listed(matrix, build),
+        "bundles": builds.bundles_libraries(matrix, build),
+    }
+
+
+def _machine(matrix: Matrix, build: Build, options: Options, compiler: str) -> Data:
+    """Return what decides a result and means nothing in another checkout."""
+    folders = project_files.cmake_folders(matrix, build.backend)
+    return {
+        "archmatrix": cache.own_version(),
+        "python": sys.prefix,
+        "matrix": matrix.file,
+        "build_dir": options.build_dir,
+        "compiler": compiler,
+        "names": [project_files.globbable(matrix, folder) for folder in folders],
+    }
 
 
 def _project(matrix: Matrix, build: Build) -> Data:
@@ -148,16 +157,14 @@ def _project(matrix: Matrix, build: Build) -> Data:
         if isinstance(value, Mapping):
             project[key] = without(value, _NO_DIFFERENCE)
     project["wheel"] = without(project.get("wheel", EMPTY), ("source",))
-
     return project
 
 
 def _settings(build: Build) -> Data:
     settings = without(vars(build.settings), _NO_DIFFERENCE)
     for key in ("variables", "env"):
-        settings[key] = {
-            name: secrets.fit_to_hash(name, value) for name, value in settings[key].items()
-        }
+        values = settings[key]
+        settings[key] = {name: secrets.fit_to_hash(name, values[name]) for name in values}
     return settings
 
 
@@ -171,6 +178,11 @@ def _units(matrix: Matrix, build: Build) -> list[Data]:
 
 
 def _lock(matrix: Matrix) -> str | None:
-    """Return the lock's text, without the blanks that differ with how it was saved. None where it is set aside."""
+    """Return the lock's text, or None where it is set aside.
+
+    Blanks are left out, as they differ with how it was saved.
+    """
     text = "".join(files.read_text(matrix.lock_file).split())
-    return None if text and os.environ.get("ARCHMATRIX_TOOLCHAIN") == "system" else text
+    if text and os.environ.get("ARCHMATRIX_TOOLCHAIN") == "system":
+        return None
+    return text

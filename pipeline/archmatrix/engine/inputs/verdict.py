@@ -1,4 +1,4 @@
-"""The one question that builds, tests, wheels, `jit` and reports ask: is this result the build that is wanted?"""
+"""Is this result the build that is wanted? Builds, tests, wheels, `jit` and reports all ask."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ class Part:
 
 
 class Evidence(Protocol):
-    """What is known of how a result was made: the record on the machine that made it, or else its manifest."""
+    """What is known of how a result was made: this machine's record, or else its manifest."""
 
     @property
     def resolved(self) -> Mapping[str, str | None]:
-        """Return the hash of each part of its build. None stands for a part that made no difference to it."""
+        """Return the hash of each part of its build, or None for one that made no difference."""
 
     def first_change(self, seen: dict[str, str] | None = None) -> str | None:
         """Say which of the files and variables that went into it has changed, if any."""
@@ -36,15 +36,18 @@ def why_stale(
 
     `seen` keeps the signatures of files from one call to the next.
     """
-    if change := made.first_change(seen):
+    change = made.first_change(seen)
+    if change:
         return change
     for part in wanted:
-        had = made.resolved.get(part.name, "")
-        if part.hash is not None and had not in (None, part.hash):
+        made_with = made.resolved.get(part.name, "")
+        if part.hash is None or made_with is None:
+            continue
+        if made_with != part.hash:
             return part.if_changed
     return None
 
 
 def hashes(parts: Iterable[Part]) -> dict[str, str | None]:
-    """Return the parts as they are stored. One that there was no view of will differ from any view."""
+    """Return the parts as they are stored. One without a hash will differ from any hash."""
     return {part.name: part.hash or "" for part in parts}

@@ -1,7 +1,8 @@
 """Gives each library that another in the artifact needs a name that no other artifact has.
 
-The loader answers a request for `libfoo.so` with any library of that name that the process has, whoever brought it. So
-the request is changed to `libfoo-1a2b3c4d.so`, which is a link to the artifact's own file.
+The loader answers a request for `libfoo.so` with any library of that name that the process has,
+whoever brought it. So the request is changed to `libfoo-1a2b3c4d.so`, which is a link to the
+artifact's own file.
 """
 
 from __future__ import annotations
@@ -18,30 +19,39 @@ from archmatrix.system import files
 def make_unique(job: Job, staging: Path, bundled: Collection[Path]) -> None:
     """Rename the requests. A library that was `bundled` also stops answering to its usual name."""
     libraries = patch.libraries_in(staging)
-    wanted = {name for library in libraries for name in elf.needs_of(library)}
-    wanted.update(path.name for path in bundled)  # which a program alone may need
-    held = [
-        path
-        for path in sorted(staging.rglob("*"))
-        if path.name in wanted and path.resolve() in libraries
-    ]
+    wanted = {path.name for path in bundled}  # which a program alone may need
+    for library in libraries:
+        wanted.update(elf.needs_of(library))
+    held = []
+    for path in sorted(staging.rglob("*")):
+        if path.name in wanted and path.resolve() in libraries:
+            held.append(path)
     if not held:
         return
-    # A library's behaviour depends on all that it needs, so one hash covers them all.
-    package = job.matrix.wheel.package if job.matrix.wheel else None
-    owner = (job.matrix.name, package, job.build.id)
-    mark = files.digest(owner, [patch.fingerprint(path) for path in libraries])[:8]
-    renamed = {path.name: f"-{mark}.so".join(path.name.partition(".so")[::2]) for path in held}
+
+    mark = _mark(job, libraries)
+    renamed = {path.name: _with_mark(path.name, mark) for path in held}
     for path in held:
         path.with_name(renamed[path.name]).symlink_to(path.name)
     for path in patch.binaries_in(staging):
-        names = elf.needs_of(path)
-        changes = [
-            word
-            for name in names
-            if name in renamed
-            for word in ("--replace-needed", name, renamed[name])
-        ]
-        changes += ["--set-soname", renamed[path.name]] if path in bundled else []
-        if changes:
-            patch.edit(job, path, *changes)
+        options = []
+        for name in elf.needs_of(path):
+            if name in renamed:
+                options += ["--replace-needed", name, renamed[name]]
+        if path in bundled:
+            options += ["--set-soname", renamed[path.name]]
+        if options:
+            patch.edit(job, path, *options)
+
+
+def _mark(job: Job, libraries: list[Path]) -> str:
+    """Return one hash for all the libraries, as each one's behaviour depends on those it needs."""
+    package = job.matrix.wheel.package if job.matrix.wheel else None
+    owner = (job.matrix.name, package, job.build.id)
+    fingerprints = [patch.fingerprint(path) for path in libraries]
+    return files.digest(owner, fingerprints)[:8]
+
+
+def _with_mark(name: str, mark: str) -> str:
+    stem, _, version = name.partition(".so")
+    return f"{stem}-{mark}.so{version}"

@@ -1,4 +1,4 @@
-"""Finds the linked binaries of an artifact that is being put together, and edits them with patchelf."""
+"""Finds the linked binaries of a staged artifact, and edits them with patchelf."""
 
 from __future__ import annotations
 
@@ -12,12 +12,13 @@ from archmatrix.toolchain import build_tools
 
 
 def binaries_in(folder: Path, *, with_programs: bool = True) -> list[Path]:
+    paths = [path for path in folder.rglob("*") if path.is_file() and not path.is_symlink()]
     found = []
-    for path in sorted(
-        path for path in folder.rglob("*") if path.is_file() and not path.is_symlink()
-    ):
+    for path in sorted(paths):
         with elf.opened(path) as binary:
-            if binary and binary.is_linked_for_host and (with_programs or not binary.is_program()):
+            if not binary or not binary.is_linked_for_host:
+                continue
+            if with_programs or not binary.is_program():
                 found.append(path)
     return found
 
@@ -27,12 +28,15 @@ def libraries_in(folder: Path) -> list[Path]:
 
 
 def fingerprint(path: Path) -> str:
-    """Return a hash of a library's code and data. Its search path, which names this machine's folders, is left out."""
+    """Return a hash of a library's code and data.
+
+    Its search path, which names this machine's folders, is left out.
+    """
     state = hashlib.sha256()
     with elf.opened(path) as binary:
         assert binary
         for name in (".text", ".rodata", ".data", *read.DEVICE_SECTIONS):
-            for span in binary.named(name):
+            for span in binary.contents_of(name):
                 for _, block in span.blocks():
                     state.update(block)
     return state.hexdigest()
@@ -40,20 +44,14 @@ def fingerprint(path: Path) -> str:
 
 def edit(job: Job, path: Path, *options: str) -> None:
     path.chmod(path.stat().st_mode | 0o200)
-    job.run(
-        f"editing {path.name}",
-        [build_tools.program("patchelf"), *options, path],
-        os.environ,
-        path.parent,
-    )
+    command: list[str | Path] = [build_tools.program("patchelf"), *options, path]
+    job.run(f"editing {path.name}", command, env=os.environ, cwd=path.parent)
 
 
 def let_find(job: Job, path: Path, library: Path) -> None:
     """See that a binary's search path leads to this library of the artifact."""
-    if not any((folder / library.name).exists() for folder in elf.own_search_folders(path)):
-        edit(
-            job,
-            path,
-            "--add-rpath",
-            f"$ORIGIN/{os.path.relpath(library.parent, path.parent)}".removesuffix("/."),
-        )
+    if any((folder / library.name).exists() for folder in elf.own_search_folders(path)):
+        return
+    relative = os.path.relpath(library.parent, path.parent)
+    entry = f"$ORIGIN/{relative}".removesuffix("/.")
+    edit(job, path, "--add-rpath", entry)

@@ -1,4 +1,7 @@
-"""Knows the libraries of vendors and frameworks. A process must have only one of each, so none is shipped."""
+"""Knows the libraries of vendors and frameworks.
+
+A process must have only one of each, so none is shipped.
+"""
 
 from __future__ import annotations
 
@@ -17,10 +20,10 @@ def owns(matrix: Matrix, name: str) -> bool:
     """Return whether a file's name is that of such a library, whichever backend's it is."""
     if not _LIBRARY.search(name):
         return False
-    backends = [*matrix.backends.values(), *loader.default().backends.values()]
-    patterns = [
-        *(each for framework in FRAMEWORKS for each in framework.own_libraries),
-        *(each for backend in backends for each in backend.toolchain.never_bundle),
-    ]
+    patterns: list[str] = []
+    for framework in FRAMEWORKS:
+        patterns += framework.own_libraries
+    for backend in (*matrix.backends.values(), *loader.default().backends.values()):
+        patterns += backend.toolchain.never_bundle
     usual_name = UNIQUE_MARK.sub("", name)
     return any(fnmatchcase(usual_name, pattern) for pattern in patterns)
