@@ -16,8 +16,11 @@ def build_all(workspace: Workspace, builds: Sequence[Build]) -> list[Outcome]:
     workspace.note_dropped_builds()
     builds = [workspace.adjusted(build) for build in builds]
     seen: dict[str, str] = {}  # builds share most of their inputs
+    pending = []
     with sources.listing_once():
-        pending = [build for build in builds if _is_pending(workspace, build, seen)]
+        for build in builds:
+            if workspace.must_build(build, needs_tree=True, seen=seen):
+                pending.append(build)
     pending_ids = {build.id for build in pending}
     outcomes = {}
     for build in builds:
@@ -27,10 +30,6 @@ def build_all(workspace: Workspace, builds: Sequence[Build]) -> list[Outcome]:
         for outcome in _build_at_once(workspace, pending):
             outcomes[outcome.build.id] = outcome
     return [outcomes[build.id] for build in builds]
-
-
-def _is_pending(workspace: Workspace, build: Build, seen: dict[str, str]) -> bool:
-    return bool(workspace.why_build(build, needs_tree=True, seen=seen))
 
 
 def _build_at_once(workspace: Workspace, builds: list[Build]) -> Iterable[Outcome]:

@@ -161,6 +161,14 @@ class Workspace:
             return "no finished build of it is on record here"
         return None
 
+    def must_build(
+        self, build: Build, *, needs_tree: bool, seen: dict[str, str] | None = None
+    ) -> bool:
+        """Return whether `why_build` has a reason, without hashing files only to choose which."""
+        if needs_tree and not os.path.exists(self.record_file(build)):
+            return True
+        return bool(self.why_build(build, needs_tree=needs_tree, seen=seen))
+
     def up_to_date(self, build: Build) -> Outcome:
         manifest = manifests.read(self.layout.artifacts / build.id)
         return Outcome(build=build, status="up to date", manifest=manifest)

@@ -182,7 +182,10 @@ def _lock(matrix: Matrix) -> str | None:
 
     Blanks are left out, as they differ with how it was saved.
     """
-    text = "".join(files.read_text(matrix.lock_file).split())
+    # Only the first look at all builds shares a reading, so a lock saved during a build is noticed.
+    lock_file = matrix.lock_file
+    words = sources.listed(("lock", lock_file), lambda: files.read_text(lock_file).split())
+    text = "".join(words)
     if text and os.environ.get("ARCHMATRIX_TOOLCHAIN") == "system":
         return None
     return text
