@@ -19,7 +19,7 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import Error
 from archmatrix.plan.builds import how_to_add
 from archmatrix.plan.sessions import Session, all_sessions
-from archmatrix.system import console, process, secrets
+from archmatrix.system import console, secrets, supervision
 
 
 def register(path: str | os.PathLike[str] = "matrix.yaml", *, prefix: str = "") -> None:
@@ -88,7 +88,7 @@ def _run(matrix: Matrix, planned: Session, session: nox.Session, whole_run: list
     lenient = _is_lenient(planned, whole_run)
     fixed = _fixed_arguments(matrix, planned, whole_run, lenient)
     try:
-        with process.interruptible():
+        with supervision.interruptible():
             skipped = execute(planned.kind, words, lenient=lenient, **fixed)
     except Error as error:
         headline, _, rest = str(error).partition("\n")

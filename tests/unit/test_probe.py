@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from archmatrix import backends
 from archmatrix.matrix import loader
 from archmatrix.model.errors import UsageError
-from archmatrix.runtime.probe import amd, ascend, cpu, intel, neuron, nvidia, queries, tools
+from archmatrix.runtime.probe import amd, ascend, cpu, intel, neuron, nvidia, queries
 from archmatrix.runtime.probe.detect import detect, from_environment
 from archmatrix.runtime.probe.findings import Device, Machine
 from archmatrix.runtime.probe.visibility import visible
@@ -89,12 +89,6 @@ class Rig:
 def rig(tmp_path, monkeypatch):
     monkeypatch.setenv("ARCHMATRIX_CACHE", str(tmp_path / "cache"))
     return Rig(tmp_path)
-
-
-@pytest.fixture(params=[False, True], ids=["installed", "in a wheel"])
-def each_runner(request, monkeypatch):
-    """Run the test with each of the two ways in which tools are started."""
-    monkeypatch.setattr(tools, "IN_A_WHEEL", request.param)
 
 
 def is_running(pid):
@@ -234,7 +228,6 @@ def test_no_device_and_a_broken_driver_are_different_facts(
         (None, "could not be started"),
     ],
 )
-@pytest.mark.usefixtures("each_runner")
 def test_a_faulty_tool_is_a_problem_and_no_device(rig, tool, script, said):
     rig.script(tool, script).chmod(0o755 if script else 0o644)
     found = rig.detect_with(tool)
@@ -243,13 +236,11 @@ def test_a_faulty_tool_is_a_problem_and_no_device(rig, tool, script, said):
     assert problem.startswith(f"{tool} {said}")
 
 
-@pytest.mark.usefixtures("each_runner")
 def test_a_tool_that_prints_without_end_is_stopped(rig):
     rig.script("nvidia-smi", f"exec {YES}")
     assert "printed without end" in rig.detect("cuda").problems[0]
 
 
-@pytest.mark.usefixtures("each_runner")
 def test_hung_tools_are_ended_and_hide_no_later_source(rig):
     for tool in ("rocminfo", "rocm_agent_enumerator"):
         rig.script(tool, f'echo $$ > "$0.pid"; exec {SLEEP} 600')
@@ -261,7 +252,6 @@ def test_hung_tools_are_ended_and_hide_no_later_source(rig):
     assert not os.path.exists(f"/proc/{pid}")
 
 
-@pytest.mark.usefixtures("each_runner")
 def test_what_a_hung_tool_started_is_ended_too_though_it_ignores_sigterm(rig):
     rig.script("nvidia-smi", f'trap "" TERM; {SLEEP} 600 & echo $! > "$0.pid"; wait')
     assert "timed out" in rig.detect("cuda", seconds=2).problems[0]
@@ -281,14 +271,12 @@ def test_a_read_that_never_returns_is_left_behind(rig):
         (rig.sysfs / "0/properties").write_text("")
 
 
-@pytest.mark.usefixtures("each_runner")
 def test_devices_listed_before_a_crash_are_kept_with_a_warning(rig):
     rig.script("nvidia-smi", "echo 'Tesla T4, 7.5, 570.26'; kill -ABRT $$")
     found = rig.detect("cuda")
     assert targets(found) == ["sm_75"] and "crashed" in found.problems[0]
 
 
-@pytest.mark.usefixtures("each_runner")
 def test_an_old_nvidia_driver_is_asked_again(rig):
     complaint = 'Field "compute_cap" is not a valid field to query.'
     refuse = f"""case "$1" in *compute_cap*) echo '{complaint}'; exit 2; esac"""

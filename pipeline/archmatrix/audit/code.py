@@ -5,7 +5,6 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import lz4.block
 import zstandard
@@ -15,7 +14,8 @@ _ALWAYS_UNPACKED = 32 << 20
 _GREATEST_RATIO = 255  # all that LZ4 can reach; zstd passes it only on long runs of one value
 
 
-class Function(NamedTuple):
+@dataclass(frozen=True)
+class Function:
     """A device function on one target. A figure that the binary does not hold is None."""
 
     name: str

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -229,6 +230,6 @@ def inspect(path: Path) -> dict[str, Any]:
     return {
         "targets": targets,
         "machines": machines,
-        "functions": [function._asdict() for function in functions(binaries)],
+        "functions": [dataclasses.asdict(function) for function in functions(binaries)],
         "unverified": unread,
     }

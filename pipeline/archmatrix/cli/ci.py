@@ -127,7 +127,7 @@ def _text(args: argparse.Namespace, matrix: Matrix) -> str:
     _refuse_secrets(args)
     on_github = args.service == "github"
 
-    filters = jobs.Filters(args.backend, args.kind, args.tag)
+    filters = jobs.Filters(backends=args.backend, kinds=args.kind, tags=args.tag)
     sessions = jobs.choose(matrix, filters)
     if args.changed_since and not args.workflow:
         sessions = changes.keep_affected(matrix, sessions, args.changed_since)

@@ -14,7 +14,7 @@ from importlib import import_module
 
 from archmatrix import __version__
 from archmatrix.model.errors import Error, MatrixError, explaining_os_errors
-from archmatrix.system import console, process
+from archmatrix.system import console, supervision
 
 COMMANDS = {
     "init": "Write a first matrix.yaml and noxfile for this folder.",
@@ -90,7 +90,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        with process.interruptible():
+        with supervision.interruptible():
             chosen = _command_parser().parse_args(words[:1] or ["--help"])
             execute(chosen.command, words[1:])
     except MatrixError as error:  # its lines start with FILE:LINE:COLUMN

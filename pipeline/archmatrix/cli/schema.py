@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import argparse
 
-from archmatrix.system import cache, console
+from archmatrix.system import console, memo
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -10,5 +10,5 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    file = cache.schema_folder() / "matrix.schema.json"
+    file = memo.schema_folder() / "matrix.schema.json"
     console.result(file.read_text(encoding="utf-8").rstrip())

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -128,7 +129,7 @@ def _needs(matrix: Matrix, backends: dict[str, Backend], name: str, wanted: str)
     build = builds.find(matrix, name)
     framework = frameworks.for_build(matrix, build)
     needs = framework.constrain(Needs.of_build(matrix, build))
-    return needs._replace(versions={**needs.versions, "the command line": wanted})
+    return dataclasses.replace(needs, versions={**needs.versions, "the command line": wanted})
 
 
 def _remove(backends: dict[str, Backend], name: str, wanted: str) -> None:

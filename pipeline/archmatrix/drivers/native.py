@@ -50,6 +50,7 @@ class NativeDriver(Driver):
         if recipe := needs.best_recipe(lock):
             parts += needs.parts_to_build(recipe)
             parts += needs.parts_to_run(recipe)
-        if gcc := needs.host_gcc():
-            parts.append(gcc[0])
+        if host_gcc := needs.host_gcc():
+            part, _ = host_gcc
+            parts.append(part)
         return parts

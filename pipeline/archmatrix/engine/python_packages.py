@@ -10,7 +10,7 @@ from archmatrix.matrix.objects import Matrix
 
 def variables_for_absent(matrix: Matrix) -> dict[str, str]:
     """Return the `when_absent` variables of the packages that this Python lacks."""
-    absent = sources.listed(("absent packages", matrix.file), lambda: _absent_packages(matrix))
+    absent = sources.once(("absent packages", matrix.file), lambda: _absent_packages(matrix))
     variables: dict[str, str] = {}
     for name in absent:
         variables |= matrix.python_packages[name].when_absent

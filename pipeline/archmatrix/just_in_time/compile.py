@@ -26,7 +26,7 @@ from archmatrix.runtime import integrity
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.artifact import Artifact
 from archmatrix.runtime.manifest import Manifest
-from archmatrix.system import files, process, signatures
+from archmatrix.system import files, process, signatures, supervision
 from archmatrix.system.locks import locked
 from archmatrix.toolchain import build_tools, choose
 from archmatrix.toolchain.chosen import Toolchain
@@ -34,7 +34,7 @@ from archmatrix.toolchain.chosen import Toolchain
 
 def build(request: Request, *, download: bool) -> Artifact:
     try:
-        with explaining_os_errors(), process.supervised():
+        with explaining_os_errors(), supervision.supervised():
             destination = request_matrix.destination(request)
             with locked(request.folder / "lock"):
                 return results.find(request.folder) or _build(request, destination, download)

@@ -20,7 +20,7 @@ from archmatrix.matrix import messages, nodes, problems
 from archmatrix.matrix.grammars import GRAMMARS
 from archmatrix.matrix.nodes import Node
 from archmatrix.matrix.problems import KeyPath, Located, Problem
-from archmatrix.system import cache
+from archmatrix.system import memo
 
 Schema = dict[str, Any]
 
@@ -35,7 +35,7 @@ _VERSION_NUMBER = re.compile(r"\d{1,9}(\.\d+)?", re.A)
 @functools.cache
 def schema() -> Schema:
     """Return the matrix's schema, with its references inlined and every `type` a list."""
-    root = json.loads((cache.schema_folder() / "matrix.schema.json").read_bytes())
+    root = json.loads((memo.schema_folder() / "matrix.schema.json").read_bytes())
     definitions = root.pop("$defs")
     del root["$schema"]  # jsonschema would go by it, and drop our own keyword
 

@@ -20,7 +20,7 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.matrix.problems import Problem
 from archmatrix.model.data import Data, frozen
 from archmatrix.model.errors import MatrixError, UsageError
-from archmatrix.system import cache, console
+from archmatrix.system import console, memo
 
 NAMES = ("matrix.yaml", "matrix.yml")
 
@@ -28,10 +28,10 @@ NAMES = ("matrix.yaml", "matrix.yml")
 @functools.cache
 def builtin() -> Data:
     """Return the definitions of the built-in backends and profiles."""
-    data = cache.recall("matrices", "built in")
+    data = memo.recall("matrices", "built in")
     if not data:
         data = _read_builtin()
-        cache.remember("matrices", "built in", data)
+        memo.remember("matrices", "built in", data)
     result: Data = frozen(data)
     return result
 
@@ -102,10 +102,10 @@ def find_in(folder: Path) -> Path | None:
 def _load(file: Path, check_files: bool) -> Matrix:
     content = _content(file)
     key = hashlib.sha256(content).hexdigest()
-    data = cache.recall("matrices", key)
+    data = memo.recall("matrices", key)
     if not data:
         data, matrix = _read(file, content, check_files)
-        cache.remember("matrices", key, data)
+        memo.remember("matrices", key, data)
         return matrix
     matrix = from_data(file, data)
     if check_files:

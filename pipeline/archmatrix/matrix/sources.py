@@ -36,7 +36,7 @@ def listing_once() -> Iterator[None]:
         _listings.reset(token)
 
 
-def listed(key: object, find: Callable[[], list[str]]) -> list[str]:
+def once(key: object, find: Callable[[], list[str]]) -> list[str]:
     """Return what `find` does, or under `listing_once` what it did for this key."""
     known = _listings.get()
     if known is None:
@@ -54,7 +54,7 @@ def expand(matrix: Matrix, folder: Path, pattern: str) -> list[str]:
     literal = os.path.normpath(os.path.join(folder, pattern))
     if os.path.isfile(literal):
         return [literal]
-    names = listed((folder, pattern), lambda: glob.glob(pattern, root_dir=folder, recursive=True))
+    names = once((folder, pattern), lambda: glob.glob(pattern, root_dir=folder, recursive=True))
     # A pattern that itself leads into one of our folders means to take from it.
     avoided = [output for output in matrix.outputs if not files.within(literal, output)]
     paths = []

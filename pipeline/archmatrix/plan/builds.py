@@ -36,7 +36,7 @@ class Build:
     listed: bool = True
     """False where the matrix lacks its target or its torch. Its profile plays no part.
 
-    `is_listed` is stricter: it asks whether the build has a session.
+    `has_sessions` is stricter: it asks whether the build has a session.
     """
 
     @property
@@ -131,7 +131,7 @@ def _is_in_wheel(matrix: Matrix, build: Build) -> bool:
     return not patterns or any(fnmatch.filter(build.names, pattern) for pattern in patterns)
 
 
-def is_listed(matrix: Matrix, build: Build) -> bool:
+def has_sessions(matrix: Matrix, build: Build) -> bool:
     """Return whether the matrix gives the build a session, as one of `all_builds`.
 
     Unlike `Build.listed`, this is also False for a listed target with an unlisted profile.
@@ -148,7 +148,7 @@ def bundles_libraries(matrix: Matrix, build: Build) -> bool:
     return bool(matrix.wheel) or "glibc" in build.backend.floors
 
 
-def loaders(matrix: Matrix, build: Build) -> dict[str, dict[str, Any]]:
+def load_rules(matrix: Matrix, build: Build) -> dict[str, dict[str, Any]]:
     """Return the load rules for a build's manifest: its backend's, and those with targets."""
     rules = {}
     for name, backend in matrix.backends.items():

@@ -3,29 +3,26 @@
 from __future__ import annotations
 
 import os
-import select
 import selectors
-import signal
 import subprocess
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from . import reaper
 
-_SILENCE = 0.3
-"""The seconds after which an unfinished line is taken for a prompt."""
-_CHUNK_SIZE = 1 << 16
+CHUNK_SIZE = 1 << 16
 
-_running: set[int] = set()
-_watchdog: subprocess.Popen[bytes] | None = None
-_supervisors = 0
-_state_lock = threading.Lock()
-_stopping = threading.Event()
+Child = subprocess.Popen[bytes]
+
+running: set[int] = set()
+"""The ids of the children that have not ended. Each leads a session of its own."""
+observers: list[Callable[[int, bool], None]] = []
+"""Each is called with a child's id when that starts (True) and when it has ended (False)."""
+stopping = threading.Event()
+"""Once this is set, each thread that runs a child raises KeyboardInterrupt."""
 
 
 class Result(NamedTuple):
@@ -66,65 +63,57 @@ def run(
     cwd: Path | None = None,
     timeout: float | None = None,
     on_line: Callable[[str], None] | None = None,
-    attached: bool = False,
-    echo: Callable[[str], None] | None = None,
     limit: int = 1 << 30,
 ) -> Result:
-    """Run to the end, or until `timeout` seconds or `limit` bytes.
+    """Run a program and keep its output, to the end or for `timeout` seconds or `limit` bytes."""
+    return run_with(
+        lambda child: _collect(child, timeout, on_line, limit),
+        command,
+        env=env,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    )
 
-    An attached child uses our own streams. With `echo`, it reads our input, and its output is
-    handed over and not kept.
-    """
-    if _stopping.is_set():
+
+def run_with(
+    attend: Callable[[Child], Result], command: Sequence[str | Path], **options: Any
+) -> Result:
+    """Start a program with Popen's options, and have `attend` see it to its end."""
+    if stopping.is_set():
         raise KeyboardInterrupt
     try:
-        child = _start(command, env=env, cwd=cwd, attached=attached, echoed=bool(echo))
+        # In a session of its own, by which its own children can be found.
+        child = subprocess.Popen(command, start_new_session=True, **options)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         return Result(code=None, failure=f"could not be started ({reason})")
-    _track(child.pid, running=True)
+    running.add(child.pid)
     try:
-        result = _relay(child, echo) if echo else _collect(child, timeout, on_line, limit)
+        for observer in observers:
+            observer(child.pid, True)
+        result = attend(child)
     finally:
         _clean_up(child)
-    if _stopping.is_set():
+    if stopping.is_set():
         raise KeyboardInterrupt
     return result
 
 
-def _start(
-    command: Sequence[str | Path],
-    *,
-    env: Mapping[str, str] | None,
-    cwd: Path | None,
-    attached: bool,
-    echoed: bool,
-) -> subprocess.Popen[bytes]:
-    """Start a child as the leader of a new session, by which its own children can be found."""
-    stdin: int | None = subprocess.DEVNULL
-    stdout: int | None = subprocess.PIPE
-    stderr: int | None = subprocess.PIPE
-    if attached:
-        stdin = stdout = stderr = None
-    if echoed:
-        stdin = None
-        stderr = subprocess.STDOUT
-    return subprocess.Popen(
-        command, env=env, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
-    )
-
-
-def _clean_up(child: subprocess.Popen[bytes]) -> None:
+def _clean_up(child: Child) -> None:
     """End a child that still runs, with its whole session, and close its pipes."""
     if child.poll() is None:
         reaper.end_sessions({child.pid}, grace=0.1)
         child.poll()
     for pipe in _pipes(child):
         pipe.close()
-    _track(child.pid, running=False)
+    running.discard(child.pid)
+    for observer in observers:
+        observer(child.pid, False)
 
 
-def _pipes(child: subprocess.Popen[bytes]) -> list[IO[bytes]]:
+def _pipes(child: Child) -> list[IO[bytes]]:
     return [pipe for pipe in (child.stdout, child.stderr) if pipe]
 
 
@@ -158,7 +147,7 @@ class _Output:
 
 
 def _collect(
-    child: subprocess.Popen[bytes],
+    child: Child,
     timeout: float | None,
     on_line: Callable[[str], None] | None,
     limit: int,
@@ -170,7 +159,7 @@ def _collect(
         for pipe in _pipes(child):
             selector.register(pipe, selectors.EVENT_READ)
         while selector.get_map():
-            if time.monotonic() > deadline or _stopping.is_set():
+            if time.monotonic() > deadline or stopping.is_set():
                 return _timed_out(timeout)
             if len(output.both) > limit:
                 return Result(code=None, failure="printed without end")
@@ -179,7 +168,7 @@ def _collect(
             if has_exited and not ready:
                 break  # a daemon that the child started holds the pipe open
             for key, _ in ready:
-                chunk = os.read(key.fd, _CHUNK_SIZE)
+                chunk = os.read(key.fd, CHUNK_SIZE)
                 if not chunk:
                     selector.unregister(key.fileobj)
                 output.add(chunk, is_stdout=key.fileobj is child.stdout)
@@ -201,86 +190,5 @@ def _timed_out(timeout: float | None) -> Result:
     return Result(code=None, failure=f"timed out: no answer within {seconds:g} s")
 
 
-def _relay(child: subprocess.Popen[bytes], echo: Callable[[str], None]) -> Result:
-    """Hand over a child's output as whole lines.
-
-    An unfinished line, such as a prompt, is handed over once the child falls silent.
-    """
-    assert child.stdout
-    pending = bytearray()
-    finished = False
-    while not finished and not _stopping.is_set():
-        has_exited = child.poll() is not None  # a daemon that it started may hold the pipe open
-        ready, _, _ = select.select([child.stdout], [], [], _SILENCE)
-        chunk = os.read(child.stdout.fileno(), _CHUNK_SIZE) if ready else b""
-        if chunk:
-            pending += chunk
-            end = pending.rfind(b"\n") + 1
-        else:
-            finished = bool(ready) or has_exited  # a ready pipe that gives nothing is closed
-            end = len(pending)
-        if end:
-            echo(_text(pending[:end]))
-            del pending[:end]
-    if _stopping.is_set():
-        return Result(code=child.poll())
-    return Result(code=child.wait())
-
-
 def _text(data: bytearray) -> str:
     return data.decode(errors="replace")
-
-
-def _track(pid: int, *, running: bool) -> None:
-    """Note that a child has started or ended, and under `supervised` tell the watchdog."""
-    global _watchdog
-    with _state_lock:
-        if running:
-            _running.add(pid)
-            message = f"+{pid}\n"
-        else:
-            _running.discard(pid)
-            message = f"-{pid}\n"
-        if _supervisors and not _watchdog:
-            _watchdog = _start_watchdog()
-        if _watchdog and _watchdog.stdin:
-            with suppress(OSError):
-                _watchdog.stdin.write(message.encode())
-
-
-def _start_watchdog() -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-I", "-S", reaper.__file__]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
-
-
-@contextmanager
-def supervised() -> Iterator[None]:
-    """Make sure that no child started within the block outlives us, even if we are killed."""
-    global _supervisors, _watchdog
-    with _state_lock:
-        _supervisors += 1
-    try:
-        yield
-    finally:
-        with _state_lock:
-            _supervisors -= 1
-            if not _supervisors and _watchdog and _watchdog.stdin:
-                _watchdog.kill()  # closing the pipe would not do: a forked worker may hold it too
-                _watchdog.stdin.close()
-                _watchdog.wait()
-                _watchdog = None
-
-
-@contextmanager
-def interruptible() -> Iterator[None]:
-    """Make Ctrl-C end every thread's children within the block. `nox -j` sends it as SIGTERM."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with supervised():
-        try:
-            yield
-        except KeyboardInterrupt:
-            _stopping.set()
-            reaper.end_sessions(set(_running), grace=0.5)
-            raise
-        finally:
-            signal.signal(signal.SIGTERM, previous)

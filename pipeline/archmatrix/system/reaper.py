@@ -1,4 +1,4 @@
-"""Ends whole process sessions. As a script, it does so for a parent that was killed.
+"""Ends whole process sessions.
 
 Ninja gives each command its own process group, so signalling a group would miss the compilers.
 They do stay in the session of the child that we started.
@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import signal
-import sys
 import time
 from contextlib import suppress
 
@@ -48,22 +47,3 @@ def end_sessions(sessions: set[int], grace: float = 0.0) -> None:
             with suppress(OSError):
                 os.kill(pid, ending)
         time.sleep(0.02)
-
-
-def _watch_parent() -> None:
-    """Wait for the parent's death, and end the children that it left.
-
-    The parent writes `+PID` and `-PID` as children come and go. However it dies, the pipe closes.
-    """
-    running: set[int] = set()
-    for line in sys.stdin:
-        pid = int(line[1:])
-        if line.startswith("+"):
-            running.add(pid)
-        else:
-            running.discard(pid)
-    end_sessions(running)
-
-
-if __name__ == "__main__":
-    _watch_parent()

@@ -26,7 +26,7 @@ def ensure(workspace: Workspace, builds: Sequence[Build], rebuild: Rebuild) -> N
     pending = []
     for build in builds:
         needs_tree = bool(build.settings.test.coverage)  # its counters land there
-        if workspace.why_build(workspace.adjusted(build), needs_tree=needs_tree):
+        if workspace.must_build(workspace.adjusted(build), needs_tree=needs_tree):
             pending.append(build)
     if pending:
         rebuild(workspace, pending)

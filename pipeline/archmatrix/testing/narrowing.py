@@ -39,3 +39,10 @@ def names_a_test(root: Path, word: str, configured: Sequence[str]) -> bool:
     if not os.path.exists(path):
         return False
     return any(files.within(path, os.path.normpath(root / top)) for top in configured)
+
+
+def pytest_words(root: Path, configured: Sequence[str], arguments: Sequence[str]) -> list[str]:
+    """Return pytest's arguments: the user's, after the configured paths unless they name a test."""
+    if any(names_a_test(root, word, configured) for word in arguments):
+        return list(arguments)
+    return [*configured, *arguments]

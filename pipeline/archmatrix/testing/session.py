@@ -14,7 +14,6 @@ from archmatrix.model.errors import BuildError, MachineError
 from archmatrix.model.venues import Venue
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import manifest as manifests
-from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import console, files
 from archmatrix.testing import coverage, current, environments, narrowing, variables
 from archmatrix.testing.locations import known as locations
@@ -95,7 +94,7 @@ def _prepare_suites(
     files.remove(scratch)
     scratch.mkdir(parents=True)
     env = variables.for_place(subject, place, home)
-    env |= plugin_variables(build, subject.manifest, place, artifact, scratch)
+    env |= variables.for_plugin(build, subject.manifest, place, artifact, scratch)
     python = str(home / "bin" / "python") if home else subject.values["python"]
     return Suites(
         root=workspace.matrix.root,
@@ -119,7 +118,7 @@ def _run_suites(
         cases += suites.ctest(tree, place.devices)
     paths = placeholders.fill_all(settings.pytest, values)
     if paths:
-        words = pytest_words(suites.root, paths, pytest_arguments)
+        words = narrowing.pytest_words(suites.root, paths, pytest_arguments)
         cases += suites.pytest(words, variables.preloaded(subject.manifest))
     elif pytest_arguments:
         unused = " ".join(pytest_arguments)
@@ -127,32 +126,6 @@ def _run_suites(
     for command in settings.run:
         cases.append(suites.command(placeholders.fill_all(command, values)))
     return cases
-
-
-def plugin_variables(
-    build: Build, manifest: Manifest, place: Place, folder: Path, scratch: Path
-) -> dict[str, str]:
-    """Return the environment variables that tell our pytest plugin what is under test."""
-    excluded = {}
-    for entry in manifest["excluded"]:
-        if "targets" not in entry:
-            excluded[entry["kernel"]] = entry["reason"]
-    policy = build.settings.precision.get("tf32")
-    session = {
-        "report": str(scratch / "pytest.xml"),
-        "emulated": place.venue is Venue.EMULATED,
-        "launcher": place.launcher,
-        "excluded": excluded,
-        "tf32": [build.backend.runtime.torch_device, policy] if policy else None,
-    }
-    return {"ARCHMATRIX_ARTIFACT": str(folder), "ARCHMATRIX_TEST_SESSION": files.to_json(session)}
-
-
-def pytest_words(root: Path, configured: Sequence[str], arguments: Sequence[str]) -> list[str]:
-    """Return pytest's arguments: the user's, after the configured paths unless they name a test."""
-    if any(narrowing.names_a_test(root, word, configured) for word in arguments):
-        return list(arguments)
-    return [*configured, *arguments]
 
 
 def tally(build: Build, cases: Sequence[Case]) -> str:

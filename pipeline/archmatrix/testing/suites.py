@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 
 from archmatrix.drivers.cmake import ctest_listing
 from archmatrix.engine.attempts import CaseEntry
-from archmatrix.system import console, files, process, secrets
+from archmatrix.system import console, files, foreground, process, secrets
 from archmatrix.toolchain import build_tools
 
 _NO_TESTS_COLLECTED = 5
@@ -71,10 +71,10 @@ class Suites:
         with console.folded(suite):
             console.say(f"$ {shlex.join(command)}")
             if sys.stdout.isatty() and not secrets.variables():
-                return process.run(command, env=env, cwd=cwd, attached=True)
+                return foreground.run_attached(command, env=env, cwd=cwd)
             if sys.stdout.isatty():
                 env = {"PY_COLORS": "1", "COLUMNS": str(shutil.get_terminal_size().columns), **env}
-            return process.run(
+            return foreground.run_echoed(
                 command, env=env, cwd=cwd, echo=lambda text: console.say(text, end="")
             )
 

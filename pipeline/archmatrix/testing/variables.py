@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
 from pathlib import Path
@@ -51,6 +52,25 @@ def for_place(subject: Subject, place: Place, home: Path | None) -> dict[str, st
     return env
 
 
+def for_plugin(
+    build: Build, manifest: Manifest, place: Place, folder: Path, scratch: Path
+) -> dict[str, str]:
+    """Return the environment variables that tell our pytest plugin what is under test."""
+    excluded = {}
+    for entry in manifest["excluded"]:
+        if "targets" not in entry:
+            excluded[entry["kernel"]] = entry["reason"]
+    policy = build.settings.precision.get("tf32")
+    session = {
+        "report": str(scratch / "pytest.xml"),
+        "emulated": place.venue is Venue.EMULATED,
+        "launcher": place.launcher,
+        "excluded": excluded,
+        "tf32": [build.backend.runtime.torch_device, policy] if policy else None,
+    }
+    return {"ARCHMATRIX_ARTIFACT": str(folder), "ARCHMATRIX_TEST_SESSION": files.to_json(session)}
+
+
 def preloaded(manifest: Manifest) -> list[str]:
     """Return the libraries for LD_PRELOAD.
 
@@ -72,7 +92,7 @@ def _toolchain_if_named(matrix: Matrix, build: Build, manifest: Manifest) -> Too
         return None
     version = manifest["toolchain"]["version"]
     wanted = {"the artifact": f"=={version}"} if version else {}
-    needs = Needs.of_build(matrix, build)._replace(versions=wanted)
+    needs = dataclasses.replace(Needs.of_build(matrix, build), versions=wanted)
     try:
         return Chooser(matrix, needs).choose(may_fetch=False)
     except (MachineError, UsageError):

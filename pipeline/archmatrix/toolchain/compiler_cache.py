@@ -12,7 +12,7 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.model import switches
 from archmatrix.model.errors import MachineError
 from archmatrix.plan.builds import Build
-from archmatrix.system import cache, console, process
+from archmatrix.system import cache, console, memo, process
 from archmatrix.toolchain import store
 from archmatrix.toolchain.parts import Package, Part
 
@@ -80,12 +80,12 @@ def fetched(
 def _try_to_fetch(packages: list[Package] | None) -> Path | None:
     """Fetch ccache. Doing without only costs time, so after a failure it waits for the next day."""
     todays_try = (PART.name, time.strftime("%F"))
-    if cache.recall("failed-fetches", todays_try):
+    if memo.recall("failed-fetches", todays_try):
         return None
     try:
         return store.fetch(PART, packages, _PROGRAM)
     except MachineError as error:
-        cache.remember("failed-fetches", todays_try, {"failed": True})
+        memo.remember("failed-fetches", todays_try, {"failed": True})
         reason = str(error).splitlines()[0].rstrip(":")
         console.notice(f"note: building without a compiler cache, as {reason}")
         return None

@@ -11,7 +11,7 @@ from archmatrix.model import placeholders
 from archmatrix.model.toolchain_spec import ToolchainSpec
 from archmatrix.runtime.probe import queries
 from archmatrix.runtime.probe.findings import Machine
-from archmatrix.system import cache, files, signatures
+from archmatrix.system import files, memo, signatures
 from archmatrix.toolchain.search import Candidate, places_within
 
 _ABSOLUTE_PATH = re.compile(r"(?<![\w}])/[\w./+-]+")
@@ -33,14 +33,14 @@ class Facts:
 def examine(spec: ToolchainSpec, candidate: Candidate, machine: Machine) -> Facts:
     """Return the facts of a compiler, asking it only where they are not remembered."""
     key = (candidate, spec.root, spec.version, spec.lists, spec.within)
-    known = cache.recall("compilers", key)
+    known = memo.recall("compilers", key)
     if known and not signatures.first_changed(known["stamp"]):
         return Facts(**known["facts"])
     facts = _ask(spec, candidate, machine)
     # A script's answer may depend on anything.
     if facts.version is not None and not _is_script(candidate.compiler):
         stamp = signatures.take([*facts.programs, *facts.version_files])
-        cache.remember("compilers", key, {"facts": facts, "stamp": stamp})
+        memo.remember("compilers", key, {"facts": facts, "stamp": stamp})
     return facts
 
 
@@ -110,7 +110,7 @@ def rejection(
     values = {**values, "compiler": facts.compiler, "toolchain_root": facts.root}
     command = placeholders.fill_all(spec.accepts, values)
     key = (command, signatures.take(facts.programs))
-    if not command or cache.recall("compilers", key):
+    if not command or memo.recall("compilers", key):
         return None
     result = machine.run(command)
     # With -###, some versions of clang print an error and still exit with 0.
@@ -119,15 +119,15 @@ def rejection(
         return str(errors[0])
     if result.code != 0:
         return result.describe()
-    cache.remember("compilers", key, {"accepted": True})
+    memo.remember("compilers", key, {"accepted": True})
     return None
 
 
 def content_hash(program: str) -> str:
     """Return the hash of a program's file, which is read again only once it has changed."""
     key = (program, signatures.signature(program))
-    known = cache.recall("compilers", key)
+    known = memo.recall("compilers", key)
     if not known:
         known = {"sha256": signatures.content(program)}
-        cache.remember("compilers", key, known)
+        memo.remember("compilers", key, known)
     return str(known["sha256"])

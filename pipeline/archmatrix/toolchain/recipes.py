@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import versions
@@ -18,7 +18,8 @@ from archmatrix.toolchain.parts import Part
 from archmatrix.toolchain.search import places_within
 
 
-class Needs(NamedTuple):
+@dataclass(frozen=True)
+class Needs:
     """What a toolchain is wanted for."""
 
     backend: Backend

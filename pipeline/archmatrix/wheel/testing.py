@@ -17,7 +17,7 @@ from archmatrix.model.venues import Venue
 from archmatrix.plan import builds
 from archmatrix.runtime import manifest as manifests
 from archmatrix.system import console, files, process
-from archmatrix.testing import environments, session
+from archmatrix.testing import environments, narrowing, session, variables
 from archmatrix.testing.locations import known as locations
 from archmatrix.testing.locations.base import Place
 from archmatrix.testing.suites import Suites
@@ -85,7 +85,7 @@ def _test_with(
     env = {**os.environ, **placeholders.fill_map(build.settings.env, values)}
     env["PATH"] = os.pathsep.join([os.path.dirname(python), env.get("PATH", os.defpath)])
     place = Place(venue=Venue.HARDWARE, about="")
-    env |= session.plugin_variables(build, manifest, place, folder, scratch)
+    env |= variables.for_plugin(build, manifest, place, folder, scratch)
 
     _install_fixture(environment, section.package)
     start = ("-I", "-m", "pytest", "-p", "archmatrix_fixture")
@@ -94,7 +94,7 @@ def _test_with(
     _isolate(workspace, wheel, environment, paths)
     cases = []
     if paths:
-        words = session.pytest_words(matrix.root, paths, pytest_arguments)
+        words = narrowing.pytest_words(matrix.root, paths, pytest_arguments)
         cases = suites.pytest(words, ())
     console.say(f"{name}: {session.tally(build, cases)}, on its build {build.id}")
     return True

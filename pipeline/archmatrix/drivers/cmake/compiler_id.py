@@ -21,7 +21,7 @@ from archmatrix.engine.inputs import environment, project_files
 from archmatrix.engine.job import Job
 from archmatrix.model import switches
 from archmatrix.model.errors import BuildError, MachineError
-from archmatrix.system import cache, files, signatures
+from archmatrix.system import files, memo, signatures
 from archmatrix.system.locks import locked
 from archmatrix.system.suffixes import SOURCE_SUFFIXES
 from archmatrix.toolchain import build_tools
@@ -93,7 +93,7 @@ def cached(job: Job, id_key: str) -> Iterator[Shortcut | None]:
 
 
 def _recall(id_key: str) -> Shortcut | None:
-    saved = cache.recall(_TOPIC, id_key)
+    saved = memo.recall(_TOPIC, id_key)
     return Shortcut(**saved) if saved else None
 
 
@@ -120,7 +120,7 @@ def save(id_key: str, tree: Path) -> None:
             return
         entries = dict(_ENTRY.findall((tree / "CMakeCache.txt").read_text()))
         entries["CMAKE_PLATFORM_INFO_INITIALIZED:INTERNAL"] = "1"
-        cache.remember(_TOPIC, id_key, {"files": found, "entries": entries})
+        memo.remember(_TOPIC, id_key, {"files": found, "entries": entries})
 
 
 def check(job: Job, tree: Path) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,7 +32,7 @@ class Specialisation:
     def complete(self, function: Function) -> Function:
         """Return a function of its binary, with the figures that the binary does not hold."""
         spills = function.spills if self.spills is None else self.spills
-        return function._replace(shared_bytes=self.shared_bytes, spills=spills)
+        return dataclasses.replace(function, shared_bytes=self.shared_bytes, spills=spills)
 
 
 def check(
@@ -54,7 +55,7 @@ def check(
             found = ", ".join(forms) or "no code"
             wrong_chips.append(f"{each.path}: asked for {each.chip}, found {found}")
         for function in functions:
-            described = function._replace(name=each.about)
+            described = dataclasses.replace(function, name=each.about)
             excesses += judge.over_budget(each.kernel, described, budgets[each.kernel])
             entry = function_entry(function, each.kernel)
             entry["specialisation"] = each.about

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -111,5 +112,5 @@ class Attribution:
         completed = []
         for function in functions:
             spills = reported.get((function.name, function.target), function.spills)
-            completed.append(function._replace(spills=spills))
+            completed.append(dataclasses.replace(function, spills=spills))
         return completed

@@ -12,7 +12,7 @@ from archmatrix.dialects import lines
 from archmatrix.engine.compiled import Command
 from archmatrix.engine.inputs import environment
 from archmatrix.engine.job import Job
-from archmatrix.system import cache, files, process
+from archmatrix.system import files, memo, process
 
 _SCRIPT_ENDINGS = ("CMakeLists.txt", ".cmake", "Presets.json")
 
@@ -53,7 +53,7 @@ class CpuFlags:
 
     def _recall_or_probe(self, flags: tuple[str, ...]) -> frozenset[str] | None:
         key = (self._identity, self._compiler, flags)
-        saved = cache.recall("cpu-features", key)
+        saved = memo.recall("cpu-features", key)
         if saved:
             return frozenset(saved["features"])
         result = process.run([self._compiler, *flags, "-dM", "-E", "-x", "c++", os.devnull])
@@ -61,7 +61,7 @@ class CpuFlags:
             return None
         found = cpu_features.in_macros(result.stdout)
         if not any(flag.endswith("=native") for flag in flags):
-            cache.remember("cpu-features", key, {"features": sorted(found)})
+            memo.remember("cpu-features", key, {"features": sorted(found)})
         return found
 
     def blame(self, command: Command, allowed: frozenset[str]) -> str:

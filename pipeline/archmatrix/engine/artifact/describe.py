@@ -60,9 +60,9 @@ def describe(
         "globs": {},
         "variables": {},
         "resolved": {},
-        "loaders": builds.loaders(matrix, build),
+        "loaders": builds.load_rules(matrix, build),
     }
-    if builds.is_listed(matrix, build):
+    if builds.has_sessions(matrix, build):
         manifest["listed_in"] = matrix.file.name
     if contents.with_role("library", "executable", "static"):
         manifest["machine"] = job.backend.host_machine(build.targets)

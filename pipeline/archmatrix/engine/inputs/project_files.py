@@ -94,7 +94,7 @@ def globbable(matrix: Matrix, folder: Path) -> list[str]:
     def find() -> list[str]:
         return [path for path in walk(matrix, folder) if path.endswith(_GLOBBABLE_ENDINGS)]
 
-    return sources.listed(folder, find)
+    return sources.once(folder, find)
 
 
 def dependencies(matrix: Matrix, backend: Backend) -> dict[str, Dependency]:

@@ -25,7 +25,7 @@ from archmatrix.matrix.settings import SETTINGS
 from archmatrix.model.data import EMPTY, Data, without
 from archmatrix.plan import builds
 from archmatrix.plan.builds import Build
-from archmatrix.system import cache, files, secrets
+from archmatrix.system import files, memo, secrets
 
 _ONLY_FOR_TESTS = ("test", "launcher", "emulated", "runner", "precision", "emulator")
 _ONLY_FOR_SPEED = ("compiler_cache", "memory_per_job", "probe_timeout")
@@ -113,7 +113,7 @@ def resolve(matrix: Matrix, build: Build, options: Options, *, compiler: str = "
         units=_units(matrix, build),
         dependencies=list(project_files.dependencies(matrix, backend).items()),
         # A list, as their order is their preference.
-        loaders=list(builds.loaders(matrix, build).items()),
+        loaders=list(builds.load_rules(matrix, build).items()),
         named_toolchain=options.toolchain,
         lock=_lock(matrix),
         flags=without(flags, tuple(build.settings.env)),
@@ -131,7 +131,7 @@ def _identity(matrix: Matrix, build: Build) -> Data:
         "targets": build.targets,
         "versions": build.wanted_versions,
         "variant": build.variant,
-        "listed": builds.is_listed(matrix, build),
+        "listed": builds.has_sessions(matrix, build),
         "bundles": builds.bundles_libraries(matrix, build),
     }
 
@@ -140,7 +140,7 @@ def _machine(matrix: Matrix, build: Build, options: Options, compiler: str) -> D
     """Return what decides a result and means nothing in another checkout."""
     folders = project_files.cmake_folders(matrix, build.backend)
     return {
-        "archmatrix": cache.own_version(),
+        "archmatrix": memo.own_version(),
         "python": sys.prefix,
         "matrix": matrix.file,
         "build_dir": options.build_dir,
@@ -184,7 +184,7 @@ def _lock(matrix: Matrix) -> str | None:
     """
     # Only the first look at all builds shares a reading, so a lock saved during a build is noticed.
     lock_file = matrix.lock_file
-    words = sources.listed(("lock", lock_file), lambda: files.read_text(lock_file).split())
+    words = sources.once(("lock", lock_file), lambda: files.read_text(lock_file).split())
     text = "".join(words)
     if text and os.environ.get("ARCHMATRIX_TOOLCHAIN") == "system":
         return None

@@ -72,18 +72,20 @@ class Release:
 
     def constrain(self, needs: Needs) -> Needs:
         """Return the needs of a toolchain that suits this torch."""
-        needs = needs._replace(backend=self._adapt(needs.backend))
+        needs = dataclasses.replace(needs, backend=self._adapt(needs.backend))
         if not self.toolkit:
             return needs
         if not self.stands_in:
             built_with = ".".join((self.torch.toolkit or "").split(".")[:2])
-            needs = needs._replace(kernel_floors=[*needs.kernel_floors, f"=={built_with}"])
+            needs = dataclasses.replace(
+                needs, kernel_floors=[*needs.kernel_floors, f"=={built_with}"]
+            )
         if self.stable_abi and self.spec.static_runtime:
             return needs
         name = str(self.torch)
         if self.stands_in:
             name = f"torch {self.torch.version} ({self.spec.flavour})"
-        return needs._replace(versions={name: f"=={self.toolkit}", **needs.versions})
+        return dataclasses.replace(needs, versions={name: f"=={self.toolkit}", **needs.versions})
 
     def _adapt(self, backend: Backend) -> Backend:
         """Return the backend with the libraries that torch's headers include and pip lacks."""

@@ -12,9 +12,10 @@ from ...model.errors import UsageError
 from ...system import files
 
 if TYPE_CHECKING:
-    from .tools import Result
+    from ...system.process import Result
 
 DEFAULT_TIMEOUT = 5.0
+_MOST_OUTPUT = 4 << 20
 
 
 class Device(NamedTuple):
@@ -91,9 +92,12 @@ class Machine(NamedTuple):
         return shutil.which(program, path=search) or shutil.which(program, os.F_OK, search)
 
     def run(self, command: Sequence[str]) -> "Result":
-        from . import tools  # with subprocess, which would slow every `load` that runs no tool
+        # Imported here, as subprocess would slow every `load` that runs no tool.
+        from ...system import process
 
-        return tools.run(command, self.env, self.cwd, self.seconds_left)
+        return process.run(
+            command, env=self.env, cwd=self.cwd, timeout=self.seconds_left, limit=_MOST_OUTPUT
+        )
 
     def expand(self, path: str) -> str | None:
         """Return the path with a leading `~` or `$NAME` replaced, or None where NAME is not set."""

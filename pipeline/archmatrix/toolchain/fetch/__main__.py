@@ -10,7 +10,7 @@ import os
 import sys
 from pathlib import Path
 
-from archmatrix.system import files, process, secrets
+from archmatrix.system import files, secrets, supervision
 from archmatrix.toolchain.fetch import conda, debian, index, stubs, torch_files, wheels
 from archmatrix.toolchain.fetch.download import Downloader
 from archmatrix.toolchain.parts import Package, Part
@@ -99,7 +99,7 @@ def main(action: str, request_file: Path) -> None:
 if __name__ == "__main__":
     status = 0
     try:
-        with process.supervised():
+        with supervision.supervised():
             main(sys.argv[1], Path(sys.argv[2]))
     except Exception as error:
         print(secrets.redacted(str(error)), flush=True)
