@@ -92,3 +92,10 @@ def test_the_mirror_that_apt_uses_is_found(project, debian, through_a_list):
     # Another system's mirror has no Debian packages.
     on_debian = platform.freedesktop_os_release()["ID"] == "debian"
     assert places_asked(debian) == (["mirror"] if on_debian else ["snapshot"])
+
+
+def test_a_file_that_is_no_package_is_explained(project, debian):
+    before = hashlib.sha256(debian.on_mirror.read_bytes()).hexdigest()
+    debian.on_mirror.write_bytes(b"!<arch>\n")
+    project.edit("matrix.yaml", before, hashlib.sha256(b"!<arch>\n").hexdigest())
+    assert "holds no data.tar" in project.archmatrix("toolchain", "install", "acme", expect=3).text

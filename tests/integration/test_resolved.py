@@ -164,3 +164,16 @@ def test_load_passes_over_a_dropped_target_until_it_is_listed_or_asked_for_again
     project.archmatrix("build", CPU)
     project.archmatrix("build", "all")
     assert loaded() == CPU
+
+
+def test_a_package_that_is_installed_during_the_build_counts(project):
+    project.write("python/pyproject.toml", "")
+    packages = "python_packages: {late: {source: python, when_absent: {VALUE: '5'}}}"
+    project.edit("matrix.yaml", "version: 1", f"version: 1\n{packages}")
+    project.env["PYTHONPATH"] = site = project.root.parent / "site"
+    install = f'file(WRITE "{site}/late-1.dist-info/METADATA" "Name: late")'
+    use = "target_compile_definitions(demo PRIVATE $<$<BOOL:${VALUE}>:VALUE=${VALUE}>)"
+    cmake_lists(project, f"{install}\nadd_library(demo SHARED k.cpp)\n{use}", "src")
+    site.mkdir()
+    project.archmatrix("build", CPU)
+    assert answer(project) == 1

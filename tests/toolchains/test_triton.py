@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 import zipfile
 
 import pytest
@@ -352,3 +353,16 @@ def test_amds_limits_are_those_of_its_compiler(project):
         ]
         said = project.run(toolchain.compiler, *options, source, expect=1).stderr
         assert f"exceeds limit ({limit(chip)})" in said
+
+
+def test_a_kernels_argument_may_have_any_name(project):
+    triton_project(project, "named[(1,)](function=torch.empty(1), tuner=2)")
+    kernel = """
+        @triton.autotune([triton.Config({})], key=[])
+        @triton.jit
+        def named(function, tuner):
+            tl.store(function, tuner)
+    """
+    project.write("kernels.py", KERNELS + textwrap.dedent(kernel))
+    project.archmatrix("build", "sm_86")
+    assert [about.partition("(")[0] for about in specialisations(project, "sm_86")] == ["named"]

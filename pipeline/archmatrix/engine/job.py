@@ -91,7 +91,6 @@ class Job:
     layout: Layout
     tree: Path
     budget: Budget
-    extra_variables: Mapping[str, str]
     log: Path
     toolchain: Toolchain
     sdk: Sdk
@@ -115,7 +114,6 @@ class Job:
             layout=workspace.layout,
             tree=workspace.tree(build),
             budget=workspace.budget,
-            extra_variables=workspace.extra_variables,
             log=log,
             toolchain=tools.toolchain,
             sdk=tools.sdk,

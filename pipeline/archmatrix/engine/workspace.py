@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from archmatrix.engine import attempts, budget, dropped, python_packages
+from archmatrix.engine import attempts, budget, dropped
 from archmatrix.engine.inputs import verdict
 from archmatrix.engine.inputs.provenance import Provenance
 from archmatrix.engine.inputs.record import InputRecord
@@ -68,11 +68,6 @@ class Workspace:
     @cached_property
     def budget(self) -> budget.Budget:
         return budget.measure(self.options.jobs)
-
-    @cached_property
-    def extra_variables(self) -> dict[str, str]:
-        """Return the CMake variables that depend on this Python's packages."""
-        return python_packages.variables_for_absent(self.matrix)
 
     def expect(self, builds: Sequence[Build]) -> None:
         """Note which builds the run has, so that each gets a tree of its own under --build-dir."""

@@ -12,6 +12,7 @@ from archmatrix.drivers.cmake import dependencies, hipify, kernel_list, outputs,
 from archmatrix.drivers.cmake.configuration import MODULES, Project
 from archmatrix.drivers.cmake.tree import Tree
 from archmatrix.drivers.native import NativeDriver
+from archmatrix.engine import python_packages
 from archmatrix.engine.advice import Missing
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.job import Job, Tools, left_out_error
@@ -89,7 +90,7 @@ def _project(
             if unit.memory_per_job:
                 compiled_path = kernel_list.as_compiled(job, source.path)
                 weights[compiled_path] = job.weight(unit.memory_per_job)
-    variables = {**job.settings.variables, **job.extra_variables}
+    variables = {**job.settings.variables, **python_packages.variables_for_absent(job.matrix)}
     return Project(
         label="",
         source=job.matrix.source(job.backend),

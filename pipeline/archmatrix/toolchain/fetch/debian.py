@@ -107,9 +107,10 @@ def _unpack(package: bytes, take: Mapping[str, str], root: Path) -> None:
 
 def _data_tar(package: bytes) -> bytes:
     """Return the tar archive within a package that holds its files."""
-    members = archive_members(io.BytesIO(package))
-    data = next(member for member in members if member.name.startswith("data.tar"))
-    return package[data.offset : data.offset + data.size]
+    for member in archive_members(io.BytesIO(package)):
+        if member.name.startswith("data.tar"):
+            return package[member.offset : member.offset + member.size]
+    raise RuntimeError("a file that the recipe names is no Debian package: it holds no data.tar")
 
 
 def _destination(name: str, take: Mapping[str, str], root: Path) -> Path | None:

@@ -124,10 +124,10 @@ class Recorder:
             self._original_init(function, *arguments, **keywords)
             self._note_definition(function)
 
-        def run(function: Any, *arguments: Any, grid: Any, warmup: bool, **keywords: Any) -> Any:
+        def run(function: Any, /, *arguments: Any, grid: Any, warmup: bool, **keywords: Any) -> Any:
             return self._launch(function, arguments, keywords, grid)
 
-        def autotune(tuner: Any, *arguments: Any, **keywords: Any) -> Any:
+        def autotune(tuner: Any, /, *arguments: Any, **keywords: Any) -> Any:
             return self._autotune(tuner, arguments, keywords)
 
         triton.runtime.driver.set_active(_stand_in_driver(self._request))
