@@ -13,7 +13,6 @@ from archmatrix.builder import summary
 from archmatrix.builder.parallel import build_all
 from archmatrix.engine.options import Options
 from archmatrix.engine.workspace import Outcome, Workspace
-from archmatrix.machine.detected import detected_builds
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
 from archmatrix.plan import builds
@@ -108,6 +107,8 @@ def named_builds(matrix: Matrix, names: list[str]) -> list[Build]:
     No name stands for the detected targets, and `all` for every build without a profile.
     """
     if not names:
+        from archmatrix.machine.detected import detected_builds  # with all the probes
+
         return detected_builds(matrix)
     found = []
     if "all" in names:

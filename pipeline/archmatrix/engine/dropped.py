@@ -10,14 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from archmatrix.model.errors import DamagedError
-from archmatrix.runtime import candidates
 from archmatrix.runtime import manifest as manifests
 from archmatrix.system import files
 
 
 def note(artifacts: Path, matrix_name: str, listed: Collection[str]) -> None:
     """Bring the marks of one matrix's artifacts up to date. Those of another matrix stay."""
-    marks_file = artifacts / candidates.DROPPED
+    marks_file = artifacts / manifests.DROPPED
     before = files.load_state(marks_file)
     marks = {name: digest for name, digest in before.items() if name not in listed}
     for path in artifacts.glob(f"[!.]*/{manifests.NAME}"):

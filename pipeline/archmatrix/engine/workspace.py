@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Literal
 
 from archmatrix.engine import attempts, budget, dropped
 from archmatrix.engine.inputs import verdict
-from archmatrix.engine.inputs.provenance import Provenance
 from archmatrix.engine.inputs.record import InputRecord
 from archmatrix.engine.inputs.resolved import ResolvedBuild, resolve
 from archmatrix.engine.layout import MARKER, Layout, TreeState, slug
@@ -125,6 +124,9 @@ class Workspace:
         """Return why the artifact is not the wanted one, by its record or else by its manifest."""
         if record:
             return verdict.why_stale(self.resolved(build).parts(), record, seen)
+        # Imported here, as a run with nothing to build has its records.
+        from archmatrix.engine.inputs.provenance import Provenance
+
         folder = self.layout.artifacts / build.id
         try:
             manifest = manifests.read(folder)

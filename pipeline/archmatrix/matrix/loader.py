@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import itertools
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from archmatrix import backends
-from archmatrix.matrix import checks, problems, sources
+from archmatrix.matrix import problems, sources
 from archmatrix.matrix.assemble import assemble
 from archmatrix.matrix.objects import Matrix
 from archmatrix.matrix.problems import Problem
@@ -30,25 +29,12 @@ def builtin() -> Data:
     """Return the definitions of the built-in backends and profiles."""
     data = memo.recall("matrices", "built in")
     if not data:
-        data = _read_builtin()
+        from archmatrix.matrix import reading
+
+        data = reading.read_builtin()
         memo.remember("matrices", "built in", data)
     result: Data = frozen(data)
     return result
-
-
-def _read_builtin() -> dict[str, Any]:
-    from archmatrix.matrix.document import Document, schema  # with PyYAML and jsonschema
-
-    def read(name: str, part: dict[str, Any]) -> Any:
-        file = backends.FOLDER / f"{name}.yaml"
-        return Document(file, file.read_bytes(), part).data
-
-    sections = schema()["properties"]
-    backend_schema = sections["backends"]["additionalProperties"]
-    return {
-        "backends": {name: read(name, backend_schema) for name in backends.NAMES},
-        "profiles": read("profiles", sections["profiles"]),
-    }
 
 
 def from_data(file: Path, data: dict[str, Any]) -> Matrix:
@@ -71,15 +57,18 @@ def load(path: str | os.PathLike[str], *, check_files: bool = False) -> Matrix:
         path = find() or path
     given = Path(path)
     file = Path(os.path.realpath(given.parent), given.name)
-    matrix = _load(file, check_files)
-    for warning in checks.warnings(matrix):
+    checked = _checked(file)
+    matrix = from_data(file, checked["data"])
+    if check_files:
+        report(matrix, sources.check(matrix, list(matrix.backends.values())))
+    for warning in checked["warnings"]:
         console.notice(f"{matrix.file.name}: warning: {warning}")
     return matrix
 
 
 def reload(matrix: Matrix) -> Matrix:
     """Return the matrix as its file has it now. Its warnings are not given again."""
-    return _load(matrix.file, check_files=False)
+    return from_data(matrix.file, _checked(matrix.file)["data"])
 
 
 def find() -> Path | None:
@@ -99,38 +88,17 @@ def find_in(folder: Path) -> Path | None:
     return None
 
 
-def _load(file: Path, check_files: bool) -> Matrix:
+def _checked(file: Path) -> dict[str, Any]:
+    """Return what `reading.read` does for the file, from memory if its content is known."""
     content = _content(file)
     key = hashlib.sha256(content).hexdigest()
-    data = memo.recall("matrices", key)
-    if not data:
-        data, matrix = _read(file, content, check_files)
-        memo.remember("matrices", key, data)
-        return matrix
-    matrix = from_data(file, data)
-    if check_files:
-        report(matrix, sources.check(matrix, list(matrix.backends.values())))
-    return matrix
+    checked = memo.recall("matrices", key)
+    if not checked:
+        from archmatrix.matrix import reading
 
-
-def _read(file: Path, content: bytes, check_files: bool) -> tuple[dict[str, Any], Matrix]:
-    """Parse and check a matrix. Returns its data, to be remembered, and the matrix."""
-    from archmatrix.matrix.document import Document  # with PyYAML and jsonschema
-
-    document = Document(file, content)
-    too_many = checks.too_many_builds(document.data)
-    if too_many:
-        raise problems.error(file, [*document.faults, document.locate(too_many)])
-
-    found: list[Problem] = []
-    matrix = assemble(file, frozen(document.data), builtin(), found)
-    found = problems.first(itertools.chain(found, checks.check(matrix)))
-    if check_files or found or document.faults:
-        found += problems.first(sources.check(matrix, list(matrix.backends.values())))
-    if not found and not document.faults:
-        return document.data, matrix
-    located = [document.locate(problem) for problem in found if not document.explains(problem)]
-    raise problems.error(file, [*document.faults, *located])
+        checked = reading.read(file, content, builtin())
+        memo.remember("matrices", key, checked)
+    return checked
 
 
 def report(matrix: Matrix, found: Iterable[Problem]) -> None:
@@ -141,10 +109,9 @@ def report(matrix: Matrix, found: Iterable[Problem]) -> None:
     if not matrix.file.exists():
         raise UsageError(faults[0].message, faults[0].remedy)
 
-    from archmatrix.matrix.document import Document  # with PyYAML and jsonschema
+    from archmatrix.matrix import reading
 
-    document = Document(matrix.file, _content(matrix.file))
-    raise problems.error(matrix.file, [document.locate(fault) for fault in faults])
+    raise reading.error_for(matrix.file, _content(matrix.file), faults)
 
 
 def _content(file: Path) -> bytes:

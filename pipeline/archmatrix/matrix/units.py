@@ -1,4 +1,4 @@
-"""What a build compiles and links: units, their sources, and the binaries that they go into."""
+"""What a build compiles: units, and their sources."""
 
 from __future__ import annotations
 
@@ -107,15 +107,3 @@ class Source:
     path: str
     language: str
     """As CMake names it. Empty for a backend that compiles with a command."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Binary:
-    """A file that units are linked into."""
-
-    name: str
-    kind: Literal["library", "module", "program"]
-    """A library's file is `lib<name>.so`, and a module's, which Python imports, `<name>.so`."""
-    units: tuple[Unit, ...]
-    uses: tuple[Binary, ...] = ()
-    """The libraries and modules of the same build that it is linked against."""

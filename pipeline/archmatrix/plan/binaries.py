@@ -3,10 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 from archmatrix.matrix.objects import Matrix
-from archmatrix.matrix.units import Binary, Unit
+from archmatrix.matrix.units import Unit
 from archmatrix.model.spec import Backend
+
+
+@dataclass(frozen=True, kw_only=True)
+class Binary:
+    """A file that units are linked into."""
+
+    name: str
+    kind: Literal["library", "module", "program"]
+    """A library's file is `lib<name>.so`, and a module's, which Python imports, `<name>.so`."""
+    units: tuple[Unit, ...]
+    uses: tuple[Binary, ...] = ()
+    """The libraries and modules of the same build that it is linked against."""
 
 
 def of(matrix: Matrix, backend: Backend, units: Sequence[Unit]) -> list[Binary]:

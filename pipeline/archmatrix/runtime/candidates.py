@@ -15,7 +15,6 @@ from . import manifest as manifests
 from .manifest import Manifest, TorchEntry
 from .probe.detect import STRATEGIES
 
-DROPPED = ".dropped"
 """A file in a checkout's artifacts folder.
 
 It holds the digest of each artifact whose build has been taken out of the matrix.
@@ -65,7 +64,7 @@ def _artifact_folders(top: Path) -> list[Path]:
 
 def dropped_among(top: Path, candidates: list[Candidate]) -> list[str]:
     """Return the names of the artifacts that the matrix has dropped, and not built again since."""
-    digests = files.load_state(top / DROPPED)
+    digests = files.load_state(top / manifests.DROPPED)
     return [
         candidate.name
         for candidate in candidates

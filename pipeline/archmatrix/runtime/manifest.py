@@ -16,6 +16,7 @@ from ..system import files
 
 FORMAT = 1
 NAME = "manifest.json"
+DROPPED = ".dropped"
 
 _LARGEST = 64 << 20
 REMEDY = "Build or download the artifact again."

@@ -10,9 +10,10 @@ from collections.abc import Iterable
 from archmatrix.drivers.cmake import hipify, vendor_libraries
 from archmatrix.drivers.cmake.configuration import bracket, flags_for_c
 from archmatrix.engine.job import Job
-from archmatrix.matrix.units import Binary, Source, Unit
+from archmatrix.matrix.units import Source, Unit
 from archmatrix.model import placeholders
 from archmatrix.plan import binaries
+from archmatrix.plan.binaries import Binary
 
 _PREFIXES = {"kernel": "", "program": "+", "support": "++"}
 """For the CMake names of units. No kernel's own name can start with a plus."""
