@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from types import ModuleType
 
 from ..model.errors import UnavailableError, UsageError, explaining_os_errors, nearest
 from . import candidates, fitness, integrity, libraries
+from . import manifest as manifests
 from .manifest import FileEntry, Manifest
 
 _under_torch: dict[str, tuple[str, list[FileEntry]]] = {}
@@ -52,6 +54,21 @@ class Artifact:
             raise UsageError(f"{self.path} holds no Python module", remedy)
         library = self.library(entry["path"])
         return _import_extension(entry["name"], library._name)
+
+    def import_module(self, name: str) -> ModuleType:
+        """Return one of the matrix's `modules`, by its full name."""
+        entry = manifests.module_named(self.manifest, name)
+        if not entry:
+            names = [each["name"] for each in self.manifest["modules"]]
+            raise UsageError(f"{self.path} has no module '{name}'", nearest(name, names))
+        if not entry["importable"]:
+            remedy = f"Open it with .library('{name}')."
+            raise UsageError(f"{name} has no PyInit function, so it cannot be imported", remedy)
+        self._register_operators(in_modules=False)
+        library = self.library(entry["path"])
+        if "moved_to" in self._entry_named(entry["path"]):
+            return importlib.import_module(name)
+        return _import_extension(name, library._name)
 
     @property
     def cdll(self) -> ctypes.CDLL:
@@ -110,10 +127,13 @@ class Artifact:
                 "Restart Python, or give the library and its operators new names.",
             )
 
-    def _register_operators(self) -> None:
+    def _register_operators(self, *, in_modules: bool = True) -> None:
         """Open each library of a torch extension, which is what registers its operators."""
-        if "torch" in self.manifest:
-            for path in self._own_libraries():
+        if "torch" not in self.manifest:
+            return
+        modules = [entry["path"] for entry in self.manifest["modules"]]
+        for path in self._own_libraries():
+            if in_modules or path not in modules:
                 self.library(path)
 
 

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 from ..model.errors import FallbackWarning, UnavailableError, explaining_os_errors
@@ -34,21 +35,37 @@ def load(
     `target` may also be a build's id. A torch extension is opened at once, so that its operators
     are registered.
     """
-    choice = choose(Path(artifacts_dir), target, profile)
+    artifact = _chosen(choose(Path(artifacts_dir), target, profile))
+    artifact._register_operators()
+    return artifact
+
+
+def import_module(artifacts_dir: str | os.PathLike[str], name: str) -> ModuleType:
+    """Return an extension module, from the best of the artifacts that have it."""
+    artifact = _chosen(choose(Path(artifacts_dir), module=name))
+    return artifact.import_module(name)
+
+
+def _chosen(choice: Choice) -> Artifact:
+    """Return the choice's artifact, and warn once if it may be a second best."""
     if choice.fallback and choice.fallback not in _warned:
         _warned.add(choice.fallback)
-        warnings.warn(choice.fallback, FallbackWarning, stacklevel=2)
-    choice.artifact._register_operators()
+        warnings.warn(choice.fallback, FallbackWarning, stacklevel=3)
     return choice.artifact
 
 
 @explaining_os_errors()
-def choose(top: Path, target: str | None = None, profile: str | None = None) -> Choice:
+def choose(
+    top: Path, target: str | None = None, profile: str | None = None, *, module: str | None = None
+) -> Choice:
     """Return the best artifact at `top`, and why the others were passed over."""
     readable, unreadable = read(top)
     dropped = dropped_among(top, readable)
     refused = unreadable | dict.fromkeys(dropped, "the matrix no longer lists it")
-    search = _Search([each for each in readable if each.name not in dropped], target, profile)
+    for each in readable:
+        if module and not manifests.module_named(each.manifest, module):
+            refused[each.name] = f"it has no module {module}"
+    search = _Search([each for each in readable if each.name not in refused], target, profile)
 
     fits = {}
     for candidate in search.candidates:

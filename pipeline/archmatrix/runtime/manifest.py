@@ -49,6 +49,7 @@ class _File(TypedDict):
 
 class FileEntry(_File, total=False):
     installed: bool
+    moved_to: str
 
 
 class _Function(TypedDict):
@@ -99,6 +100,15 @@ class ModuleEntry(TypedDict):
     path: str
 
 
+class NamedModuleEntry(ModuleEntry):
+    importable: bool
+
+
+class ExcludedModuleEntry(TypedDict):
+    name: str
+    reason: str
+
+
 class _Defaulted(TypedDict):
     """The fields that a file may lack. Reading fills them in as empty."""
 
@@ -120,6 +130,8 @@ class _Defaulted(TypedDict):
     precision_flags: list[str]
     functions: list[FunctionEntry]
     loaders: dict[str, dict[str, Any]]
+    modules: list[NamedModuleEntry]
+    excluded_modules: list[ExcludedModuleEntry]
 
 
 class _Manifest(_Defaulted):
@@ -165,6 +177,20 @@ def read(folder: Path) -> Manifest:
 
 def write(folder: Path, manifest: Manifest) -> None:
     files.write(folder / NAME, files.to_json(manifest, indent=2) + "\n")
+
+
+def module_named(manifest: Manifest, name: str) -> NamedModuleEntry | None:
+    for entry in manifest["modules"]:
+        if entry["name"] == name:
+            return entry
+    return None
+
+
+def place_of(folder: Path, entry: FileEntry) -> Path:
+    """Return where a file of an artifact lies. In a wheel, a module may be outside its folder."""
+    if "moved_to" in entry:
+        return Path(os.path.normpath(folder / entry["moved_to"]))
+    return folder / entry["path"]
 
 
 def is_native(manifest: Manifest) -> bool:

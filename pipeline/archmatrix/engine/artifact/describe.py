@@ -60,6 +60,8 @@ def describe(
         "globs": {},
         "variables": {},
         "resolved": {},
+        "modules": [],
+        "excluded_modules": [],
         "loaders": builds.load_rules(matrix, build),
     }
     if builds.has_sessions(matrix, build):
