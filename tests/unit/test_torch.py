@@ -77,8 +77,17 @@ def test_a_wrong_torch_key_is_explained(project, torch, message):
         ),
         (
             "__version__ = '2.15.0a0+git1234'\nxpu: Optional[str] = '20250302'",
-            "torch 2.15.0a0 (xpu)",
+            "torch 2.15.0a0+git1234 (xpu)",
         ),
+        (
+            "__version__ = '2.15.0.dev20270101+cpu'\ngit_version = '0123456789abcdef0123'",
+            "torch 2.15.0.dev20270101+0123456789ab (cpu)",
+        ),
+        (
+            "__version__ = '2.6.0a0+df5bbc0.nv24.12'\ngit_version = 'Unknown'",
+            "torch 2.6.0a0+df5bbc0.nv24.12 (cpu)",
+        ),
+        ("__version__ = '2.14.0'\nhip = '7.16.1'\nrocm = '10.1.0'", "torch 2.14.0 (rocm 10.1)"),
     ],
 )
 def test_a_torch_is_read_without_importing_it(project, text, expected):
@@ -93,6 +102,8 @@ BUILT = {
     "cxx11_abi": True,
 }
 STABLE = BUILT | {"version": "2.10.0", "toolkit": None, "stable_abi": "2.10"}
+NIGHTLY = BUILT | {"version": "2.13.0a0"}
+ROCM_10 = Torch("2.13.0", "rocm", "10.1.0", hip="7.16.1")
 
 
 @pytest.mark.parametrize(
@@ -105,6 +116,13 @@ STABLE = BUILT | {"version": "2.10.0", "toolkit": None, "stable_abi": "2.10"}
         (BUILT, Torch("2.13.0.dev20260501", "cuda", "13.0"), False),
         (BUILT, Torch("2.13.0", "cuda", "13.0", cxx11_abi=False), False),
         (BUILT, None, False),
+        (NIGHTLY | {"commit": "abc"}, Torch("2.13.0a0", "cuda", "13.0", commit="abc"), True),
+        (NIGHTLY | {"commit": "abc"}, Torch("2.13.0a0", "cuda", "13.0", commit="def"), False),
+        (NIGHTLY, Torch("2.13.0a0", "cuda", "13.0", commit="def"), True),  # an earlier manifest
+        (STABLE | {"commit": "abc"}, Torch("2.13.0a0", "cuda", "13.0", commit="def"), True),
+        (BUILT | {"flavour": "rocm", "toolkit": "10"}, ROCM_10, True),
+        (BUILT | {"flavour": "rocm", "toolkit": "7"}, ROCM_10, True),
+        (BUILT | {"flavour": "rocm", "toolkit": "6"}, ROCM_10, False),
         (BUILT | {"flavour": None, "toolkit": None}, Torch("2.13.0", "rocm", "7.2"), True),
         (STABLE, Torch("2.16.0", "cuda", "13.2"), True),
         (STABLE, Torch("2.9.1", "cuda", "12.8"), False),

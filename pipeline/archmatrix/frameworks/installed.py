@@ -31,4 +31,4 @@ def release_for(matrix: Matrix, build: Build) -> InstalledRelease | None:
     torch = torch_builds.installed()
     if not torch:
         return None
-    return InstalledRelease("torch", torch_builds.series(torch.version))
+    return InstalledRelease("torch", torch_builds.series(torch.version, torch.commit))

@@ -86,13 +86,17 @@ class InexactEntry(TypedDict):
     holds: list[str]
 
 
-class TorchEntry(TypedDict):
+class _Torch(TypedDict):
     version: str
     flavour: str | None
     toolkit: str | None
     stable_abi: str | None
     cxx11_abi: bool
     symbols: str
+
+
+class TorchEntry(_Torch, total=False):
+    commit: str
 
 
 class ModuleEntry(TypedDict):

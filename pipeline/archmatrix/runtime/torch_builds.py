@@ -23,18 +23,30 @@ class Torch(NamedTuple):
     """The version of the vendor's toolkit that it was built with."""
     folder: str = ""
     cxx11_abi: bool = True
+    commit: str = ""
+    """Set between releases, where many builds with different ABIs have one version."""
+    hip: str | None = None
+    """The version of its HIP, which need not be that of its ROCm."""
 
     def __str__(self) -> str:
+        name = f"torch {self.version}"
+        if self.commit:
+            name += f"+{self.commit}"
         if not self.toolkit:
-            return f"torch {self.version} ({self.flavour})"
+            return f"{name} ({self.flavour})"
         release = ".".join(self.toolkit.split(".")[:2])
-        return f"torch {self.version} ({self.flavour} {release})"
+        return f"{name} ({self.flavour} {release})"
+
+
+def version_values(folder: str) -> dict[str, str]:
+    """Return the strings that `torch.version` has, for the torch in this package folder."""
+    return dict(re.findall(_ASSIGNED_TEXT, files.read_text(f"{folder}/version.py"), re.M))
 
 
 def read(folder: str) -> Torch | None:
     """Return the torch whose package folder this is, without the seconds that importing takes."""
-    values = dict(re.findall(_ASSIGNED_TEXT, files.read_text(f"{folder}/version.py"), re.M))
-    version = values.get("__version__", "").partition("+")[0]
+    values = version_values(folder)
+    version, _, label = values.get("__version__", "").partition("+")
     if not versions.is_version(version):
         return None
     toolkit = None
@@ -43,7 +55,7 @@ def read(folder: str) -> Torch | None:
         toolkit = values["cuda"]
     elif "hip" in values:
         flavour = "rocm"
-        toolkit = values["hip"]
+        toolkit = values.get("rocm", values["hip"])
     elif "xpu" in values:
         flavour = "xpu"
     else:
@@ -55,7 +67,20 @@ def read(folder: str) -> Torch | None:
         toolkit=toolkit,
         folder=folder,
         cxx11_abi="_GLIBCXX_USE_CXX11_ABI=0" not in cmake_package,
+        commit="" if _is_release(version) else _commit(values.get("git_version", ""), label),
+        hip=values.get("hip"),
     )
+
+
+def _is_release(version: str) -> bool:
+    return bool(re.fullmatch(r"[\d.]+", version))
+
+
+def _commit(git_version: str, label: str) -> str:
+    """Return what tells a build from others of its version. `label` is what follows the `+`."""
+    if re.fullmatch(r"[0-9a-f]{12,}", git_version):
+        return git_version[:12]
+    return label  # one built outside a git checkout has "Unknown"
 
 
 def installed() -> Torch | None:
@@ -67,17 +92,17 @@ def installed() -> Torch | None:
     return read(os.path.dirname(spec.origin))
 
 
-def series(version: str) -> str:
+def series(version: str, commit: str = "") -> str:
     """Return the releases that share a C++ ABI with this one, such as 2.13 for 2.13.1."""
-    if not re.fullmatch(r"[\d.]+", version):
-        return version  # a nightly build shares it with none
+    if not _is_release(version):  # a nightly build shares it with none
+        return f"{version}+{commit}" if commit else version
     return ".".join(version.split(".")[:2])
 
 
 def wanted(entry: TorchEntry) -> str:
     """Return the torch that an artifact needs, in words."""
     stable = entry["stable_abi"]
-    version = f"{stable} or later" if stable else series(entry["version"])
+    version = f"{stable} or later" if stable else series(entry["version"], entry.get("commit", ""))
     details = [detail for detail in (entry["flavour"], entry["toolkit"]) if detail]
     if not details:
         return f"torch {version}"
@@ -99,11 +124,18 @@ def fault(entry: TorchEntry, torch: Torch | None) -> str | None:
 def _is_right_release(entry: TorchEntry, torch: Torch) -> bool:
     if entry["flavour"] not in (None, torch.flavour):
         return False
-    if entry["toolkit"] and not versions.meets(torch.toolkit, f"=={entry['toolkit']}"):
+    if entry["toolkit"] and not _has_toolkit(torch, entry["toolkit"]):
         return False
     if entry["stable_abi"]:
         return versions.meets(torch.version, entry["stable_abi"])
+    if entry.get("commit", torch.commit) != torch.commit:
+        return False
     return series(torch.version) == series(entry["version"])
+
+
+def _has_toolkit(torch: Torch, major: str) -> bool:
+    # ROCm 10 has HIP 7, and so the runtime that a build for ROCm 7 needs.
+    return any(versions.meets(version, f"=={major}") for version in (torch.toolkit, torch.hip))
 
 
 def python_abi() -> str:
