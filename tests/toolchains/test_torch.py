@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from building import commands, use_cache
+from building import use_cache
 from support import REPO, Project
 
 STABLE = """
@@ -66,7 +66,6 @@ def test_the_example_builds_for_every_vendor_and_is_tested_under_its_own_torch(e
         "13.",
         "checked",
     )
-    assert "CUDA_NO_HALF" not in " ".join(commands(example, "sm_90-torch2.14"))
     assert {"gfx942"} == {function["target"] for function in rocm["functions"]}
     assert (rocm["audit"], rocm["torch"]["symbols"], rocm["torch"]["toolkit"]) == (
         "unverified",

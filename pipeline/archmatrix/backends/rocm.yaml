@@ -227,7 +227,8 @@ toolchain:
     flavour: rocm
     link: [c10_hip, torch_hip]
     libraries: [rocthrust, hipblas, hipblaslt, hipsparse, hipsolver]
-    macros: [USE_ROCM=1, HIPBLAS_V2, "ROCM_VERSION={toolkit_number}", "TORCH_HIP_VERSION={toolkit_release}"]
+    macros: [USE_ROCM=1, HIPBLAS_V2, __HIP_PLATFORM_AMD__=1, "ROCM_VERSION={toolkit_number}",
+             "TORCH_HIP_VERSION={hip_release}"]
     flags: [-fclang-abi-compat=17]  # later ones name some of torch's templates otherwise than GCC, which built it
     stable_abi_libraries: [rocthrust]
     stable_abi_macros: [USE_CUDA]  # the C interface has CUDA's names on ROCm too

@@ -36,6 +36,8 @@ class Sdk:
 
     opens_libraries: ClassVar[bool] = False
     """Whether it opens the build's libraries itself, so no program can supply their symbols."""
+    keeps_device_asserts: ClassVar[bool] = False
+    """Whether device files go without NDEBUG, where the project has no CMake files."""
 
     @property
     def description(self) -> str:
@@ -51,6 +53,21 @@ class Sdk:
 
     def cmake_variables(self) -> dict[str, str]:
         return {}
+
+    def default_flags(self, language: str) -> list[str]:
+        """Return the flags for one of CMake's languages, where the project has no CMake files.
+
+        The matrix's come after them, and so override them.
+        """
+        return []
+
+    def respelt(self, flags: list[str]) -> list[str]:
+        """Return the matrix's flags for the backend's language, as the framework means them."""
+        return flags
+
+    def python_path(self) -> Path | None:
+        """Return the folder from which a build's Python must import it, unless it is installed."""
+        return None
 
     def system_include_dirs(self) -> list[str]:
         return []

@@ -26,6 +26,7 @@ _WITHOUT_OPTIMISATION = {
     "MINSIZEREL": "-DNDEBUG",
     "RELWITHDEBINFO": "-g -DNDEBUG",
 }
+_WITH_ASSERTS = {"RELEASE": "-O3", "MINSIZEREL": "-O1", "RELWITHDEBINFO": "-O2 -g"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,9 +100,11 @@ def compose(job: Job, project: Project) -> Configuration:
     for language, words in flags.items():
         name = f"CMAKE_{language}_FLAGS"
         _append(variables, name, ambient.get(f"{language}FLAGS", ""), words)
-        if build_type in _WITHOUT_OPTIMISATION and any(word.startswith("-O") for word in words):
-            # The build type's flags come later on the line, and its -O would win.
-            variables.setdefault(f"{name}_{build_type}", _WITHOUT_OPTIMISATION[build_type])
+        is_device = language not in ("C", "CXX")
+        keeps_asserts = is_device and project.is_supplied and job.sdk.keeps_device_asserts
+        of_build_type = _build_type_flags(build_type, words, keeps_asserts=keeps_asserts)
+        if of_build_type is not None:
+            variables.setdefault(f"{name}_{build_type}", of_build_type)
     link_flags = _link_flags(job, project)
     for kind in ("EXE", "SHARED", "MODULE"):
         _append(variables, f"CMAKE_{kind}_LINKER_FLAGS", ambient.get("LDFLAGS", ""), link_flags)
@@ -113,6 +116,17 @@ def compose(job: Job, project: Project) -> Configuration:
         remove_flags=_filled(job, project, project.settings.remove_flags),
         preset_files=preset.files,
     )
+
+
+def _build_type_flags(build_type: str, flags: list[str], *, keeps_asserts: bool) -> str | None:
+    """Return what the build type should add to a language's flags, or None for CMake's choice."""
+    if build_type not in _WITHOUT_OPTIMISATION:
+        return None
+    if not any(flag.startswith("-O") for flag in flags):
+        return _WITH_ASSERTS[build_type] if keeps_asserts else None
+    # The build type's flags come later on the line, and its -O would win.
+    rest = _WITHOUT_OPTIMISATION[build_type]
+    return rest.replace("-DNDEBUG", "") if keeps_asserts else rest
 
 
 def _applies(project: Project, text: str) -> bool:
@@ -130,7 +144,19 @@ def _filled(job: Job, project: Project, texts: Iterable[str]) -> list[str]:
 
 def _env(job: Job, project: Project, preset: presets.Preset) -> dict[str, str]:
     ours = {**_applicable(project, job.backend.toolchain.env), **project.settings.env}
-    return {**preset.env, **placeholders.fill_map(ours, job.values)}
+    env = {**preset.env, **placeholders.fill_map(ours, job.values)}
+    if project.is_supplied:  # it runs no Python
+        return env
+    return env | python_env(job, env)
+
+
+def python_env(job: Job, env: Mapping[str, str]) -> dict[str, str]:
+    """Return what to add to `env`, so that Python imports the framework that the build is for."""
+    first = job.sdk.python_path()
+    if not first:
+        return {}
+    others = job.environment(env).get("PYTHONPATH")
+    return {"PYTHONPATH": f"{first}{os.pathsep}{others}" if others else str(first)}
 
 
 def _variables(job: Job, project: Project, preset: presets.Preset) -> dict[str, str]:
@@ -191,7 +217,7 @@ def _extend_search_paths(variables: dict[str, str], job: Job, project: Project) 
 
 def _flags(job: Job, project: Project) -> dict[str, list[str]]:
     """Return the compile flags, by language."""
-    own = _filled(job, project, project.settings.flags)
+    own = job.sdk.respelt(_filled(job, project, project.settings.flags))
     host = _filled(job, project, project.settings.host_flags)
     needed = _filled(job, project, job.backend.toolchain.flags)
     needed += job.toolchain.glibc_flags.compile
@@ -205,7 +231,17 @@ def _flags(job: Job, project: Project) -> dict[str, list[str]]:
         flags[language] = needed_on_host + needed + own + host
     elif language:
         flags[language] = needed + own + job.dialect.host_flags(host)
-    return flags
+    if not project.is_supplied:
+        return flags
+    return {name: _default_flags(job, name, given) + given for name, given in flags.items()}
+
+
+def _default_flags(job: Job, language: str, given: list[str]) -> list[str]:
+    """Return the framework's flags for a language, to come before the given ones."""
+    defaults = job.sdk.default_flags(language)
+    if any(flag.startswith(("-std", "--std")) for flag in given):  # nvcc warns of a second one
+        return [flag for flag in defaults if not flag.startswith("-std")]
+    return defaults
 
 
 def flags_for_c(cxx_flags: list[str]) -> list[str]:

@@ -21,7 +21,7 @@ from archmatrix.runtime import torch_builds
 from archmatrix.runtime.libraries import FETCHED_MARKER
 from archmatrix.system import cache, files, signatures
 from archmatrix.system.locks import locked
-from archmatrix.toolchain import exports, store
+from archmatrix.toolchain import exports, pybind11_abi, store
 from archmatrix.toolchain.exports import Export
 
 _IN_EVERY_FLAVOUR = ("c10", "torch_cpu", "torch", "torch_python")
@@ -54,7 +54,10 @@ class TorchFolder:
 def prepare(release: Release, compiler: str) -> TorchFolder:
     """Return the release's folder, fetching and making it if need be. `compiler` makes stubs."""
     if release.part:
-        folder = store.fetch(release.part, release.packages, "torch/version.py") / "torch"
+        must_have = "torch/version.py"
+        if release.has_pybind11_macros:
+            must_have = f"torch/lib/libtorch_python.so{pybind11_abi.SUFFIX}"
+        folder = store.fetch(release.part, release.packages, must_have) / "torch"
         torch = torch_builds.read(str(folder)) or release.torch
         release = dataclasses.replace(release, torch=torch)
     source = Path(release.torch.folder)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -17,6 +18,12 @@ from archmatrix.toolchain.recipes import Needs
 from archmatrix.toolchain.solver import Solver
 
 _HEADER_FOLDERS = ("torch/", "ATen/", "c10/")
+_HALF_SWITCH = re.compile(r"-D__(CUDA|HIP)_NO_HALF")
+# nvcc gives the operands' types on a line of their own.
+_HALF_ERROR = re.compile(
+    r"(error\b.*(operator|operand|conver|construct|cast)|operand types are:)"
+    r".*\b(__|nv_|__nv_)?(half2?|bfloat162?)\b"
+)
 
 
 class TorchFramework(Framework):
@@ -44,6 +51,14 @@ class TorchFramework(Framework):
                 "That header is outside torch's stable ABI. "
                 "Use torch/csrc/stable, or build with `versions`."
             ]
+        if _HALF_SWITCH.search(output) and _HALF_ERROR.search(output):
+            return [
+                "As under torch's own builder, half and bfloat16 lack operators and conversions. "
+                'For those, put `remove_flags: ["-D__*_NO_HALF*", "-D__*_NO_BFLOAT16*"]` '
+                "under 'cmake'."
+            ]
+        if "No module named 'torch." in output:
+            return ["Of a fetched torch only headers and symbols are kept. Install that version."]
         if "Torch" in packages or any(header.startswith(_HEADER_FOLDERS) for header in headers):
             return [
                 "That comes with PyTorch. "

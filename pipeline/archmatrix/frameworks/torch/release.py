@@ -60,6 +60,11 @@ class Release:
         return None
 
     @property
+    def has_pybind11_macros(self) -> bool:
+        """Return whether its builder gives extensions the PYBIND11_ macros that torch had."""
+        return not self.stable_abi and versions.meets(self.torch.version, "<2.9")
+
+    @property
     def vendor_include_dirs(self) -> list[str]:
         """Return the folders where pip has put the vendor's headers, beside an installed torch."""
         if not self.torch.folder or self.stands_in:

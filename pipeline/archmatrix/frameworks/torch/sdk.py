@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 import sysconfig
 from collections.abc import Sequence
+from pathlib import Path
 
 from archmatrix.audit import elf, symbols
 from archmatrix.audit.faults import fail
 from archmatrix.frameworks.base import Libraries, Sdk, Translator
-from archmatrix.frameworks.torch import cmake_package
+from archmatrix.frameworks.torch import builder_flags, cmake_package, python_package
 from archmatrix.frameworks.torch.folder import TorchFolder
 from archmatrix.frameworks.torch.translate import TorchTranslator
 from archmatrix.matrix.objects import Matrix
@@ -23,6 +24,7 @@ _GPU_NAME = re.compile(r"(?i)cuda|hip|rocm|miopen|nccl")
 
 class TorchSdk(Sdk):
     opens_libraries = True
+    keeps_device_asserts = True
 
     def __init__(
         self, matrix: Matrix, backend: Backend, toolchain: Toolchain, folder: TorchFolder
@@ -44,7 +46,18 @@ class TorchSdk(Sdk):
 
     def cmake_variables(self) -> dict[str, str]:
         language = self._backend.language
-        return cmake_package.variables(self._folder, language, self._toolchain.version)
+        return cmake_package.variables(self._folder, language, self._toolchain)
+
+    def default_flags(self, language: str) -> list[str]:
+        return builder_flags.for_language(self._folder, language)
+
+    def respelt(self, flags: list[str]) -> list[str]:
+        return builder_flags.respelt(flags, self._backend.language)
+
+    def python_path(self) -> Path | None:
+        if not self._release.part:
+            return None
+        return python_package.prepare(self._folder, self._toolchain)
 
     def system_include_dirs(self) -> list[str]:
         # torch/extension.h includes Python.h.
@@ -119,6 +132,8 @@ class TorchSdk(Sdk):
             cxx11_abi=release.torch.cxx11_abi,
             symbols="unchecked" if release.stands_in else "checked",
         )
+        if release.torch.commit:
+            manifest["torch"]["commit"] = release.torch.commit
         if module := self._find_module(libraries):
             manifest["module"] = module
 

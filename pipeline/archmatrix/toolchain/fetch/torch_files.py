@@ -10,7 +10,7 @@ import zipfile
 from pathlib import Path
 
 from archmatrix.system import files
-from archmatrix.toolchain import exports
+from archmatrix.toolchain import exports, pybind11_abi
 
 _KEPT = re.compile(
     r"torch/(include/|utils/hipify/|utils/cpp_extension\.py|version\.py|share/cmake/Torch/)"
@@ -29,4 +29,6 @@ def take(wheel: Path, root: Path, scratch: Path) -> None:
             library = Path(archive.extract(name, scratch))
             exported = list(exports.read(library))
             files.write(root / f"{name}.json", files.to_json(exported))
+            if library.name == "libtorch_python.so":
+                files.write(root / f"{name}{pybind11_abi.SUFFIX}", pybind11_abi.read(library))
             library.unlink()
