@@ -10,28 +10,36 @@ from pathlib import Path
 
 from ..model.errors import DamagedError
 from ..system import cache, files
-from .manifest import NAME, REMEDY, FileEntry
+from .manifest import NAME, REMEDY, FileEntry, place_of
 
 _LARGE = 1 << 20
 _SECOND = 10**9
 
 
 def verify_files(folder: Path, entries: list[FileEntry]) -> None:
-    """Raise unless every listed file is inside the folder and has its hash."""
+    """Raise unless every listed path is inside the folder, and its file has its hash.
+
+    The file itself lies elsewhere only where its entry says that it was moved.
+    """
     real_folder = os.path.realpath(folder)
     # uv's symlink mode, Nix and Bazel install each file as a link, the manifest among them.
     linked_folder = os.path.dirname(os.path.realpath(folder / NAME))
     for entry in entries:
         name = entry["path"]
-        path = os.path.realpath(folder / name)
-        if os.path.isabs(name) or not files.within(path, real_folder, linked_folder):
+        listed = os.path.realpath(folder / name)
+        if os.path.isabs(name) or not files.within(listed, real_folder, linked_folder):
             message = f"{folder / NAME} lists {name!r}, which is outside the artifact's folder"
             raise DamagedError(message, REMEDY)
-        if not os.path.isfile(path):
-            raise DamagedError(f"{folder / name} is missing", REMEDY)
-        if _sha256(path) != entry["sha256"]:
-            message = f"{folder / name} does not have the sha256 hash that its manifest gives"
-            raise DamagedError(message, REMEDY)
+        _verify_file(place_of(folder, entry), entry)
+
+
+def _verify_file(place: Path, entry: FileEntry) -> None:
+    path = os.path.realpath(place)
+    if not os.path.isfile(path):
+        raise DamagedError(f"{place} is missing", REMEDY)
+    if _sha256(path) != entry["sha256"]:
+        message = f"{place} does not have the sha256 hash that its manifest gives"
+        raise DamagedError(message, REMEDY)
 
 
 def _sha256(path: str) -> str:
