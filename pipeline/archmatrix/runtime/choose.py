@@ -25,6 +25,8 @@ class Choice(NamedTuple):
     """Why each other folder was passed over."""
     fallback: str
     """Why this may be a second best: an accelerator goes unused, or a manifest can't be read."""
+    no_device: str = ""
+    """Why its device code cannot run here, where it was chosen only so that it opens."""
 
 
 def load(

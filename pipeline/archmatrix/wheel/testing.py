@@ -30,10 +30,16 @@ _ASK = f"""\
 import sys
 try:
     from {{package}}._kernels import load
-    print(load().path)
+    from {{package}}._kernels.runtime.choose import choose
+    folder = load().path
 except ImportError as error:
     print(error, file=sys.stderr)
     sys.exit({_NOTHING_FITS} if type(error).__name__ == "UnavailableError" else 1)
+no_device = choose(folder.parent).no_device
+if no_device:
+    print(no_device, file=sys.stderr)
+    sys.exit({_NOTHING_FITS})
+print(folder)
 """
 
 
@@ -101,7 +107,7 @@ def _test_with(
 
 
 def _loaded_artifact(python: str, package: str, name: str) -> Path | None:
-    """Return the folder of the build that the installed wheel loads, or say why none fits."""
+    """Return the folder of the build that the installed wheel loads, or say why none can run."""
     asked = process.run([python, "-I", "-c", _ASK.format(package=package)])
     if asked.code == _NOTHING_FITS:
         place = locations.nowhere(asked.output.strip())
