@@ -15,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import archmatrix
+import stand_in_gpus
 from archmatrix.system import files
 from support import CPU_SOURCE, GPU_SOURCE, REPO, Project, finished
 
@@ -28,28 +29,6 @@ MATRIX = """
       scale:
         sources: {cuda: [scale.cu, answer.cpp], rocm: [scale.cu, answer.cpp], cpu: [answer.cpp]}
         flags: {cuda: [--use_fast_math]}
-"""
-
-LIBCUDA = """
-    #include <stdlib.h>
-    #include <string.h>
-    static int number(const char* name) { return getenv(name) ? atoi(getenv(name)) : 0; }
-    static int chip(int index) { return number(index ? "SECOND_GPU" : "GPU"); }
-    int cuInit(unsigned flags) { return number("INIT") ? number("INIT") : chip(0) ? 0 : 100; }
-    int cuDeviceGetCount(int* count) { *count = chip(1) ? 2 : 1; return 0; }
-    int cuDeviceGet(int* device, int index) { *device = index; return 0; }
-    int cuDeviceGetName(char* name, int size, int device) {
-        strncpy(name, "Stand-in", size);
-        return 0;
-    }
-    int cuDeviceGetAttribute(int* value, int attribute, int device) {
-        *value = attribute == 75 ? chip(device) / 10 : chip(device) % 10;
-        return 0;
-    }
-    int cuDriverGetVersion(int* version) {
-        *version = number("CUDA") ? number("CUDA") : 13000;
-        return 0;
-    }
 """
 
 LOAD = """
@@ -81,8 +60,7 @@ def built(tmp_path_factory):
     project.archmatrix("build", "sm_80", "gfx90a", "x86-64-v2", "x86-64-v3")
     (project.root / "artifacts").rename(top / "moved")
     shutil.rmtree(project.root)
-    (top / "libcuda.c").write_text(LIBCUDA)
-    finished(["gcc", "-shared", "-fPIC", "libcuda.c", "-o", "libcuda.so.1"], cwd=top)
+    stand_in_gpus.install(top)
     return top / "moved"
 
 
@@ -203,6 +181,21 @@ def test_the_driver_is_asked_without_starting_a_process(machine):
     assert (result["id"], result["started"]) == ("sm_80", False)
 
 
+def test_workers_forked_after_a_load_can_use_cuda(machine):
+    shutil.copytree(machine.built, machine.artifacts)
+    script = """if True:
+        import archmatrix, ctypes, os
+        artifact = archmatrix.load("artifacts")
+        artifact.cdll
+        if not os.fork():
+            os._exit(ctypes.CDLL("libcuda.so.1").cuInit(0))
+        print(artifact.target, os.wait()[1])
+    """
+    for nvml_error in (0, 9):
+        result = machine.project.python("-c", script, GPU=80, CUDA=99000, NVML_INIT=nvml_error)
+        assert result.stdout == "sm_80 0\n"
+
+
 def test_a_fat_binary_that_serves_every_gpu_wins(machine):
     machine.add_each("sm_80 sm_90a")
     machine.add("sm_80", "sm_90", name="release")
@@ -228,8 +221,8 @@ def test_nvidia_smi_answers_where_the_driver_s_library_does_not(machine):
     machine.add("sm_90", name="cu130", toolkit="13.0.88")
     machine.project.program("nvidia-smi", 'echo "NVIDIA H100, 9.0, $DRIVER"')
     assert "cuInit gives error 803" in machine.load(DRIVER="580.65.06", INIT=803)["error"]
-    # The driver says that there is no GPU.
-    assert not machine.load(ARCHMATRIX_BACKEND="cuda")["started"]
+    # The driver says that there is no GPU, and that is final.
+    assert "no working cuda device" in machine.load(DRIVER="580.65.06")["error"]
     del machine.project.env["LD_LIBRARY_PATH"]
     assert machine.load(DRIVER="580.65.06")["id"] == "cu130"
     assert "needs driver 580.65.06; found 550.54.14" in machine.load(DRIVER="550.54.14")["error"]
@@ -584,3 +577,7 @@ def test_tests_and_load_judge_a_forward_compatible_driver_alike(project, built):
     reason = "which needs a driver or runtime for 13; found 12.2"
     assert reason in project.archmatrix("test", "sm_80", CUDA=12020, expect=3).text
     assert reason in json.loads(project.python("-c", LOAD, CUDA=12020).stdout)["error"]
+    # NVML lists the GPU, but a test session makes sure that the driver starts.
+    said = project.archmatrix("test", "sm_80", INIT=802).text
+    assert "built, not run" in said
+    assert "cuInit gives error 802" in said

@@ -15,6 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import stand_in_gpus
 from archmatrix import backends
 from archmatrix.matrix import loader
 from archmatrix.model.errors import UsageError
@@ -308,23 +309,8 @@ def test_cuda_visible_devices(rig, value, expected):
         assert "hides every device" in problem
 
 
-LIBCUDA = """\
-#include <string.h>
-int cuInit(int flags) { return 0; }
-int cuDeviceGetCount(int* count) { *count = 1; return 0; }
-int cuDeviceGet(int* handle, int index) { *handle = index; return 0; }
-int cuDeviceGetName(char* name, int size, int handle) { strcpy(name, "NVIDIA B200"); return 0; }
-int cuDeviceGetAttribute(int* value, int which, int handle) {
-    *value = which == 75 ? 10 : 0;
-    return 0;
-}
-int cuDriverGetVersion(int* version) { *version = 12080; return 0; }
-"""
-
-
-def test_among_unlike_gpus_the_driver_says_which_is_first(rig, project):
-    source = project.write("cuda.c", LIBCUDA)
-    finished(["gcc", "-shared", "-fPIC", source, "-o", rig.root / "libcuda.so.1"])
+def test_among_unlike_gpus_the_driver_says_which_is_first(rig):
+    stand_in_gpus.install(rig.root)
     rig.prints("nvidia-smi")
     script = """\
         from archmatrix.matrix import loader
@@ -333,6 +319,7 @@ def test_among_unlike_gpus_the_driver_says_which_is_first(rig, project):
         print([device.target for device in found.devices], found.runtime)
     """
     env = {"PATH": rig.root, "LD_LIBRARY_PATH": rig.root, "CUDA_VISIBLE_DEVICES": "0"}
+    env |= {"GPU": 75, "SECOND_GPU": 100, "CUDA": 12080}
     result = finished([sys.executable, "-c", textwrap.dedent(script)], env=env)
     assert result.stdout == "['sm_100'] 12.8\n"
 

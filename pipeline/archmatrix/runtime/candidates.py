@@ -11,14 +11,10 @@ from ..model.load_rules import LoadRules, StoredDefinition
 from ..model.shapes import fits
 from ..model.targets import SCHEMES
 from ..system import files
+from . import advice
 from . import manifest as manifests
 from .manifest import Manifest, TorchEntry
 from .probe.detect import STRATEGIES
-
-"""A file in a checkout's artifacts folder.
-
-It holds the digest of each artifact whose build has been taken out of the matrix.
-"""
 
 
 class Candidate(NamedTuple):
@@ -47,7 +43,8 @@ def read(top: Path) -> tuple[list[Candidate], dict[str, str]]:
             manifest = manifests.read(folder)
             backends = backends_of(folder, manifest)
         except DamagedError as error:
-            unreadable[folder.name] = error.one_line()
+            fault, _, _ = str(error).partition("\n")  # its remedy is to build again
+            unreadable[folder.name] = advice.either(builder=error.one_line(), wheel_user=fault)
         else:
             candidates.append(Candidate(folder=folder, manifest=manifest, backends=backends))
     return candidates, unreadable
@@ -55,7 +52,9 @@ def read(top: Path) -> tuple[list[Candidate], dict[str, str]]:
 
 def _artifact_folders(top: Path) -> list[Path]:
     if not top.is_dir():
-        remedy = "Build first, with `nox -s build`."
+        remedy = advice.either(
+            builder="Build first, with `nox -s build`.", wheel_user=advice.for_missing_files()
+        )
         raise UnavailableError(f"there is no artifacts folder at {top}", remedy)
     if (top / manifests.NAME).exists():
         return [top]

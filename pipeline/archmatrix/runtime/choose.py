@@ -10,9 +10,9 @@ from typing import NamedTuple
 from ..model.errors import FallbackWarning, UnavailableError, explaining_os_errors
 from ..model.load_rules import LoadRules
 from ..system import threads
-from . import IN_A_WHEEL, fitness, integrity
+from . import IN_A_WHEEL, advice, fitness, integrity
 from . import manifest as manifests
-from .artifact import Artifact
+from .artifact import Artifact, _under_torch
 from .candidates import Candidate, dropped_among, read
 from .probe.findings import Findings
 
@@ -35,7 +35,7 @@ def load(
     """Return the best artifact for this machine's devices, or for `target`.
 
     `target` may also be a build's id. A torch extension is opened at once, so that its operators
-    are registered.
+    are registered. With no device, the installed torch decides which.
     """
     artifact = _chosen(choose(Path(artifacts_dir), target, profile))
     artifact._register_operators()
@@ -57,6 +57,7 @@ def _chosen(choice: Choice) -> Artifact:
 
 
 @explaining_os_errors()
+@advice.explaining_unreadable_files()
 def choose(
     top: Path, target: str | None = None, profile: str | None = None, *, module: str | None = None
 ) -> Choice:
@@ -68,6 +69,8 @@ def choose(
         if module and not manifests.module_named(each.manifest, module):
             refused[each.name] = f"it has no module {module}"
     search = _Search([each for each in readable if each.name not in refused], target, profile)
+    if not target:
+        search.keep_to_open_build(readable)
 
     fits = {}
     for candidate in search.candidates:
@@ -75,23 +78,33 @@ def choose(
             fits[candidate.name] = search.judge(candidate)
         except fitness.Refused as reason:
             refused[candidate.name] = str(reason)
-    if not fits:
-        raise _nothing_fits(top, target, refused)
-
     fitting = [each for each in search.candidates if each.name in fits]
-    best = max(fitting, key=lambda each: (search.preference(each.backend), fits[each.name]))
+    best = max(
+        fitting, key=lambda each: (search.preference(each.backend), fits[each.name]), default=None
+    )
+    choice = search.without_device(best, refused, is_import=bool(module))
+    if choice:
+        return choice
+    if not best:
+        raise _nothing_fits(top, target, refused, is_whole=bool(readable) and not unreadable)
+
     integrity.verify_files(best.folder, best.manifest["files"])
     for other in fitting:
         if other is not best:
             refused[other.name] = f"it can run, but {best.name} fits better"
 
     unused = [] if best.backend.accelerator else search.unused_accelerators(refused)
-    damaged = [why for name, why in unreadable.items() if (top / name / manifests.NAME).exists()]
+    damaged = [why for name, why in unreadable.items() if _is_damaged(top / name)]
     return Choice(
         artifact=Artifact(best.folder, best.manifest, fits[best.name].code),
         refused=refused,
         fallback=_fallback_warning(best.name, unused, damaged),
     )
+
+
+def _is_damaged(unreadable: Path) -> bool:
+    """Return whether a folder was an artifact. A checkout may have others among them."""
+    return IN_A_WHEEL or (unreadable / manifests.NAME).exists()
 
 
 class _Search:
@@ -107,6 +120,14 @@ class _Search:
         self._is_by_id = any(self._has_the_id(candidate) for candidate in candidates)
         self._backends = _all_backends(candidates)
         self._findings = self._probe()
+        self._open_builds: dict[str, Candidate] = {}
+
+    def keep_to_open_build(self, readable: Sequence[Candidate]) -> None:
+        """Refuse a project's other builds once torch holds one, since it can take no second."""
+        open_folders = [folder for folder, _ in _under_torch.values()]
+        for candidate in readable:
+            if os.path.abspath(candidate.folder) in open_folders:
+                self._open_builds[candidate.manifest["project"]] = candidate
 
     def _has_the_id(self, candidate: Candidate) -> bool:
         """Return whether the caller's `target` is this build's id, and not one of its targets."""
@@ -143,6 +164,61 @@ class _Search:
             raise fitness.Refused(f"it was built with {how}")
         if not self._is_allowed(candidate.backend):
             raise fitness.Refused(f"ARCHMATRIX_BACKEND asks for {self._forced_backend}")
+        open_build = self._open_builds.get(candidate.manifest["project"], candidate)
+        if open_build is not candidate:
+            raise fitness.Refused(
+                f"this process has already loaded {open_build.name}, and torch can hold only one"
+            )
+
+    def without_device(
+        self, for_the_cpu: Candidate | None, refused: Mapping[str, str], *, is_import: bool
+    ) -> Choice | None:
+        """Return an accelerator's build, if one is to be opened although there is no device."""
+        if self._target or self._has_an_accelerator():
+            return None
+        if for_the_cpu and "torch" not in for_the_cpu.manifest:
+            return None
+        from . import no_device  # here, to keep `load` quick
+
+        guess = no_device.guess(
+            self._for_accelerators(), self._findings, for_the_cpu=for_the_cpu, is_import=is_import
+        )
+        if not guess:
+            return None
+        best = guess.candidate
+        integrity.verify_files(best.folder, best.manifest["files"])
+        others = {name: why for name, why in refused.items() if name != best.name}
+        if for_the_cpu:
+            others[for_the_cpu.name] = f"it can run, but lacks modules that {best.name} has"
+        heading = f"using {best.name}, which may not suit a device that could not be found:"
+        return Choice(
+            artifact=Artifact(best.folder, best.manifest, best.manifest["targets"][0]),
+            refused=others,
+            fallback="\n  ".join([heading, *guess.doubts]) if guess.doubts else "",
+            no_device=fitness.no_device(best.backend, self._findings[best.backend.name]),
+        )
+
+    def _has_an_accelerator(self) -> bool:
+        """Return whether a device is listed.
+
+        A broken driver is no sign of one: a vendor's tools say the same in `docker build`.
+        """
+        for name, found in self._findings.items():
+            if found.devices and self._backends[name].accelerator:
+                return True
+        return False
+
+    def _for_accelerators(self) -> list[Candidate]:
+        """Return the accelerators' builds that the caller allows, the preferred backend's first."""
+        allowed = []
+        for candidate in self.candidates:
+            try:
+                self._refuse_if_not_asked_for(candidate)
+            except fitness.Refused:
+                continue
+            if candidate.backend.accelerator:
+                allowed.append(candidate)
+        return sorted(allowed, key=lambda each: self.preference(each.backend), reverse=True)
 
     def preference(self, backend: LoadRules) -> tuple[bool, int]:
         """Return a key that is higher for an accelerator, then for one earlier in the matrix."""
@@ -174,17 +250,21 @@ def _all_backends(candidates: Sequence[Candidate]) -> dict[str, LoadRules]:
     return backends
 
 
-def _nothing_fits(top: Path, target: str | None, refused: Mapping[str, str]) -> UnavailableError:
+def _nothing_fits(
+    top: Path, target: str | None, refused: Mapping[str, str], *, is_whole: bool
+) -> UnavailableError:
     where = f"on {target}" if target else "here"
     listing = "".join(f"\n  {name}: {refused[name]}" for name in sorted(refused))
     if not listing:
         listing = " it holds no artifacts"
-    if IN_A_WHEEL:
+    if not IN_A_WHEEL:
+        remedy = "Build for this machine with `nox -s build`; `archmatrix probe` shows its devices."
+    elif is_whole:
         remedy = (
             "Mend one of those reasons, or ask the package's authors for a build for this machine."
         )
     else:
-        remedy = "Build for this machine with `nox -s build`; `archmatrix probe` shows its devices."
+        remedy = advice.for_missing_files()
     return UnavailableError(f"no artifact in {top} can run {where}:{listing}", remedy)
 
 

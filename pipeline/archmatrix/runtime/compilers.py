@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ..model import versions
 from ..model.errors import UnavailableError, UsageError
 from ..model.load_rules import Query
+from . import advice
 from .probe import queries
 from .probe.findings import Machine
 
@@ -59,15 +60,20 @@ def check_compiler(
 def check(name: str, version: str | None, known: Sequence[str], how: tuple[Query, ...]) -> None:
     """Do as `check_compiler`, with queries that say how to read the installed version."""
     if name not in known:
-        remedy = f"Build it with {' or '.join(known)}."
+        build_it = f"Build it with {' or '.join(known)}."
+        remedy = advice.either(builder=build_it, wheel_user=advice.ASK_FOR_A_BUILD)
         raise UnavailableError(f"it was made by an unknown compiler, '{name}'", remedy)
     if not version or not versions.is_version(version):
         message = f"it does not say which version of {name} made it"
-        raise UnavailableError(message, "Build it again.")
+        remedy = advice.either(builder="Build it again.", wheel_user=advice.ASK_FOR_A_BUILD)
+        raise UnavailableError(message, remedy)
     found = _version(name, how, os.environ.get("PATH"))
     if not versions.is_version(found) or versions.key(found) < versions.key(version):
         message = f"it was made by {name} {version}, which is newer than the installed {found}"
-        raise UnavailableError(message, f"Upgrade {name}, or build with {found}.")
+        remedy = advice.either(
+            builder=f"Upgrade {name}, or build with {found}.", wheel_user=f"Upgrade {name}."
+        )
+        raise UnavailableError(message, remedy)
 
 
 def require_feature(feature: str, name: str, floor: str) -> None:

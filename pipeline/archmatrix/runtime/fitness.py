@@ -15,7 +15,7 @@ from ..model.errors import Error
 from ..model.load_rules import LoadRules
 from ..model.targets.base import Rank
 from ..model.targets.cpu import Cpu
-from . import libraries, torch_builds
+from . import advice, libraries, torch_builds
 from . import manifest as manifests
 from .manifest import Manifest
 from .probe import cpu
@@ -50,9 +50,12 @@ def look(
     seconds: float | None = None,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
+    may_start_driver: bool = False,
 ) -> Findings:
-    """Detect the devices: through the driver in this process if possible, and else by tools."""
-    ask = functools.partial(detect, backend, seconds=seconds, cwd=cwd, env=env)
+    """Detect the devices: through the driver's libraries if possible, and else by tools."""
+    ask = functools.partial(
+        detect, backend, seconds=seconds, cwd=cwd, env=env, may_start_driver=may_start_driver
+    )
     direct = ask(steps=backend.runtime.detect) if backend.runtime.detect else Findings()
     if direct.devices or direct.is_final:
         return direct
@@ -68,6 +71,11 @@ def listed(devices: Sequence[Device]) -> str:
     return ", ".join(dict.fromkeys(names))
 
 
+def no_device(backend: LoadRules, found: Findings) -> str:
+    """Say that the backend has no device to run on, with any problems that may explain it."""
+    return "; ".join([f"no working {backend.name} device was found", *found.problems])
+
+
 def judge(backend: LoadRules, manifest: Manifest, found: Findings, target: str | None) -> Fit:
     """Return how well an artifact fits this machine, or raise Refused.
 
@@ -80,7 +88,7 @@ def judge(backend: LoadRules, manifest: Manifest, found: Findings, target: str |
 
     devices = (Device(name=target, target=scheme.known(target)),) if target else found.devices
     if not devices or found.broken:
-        raise Refused("; ".join([f"no working {backend.name} device was found", *found.problems]))
+        raise Refused(no_device(backend, found))
     served = _served_devices(backend, manifest["targets"], devices)
     rank, device = max(served, key=lambda rank_and_device: rank_and_device[0])
     code = next(code for code in manifest["targets"] if scheme.rank(code, device.exact) == rank)
@@ -101,7 +109,7 @@ def judge(backend: LoadRules, manifest: Manifest, found: Findings, target: str |
         devices_served=len(served),
         rank=rank,
         kernel_count=len(manifest["kernels"]),
-        is_for_this_very_torch=_is_for_this_very_torch(manifest),
+        is_for_this_very_torch=is_for_this_very_torch(manifest),
         has_its_runtime_loaded=all(libraries.is_loaded(name) for name in vendor_needs(manifest)),
         toolchain_version=versions.key(version) if versions.is_version(version) else (),
         code=code,
@@ -127,7 +135,7 @@ def _served_devices(
     return served
 
 
-def _is_for_this_very_torch(manifest: Manifest) -> bool:
+def is_for_this_very_torch(manifest: Manifest) -> bool:
     if "torch" not in manifest:
         return False
     torch = torch_builds.installed()
@@ -173,7 +181,10 @@ def runtime_clash(backend: LoadRules, manifest: Manifest) -> str | None:
 def _how_to_build_for(backend: LoadRules, major: str) -> str:
     line = f'toolkits: {{{backend.name}{major}: "{major}"}}'
     runtime = backend.runtime.name
-    return f"A build for {runtime} {major} takes `{line}` under backends.{backend.name}"
+    return advice.either(
+        builder=f"A build for {runtime} {major} takes `{line}` under backends.{backend.name}",
+        wheel_user=f"The authors of {advice.PACKAGE} may have a build for {runtime} {major}",
+    )
 
 
 def python_fault(manifest: Manifest) -> str | None:
@@ -257,17 +268,17 @@ def how_to_get(backend: LoadRules, manifest: Manifest, absent: Sequence[str]) ->
     """Return what to do about libraries that the artifact needs, and that this machine lacks."""
     runtime = backend.runtime
     toolkit = manifest["toolchain"]["version"]
-    advice = f"{runtime.how_to_install(absent, toolkit)}, or add its folder to LD_LIBRARY_PATH"
+    remedy = f"{runtime.how_to_install(absent, toolkit)}, or add its folder to LD_LIBRARY_PATH"
     if not runtime.name:
-        return advice
+        return remedy
     installed = _installed_runtime(backend, manifest)
     if not toolkit or not installed or not versions.is_version(installed):
-        return advice
+        return remedy
     major = str(versions.major(installed))
     if versions.meets(toolkit, f"=={major}"):
-        return advice
+        return remedy
     other_build = _how_to_build_for(backend, major)
-    return f"{advice}. {runtime.name} {installed} is no substitute. {other_build}"
+    return f"{remedy}. {runtime.name} {installed} is no substitute. {other_build}"
 
 
 def driver_fault(backend: LoadRules, found: Findings) -> str | None:
@@ -275,8 +286,8 @@ def driver_fault(backend: LoadRules, found: Findings) -> str | None:
     floor = backend.floors.get("driver", "")
     if not found.driver or versions.meets(found.driver, floor):
         return None
-    key = f"backends.{backend.name}.floors.driver"
-    return f"it needs driver {versions.spell(floor)} ({key}), found {found.driver}"
+    key = advice.either(builder=f" (backends.{backend.name}.floors.driver)", wheel_user="")
+    return f"it needs driver {versions.spell(floor)}{key}, found {found.driver}"
 
 
 def _toolkit_fault(

@@ -10,12 +10,14 @@ from pathlib import Path
 
 from ..model.errors import DamagedError
 from ..system import cache, files
+from . import advice
 from .manifest import NAME, REMEDY, FileEntry, place_of
 
 _LARGE = 1 << 20
 _SECOND = 10**9
 
 
+@advice.explaining_unreadable_files()
 def verify_files(folder: Path, entries: list[FileEntry]) -> None:
     """Raise unless every listed path is inside the folder, and its file has its hash.
 
@@ -29,17 +31,18 @@ def verify_files(folder: Path, entries: list[FileEntry]) -> None:
         listed = os.path.realpath(folder / name)
         if os.path.isabs(name) or not files.within(listed, real_folder, linked_folder):
             message = f"{folder / NAME} lists {name!r}, which is outside the artifact's folder"
-            raise DamagedError(message, REMEDY)
+            raise DamagedError(message, advice.either(builder=REMEDY, wheel_user=advice.REINSTALL))
         _verify_file(place_of(folder, entry), entry)
 
 
 def _verify_file(place: Path, entry: FileEntry) -> None:
     path = os.path.realpath(place)
     if not os.path.isfile(path):
-        raise DamagedError(f"{place} is missing", REMEDY)
+        remedy = advice.either(builder=REMEDY, wheel_user=advice.for_missing_files())
+        raise DamagedError(f"{place} is missing", remedy)
     if _sha256(path) != entry["sha256"]:
         message = f"{place} does not have the sha256 hash that its manifest gives"
-        raise DamagedError(message, REMEDY)
+        raise DamagedError(message, advice.either(builder=REMEDY, wheel_user=advice.CHANGED))
 
 
 def _sha256(path: str) -> str:

@@ -12,6 +12,7 @@ from ..model import versions
 from ..model.errors import DamagedError, Error, UnavailableError
 from ..model.load_rules import LoadRules
 from ..system import cache, files
+from . import advice
 from .probe.findings import Machine, captured
 
 FETCHED_MARKER = "archmatrix-toolchain.json"
@@ -259,20 +260,24 @@ def _remedy_for_outdated(path: Path, outdated: str) -> str:
             f"This process had already loaded an older {newer.name}. "
             f"Start Python with LD_PRELOAD={newer}"
         )
-    return (
-        f"It needs a newer {newer.name} than this machine has. "
-        "Build it here, or on an older system."
+    remedy = advice.either(
+        builder="Build it here, or on an older system.", wheel_user=advice.ASK_FOR_A_BUILD
     )
+    return f"It needs a newer {newer.name} than this machine has. {remedy}"
 
 
 def _remedy_for_own_fault(said: str) -> str | None:
     if re.search(r"undefined symbol: \S+$", said):
+        remedy = advice.either(builder="Build it again.", wheel_user=advice.ASK_FOR_A_BUILD)
         return (
             "It was linked without that symbol's code, or against a newer library than the one "
-            "here. Build it again."
+            f"here. {remedy}"
         )
     if "executable stack" in said:
-        return "Build it again without nested functions or `-z execstack`."
-    if re.search("invalid ELF|file too short|wrong ELF class", said):
-        return "Build it again."
+        return advice.either(
+            builder="Build it again without nested functions or `-z execstack`.",
+            wheel_user=advice.ASK_FOR_A_BUILD,
+        )
+    if re.search("invalid ELF|file too short|wrong ELF class|ELF load command", said):
+        return advice.either(builder="Build it again.", wheel_user=advice.CHANGED)
     return None

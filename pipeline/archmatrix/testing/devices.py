@@ -1,6 +1,7 @@
 """Finds the devices for a test just as `load` would in the test's own process.
 
 Where that means asking the driver, a child process with the test's environment runs this module.
+Unlike `load`, it can afford to start the driver, and so notices one that will not start.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ def look(backend: Backend, seconds: float | None, cwd: Path, env: Mapping[str, s
 def _main(request: str) -> None:
     name, definition, seconds = json.loads(request)
     backend = Backend.parse(name, frozen(definition))
-    found = fitness.look(backend, seconds=seconds, cwd=Path.cwd())
+    found = fitness.look(backend, seconds=seconds, cwd=Path.cwd(), may_start_driver=True)
     print(json.dumps(found))
 
 

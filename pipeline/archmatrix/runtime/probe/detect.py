@@ -6,7 +6,6 @@ A tool's presence or exit code is never a device; only a parsed device is.
 import functools
 import os
 import re
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -16,8 +15,9 @@ from ...model import placeholders
 from ...model.errors import UsageError
 from ...model.load_rules import DetectStep, LoadRules
 from ...system import cache, files, threads
+from .. import advice
 from . import amd, ascend, cpu, intel, neuron, nvidia, visibility
-from .findings import Device, Findings, Machine, timeout
+from .findings import Device, Findings, Machine, python, timeout
 
 if TYPE_CHECKING:
     from archmatrix.model.spec import Backend  # absolute, so that wheels do not carry it
@@ -62,6 +62,7 @@ def detect(
     env: Mapping[str, str] | None = None,
     steps: Sequence[DetectStep] | None = None,
     trust_the_kernel: bool = False,
+    may_start_driver: bool = False,
 ) -> Findings:
     """Return the visible devices of the first step that finds any, and the problems up to it.
 
@@ -72,7 +73,13 @@ def detect(
     if steps is None:
         steps = backend.detect
     seconds = timeout(seconds)
-    machine = Machine(env=env, seconds=seconds, cwd=cwd, deadline=time.monotonic() + seconds)
+    machine = Machine(
+        env=env,
+        seconds=seconds,
+        cwd=cwd,
+        deadline=time.monotonic() + seconds,
+        may_start_driver=may_start_driver,
+    )
 
     tasks = _start_steps(backend, steps, machine, trust_the_kernel)
     found = _first_devices(backend, steps, tasks, machine)
@@ -140,10 +147,11 @@ def _run_step(backend: LoadRules, step: DetectStep, machine: Machine) -> Finding
         target = backend.scheme.known(device.target or step.target)
         devices.append(device._replace(target=target))
         if not target:
-            found = found.with_problems(
-                f"the architecture of {device.name} is unknown. "
-                "Name the target to build, or update the driver."
+            remedy = advice.either(
+                builder="Name the target to build, or update the driver.",
+                wheel_user="Update the driver.",
             )
+            found = found.with_problems(f"the architecture of {device.name} is unknown. {remedy}")
     return found._replace(devices=tuple(devices))
 
 
@@ -155,7 +163,7 @@ def _read_in_process(step: DetectStep, machine: Machine) -> Findings:
 
 
 def _ask_tool(backend: LoadRules, step: DetectStep, machine: Machine) -> Findings:
-    tool, *arguments = placeholders.fill_all(step.run, {"python": sys.executable})
+    tool, *arguments = placeholders.fill_all(step.run, {"python": python() or "python3"})
     program = _find_tool(tool, step, machine)
     if not program:
         return Findings()
@@ -218,7 +226,7 @@ def _keep_visible(backend: LoadRules, found: Findings, machine: Machine) -> Find
         if not found.devices:
             found = found.with_problems(visibility.hides_all(variable, value))
         can_ask_driver = bool(backend.runtime.detect)
-        if can_ask_driver and nvidia.order_matters(listed, found.devices, value, machine.env):
+        if can_ask_driver and visibility.order_matters(listed, found.devices, value, machine.env):
             from_driver = _ask_driver(backend, machine)
             if from_driver.devices:
                 return from_driver

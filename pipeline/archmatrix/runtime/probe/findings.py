@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -72,6 +73,8 @@ class Machine(NamedTuple):
     cwd: Path | None = None
     deadline: float = float("inf")
     """When the whole detection must be over, by `time.monotonic`."""
+    may_start_driver: bool = False
+    """This process exists only to ask, so it may initialise a vendor's runtime."""
 
     @property
     def seconds_left(self) -> float:
@@ -111,6 +114,18 @@ class Machine(NamedTuple):
         """Return the paths expanded, without those whose variable is not set."""
         expanded = [self.expand(path) for path in paths]
         return [path for path in expanded if path]
+
+
+def python() -> str | None:
+    """Return this process's interpreter, or None in a frozen application or one that embeds it.
+
+    There `sys.executable` is the application, which would start all over again.
+    """
+    program = sys.executable or ""
+    is_named_so = os.path.basename(program).startswith(("python", "pypy"))
+    if is_named_so and os.path.isfile(program) and not hasattr(sys, "frozen"):
+        return program
+    return None
 
 
 def kernel_module_version(name: str) -> str | None:

@@ -2,25 +2,16 @@
 
 import ctypes
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 from ...model import versions
 from ...model.load_rules import DetectStep
-from . import visibility
-from .findings import Device, Findings, Machine, kernel_module_version
+from .findings import Device, Findings, Machine
 
 _UNKNOWN = r"N/A|\[[\w/ ]+\]"
 _CAPABILITY = rf", *(\d{{1,2}}\.\d|{_UNKNOWN})"
 _DRIVER = rf", *(\d+(?:\.\d+)+|{_UNKNOWN})[ \r]*$"
 _ROW = f"^(.+?){_CAPABILITY}{_DRIVER}"
 _OLD_ROW = f"^(.+?)(){_DRIVER}"
-
-# libcuda's numbers for two errors, and for two attributes of a device.
-_STUB_LIBRARY = 34
-_NO_DEVICE = 100
-_CAPABILITY_MAJOR = 75
-_CAPABILITY_MINOR = 76
 
 
 def parse_smi(text: str, old: bool = False) -> Findings:
@@ -56,64 +47,12 @@ def read_smi(step: DetectStep, machine: Machine, text: str) -> Findings:
     return found._replace(devices=tuple(device._replace(uuid=uuid) for device, uuid in pairs))
 
 
-def order_matters(
-    listed: Sequence[Device], chosen: Sequence[Device], value: str, env: Mapping[str, str]
-) -> bool:
-    """Return whether the visible devices depend on the order in which they are counted.
-
-    The driver counts its devices fastest first, and nvidia-smi by bus. Only the driver knows its
-    order.
-    """
-    mixed = len({device.target for device in listed}) > 1
-    by_position = value.strip()[:1].isdigit() and 0 < len(chosen) < len(listed)
-    return mixed and by_position and env.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
-
-
 def read_driver(step: DetectStep, machine: Machine, text: str) -> Findings:
-    """Ask libcuda, which applies CUDA_VISIBLE_DEVICES itself.
-
-    This initialises CUDA in the calling process.
-    """
+    """Return the devices that CUDA would give this process, with CUDA_VISIBLE_DEVICES applied."""
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return Findings()
-    status = cuda.cuInit(0)
-    if status:
-        return _explain_failed_start(status, machine.env)
-    count = _ask_number(cuda.cuDeviceGetCount)
-    devices = tuple(_ask_device(cuda, index) for index in range(count))
-    major, rest = divmod(_ask_number(cuda.cuDriverGetVersion), 1000)
-    minor = rest // 10
-    driver = kernel_module_version("nvidia")
-    return Findings(devices=devices, driver=driver, runtime=f"{major}.{minor}")
+    from . import cuda_driver  # here, to keep `load` quick
 
-
-def _explain_failed_start(status: int, env: Mapping[str, str]) -> Findings:
-    if status == _NO_DEVICE:
-        found = Findings(is_final=True)
-        variable = "CUDA_VISIBLE_DEVICES"
-        if variable in env:
-            return found.with_problems(visibility.hides_all(variable, env[variable]))
-        return found
-    problem = (
-        f"the CUDA driver does not start (cuInit gives error {status}). Run nvidia-smi to see why."
-    )
-    is_real_driver = status != _STUB_LIBRARY
-    return Findings(problems=(problem,), broken=is_real_driver, is_final=is_real_driver)
-
-
-def _ask_device(cuda: ctypes.CDLL, index: int) -> Device:
-    handle = _ask_number(cuda.cuDeviceGet, index)
-    name = ctypes.create_string_buffer(256)
-    cuda.cuDeviceGetName(name, len(name), handle)
-    major = _ask_number(cuda.cuDeviceGetAttribute, _CAPABILITY_MAJOR, handle)
-    minor = _ask_number(cuda.cuDeviceGetAttribute, _CAPABILITY_MINOR, handle)
-    return Device(name=name.value.decode(errors="replace"), target=f"sm_{major}{minor}")
-
-
-def _ask_number(function: Any, *arguments: int) -> int:
-    """Call a function of libcuda that answers through a pointer, its first parameter."""
-    answer = ctypes.c_int()
-    function(ctypes.byref(answer), *arguments)
-    return answer.value
+    return cuda_driver.read(cuda, machine)

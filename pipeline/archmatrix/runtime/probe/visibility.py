@@ -43,6 +43,19 @@ def visible(devices: Sequence[Device], value: str) -> tuple[Device, ...]:
     return tuple(chosen.values())
 
 
+def order_matters(
+    listed: Sequence[Device], chosen: Sequence[Device], value: str, env: Mapping[str, str]
+) -> bool:
+    """Return whether the visible devices depend on the order in which they are counted.
+
+    CUDA counts its devices fastest first, and NVML and nvidia-smi by bus. Only the driver knows
+    its order.
+    """
+    mixed = len({device.target for device in listed}) > 1
+    by_position = value.strip()[:1].isdigit() and 0 < len(chosen) < len(listed)
+    return mixed and by_position and env.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
+
+
 def _index_named(entry: str, devices: Sequence[Device]) -> int | None:
     """Return the index of the one device that an entry names, or None."""
     if not entry:
