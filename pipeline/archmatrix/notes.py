@@ -18,6 +18,8 @@ def about(manifest: Manifest, backend: Backend) -> list[str]:
     notes += _about_torch(manifest)
     for entry in manifest["excluded"]:
         notes.append(f"{entry['kernel']} is left out: {entry['reason']}")
+    for module in manifest["excluded_modules"]:
+        notes.append(f"the module {module['name']} is left out: {module['reason']}")
     notes += _about_triton(manifest)
     notes += [f"unverified: {reason}" for reason in manifest["unverified"]]
     notes += [f"budget not checked: {reason}" for reason in manifest["unchecked_budgets"]]

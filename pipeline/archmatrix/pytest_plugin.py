@@ -12,11 +12,17 @@ import os
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pytest
 
+from archmatrix.model.errors import Error
+from archmatrix.runtime import IN_A_WHEEL
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.artifact import Artifact
 from archmatrix.runtime.precision import check_tf32
@@ -59,6 +65,37 @@ class ArtifactUnderTest(Artifact):
 def _session() -> dict[str, Any]:
     """Return what the running test session says of itself. Empty outside of one."""
     return dict(json.loads(os.environ.get("ARCHMATRIX_TEST_SESSION", "{}")))
+
+
+class _ModuleFinder(Loader):
+    """Has `import` take the matrix's modules from the artifact under test."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        self._artifact = artifact
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        entry = manifests.module_named(self._artifact.manifest, name)
+        if not entry or not entry["importable"]:
+            return None
+        return ModuleSpec(name, self, origin=str(self._artifact.path / entry["path"]))
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return self._artifact.import_module(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        """Do nothing, as the artifact has run it."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests() -> None:
+    folder = os.environ.get("ARCHMATRIX_ARTIFACT")
+    if not folder or IN_A_WHEEL:  # a wheel has its own modules, and those are under test
+        return
+    with suppress(Error):  # which the `artifact` fixture reports
+        under_test = ArtifactUnderTest(Path(folder), _session())
+        if under_test.manifest["modules"]:
+            # First, so that a library left in the checkout by setup.py is not what is tested.
+            sys.meta_path.insert(0, _ModuleFinder(under_test))
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -48,6 +48,7 @@ BUILDABLE = {
     ("", ()): SETTINGS
     | {
         "support": {"sources": ["more.cpp"]},
+        "modules": {"demo._m": {"kernels": ["k"]}},
         "programs": {"p": {"sources": ["main.cpp"]}},
         "profiles": {"debug": {}},
         "requirements": ["numpy"],
@@ -98,6 +99,7 @@ BUILDABLE = {
         "targets": {"cpu": ["x86*"]},
         "floors": {"cpu": {"toolkit": "5"}},
         "budget": {"spills": 0},
+        "when_built": ["HAVE_K"],
         "triton": "k.py:launch",
         "memory_per_job": "100M",
     },

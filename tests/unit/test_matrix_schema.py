@@ -108,6 +108,7 @@ def test_schema_and_model_have_the_same_fields():
     of_backend = fields(spec.Backend) | set(load_rules.StoredDefinition.__annotations__)
     derived = {"name", "definition", "lineage"}
     assert keys("backend") - {"targets", "extends", *SETTINGS} == of_backend - derived
+    assert keys("module") - keys("unit") == fields(sections.Module) - {"name"}
     assert keys("dependency") - set(SETTINGS) == fields(sections.Dependency) - {"layer"}
     assert keys("cmake") | set(SETTINGS) - {"cmake"} == fields(Settings)
     assert keys("kernel") - {"floors"} == fields(Unit) - {"name", "kind", "floor"}

@@ -116,9 +116,10 @@ def _make_artifact(workspace: Workspace, shares: Shares) -> _Made | None:
 
 def _select_kernels(job: Job) -> Selection:
     selection = select(job.matrix, job.build, job.toolchain.version, own_project=job.own_project)
-    if selection.kernels or job.own_project:
+    if selection.kernels or selection.modules or job.own_project:
         return selection
     reasons = [f"{each.unit.name}: {each.reason}" for each in selection.left_out]
+    reasons += [f"{name}: {reason}" for name, reason in selection.modules_left_out.items()]
     error = left_out_error([each.unit for each in selection.left_out])
     raise error(
         "\n    ".join([f"no kernel is left to build for {job.build.id}", *reasons]),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from pathlib import Path
 
 from archmatrix.drivers import known
@@ -61,7 +62,9 @@ class Shares:
             left_out = [each for each in selection.left_out if self._is_for(driver, each.unit)]
             builds_own_project = self.job.own_project and driver.name == self.job.backend.driver
             if units or builds_own_project:
-                shares.append((driver, Selection(units, left_out)))
+                shares.append(
+                    (driver, dataclasses.replace(selection, units=units, left_out=left_out))
+                )
         return shares
 
     def _is_for(self, driver: Driver, unit: Unit) -> bool:

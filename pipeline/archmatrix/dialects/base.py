@@ -66,6 +66,14 @@ class Dialect:
         """Return a command with the flags that its compiler takes from the environment."""
         return command
 
+    def needs_device_link(self, flags: list[str]) -> bool:
+        """Return whether these flags make device code that needs a link step of its own."""
+        return False
+
+    def advice_for_undefined(self, symbols: list[str]) -> list[str]:
+        """Return the fixes for undefined symbols that the compiler itself asked for."""
+        return []
+
     def extra_flags(self, step: Compile) -> list[str]:
         """Return the flags that make a compile reproducible, and have it print its reports."""
         return []

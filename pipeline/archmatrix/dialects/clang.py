@@ -74,6 +74,9 @@ class Hip(_Offloading):
             wrapped.append(flag)
         return wrapped
 
+    def needs_device_link(self, flags: list[str]) -> bool:
+        return "-fgpu-rdc" in flags
+
     def extra_flags(self, step: Compile) -> list[str]:
         # The default id of a compile is a hash of its source's absolute path.
         cmake_target, _, _ = step.output.partition(".dir/")

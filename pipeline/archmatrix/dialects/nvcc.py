@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _SPILL_REPORT = ".ptxas"
 """The suffix of the file beside an object that holds what ptxas said of it."""
+_RELOCATABLE = r"(^| )(-rdc[= ]true|--relocatable-device-code[= ]true|-dc|--device-c)($| )"
 _ENTRY_FUNCTION = r"Compiling entry function '(\S+)' for '(\w+)'"
 
 
@@ -54,6 +55,17 @@ class Nvcc(Dialect):
         before = os.environ.get("NVCC_PREPEND_FLAGS", "").split()
         after = os.environ.get("NVCC_APPEND_FLAGS", "").split()
         return [program, *before, *arguments, *after]
+
+    def needs_device_link(self, flags: list[str]) -> bool:
+        return bool(re.search(_RELOCATABLE, " ".join(flags)))
+
+    def advice_for_undefined(self, symbols: list[str]) -> list[str]:
+        if not any(symbol.startswith("__cudaRegisterLinkedBinary") for symbol in symbols):
+            return []
+        return [
+            "A source was compiled with -rdc=true, and nothing linked its device code. "
+            "Set CUDA_RESOLVE_DEVICE_SYMBOLS on that library in its CMakeLists.txt."
+        ]
 
     def extra_flags(self, step: Compile) -> list[str]:
         flags = ["-Xptxas=-v"]

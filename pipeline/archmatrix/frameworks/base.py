@@ -72,8 +72,11 @@ class Sdk:
     def system_include_dirs(self) -> list[str]:
         return []
 
-    def macros(self) -> dict[str, str]:
-        """Return the macros that each listed kernel gets, unless the matrix defines them."""
+    def macros(self, module: str | None) -> dict[str, str]:
+        """Return the macros that a listed source gets, unless the matrix defines them.
+
+        `module` is the name of the module that it goes into, without its package.
+        """
         return {}
 
     def link_items(self) -> list[str]:

@@ -11,6 +11,7 @@ from archmatrix.matrix.objects import Matrix, Profile, Target
 from archmatrix.matrix.problems import KeyPath, Problem, first
 from archmatrix.matrix.sections import (
     Dependency,
+    Module,
     ProjectSection,
     PythonPackage,
     TorchSection,
@@ -61,6 +62,7 @@ def assemble(file: Path, data: Data, builtin: Data, problems: list[Problem]) -> 
         targets=targets,
         profiles=profiles,
         declarations=tuple(_declarations(data)),
+        modules=_modules(data),
         torch=TorchSection(**data["torch"]) if "torch" in data else None,
         triton=TritonSection(**data.get("triton", EMPTY)),
         wheel=WheelSection(**data["wheel"]) if "wheel" in data else None,
@@ -77,8 +79,23 @@ def _declarations(data: Data) -> Iterator[Declaration]:
         yield Declaration(place=("kernels", name), kind="kernel", data=entry)
     for name, entry in data.get("programs", EMPTY).items():
         yield Declaration(place=("programs", name), kind="program", data=entry)
+    for name, entry in data.get("modules", EMPTY).items():
+        yield Declaration(place=("modules", name), kind="module", data=entry)
     if "support" in data:
         yield Declaration(place=("support",), kind="support", data=data["support"])
+
+
+def _modules(data: Data) -> dict[str, Module]:
+    modules = {}
+    for name, entry in data.get("modules", EMPTY).items():
+        modules[name] = Module(name=name, **pick(entry, ("kernels", "limited_api", "backends")))
+    name = data.get("torch", EMPTY).get("module")
+    if name and not modules:
+        # That key is short for one module with all the kernels, in the wheel's package.
+        package = data.get("wheel", EMPTY).get("package")
+        name = f"{package}.{name}" if package else name
+        modules[name] = Module(name=name, kernels=("*",))
+    return modules
 
 
 def _backends(data: Data, builtin: Data, problems: list[Problem]) -> dict[str, Backend]:

@@ -59,10 +59,10 @@ def warnings(matrix: Matrix) -> Iterator[str]:
             continue
         where = ".".join(declaration.place)
         for name, value in macros.items():
-            if name in matrix.backends:
+            if name in matrix.backends and not isinstance(value, tuple):
                 yield (
                     f"{where}.macros defines a macro called {name}, for every backend. "
-                    f"For that backend alone, write `flags: {{{name}: [-D{value}]}}`."
+                    f"For that backend alone, give a list: `macros: {{{name}: [{value}]}}`."
                 )
 
 

@@ -11,6 +11,7 @@ from typing import Literal
 
 from archmatrix.matrix.sections import (
     Dependency,
+    Module,
     ProjectSection,
     PythonPackage,
     TorchSection,
@@ -75,6 +76,7 @@ class Matrix:
     targets: Mapping[str, tuple[Target, ...]]
     profiles: Mapping[str, Profile]
     declarations: tuple[Declaration, ...]
+    modules: Mapping[str, Module]
     torch: TorchSection | None
     triton: TritonSection
     wheel: WheelSection | None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 from collections.abc import Iterator
 from types import MappingProxyType
 
@@ -22,8 +23,10 @@ def check(matrix: Matrix) -> Iterator[Problem]:
     backends_by_ancestor = _backends_by_ancestor(matrix)
     for declaration in matrix.declarations:
         yield from _check_backend_keys(matrix, declaration)
+        yield from _check_macros_by_backend(matrix, declaration)
         yield from _check_triton_or_sources(matrix, declaration)
         yield from _check_target_patterns(declaration, backends_by_ancestor)
+    yield from _check_modules(matrix)
     for name in matrix.dependencies:
         yield from _check_dependency(matrix, name)
     yield from _check_dependency_cycles(matrix)
@@ -58,6 +61,35 @@ def _check_backend_keys(matrix: Matrix, declaration: Declaration) -> Iterator[Pr
             for name in value:
                 path = (*declaration.place, key, name)
                 yield from _check_backend_name(matrix, path, name, at_key=True)
+
+
+def _check_macros_by_backend(matrix: Matrix, declaration: Declaration) -> Iterator[Problem]:
+    macros = declaration.data.get("macros")
+    if isinstance(macros, MappingProxyType):
+        for name, value in macros.items():
+            if isinstance(value, tuple):
+                path = (*declaration.place, "macros", name)
+                yield from _check_backend_name(matrix, path, name, at_key=True)
+
+
+def _check_modules(matrix: Matrix) -> Iterator[Problem]:
+    if not matrix.data.get("modules"):
+        return
+    if matrix.torch and matrix.torch.module:
+        message = "torch.module and 'modules' exclude each other"
+        remedy = "List that module under 'modules' too, by its full name, with `kernels: '*'`."
+        yield Problem(("torch", "module"), message, remedy, at_key=True)
+    for name, module in matrix.modules.items():
+        path = ("modules", name)
+        for index, backend in enumerate(module.backends):
+            yield from _check_backend_name(matrix, (*path, "backends", index), backend)
+        for index, pattern in enumerate(module.kernels):
+            if not fnmatch.filter(matrix.kernels, pattern):
+                remedy = nearest(pattern, matrix.kernels)
+                yield Problem((*path, "kernels", index), f"no kernel matches '{pattern}'", remedy)
+        if module.package in matrix.modules:
+            message = f"{module.package} can't be both a module and the package of {name}"
+            yield Problem(path, message, "Rename one.", at_key=True)
 
 
 def _check_triton_or_sources(matrix: Matrix, declaration: Declaration) -> Iterator[Problem]:

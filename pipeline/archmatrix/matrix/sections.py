@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from archmatrix.matrix.settings import SETTINGS
@@ -41,6 +42,30 @@ class WheelSection:
     def folder(self, root: Path) -> Path:
         """Return the folder of the Python project, given the matrix's."""
         return (root / self.source).resolve()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Module:
+    """A binary that the project's Python imports or opens. Its own sources are a unit."""
+
+    name: str
+    kernels: Words = ()
+    limited_api: str = ""
+    backends: Words = ()
+
+    @property
+    def package(self) -> str:
+        return self.name.rpartition(".")[0]
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    def has_kernel(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self.kernels)
+
+    def serves(self, backend: Backend) -> bool:
+        return not self.backends or backend.is_one_of(self.backends)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,12 +10,12 @@ from archmatrix.model.data import EMPTY, Data
 from archmatrix.model.load_rules import Words
 from archmatrix.model.spec import Backend
 
-UnitKind = Literal["kernel", "program", "support"]
+UnitKind = Literal["kernel", "program", "module", "support"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Unit:
-    """A kernel, a program or the support code, as it stands for one backend."""
+    """A kernel, a program, a module's own sources or the support code, for one backend."""
 
     name: str
     kind: UnitKind
@@ -30,6 +30,7 @@ class Unit:
     floor: str
     budget: Mapping[str, int]
     memory_per_job: str
+    when_built: Words
     triton: str
     """The function that launches a Triton kernel, as `FILE:FUNCTION`.
 
@@ -70,7 +71,7 @@ class Declaration:
             kind=self.kind,
             sources=sources,
             include_dirs=self._value("include_dirs", backend),
-            macros=self._macros(),
+            macros=self._macros(backend),
             flags=self._value("flags", backend),
             host_flags=self._value("host_flags", backend),
             link=self._value("link", backend),
@@ -78,26 +79,36 @@ class Declaration:
             floor=floors.get("toolkit", ""),
             budget=self.data.get("budget", EMPTY),
             memory_per_job=self.data.get("memory_per_job", ""),
+            when_built=self.data.get("when_built", ()),
             triton="" if sources else self.data.get("triton", ""),
         )
 
     def _value(self, key: str, backend: Backend, default: Any = ()) -> Any:
-        """Return a key's value for a backend, or for the nearest backend that it extends."""
         value = self.data.get(key, default)
-        if not isinstance(value, Mapping):
-            return value
-        for name in backend.lineage:
-            if name in value:
-                return value[name]
-        return default
+        return _for_backend(value, backend, default) if isinstance(value, Mapping) else value
 
-    def _macros(self) -> Words:
-        macros = self.data.get("macros", ())
-        if isinstance(macros, str):
-            return (macros,)
-        if isinstance(macros, Mapping):
-            return tuple(f"{name}={value}" if value else name for name, value in macros.items())
-        return tuple(macros)
+    def _macros(self, backend: Backend) -> Words:
+        given = self.data.get("macros", ())
+        if isinstance(given, str):
+            return (given,)
+        if not isinstance(given, Mapping):
+            return tuple(given)
+        macros = []
+        by_backend = {}
+        for name, value in given.items():
+            if isinstance(value, tuple):
+                by_backend[name] = value
+            else:
+                macros.append(f"{name}={value}" if value else name)
+        return (*macros, *_for_backend(by_backend, backend, ()))
+
+
+def _for_backend(values: Mapping[str, Any], backend: Backend, default: Any) -> Any:
+    """Return the value for a backend, or for the nearest backend that it extends."""
+    for name in backend.lineage:
+        if name in values:
+            return values[name]
+    return default
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from archmatrix.matrix import sources
 from archmatrix.matrix.objects import Matrix
+from archmatrix.matrix.sections import Module
 from archmatrix.matrix.units import Unit
 from archmatrix.model import versions
 from archmatrix.model.load_rules import Words
@@ -30,6 +31,9 @@ class Selection:
     """Each with `targets` set to those of the build that it is compiled for."""
     left_out: list[LeftOut]
     """A kernel that a fat binary has for only some targets is in both lists."""
+    modules: list[Module]
+    modules_left_out: dict[str, str]
+    """The reason for each, by its name."""
 
     @property
     def kernels(self) -> list[Unit]:
@@ -79,13 +83,41 @@ def select(
             reason = _why_not_for(unit, others) if others else None
         if reason and unit.kind == "kernel":
             left_out.append(LeftOut(dataclasses.replace(unit, targets=others), reason))
-    return Selection(units, left_out)
+    modules = []
+    modules_left_out = {}
+    for module in matrix.modules.values():
+        if reason := _why_no_module(matrix, build, module, units, own_project):
+            modules_left_out[module.name] = reason
+        else:
+            modules.append(module)
+    units = [unit for unit in units if unit.kind != "module" or unit.name not in modules_left_out]
+    return Selection(units, left_out, modules, modules_left_out)
 
 
 def possible_units(matrix: Matrix, build: Build) -> list[Unit]:
     """Return the units that the build has with a toolkit that meets every floor."""
     own_project = sources.has_own_project(matrix, build.backend)
     return select(matrix, build, None, judge_floors=False, own_project=own_project).units
+
+
+def _why_no_module(
+    matrix: Matrix, build: Build, module: Module, units: list[Unit], own_project: bool
+) -> str | None:
+    """Return why a build with these units lacks a module, if it does."""
+    backend = build.backend
+    if not module.serves(backend):
+        return f"it is only for {', '.join(module.backends)}"
+    if backend.driver != "cmake":
+        return f"{backend.name} links no libraries"
+    kernels = [unit.name for unit in units if unit.kind == "kernel" and not unit.triton]
+    if any(module.has_kernel(name) for name in kernels):
+        return None
+    if any(module.has_kernel(name) for name in matrix.kernels):
+        return "none of its kernels is built"
+    has_sources = any(unit.kind == "module" and unit.name == module.name for unit in units)
+    if not has_sources and not own_project:
+        return f"it has no sources for {backend.name}"
+    return None
 
 
 def _targets_served(unit: Unit, build: Build) -> Words:

@@ -13,8 +13,8 @@ from . import candidates, fitness, integrity, libraries
 from . import manifest as manifests
 from .manifest import FileEntry, Manifest
 
-_under_torch: dict[str, tuple[str, list[FileEntry]]] = {}
-"""The one build of each project that this process has opened under torch."""
+_under_torch: dict[tuple[str, ...], tuple[str, list[FileEntry]]] = {}
+"""The one build that this process has opened under torch, of each project and of each module."""
 
 
 class Artifact:
@@ -47,10 +47,16 @@ class Artifact:
 
     @property
     def module(self) -> ModuleType:
-        """Return the Python extension module."""
-        entry = self.manifest.get("module")
+        """Return the artifact's only Python extension module."""
+        names = [each["name"] for each in self.manifest["modules"] if each["importable"]]
+        if len(names) == 1:
+            return self.import_module(names[0])
+        if names:
+            remedy = f"Pick one with .import_module(name): {', '.join(names)}."
+            raise UsageError(f"{self.path} holds {len(names)} Python modules, not one", remedy)
+        entry = self.manifest.get("module")  # one that the matrix does not name
         if not entry:
-            remedy = "Name it under torch.module in the matrix. Operators are under torch.ops."
+            remedy = "Name it under 'modules' in the matrix. Operators are under torch.ops."
             raise UsageError(f"{self.path} holds no Python module", remedy)
         library = self.library(entry["path"])
         return _import_extension(entry["name"], library._name)
@@ -87,6 +93,9 @@ class Artifact:
         return [entry["path"] for entry in self.manifest["files"] if entry["role"] == "library"]
 
     def _entry_named(self, name: str) -> FileEntry:
+        module = manifests.module_named(self.manifest, name)
+        if module:
+            name = module["path"]
         short_names = []
         for entry in self.manifest["files"]:
             if entry["role"] not in ("library", "dependency"):
@@ -107,21 +116,26 @@ class Artifact:
         # Since it was chosen, it may have been rebuilt, and another runtime may have been loaded.
         integrity.verify_files(self.path, [entry])
         if "torch" in manifest:
-            self._before_opening_under_torch()
+            self._before_opening_under_torch(entry)
         clash = fitness.runtime_clash(backend, manifest)
         if clash:
             raise UnavailableError(f"{self.path} cannot be loaded: {clash}")
         libraries.load_from_pip(backend, fitness.vendor_needs(manifest))
-        path = self.path / entry["path"]
+        path = manifests.place_of(self.path, entry)
         return libraries.open_library(path, entry["sha256"], backend, self._runtime_folders)
 
-    def _before_opening_under_torch(self) -> None:
+    def _before_opening_under_torch(self, entry: FileEntry) -> None:
         import torch  # noqa: F401  # it loads the libraries that this one needs
 
         # Torch aborts the process when a second library defines the same operators.
         project = self.manifest["project"]
         this_build = (str(self.path), self.manifest["files"])
-        if _under_torch.setdefault(project, this_build) != this_build:
+        # Each module may come from the build that suits it best. All else must be of one build.
+        modules = [
+            each["name"] for each in self.manifest["modules"] if each["path"] == entry["path"]
+        ]
+        key = (project, *modules)
+        if _under_torch.setdefault(key, this_build) != this_build:
             raise UsageError(
                 f"another build of '{project}' is loaded, and PyTorch cannot replace its operators",
                 "Restart Python, or give the library and its operators new names.",

@@ -42,6 +42,7 @@ def copy(folder: Path, manifest: Manifest, destination: Path) -> None:
     folder_links = [path for path in everything if path.is_symlink() and path.is_dir()]
 
     copies: list[FileEntry] = []
+    new_paths = {}
     for entry in entries:
         source = (folder / entry["path"]).resolve()
         names = [entry["path"], *_links_to(source, folder, manifest)]
@@ -51,11 +52,14 @@ def copy(folder: Path, manifest: Manifest, destination: Path) -> None:
             names = needed or [entry["path"]]
         elif entry["role"] == "data":
             names += _paths_through(folder_links, source, folder)
+        new_paths[entry["path"]] = names[0]
         for name in names:
             (destination / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, destination / name)
             copies.append({**entry, "path": name})
-    manifests.write(destination, _slimmed(manifest, copies))
+    slim = _slimmed(manifest, copies)
+    slim["modules"] = [{**each, "path": new_paths[each["path"]]} for each in manifest["modules"]]
+    manifests.write(destination, slim)
 
 
 def _links_to(file: Path, folder: Path, manifest: Manifest) -> list[str]:

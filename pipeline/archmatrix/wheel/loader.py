@@ -14,15 +14,6 @@ from archmatrix.system import files
 NAME = "_kernels"
 OLDEST_PYTHON = (3, 10)
 _FRONT = files.PACKAGE / f"{NAME}.py"
-_MODULE = '''\
-"""Stands for the extension module of the build that suits this machine."""
-
-import sys
-
-from ._kernels import load
-
-sys.modules[__name__] = load().module
-'''
 
 
 def sources() -> list[Path]:
@@ -82,8 +73,8 @@ def add(package: Path) -> Path:
     return home / "artifacts"
 
 
-def add_module(package: Path, name: str) -> None:
-    """Make `from <package> import <name>` give the extension module, as it did under setup.py."""
+def make_room(package: Path, name: str) -> None:
+    """Remove a checkout's stand-in for a module. Raises for other code of that name."""
     built = list(package.glob(f"{name}.*so"))
     if built:
         raise UsageError(
@@ -91,8 +82,8 @@ def add_module(package: Path, name: str) -> None:
             "Take it out of setup.py's ext_modules: the wheel gets it from the matrix's builds.",
         )
     _refuse_own_code(package, name, offered=())
-    (package / name / "__init__.py").unlink(missing_ok=True)
-    files.write(package / f"{name}.py", _MODULE)
+    for path in _stand_ins(package, name):
+        path.unlink(missing_ok=True)
 
 
 def _stand_ins(package: Path, name: str) -> list[Path]:

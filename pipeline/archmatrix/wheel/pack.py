@@ -24,7 +24,7 @@ from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import files
 from archmatrix.testing import current
-from archmatrix.wheel import archive, contents, dist, loader, package, tags, verify
+from archmatrix.wheel import archive, contents, dist, loader, modules, package, tags, verify
 from archmatrix.wheel.package import Package
 
 
@@ -100,14 +100,14 @@ def _pack(
 ) -> Path:
     """Return the checked wheel of one CPU family."""
     folder = Path(shutil.copytree(plain.folder, scratch / "files"))
-    home = package.folder_in(folder, package.section_of(workspace.matrix).package)
-    artifacts = loader.add(home)
+    name = package.section_of(workspace.matrix).package
+    artifacts = loader.add(package.folder_in(folder, name))
+    copies = []
     for manifest in included:
-        built = workspace.layout.artifacts / manifest["id"]
-        contents.copy(built, manifest, artifacts / slug(manifest["id"]))
-    modules = {manifest["module"]["name"] for manifest in included if "module" in manifest}
-    for name in modules:
-        loader.add_module(home, name)
+        copy = artifacts / slug(manifest["id"])
+        contents.copy(workspace.layout.artifacts / manifest["id"], manifest, copy)
+        copies.append(copy)
+    modules.place_all(folder, name, copies)
 
     tag = tags.of_wheel(folder, plain.tags, included, machine)
     wheel = archive.pack(folder, tag, scratch / "packed")

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import zipfile
+from pathlib import Path
 
 from archmatrix.engine.layout import slug
 from archmatrix.model import manylinux
 from archmatrix.notes import audit_in_words
+from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import console, files
 from archmatrix.wheel import loader
@@ -21,8 +24,7 @@ def _megabytes(size: int) -> str:
 
 def show(wheel: Wheel) -> None:
     with zipfile.ZipFile(wheel.path) as archive:
-        members = archive.infolist()
-    rows = [_row(manifest, members) for manifest in wheel.manifests]
+        rows = [_row(manifest, _files_of(archive, manifest)) for manifest in wheel.manifests]
     size = wheel.path.stat().st_size
     table = console.table(["build", "audit", "packed", "installed", "needs from the machine"], rows)
     console.say(f"\nWrote {files.shown(wheel.path)}: {_megabytes(size)}\n{table}")
@@ -38,9 +40,17 @@ def show(wheel: Wheel) -> None:
         )
 
 
-def _row(manifest: Manifest, members: list[zipfile.ZipInfo]) -> list[str]:
-    folder = f"/{loader.NAME}/artifacts/{slug(manifest['id'])}/"
-    own = [member for member in members if folder in member.filename]
+def _files_of(archive: zipfile.ZipFile, built: Manifest) -> list[zipfile.ZipInfo]:
+    """Return a build's files in the wheel, with the modules that lie outside its folder."""
+    ending = f"/{loader.NAME}/artifacts/{slug(built['id'])}/{manifests.NAME}"
+    (name,) = [name for name in archive.namelist() if name.endswith(ending)]
+    folder = Path(name).parent
+    entries = json.loads(archive.read(name))["files"]
+    places = [str(manifests.place_of(folder, entry)) for entry in entries]
+    return [archive.getinfo(place) for place in (name, *places)]
+
+
+def _row(manifest: Manifest, own: list[zipfile.ZipInfo]) -> list[str]:
     packed = sum(member.compress_size for member in own)
     installed = sum(member.file_size for member in own)
     not_shown = {*manylinux.LIBRARIES, *manifest["program_needs"]}

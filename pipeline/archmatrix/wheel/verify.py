@@ -68,7 +68,7 @@ def _artifact_faults(folder: Path, built: Manifest) -> Iterator[str]:
         return
     from_the_machine = {*manylinux.LIBRARIES, *built["needs"]}
     for entry in packed["files"]:
-        path = folder / entry["path"]
+        path = manifests.place_of(folder, entry)
         for name in elf.needs_of(path):
             is_held = any((each / name).is_file() for each in elf.own_search_folders(path))
             if not is_held and name not in from_the_machine and not name.startswith("ld-linux"):

@@ -48,7 +48,7 @@ def _build_project(job: Job, selection: Selection, prefixes: list[Path], staging
     """Build the matrix's own project, once its dependencies are installed in `prefixes`."""
     check_paths(job.backend, job.toolchain.root)
     translation = hipify.translate(job, selection.units)
-    project = _project(job, selection.units, prefixes, translation)
+    project = _project(job, selection, prefixes, translation)
     check = functools.partial(_check_left_out, job, selection) if job.own_project else None
     with rounds.built(job, project, check) as (tree, compiled):
         if not job.options.no_configure:
@@ -80,11 +80,11 @@ def _check_cmake_version(backend: Backend) -> None:
 
 
 def _project(
-    job: Job, units: list[Unit], prefixes: list[Path], translation: hipify.Translation
+    job: Job, selection: Selection, prefixes: list[Path], translation: hipify.Translation
 ) -> Project:
     languages = {job.backend.language}
     weights = {}
-    for unit in units:
+    for unit in selection.units:
         for source in job.sources_of(unit):
             languages.add(source.language)
             if unit.memory_per_job:
@@ -98,7 +98,7 @@ def _project(
         settings=dataclasses.replace(job.settings, variables=variables),
         install_prefix=Path("/usr/local"),
         prefixes=prefixes,
-        kernel_list=kernel_list.render(job, units),
+        kernel_list=kernel_list.render(job, selection),
         languages=[] if job.own_project else sorted(languages),
         weights=weights,
         generated=translation.texts,

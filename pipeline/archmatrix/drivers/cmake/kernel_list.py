@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import sysconfig
+from collections import Counter
 from collections.abc import Iterable
 
 from archmatrix.drivers.cmake import hipify, vendor_libraries
@@ -14,8 +16,9 @@ from archmatrix.matrix.units import Source, Unit
 from archmatrix.model import placeholders
 from archmatrix.plan import binaries
 from archmatrix.plan.binaries import Binary
+from archmatrix.plan.selection import Selection
 
-_PREFIXES = {"kernel": "", "program": "+", "support": "++"}
+_PREFIXES = {"kernel": "", "program": "+", "support": "++", "module": "+++"}
 """For the CMake names of units. No kernel's own name can start with a plus."""
 _GENERATOR_ESCAPES = str.maketrans(
     {"\\": "\\\\", ">": "$<ANGLE-R>", ",": "$<COMMA>", ";": "\\$<SEMICOLON>", "$": "$<1:$>"}
@@ -36,6 +39,8 @@ def _system_include_dirs(job: Job) -> list[str]:
                 # The translator writes <hipblas.h> for <hipblas/hipblas.h>.
                 folders.append(os.path.dirname(found.header))
     folders += job.sdk.system_include_dirs()
+    if job.matrix.modules:
+        folders += [sysconfig.get_path("include"), sysconfig.get_path("platinclude")]
     return list(dict.fromkeys(folders))
 
 
@@ -51,23 +56,25 @@ def _links(job: Job, unit: Unit) -> list[str]:
     return items + job.sdk.link_items() + vendor_libraries.kernel_links(job)
 
 
-def _framework_macros(job: Job, given: list[str]) -> list[str]:
+def _framework_macros(job: Job, binary: Binary, given: list[str]) -> list[str]:
     """Return the framework's macros, less those that the unit's or the matrix's flags define."""
     said = " ".join([*given, *job.settings.flags, *job.settings.host_flags])
-    return [f"{name}={value}" for name, value in job.sdk.macros().items() if name not in said]
+    module = binary.name.rpartition(".")[2] if binary.kind == "module" else None
+    macros = job.sdk.macros(module)
+    return [f"{name}={value}" for name, value in macros.items() if name not in said]
 
 
 def _cmake_name(unit: Unit) -> str:
     return _PREFIXES[unit.kind] + unit.name
 
 
-def _flags(job: Job, unit: Unit) -> dict[str, list[str]]:
+def _flags(job: Job, binary: Binary, unit: Unit) -> dict[str, list[str]]:
     """Return a unit's own compile flags, by language."""
     language = job.backend.language
-    own = placeholders.fill_all(unit.flags, job.values)
+    own = job.sdk.respelt(placeholders.fill_all(unit.flags, job.values))
     host = placeholders.fill_all(unit.host_flags, job.values)
-    macros = placeholders.fill_all(unit.macros, job.values)
-    macros += _framework_macros(job, [*macros, *own, *host])
+    macros = placeholders.fill_all((*binary.macros, *unit.macros), job.values)
+    macros += _framework_macros(job, binary, [*macros, *own, *host])
     plain_defines = [f"-D{macro}" for macro in macros]
     flags = {"C": plain_defines + host, "CXX": plain_defines + host}
     if language == "CXX":
@@ -77,10 +84,10 @@ def _flags(job: Job, unit: Unit) -> dict[str, list[str]]:
     return flags
 
 
-def _options(job: Job, unit: Unit) -> list[str]:
+def _options(job: Job, binary: Binary, unit: Unit) -> list[str]:
     """Return a unit's flags as a generator expression for each language."""
     options = []
-    for language, words in _flags(job, unit).items():
+    for language, words in _flags(job, binary, unit).items():
         if words:
             line = shlex.join(words).translate(_GENERATOR_ESCAPES)
             # SHELL: stops CMake from dropping the second of two equal words, such as -Xarch_host.
@@ -88,23 +95,34 @@ def _options(job: Job, unit: Unit) -> list[str]:
     return options
 
 
-def render(job: Job, units: list[Unit]) -> str:
-    """Return the CMake script that describes these units and their binaries."""
+def render(job: Job, selection: Selection) -> str:
+    """Return the CMake script that describes a build's units and their binaries."""
+    units = selection.units
     variables: dict[str, Iterable[str]] = {
         "LANGUAGE": [job.backend.language],
         "SYSTEM_INCLUDE_DIRS": _system_include_dirs(job),
         "KERNELS": [_cmake_name(unit) for unit in units if unit.kind == "kernel"],
+        "MODULES": [module.name for module in selection.modules],
         "SUPPORT": [_cmake_name(unit) for unit in units if unit.kind == "support"],
     }
-    planned = binaries.of(job.matrix, job.backend, units)
+    planned = binaries.of(job.matrix, selection)
     variables["BINARIES"] = [_target_name(binary) for binary in planned]
+    times_used: Counter[str] = Counter()
     for binary in planned:
-        variables |= _of_binary(job, binary)
+        names = [_next_name(unit, times_used) for unit in binary.units]
+        variables |= _of_binary(job, binary, names)
     lines = []
     for name, values in variables.items():
         arguments = " ".join(bracket(value) for value in values)
         lines.append(f"set(ARCHMATRIX_{name} {arguments})\n")
     return "".join(lines)
+
+
+def _next_name(unit: Unit, times_used: Counter[str]) -> str:
+    """Return the CMake name of a unit's next use. It is compiled anew for each binary."""
+    name = _cmake_name(unit)
+    times_used[name] += 1
+    return name if times_used[name] == 1 else f"++++{times_used[name]}.{name}"
 
 
 def _target_name(binary: Binary) -> str:
@@ -113,31 +131,30 @@ def _target_name(binary: Binary) -> str:
     return f"archmatrix.+{binary.kind}.{name}"
 
 
-def _of_binary(job: Job, binary: Binary) -> dict[str, Iterable[str]]:
-    """Return the variables of a binary and of its units."""
+def _of_binary(job: Job, binary: Binary, names: list[str]) -> dict[str, Iterable[str]]:
+    """Return the variables of a binary and of its units, which go by these names."""
     target = _target_name(binary)
     variables: dict[str, Iterable[str]] = {
-        f"{target}_NAME": [binary.name],
+        f"{target}_NAME": [binary.file_stem],
         f"{target}_KIND": [binary.kind],
-        f"{target}_UNITS": [_cmake_name(unit) for unit in binary.units],
+        f"{target}_UNITS": names,
         f"{target}_USES": [_target_name(other) for other in binary.uses],
     }
     linked: set[object] = set()
-    for unit in binary.units:
-        options = _options(job, unit)
+    for name, unit in zip(names, binary.units, strict=True):
+        options = _options(job, binary, unit)
         # A file that two kernels share, compiled the same way, must be linked only once.
         how = (tuple(options), unit.include_dirs, unit.targets)
         sources = [source for source in job.sources_of(unit) if (source, how) not in linked]
         linked.update((source, how) for source in sources)
-        variables |= _of_unit(job, unit, sources, options)
+        variables |= _of_unit(job, unit, name, sources, options)
     return variables
 
 
 def _of_unit(
-    job: Job, unit: Unit, sources: list[Source], options: list[str]
+    job: Job, unit: Unit, name: str, sources: list[Source], options: list[str]
 ) -> dict[str, Iterable[str]]:
     backend = job.backend
-    name = _cmake_name(unit)
     for_device = [source for source in sources if source.language == backend.language]
     folders = job.include_dirs_of(unit)
     if backend.hipify:
@@ -151,6 +168,8 @@ def _of_unit(
         f"{name}_INCLUDE_DIRS": folders,
         f"{name}_LINK": _links(job, unit),
     }
+    if job.dialect.needs_device_link([*job.settings.flags, *unit.flags]):
+        variables[f"{name}_NEEDS_DEVICE_LINK"] = ["ON"]
     if unit.targets and unit.targets != job.build.targets:
         architectures = backend.scheme.placeholders(unit.targets)["cmake_archs"]
         variables[f"{name}_ARCHITECTURES"] = [architectures]

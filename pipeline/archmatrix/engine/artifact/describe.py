@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from archmatrix.dialects import lines
 from archmatrix.engine import diagnostics
-from archmatrix.engine.artifact import needs
+from archmatrix.engine.artifact import modules, needs
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.result import AuditResult
 from archmatrix.engine.compiled import Compiled
@@ -48,6 +48,10 @@ def describe(
         "code_forms": audit.code_forms,
         "kernels": [unit.name for unit in selection.kernels],
         "excluded": selection.excluded(),
+        "modules": modules.find(matrix, selection.modules, contents),
+        "excluded_modules": [
+            {"name": name, "reason": reason} for name, reason in selection.modules_left_out.items()
+        ],
         "precision_flags": _precision_flags(compiled),
         "files": contents.files,
         "needs": needed.libraries,
@@ -60,8 +64,6 @@ def describe(
         "globs": {},
         "variables": {},
         "resolved": {},
-        "modules": [],
-        "excluded_modules": [],
         "loaders": builds.load_rules(matrix, build),
     }
     if builds.has_sessions(matrix, build):

@@ -91,7 +91,7 @@ def _may_be_undefined(job: Job, symbol: _Symbol) -> bool:
 def _remedy(job: Job, lacking: list[str]) -> str:
     """Return the fixes for undefined symbols, the framework's first."""
     others = [symbol for symbol in lacking if not job.sdk.owns_symbol(symbol)]
-    fixes = advice.for_undefined(job.backend, others)
+    fixes = job.dialect.advice_for_undefined(others) or advice.for_undefined(job.backend, others)
     if others != lacking:
         fixes.insert(0, job.sdk.advice_for_undefined())
     return "\n  ".join(fixes)

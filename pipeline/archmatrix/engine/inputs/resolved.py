@@ -37,6 +37,7 @@ _IN_OTHER_FIELDS = (
     "backends",
     "kernels",
     "programs",
+    "modules",
     "support",
     "dependencies",
     "floors",
@@ -157,6 +158,7 @@ def _project(matrix: Matrix, build: Build) -> Data:
         if isinstance(value, Mapping):
             project[key] = without(value, _NO_DIFFERENCE)
     project["wheel"] = without(project.get("wheel", EMPTY), ("source",))
+    project["modules"] = list(matrix.modules.values())
     return project
 
 

@@ -63,9 +63,12 @@ class TorchSdk(Sdk):
         # torch/extension.h includes Python.h.
         return [sysconfig.get_path("include"), sysconfig.get_path("platinclude")]
 
-    def macros(self) -> dict[str, str]:
+    def macros(self, module: str | None) -> dict[str, str]:
         # As torch's own builder defines them.
-        return {"TORCH_EXTENSION_NAME": self._extension_name, "TORCH_API_INCLUDE_EXTENSION_H": "1"}
+        return {
+            "TORCH_EXTENSION_NAME": module or self._extension_name,
+            "TORCH_API_INCLUDE_EXTENSION_H": "1",
+        }
 
     def link_items(self) -> list[str]:
         items = ["torch"]

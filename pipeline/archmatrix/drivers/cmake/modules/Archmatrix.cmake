@@ -5,6 +5,9 @@
 #   ARCHMATRIX_<kernel>_SOURCES     one kernel's files
 #   archmatrix_add_kernels(target)  compiles them all, with their flags, into a library or an
 #                                   executable
+#   ARCHMATRIX_MODULES              the names of the modules that this build has
+#   archmatrix_add_kernels(target MODULE <name>)
+#                                   compiles only that module's sources and kernels
 
 include("${CMAKE_BINARY_DIR}/archmatrix/kernels.cmake")
 
@@ -31,6 +34,17 @@ function(_archmatrix_compile target unit)
   endif()
 endfunction()
 
+function(_archmatrix_link target unit)
+  set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES ${ARCHMATRIX_${unit}_LINK})
+  if(NOT ARCHMATRIX_${unit}_NEEDS_DEVICE_LINK)
+    return()
+  elseif(ARCHMATRIX_LANGUAGE STREQUAL "CUDA")
+    set_property(TARGET ${target} PROPERTY CUDA_RESOLVE_DEVICE_SYMBOLS ON)
+  else()
+    target_link_options(${target} PRIVATE -fgpu-rdc)
+  endif()
+endfunction()
+
 function(_archmatrix_add_units target)
   foreach(unit IN LISTS ARGN)
     set(objects "archmatrix.${unit}")
@@ -47,10 +61,17 @@ function(_archmatrix_add_units target)
     if(TARGET ${objects})
       target_sources(${target} PRIVATE $<TARGET_OBJECTS:${objects}>)
     endif()
-    set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES ${ARCHMATRIX_${unit}_LINK})
+    _archmatrix_link(${target} ${unit})
   endforeach()
 endfunction()
 
 function(archmatrix_add_kernels target)
-  _archmatrix_add_units(${target} ${ARCHMATRIX_KERNELS} ${ARCHMATRIX_SUPPORT})
+  cmake_parse_arguments(PARSE_ARGV 1 given "" MODULE "")
+  if(NOT given_MODULE)
+    _archmatrix_add_units(${target} ${ARCHMATRIX_KERNELS} ${ARCHMATRIX_SUPPORT})
+  elseif(given_MODULE IN_LIST ARCHMATRIX_MODULES)
+    _archmatrix_add_units(${target} ${ARCHMATRIX_archmatrix.+module.${given_MODULE}_UNITS})
+  else()
+    message(FATAL_ERROR "This build has no module ${given_MODULE}. Look in ARCHMATRIX_MODULES first.")
+  endif()
 endfunction()
