@@ -155,20 +155,20 @@ def test_the_installed_torch_decides_and_test_wheel_knows_that_nothing_can_run(s
     assert "no working rocm device was found" in result.stderr
 
 
-def test_under_torch_the_cpus_build_wins_and_stays_unless_it_lacks_a_module(site):
+def test_under_torch_the_cpus_build_wins_and_stays_and_gets_other_modules_from_a_gpus(site):
     site.holds("x86-64", torch=for_torch(on_a_device=False))
     site.add("sm_80", torch=for_torch(on_a_device=True))
+    site.add("sm_90", modules=["demo.gpu.fast"], torch=for_torch(on_a_device=True))
     script = """if True:
         import os, demo
         print(demo.load().target)
+        print("sm_90" in demo._kernels.import_module("demo.gpu.fast").__file__)
         os.environ["CUDA_VISIBLE_DEVICES"] = "0"
         print(demo.load().target)
     """
     result = site.run(script, GPU=80, CUDA_VISIBLE_DEVICES="")
-    assert result.stdout == "x86-64\nx86-64\n"
+    assert result.stdout == "x86-64\nTrue\nx86-64\n"
     assert "sm_80: this process has already loaded x86-64" in result.stderr
-    site.add("sm_90", modules=["demo.fast", "demo.more"], torch=for_torch(on_a_device=True))
-    assert site.imported() == "sm_90"
 
 
 def test_a_frozen_application_is_told_what_was_left_out(site):

@@ -68,9 +68,8 @@ def choose(
     for each in readable:
         if module and not manifests.module_named(each.manifest, module):
             refused[each.name] = f"it has no module {module}"
-    search = _Search([each for each in readable if each.name not in refused], target, profile)
-    if not target:
-        search.keep_to_open_build(readable)
+    candidates = [each for each in readable if each.name not in refused]
+    search = _Search(candidates, target, profile, module)
 
     fits = {}
     for candidate in search.candidates:
@@ -78,16 +77,14 @@ def choose(
             fits[candidate.name] = search.judge(candidate)
         except fitness.Refused as reason:
             refused[candidate.name] = str(reason)
-    fitting = [each for each in search.candidates if each.name in fits]
-    best = max(
-        fitting, key=lambda each: (search.preference(each.backend), fits[each.name]), default=None
-    )
-    choice = search.without_device(best, refused, is_import=bool(module))
-    if choice:
-        return choice
-    if not best:
+    if not fits:
+        choice = search.without_device(refused)
+        if choice:
+            return choice
         raise _nothing_fits(top, target, refused, is_whole=bool(readable) and not unreadable)
 
+    fitting = [each for each in search.candidates if each.name in fits]
+    best = max(fitting, key=lambda each: (search.preference(each.backend), fits[each.name]))
     integrity.verify_files(best.folder, best.manifest["files"])
     for other in fitting:
         if other is not best:
@@ -102,6 +99,27 @@ def choose(
     )
 
 
+def _rival_under_torch(
+    candidate: Candidate, others: Sequence[Candidate], module: str | None
+) -> Candidate | None:
+    """Return another of the builds that has already given torch what this one would.
+
+    Torch cannot replace operators, so a process keeps that build though its devices change.
+    """
+    manifest = candidate.manifest
+    project = manifest["project"]
+    names = [module] if module else [each["name"] for each in manifest["modules"]]
+    keys: list[tuple[str, ...]] = [(project, name) for name in names]
+    libraries = {entry["path"] for entry in manifest["files"] if entry["role"] == "library"}
+    if libraries - {each["path"] for each in manifest["modules"]}:
+        keys.append((project,))
+    open_folders = [folder for key, (folder, _) in _under_torch.items() if key in keys]
+    for other in others:
+        if other is not candidate and os.path.abspath(other.folder) in open_folders:
+            return other
+    return None
+
+
 def _is_damaged(unreadable: Path) -> bool:
     """Return whether a folder was an artifact. A checkout may have others among them."""
     return IN_A_WHEEL or (unreadable / manifests.NAME).exists()
@@ -111,23 +129,20 @@ class _Search:
     """The candidates, what the caller asks of them, and the devices that this machine has."""
 
     def __init__(
-        self, candidates: Sequence[Candidate], target: str | None, profile: str | None
+        self,
+        candidates: Sequence[Candidate],
+        target: str | None,
+        profile: str | None,
+        module: str | None,
     ) -> None:
         self.candidates = candidates
         self._target = target
         self._profile = profile
+        self._module = module
         self._forced_backend = None if target else os.environ.get("ARCHMATRIX_BACKEND")
         self._is_by_id = any(self._has_the_id(candidate) for candidate in candidates)
         self._backends = _all_backends(candidates)
         self._findings = self._probe()
-        self._open_builds: dict[str, Candidate] = {}
-
-    def keep_to_open_build(self, readable: Sequence[Candidate]) -> None:
-        """Refuse a project's other builds once torch holds one, since it can take no second."""
-        open_folders = [folder for folder, _ in _under_torch.values()]
-        for candidate in readable:
-            if os.path.abspath(candidate.folder) in open_folders:
-                self._open_builds[candidate.manifest["project"]] = candidate
 
     def _has_the_id(self, candidate: Candidate) -> bool:
         """Return whether the caller's `target` is this build's id, and not one of its targets."""
@@ -164,32 +179,23 @@ class _Search:
             raise fitness.Refused(f"it was built with {how}")
         if not self._is_allowed(candidate.backend):
             raise fitness.Refused(f"ARCHMATRIX_BACKEND asks for {self._forced_backend}")
-        open_build = self._open_builds.get(candidate.manifest["project"], candidate)
-        if open_build is not candidate:
-            raise fitness.Refused(
-                f"this process has already loaded {open_build.name}, and torch can hold only one"
-            )
+        rival = _rival_under_torch(candidate, self.candidates, self._module)
+        if rival and not self._target:
+            raise fitness.Refused(f"this process has already loaded {rival.name} into torch")
 
-    def without_device(
-        self, for_the_cpu: Candidate | None, refused: Mapping[str, str], *, is_import: bool
-    ) -> Choice | None:
+    def without_device(self, refused: Mapping[str, str]) -> Choice | None:
         """Return an accelerator's build, if one is to be opened although there is no device."""
         if self._target or self._has_an_accelerator():
             return None
-        if for_the_cpu and "torch" not in for_the_cpu.manifest:
-            return None
         from . import no_device  # here, to keep `load` quick
 
-        guess = no_device.guess(
-            self._for_accelerators(), self._findings, for_the_cpu=for_the_cpu, is_import=is_import
-        )
+        is_import = bool(self._module)
+        guess = no_device.guess(self._for_accelerators(), self._findings, is_import=is_import)
         if not guess:
             return None
         best = guess.candidate
         integrity.verify_files(best.folder, best.manifest["files"])
         others = {name: why for name, why in refused.items() if name != best.name}
-        if for_the_cpu:
-            others[for_the_cpu.name] = f"it can run, but lacks modules that {best.name} has"
         heading = f"using {best.name}, which may not suit a device that could not be found:"
         return Choice(
             artifact=Artifact(best.folder, best.manifest, best.manifest["targets"][0]),

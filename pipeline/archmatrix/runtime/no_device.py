@@ -19,31 +19,24 @@ class Guess(NamedTuple):
 
 
 def guess(
-    candidates: Sequence[Candidate],
-    findings: Mapping[str, Findings],
-    *,
-    for_the_cpu: Candidate | None,
-    is_import: bool,
+    candidates: Sequence[Candidate], findings: Mapping[str, Findings], *, is_import: bool
 ) -> Guess | None:
-    """Return the build to open, or None where `for_the_cpu` or an error is the right answer.
+    """Return the build to open, or None where an error is the right answer.
 
     `candidates` are the accelerators' builds, those of the preferred backend first. Unless a
     module is being imported, only a build for the installed torch's own accelerator will do:
     other callers count on an ImportError to fall back.
     """
-    if for_the_cpu:
-        candidates = [each for each in candidates if _is_needed_beside(for_the_cpu, each)]
-    elif not is_import:
+    if not is_import:
         candidates = [each for each in candidates if _needs_torchs_accelerator(each)]
     openable = [each for each in candidates if _suits_this_process(each)]
     complete = [each for each in openable if not fitness.library_fault(each.backend, each.manifest)]
     # The library that is missing, often the driver's, may be one that only some modules need.
-    if not complete and not for_the_cpu:
-        complete = openable
-    if not complete:
+    usable = complete or openable
+    if not usable:
         return None
-    backend = _likeliest_backend(complete)
-    rivals = [each for each in complete if each.backend.name == backend.name]
+    backend = _likeliest_backend(usable)
+    rivals = [each for each in usable if each.backend.name == backend.name]
     if len(rivals) == 1:
         return Guess(rivals[0])
     return _likeliest_build(rivals, _with_hidden_devices(backend, findings[backend.name]))
@@ -52,21 +45,6 @@ def guess(
 def _needs_torchs_accelerator(candidate: Candidate) -> bool:
     manifest = candidate.manifest
     return "torch" in manifest and bool(manifest["torch"]["flavour"])
-
-
-def _is_needed_beside(for_the_cpu: Candidate, candidate: Candidate) -> bool:
-    """Return whether a build must take the place of the CPU's, although only that one can run.
-
-    Torch can hold only one build of a project, so a module that the CPU's lacks could never be
-    imported after it.
-    """
-    if not _needs_torchs_accelerator(candidate):
-        return False
-    return bool(_module_names(candidate) - _module_names(for_the_cpu))
-
-
-def _module_names(candidate: Candidate) -> set[str]:
-    return {entry["name"] for entry in candidate.manifest["modules"]}
 
 
 def _suits_this_process(candidate: Candidate) -> bool:
