@@ -79,8 +79,8 @@ class Sdk:
         """
         return {}
 
-    def link_items(self) -> list[str]:
-        """Return what each listed kernel is linked to, as CMake takes it."""
+    def link_items(self, *, is_module: bool) -> list[str]:
+        """Return what a binary of listed sources is linked to, as CMake takes it."""
         return []
 
     def translator(self) -> Translator | None:

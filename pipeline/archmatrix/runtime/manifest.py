@@ -17,6 +17,7 @@ from ..system import files
 FORMAT = 1
 NAME = "manifest.json"
 DROPPED = ".dropped"
+"""In a checkout's artifacts folder, the digest of each artifact that the matrix has dropped."""
 
 _LARGEST = 64 << 20
 REMEDY = "Build or download the artifact again."

@@ -12,12 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from archmatrix.audit import elf
+from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import BuildError, UsageError
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import FileEntry, Manifest, NamedModuleEntry
 from archmatrix.system import files, process
 from archmatrix.toolchain import build_tools
 from archmatrix.wheel import loader
+from archmatrix.wheel.package import section_of
 
 _CHOOSER = '''\
 """Stands for the extension module of the build that suits this machine."""
@@ -47,7 +49,7 @@ class _Copy:
         return entry
 
 
-def place_all(top: Path, package: str, artifacts: Sequence[Path]) -> None:
+def place_all(matrix: Matrix, top: Path, artifacts: Sequence[Path]) -> None:
     """Place the modules of these artifacts, in the unpacked wheel at `top`."""
     by_name: dict[str, list[_Copy]] = {}
     for folder in artifacts:
@@ -64,11 +66,11 @@ def place_all(top: Path, package: str, artifacts: Sequence[Path]) -> None:
                 "Correct the module's name, or have pyproject.toml include that package.",
             )
         loader.make_room(place.parent, place.name)
-        obstacle = _why_it_must_stay(copies)
+        obstacle = _why_it_must_stay(matrix, copies)
         if not obstacle:
             _move(copies[0], place, top)
         elif all(copy.module["importable"] for copy in copies):
-            text = _CHOOSER.format(package=package, loader=loader.NAME)
+            text = _CHOOSER.format(package=section_of(matrix).package, loader=loader.NAME)
             files.write(place.with_suffix(".py"), text)
         else:
             raise UsageError(
@@ -78,8 +80,10 @@ def place_all(top: Path, package: str, artifacts: Sequence[Path]) -> None:
             )
 
 
-def _why_it_must_stay(copies: list[_Copy]) -> str | None:
+def _why_it_must_stay(matrix: Matrix, copies: list[_Copy]) -> str | None:
     """Return why a module can't be moved out of its artifact, if it can't."""
+    if matrix.torch and matrix.torch.module:
+        return "under torch.module, importing it also imports torch and registers all operators"
     if len(copies) > 1:
         builds = ", ".join(copy.manifest["id"] for copy in copies)
         return f"the wheel has several builds of it: {builds}"

@@ -107,7 +107,7 @@ def _pack(
         copy = artifacts / slug(manifest["id"])
         contents.copy(workspace.layout.artifacts / manifest["id"], manifest, copy)
         copies.append(copy)
-    modules.place_all(folder, name, copies)
+    modules.place_all(workspace.matrix, folder, copies)
 
     tag = tags.of_wheel(folder, plain.tags, included, machine)
     wheel = archive.pack(folder, tag, scratch / "packed")

@@ -44,7 +44,7 @@ def _system_include_dirs(job: Job) -> list[str]:
     return list(dict.fromkeys(folders))
 
 
-def _links(job: Job, unit: Unit) -> list[str]:
+def _links(job: Job, binary: Binary, unit: Unit) -> list[str]:
     """Return what the unit names under `link`, then the backend's libraries, named or not."""
     source_folder = job.matrix.source(job.backend)
     items = []
@@ -53,7 +53,8 @@ def _links(job: Job, unit: Unit) -> list[str]:
             continue
         is_path = "/" in link and not link.startswith("-")
         items.append(str(source_folder / link) if is_path else link)
-    return items + job.sdk.link_items() + vendor_libraries.kernel_links(job)
+    items += job.sdk.link_items(is_module=binary.kind == "module")
+    return items + vendor_libraries.kernel_links(job)
 
 
 def _framework_macros(job: Job, binary: Binary, given: list[str]) -> list[str]:
@@ -148,6 +149,7 @@ def _of_binary(job: Job, binary: Binary, names: list[str]) -> dict[str, Iterable
         sources = [source for source in job.sources_of(unit) if (source, how) not in linked]
         linked.update((source, how) for source in sources)
         variables |= _of_unit(job, unit, name, sources, options)
+        variables[f"{name}_LINK"] = _links(job, binary, unit)
     return variables
 
 
@@ -166,7 +168,6 @@ def _of_unit(
         f"{name}_DEVICE_SOURCES": [as_compiled(job, source.path) for source in for_device],
         f"{name}_OPTIONS": options,
         f"{name}_INCLUDE_DIRS": folders,
-        f"{name}_LINK": _links(job, unit),
     }
     if job.dialect.needs_device_link([*job.settings.flags, *unit.flags]):
         variables[f"{name}_NEEDS_DEVICE_LINK"] = ["ON"]

@@ -70,7 +70,16 @@ class TorchSdk(Sdk):
             "TORCH_API_INCLUDE_EXTENSION_H": "1",
         }
 
-    def link_items(self) -> list[str]:
+    def link_items(self, *, is_module: bool) -> list[str]:
+        release = self._release
+        if is_module and not release.stands_in and not release.stable_abi:
+            # As under torch's builder, it needs only the libraries that it calls. That is safe
+            # only where these are the very libraries that it will meet.
+            names = ",".join(f"-l{name}" for name in self._folder.libraries)
+            return [
+                "archmatrix::torch_headers",
+                f"-Wl,--push-state,--as-needed,{names},--pop-state",
+            ]
         items = ["torch"]
         if "torch_python" in self._folder.libraries:
             items.append("-Wl,--push-state,--as-needed,-ltorch_python,--pop-state")
