@@ -1,6 +1,7 @@
 """`modules`: several binaries, each where the project's unchanged Python imports or opens it."""
 
 import importlib.machinery
+import importlib.util
 import shutil
 import zipfile
 
@@ -208,3 +209,25 @@ def test_a_module_that_the_projects_cmake_does_not_build_is_missed(project):
     said = project.archmatrix("build", "x86-64", expect=1).text
     assert "no library for the module demo._core" in said
     assert "lib/libhelper.so" in said
+
+
+def test_under_torch_each_module_has_its_own_name_and_needs_only_what_it_calls(project, tmp_path):
+    write_matrix(project, MODULES + "torch: {}")
+    for file, name in (("core.cpp", "_core"), ("top.cpp", "demo_top")):
+        project.edit(file, f"PyInit_{name}", "INIT(TORCH_EXTENSION_NAME)")
+        macros = "#define JOIN(name) PyInit_##name\n#define INIT(name) JOIN(name)\n"
+        project.write(file, macros + (project.root / file).read_text())
+    project.edit(
+        "top.cpp", "static PyObject* call", "#include <c10/util/Type.h>\nstatic PyObject* call"
+    )
+    project.edit("top.cpp", "(level())", '(c10::demangle("i").size())')
+    project.archmatrix("wheel")
+
+    site = tmp_path / "site"
+    shutil.unpack_archive(wheel_of(project), site, "zip")
+    alone = f"import sys; sys.path.append('{site}/demo'); import _core; print(_core.call())"
+    assert project.python("-c", alone).stdout == "1\n"
+    script = "import demo_top; print(demo_top.call())"
+    assert "libc10.so" in project.python("-c", script, expect=1, PYTHONPATH=site).text
+    (site / "torch").symlink_to(importlib.util.find_spec("torch").submodule_search_locations[0])
+    assert project.python("-c", script, PYTHONPATH=site).stdout == f"{len('int')}\n"

@@ -70,6 +70,8 @@ def _explain_choice(artifacts: Path, target: str | None) -> None:
     console.say(
         f"{artifact.manifest['id']} would be loaded, for {artifact.target}, from {artifact.path}"
     )
+    if choice.no_device:
+        console.say(f"  it would only open, not run: {choice.no_device}")
     for name, reason in choice.refused.items():
         console.say(f"  not {name}: {reason}")
     if choice.fallback:

@@ -9,11 +9,11 @@ from pathlib import Path
 from types import ModuleType
 
 from ..model.errors import UnavailableError, UsageError, explaining_os_errors, nearest
-from . import candidates, fitness, integrity, libraries
+from . import advice, candidates, fitness, integrity, libraries
 from . import manifest as manifests
 from .manifest import FileEntry, Manifest
 
-_under_torch: dict[tuple[str, ...], tuple[str, list[FileEntry]]] = {}
+open_under_torch: dict[tuple[str, ...], tuple[str, list[FileEntry]]] = {}
 """The one build that this process has opened under torch, of each project and of each module."""
 
 
@@ -56,7 +56,8 @@ class Artifact:
             raise UsageError(f"{self.path} holds {len(names)} Python modules, not one", remedy)
         entry = self.manifest.get("module")  # one that the matrix does not name
         if not entry:
-            remedy = "Name it under 'modules' in the matrix. Operators are under torch.ops."
+            remedy = "Operators are under torch.ops."
+            remedy += advice.either(builder=" Name a module under 'modules'.", wheel_user="")
             raise UsageError(f"{self.path} holds no Python module", remedy)
         library = self.library(entry["path"])
         return _import_extension(entry["name"], library._name)
@@ -111,7 +112,9 @@ class Artifact:
         backend = candidates.backends_of(self.path, manifest)[manifest["backend"]]
         fault = fitness.host_fault(backend, manifest) or fitness.python_fault(manifest)
         if fault:
-            remedy = "Build for this machine."
+            remedy = advice.either(
+                builder="Build for this machine.", wheel_user=advice.ASK_FOR_A_BUILD
+            )
             raise UnavailableError(f"{self.path} cannot be loaded: {fault}", remedy)
         # Since it was chosen, it may have been rebuilt, and another runtime may have been loaded.
         integrity.verify_files(self.path, [entry])
@@ -135,10 +138,13 @@ class Artifact:
             each["name"] for each in self.manifest["modules"] if each["path"] == entry["path"]
         ]
         key = (project, *modules)
-        if _under_torch.setdefault(key, this_build) != this_build:
+        if open_under_torch.setdefault(key, this_build) != this_build:
             raise UsageError(
                 f"another build of '{project}' is loaded, and PyTorch cannot replace its operators",
-                "Restart Python, or give the library and its operators new names.",
+                advice.either(
+                    builder="Restart Python, or give the library and its operators new names.",
+                    wheel_user="Restart Python.",
+                ),
             )
 
     def _register_operators(self, *, in_modules: bool = True) -> None:
@@ -146,9 +152,12 @@ class Artifact:
         if "torch" not in self.manifest:
             return
         modules = [entry["path"] for entry in self.manifest["modules"]]
-        for path in self._own_libraries():
-            if in_modules or path not in modules:
-                self.library(path)
+        for entry in self.manifest["files"]:
+            # A module that lies in its own place in a wheel is for the package to open.
+            if entry["role"] != "library" or "moved_to" in entry:
+                continue
+            if in_modules or entry["path"] not in modules:
+                self.library(entry["path"])
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from ..model.load_rules import LoadRules
 from ..system import threads
 from . import IN_A_WHEEL, advice, fitness, integrity
 from . import manifest as manifests
-from .artifact import Artifact, _under_torch
+from .artifact import Artifact, open_under_torch
 from .candidates import Candidate, dropped_among, read
 from .probe.findings import Findings
 
@@ -113,7 +113,7 @@ def _rival_under_torch(
     libraries = {entry["path"] for entry in manifest["files"] if entry["role"] == "library"}
     if libraries - {each["path"] for each in manifest["modules"]}:
         keys.append((project,))
-    open_folders = [folder for key, (folder, _) in _under_torch.items() if key in keys]
+    open_folders = [folder for key, (folder, _) in open_under_torch.items() if key in keys]
     for other in others:
         if other is not candidate and os.path.abspath(other.folder) in open_folders:
             return other
