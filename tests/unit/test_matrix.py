@@ -395,7 +395,7 @@ def test_a_macro_named_like_a_backend_is_warned_of(project):
         "kernels: {k: {sources: [k.cpp], macros: {cpu: FAST}}}"
     )
     for _ in range(2):  # the second time, the matrix comes from the cache
-        assert "`flags: {cpu: [-DFAST]}`" in project.archmatrix("validate").stderr
+        assert "`macros: {cpu: [FAST]}`" in project.archmatrix("validate").stderr
 
 
 @pytest.mark.parametrize(
