@@ -63,7 +63,7 @@ class Profile:
     """False for a built-in one that the matrix doesn't name, which gets no sessions."""
 
     def covers(self, backend: Backend) -> bool:
-        return not self.backends or backend.is_one_of(self.backends)
+        return backend.is_selected_by(self.backends)
 
 
 @dataclass(frozen=True, kw_only=True)

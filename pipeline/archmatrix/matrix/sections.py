@@ -65,7 +65,7 @@ class Module:
         return any(fnmatchcase(name, pattern) for pattern in self.kernels)
 
     def serves(self, backend: Backend) -> bool:
-        return not self.backends or backend.is_one_of(self.backends)
+        return backend.is_selected_by(self.backends)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +84,7 @@ class Dependency:
         return cls(layer=pick(data, SETTINGS), **without(data, SETTINGS))
 
     def serves(self, backend: Backend) -> bool:
-        return not self.backends or backend.is_one_of(self.backends)
+        return backend.is_selected_by(self.backends)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -98,9 +98,9 @@ class Backend(LoadRules):
             values[key] = section(**data[key]) if data.get(key) else None
         return cls(name=name, definition=data, lineage=lineage or (name,), **values)
 
-    def is_one_of(self, names: Iterable[str]) -> bool:
-        """Return whether it is one of these backends, or extends one."""
-        return any(name in self.lineage for name in names)
+    def is_selected_by(self, names: Collection[str]) -> bool:
+        """Return whether a `backends` list names it or one it extends. An empty list takes all."""
+        return not names or any(name in self.lineage for name in names)
 
     @property
     def driver(self) -> str:
