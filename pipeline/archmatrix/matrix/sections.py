@@ -36,6 +36,7 @@ class WheelSection:
     package: str = ""
     """Empty only in a matrix that is about to be refused for lacking it."""
     source: str = "."
+    build_backend: str = "setuptools.build_meta"
     builds: Words = ()
     test_requirements: Words = ()
 

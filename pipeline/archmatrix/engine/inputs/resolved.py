@@ -157,7 +157,7 @@ def _project(matrix: Matrix, build: Build) -> Data:
     for key, value in project.items():
         if isinstance(value, Mapping):
             project[key] = without(value, _NO_DIFFERENCE)
-    project["wheel"] = without(project.get("wheel", EMPTY), ("source",))
+    project["wheel"] = without(project.get("wheel", EMPTY), ("source", "build_backend"))
     project["modules"] = list(matrix.modules.values())
     return project
 
