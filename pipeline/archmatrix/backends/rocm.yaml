@@ -246,6 +246,29 @@ toolchain:
               sha256: 58bebb2776fb4b83953209226225be1af33f6e554ac9ae4ce8b4f836273beb08
               sha1: ef250771cc19e41abc34b4a31a985d21be5a0fe8
               bytes: 88712
+    rocm-cmake:  # the CMake functions with which AMD's own projects install and pack themselves
+      programs: [share/rocmcmakebuildtools/cmake/ROCmCMakeBuildToolsConfig.cmake]
+      cmake: [ROCM, ROCmCMakeBuildTools]
+      fetch:
+        - debian:
+            - file: pool/main/r/rocm-cmake/rocm-cmake_6.3.2-1_all.deb
+              sha256: c9a8f8ab58658a01c9ca011c07a10d1db08252512df12a0e5ee403aeaa31ccd8
+              sha1: 58355d43e34468fd9b360279e3ba91adef46561f
+              bytes: 29512
+    hsa:
+      headers: [hsa/hsa.h, "hsa/*"]
+      cmake: [hsa-runtime64, "hsa-runtime64::*"]
+      link: [hsa-runtime64]
+      symbols: 'hsa_\w+'
+      fetch:
+        - recipes: "6.2"  # part of that recipe
+        - recipes: "7.2"
+          stubs: [lib/x86_64-linux-gnu/libhsa-runtime64.so.1.18.0]
+          debian:
+            - file: pool/main/r/rocr-runtime/libhsa-runtime-dev_7.2.4+dfsg-1~exp1_amd64.deb
+              sha256: 18b204f235cfb402833ecfc4c8a3d80842c038df3925e4e0148173a70e3d4c32
+              sha1: 5b54486358fdbe5f6011ff2e1573b6180063759f
+              bytes: 90972
     rocprim:
       headers: [rocprim/rocprim.hpp, "rocprim/*"]
       cmake: [rocprim, "roc::rocprim*"]
