@@ -29,6 +29,12 @@ def test_an_empty_folder_builds_and_tests_at_once(project):
     assert "1 passed" in project.nox().text
 
 
+def test_the_starter_has_the_common_targets_beside_this_machines(project):
+    project.program("nvidia-smi", "echo 'NVIDIA L4, 8.9, 580.65.06'")
+    project.archmatrix("init")
+    assert written(project)["backends"]["cuda"]["targets"] == ["sm_89", "sm_80", "sm_90"]
+
+
 def test_loose_sources_become_kernels_for_this_machines_devices(project):
     project.program("nvidia-smi", "echo 'NVIDIA L4, 8.9, 580.65.06'")
     project.write("src/scale/gpu.cu", GPU_SOURCE)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from archmatrix.engine.inputs import project_files
-from archmatrix.init import cmake_project, sections, torch_extension
+from archmatrix.init import cmake_project, sections, starter, torch_extension
 from archmatrix.init.loose_sources import LooseSources
 from archmatrix.init.sources import BackendPlan, name_from
 from archmatrix.matrix import loader
@@ -24,24 +24,6 @@ _NOT_KERNELS = re.compile(r"(^|/)(tests?|examples?|benchmarks?|third_party|exter
 _NOT_OURS = re.compile(r"(^|/)(examples?|third_party|extern|vendor)/")
 _FINDS_TORCH = re.compile(r"(?i:find_package)\s*\(\s*Torch\b")
 _CODE = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES)
-
-_STARTER_KERNEL = """\
-#include <cstdint>
-
-extern "C" void scale(float* values, int64_t count, float factor) {
-  for (int64_t i = 0; i < count; ++i) values[i] *= factor;
-}
-"""
-_STARTER_TEST = """\
-import ctypes
-
-
-def test_scale(artifact):
-    values = (ctypes.c_float * 3)(1, 2, 3)
-    artifact.cdll.scale(values, ctypes.c_int64(len(values)), ctypes.c_float(2))
-    assert list(values) == [2, 4, 6]
-"""
-_STARTER = {"kernels/scale.cpp": _STARTER_KERNEL, "tests/test_scale.py": _STARTER_TEST}
 
 
 @dataclass(frozen=True)
@@ -66,14 +48,16 @@ def propose(root: Path) -> Proposal:
     texts = {path: files.read_text(root / path) for path in own if path.endswith(_CODE)}
     projects = [Path(path).parent for path in own if os.path.basename(path) == "CMakeLists.txt"]
     has_sources = any(_is_source(root / path) for path in paths)
-    starter = {} if has_sources or projects else _STARTER
+    new_files = {} if has_sources or projects else starter.FILES
 
-    if projects:
+    if new_files:
+        body = _Body(lines=starter.lines(machine), notes=[])
+    elif projects:
         body = _for_cmake(machine, projects, texts, paths)
     elif torch_extension.is_extension(texts):
         body = _for_torch_extension(machine, texts, paths)
     else:
-        body = _for_loose_sources(machine, texts | starter, paths)
+        body = _for_loose_sources(machine, texts, paths)
 
     may_be_tests = [path for path in paths if not _NOT_OURS.search(path)]
     lines = [
@@ -82,10 +66,10 @@ def propose(root: Path) -> Proposal:
         "project:",
         f"  name: {name_from(root.name)}",
         *body.lines,
-        *sections.test([*may_be_tests, *starter]),
+        *sections.test([*may_be_tests, *new_files]),
         *sections.wheel(own),
     ]
-    proposed = {"matrix.yaml": "\n".join(lines) + "\n", "noxfile.py": NOXFILE, **starter}
+    proposed = {"matrix.yaml": "\n".join(lines) + "\n", "noxfile.py": NOXFILE, **new_files}
     return Proposal(files=proposed, notes=body.notes)
 
 

@@ -11,7 +11,7 @@ from archmatrix.machine.detected import devices
 from archmatrix.matrix.objects import Matrix
 from archmatrix.system.suffixes import HEADER_SUFFIXES
 
-_USUAL_TARGETS = {
+USUAL_TARGETS = {
     "cuda": ["sm_80", "sm_90"],
     "rocm": ["gfx90a", "gfx942"],
     "xpu": ["spir64"],
@@ -26,20 +26,32 @@ def source(folder: str) -> str:
     return f"source: {_scalar(folder)}  # its CMakeLists.txt is built unchanged"
 
 
+def detected_targets(machine: Matrix, name: str) -> list[str]:
+    """Return the targets of this machine's devices for a backend."""
+    if name == "xpu":  # a chip's own SYCL target needs ocloc, which spir64 does without
+        return []
+    (found,) = devices(machine, [machine.backends[name]])
+    targets = [device.target for device in found.devices if device.target]
+    return list(dict.fromkeys(targets))
+
+
+def default_targets(machine: Matrix, name: str) -> list[str]:
+    """Return this machine's targets for a backend, or else common ones."""
+    return detected_targets(machine, name) or USUAL_TARGETS[name]
+
+
 def backends(machine: Matrix, plans: Mapping[str, BackendPlan]) -> Iterator[str]:
     yield "\nbackends:  # any target builds on any machine: a missing compiler is fetched"
-    planned = [machine.backends[name] for name in _USUAL_TARGETS if name in plans]
-    for backend, found in zip(planned, devices(machine, planned), strict=True):
-        targets = [device.target for device in found.devices if device.target]
-        remark = "found on this machine"
-        # A chip's own SYCL target needs ocloc, which spir64 does without.
-        if not targets or backend.name == "xpu":
-            targets = _USUAL_TARGETS[backend.name]
-            remark = "common ones; add yours"
-        distinct_targets = dict.fromkeys(targets)
-        yield f"  {backend.name}:"
-        yield f"    targets: {_flow(distinct_targets)}  # {remark}"
-        yield from _indented(4, _plan_lines(plans[backend.name]))
+    for name in USUAL_TARGETS:
+        if name in plans:
+            yield from _indented(2, _backend_lines(machine, name, plans[name]))
+
+
+def _backend_lines(machine: Matrix, name: str, plan: BackendPlan) -> Iterator[str]:
+    targets = plan.targets or default_targets(machine, name)
+    yield f"{name}:"
+    yield f"  targets: {_flow(targets)}  # add others that you need"
+    yield from _indented(2, _plan_lines(plan))
 
 
 def _plan_lines(plan: BackendPlan) -> Iterator[str]:

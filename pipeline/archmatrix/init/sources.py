@@ -29,6 +29,8 @@ _NOT_PORTABLE = {
 class BackendPlan:
     """What to write under one backend."""
 
+    targets: list[str] = field(default_factory=list)
+    """Where this is empty, they are this machine's, or else common ones."""
     source: str = ""
     libraries: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
