@@ -16,8 +16,11 @@ def about(manifest: Manifest, backend: Backend) -> list[str]:
     if runtime := backend.runtime.requirement(manifests.toolkit(manifest)):
         notes.append(f"needs {runtime}")
     notes += _about_torch(manifest)
+    for kernel, archs in manifest["kernel_archs"].items():
+        notes.append(f"{kernel} is compiled for {', '.join(archs)}")
     for entry in manifest["excluded"]:
-        notes.append(f"{entry['kernel']} is left out: {entry['reason']}")
+        left_out = "left out in part" if "targets" in entry else "left out"
+        notes.append(f"{entry['kernel']} is {left_out}: {entry['reason']}")
     for module in manifest["excluded_modules"]:
         notes.append(f"the module {module['name']} is left out: {module['reason']}")
     notes += _about_triton(manifest)

@@ -31,7 +31,7 @@ from archmatrix.runtime.precision import check_tf32
 class ArtifactUnderTest(Artifact):
     def __init__(self, folder: Path, session: dict[str, Any]) -> None:
         manifest = manifests.read(folder)
-        super().__init__(folder, manifest, manifest["targets"][0])
+        super().__init__(folder, manifest, manifest["targets"][0], device=session.get("chip"))
         self.emulated: bool = session.get("emulated", False)
         self.loadable = manifests.is_native(manifest)
         self.launcher: list[str] = [] if self.loadable else session.get("launcher", [])

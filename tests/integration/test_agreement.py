@@ -124,6 +124,7 @@ OTHERS = {
     },
 }
 NOT_FOR_THIS_BUILD = {
+    "kernel": {"archs"},  # tests/toolchains/test_archs.py changes it
     "": {"version", "project", "wheel", "floors"},  # the last three have places of their own above
     "backend": {
         "floors",

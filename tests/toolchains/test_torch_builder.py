@@ -257,13 +257,13 @@ def test_a_kernel_keeps_its_own_targets_in_a_project_that_finds_torch(project):
         """
         torch: {versions: ["2.14"]}
         backends: {cuda: {targets: [{name: fat, archs: [sm_80, sm_90]}]}}
-        kernels: {hopper: {sources: [hopper.cu], targets: {cuda: [sm_90]}}}
+        kernels: {hopper: {sources: [hopper.cu], archs: {cuda: [sm_90a]}}}
         """
     )
     project.archmatrix("build", "fat", "--configure-only")
     lines = lines_of(project, "fat-torch2.14")
     assert re.findall(r"sm_\w+", lines["early"]) == ["sm_80", "sm_90"]
-    assert re.findall(r"sm_\w+", lines["hopper"]) == ["sm_90"]
+    assert re.findall(r"sm_\w+", lines["hopper"]) == ["sm_90a"]
 
 
 def test_a_rocm_project_learns_the_same(project):

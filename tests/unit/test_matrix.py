@@ -187,6 +187,8 @@ BROKEN = [
     ("backends: {cpu: }\nkernels: {k: {sources: {^cuda: é.cu}}}", "'cuda' is not declared"),
     ("backends: {cpu: }\nkernels: {^../k: }", "cannot be a name"),
     ("backends: {cpu: }\nkernels: {k: {budget: {spills: ^-1}}}", "Give at least 0"),
+    ("backends: {cuda: }\nkernels: {k: {archs: {cuda: [^'>=sm_80']}}}", "'targets' takes patterns"),
+    ("backends: {cpu: }\nkernels: {k: {archs: {^cpu: [x86-64]}}}", "for the same targets"),
     ("backends: {rocm: }\nkernels: {k: {targets: {rocm: ^'>=gfx90a'}}}", "have no order"),
     ("backends: {cuda: }\nkernels: {k: {targets: {cuda: [^'=>sm_80']}}}", "bad pattern"),
     ("backends: {cpu: }\nenv: {match: ^'{traget}'}", "Did you mean 'target'?"),

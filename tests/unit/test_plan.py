@@ -194,3 +194,30 @@ def test_a_built_in_backend_copied_under_another_name_plans_the_same(project, na
         return builds, [session.name.replace(called, name) for session in all_sessions(matrix)]
 
     assert plan("copied", (backends.FOLDER / f"{name}.yaml").read_text()) == plan(name, "")
+
+
+@pytest.mark.parametrize(
+    ("backend", "targets", "archs", "chosen"),
+    [
+        ("cuda", "sm_80, sm_89, sm_90", "sm_90a, sm_80+PTX", ["sm_80+PTX", "sm_90a"]),
+        ("cuda", "sm_90", "sm_80+PTX, sm_90, sm_90a", ["sm_90a"]),
+        ("cuda", "sm_86, sm_90", "sm_80, sm_80+PTX", ["sm_80+PTX"]),
+        ("cuda", "sm_90+PTX", "sm_90a, sm_75+PTX, sm_80+PTX", ["sm_90a", "sm_80+PTX"]),
+        ("cuda", "sm_103", "sm_100a, sm_100f", ["sm_100f"]),
+        ("cuda", "sm_80, sm_120", "sm_90a, sm_89", None),
+        ("rocm", "gfx1100, gfx1101", "gfx11-generic, gfx1100", ["gfx1100", "gfx11-generic"]),
+        ("rocm", "gfx90a", "'gfx90a:xnack+', 'gfx90a:xnack-'", ["gfx90a:xnack+", "gfx90a:xnack-"]),
+        ("rocm", "gfx11-generic", "gfx1100", None),
+    ],
+)
+def test_each_target_takes_the_best_of_a_kernels_archs(project, backend, targets, archs, chosen):
+    project.write("k.cu", "")
+    file = project.matrix(f"""
+        backends: {{{backend}: {{targets: [{{name: fat, archs: [{targets}]}}]}}}}
+        kernels: {{k: {{sources: [k.cu], archs: {{{backend}: [{archs}]}}}}}}
+        modules: {{m: {{kernels: [k]}}}}
+    """)
+    matrix = loader.load(file)
+    selection = select(matrix, find(matrix, "fat"), None)
+    assert selection.kernel_archs().get("k") == chosen
+    assert bool(selection.modules) == bool(chosen)

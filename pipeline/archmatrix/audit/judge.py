@@ -22,11 +22,26 @@ def _stands_in_for(scheme: Scheme, form: str, wanted: str) -> bool:
     return scheme.is_portable(form) or not scheme.is_portable(wanted)
 
 
-def _satisfies(scheme: Scheme, piece: Piece, targets: Sequence[str], mode: str) -> bool:
-    """Return whether a piece has code for these targets, and in the mode `exact` for no others."""
-    wanted: set[str] = set()
+def _forms_of(scheme: Scheme, targets: Sequence[str]) -> set[str]:
+    forms: set[str] = set()
     for target in targets:
-        wanted.update(scheme.forms(target))
+        forms.update(scheme.forms(target))
+    return forms
+
+
+def has_archs(scheme: Scheme, piece: Piece, archs: Sequence[str], mode: str) -> bool:
+    """Return whether a piece has just what a kernel's `archs` name, or outside `exact` also more.
+
+    Nothing stands in for them: sm_90 runs wherever sm_90a does, and lacks its instructions.
+    """
+    if mode == "exact":
+        return satisfies(scheme, piece, archs, mode)
+    return _forms_of(scheme, archs).issubset(_known_forms(scheme, piece))
+
+
+def satisfies(scheme: Scheme, piece: Piece, targets: Sequence[str], mode: str) -> bool:
+    """Return whether a piece has code for these targets, and in the mode `exact` for no others."""
+    wanted = _forms_of(scheme, targets)
     if mode == "exact":
         return {scheme.known(form) for form in piece.forms} == wanted
     found = _known_forms(scheme, piece)
@@ -36,25 +51,17 @@ def _satisfies(scheme: Scheme, piece: Piece, targets: Sequence[str], mode: str) 
     return True
 
 
-def wrong_targets(
-    binary: Binary, backend: Backend, asked: Sequence[Sequence[str]], mode: str
-) -> Iterator[str]:
-    """Yield each way in which a binary's device code differs from the targets asked for.
-
-    `asked` holds the build's targets, then any subsets of them that single kernels are for.
-    """
-    build_targets = asked[0]
-    expected = backend.host_machine(build_targets)
+def wrong_host(binary: Binary, backend: Backend, targets: Sequence[str]) -> Iterator[str]:
+    """Yield a fault if a binary's host code is for another CPU family than the targets'."""
+    expected = backend.host_machine(targets)
     if backend.target_scheme != "plain" and binary.machine not in (None, expected):
         yield f"{binary.name}: asked for {expected} host code, found {binary.machine}"
-    for piece in binary.pieces:
-        if piece.scheme != backend.target_scheme or piece.unidentified:
-            continue
-        if any(_satisfies(backend.scheme, piece, targets, mode) for targets in asked):
-            continue
-        wanted = ", ".join(build_targets)
-        found = ", ".join(spell_targets(piece.forms)) or "no code"
-        yield f"{binary.name}: asked for {wanted}, found {found}"
+
+
+def mismatch(name: str, piece: Piece, targets: Sequence[str]) -> str:
+    """Return the fault of a piece that is not for these targets."""
+    found = ", ".join(spell_targets(piece.forms)) or "no code"
+    return f"{name}: asked for {', '.join(targets)}, found {found}"
 
 
 def shortfall(scheme: Scheme, piece: Piece, target: str) -> str | None:

@@ -14,7 +14,7 @@ from archmatrix.toolchain.choose import Chooser
 from archmatrix.toolchain.chosen import Toolchain
 from archmatrix.toolchain.lockfile import Lock
 from archmatrix.toolchain.parts import Part
-from archmatrix.toolchain.recipes import Needs, for_glibc
+from archmatrix.toolchain.recipes import Needs
 from archmatrix.toolchain.solver import Solver
 
 
@@ -33,8 +33,8 @@ class ToolkitFloor(Floor):
 
     def obstacle(self, workspace: Workspace, build: Build, log: Path) -> str | None:
         assert workspace.toolchain
-        backend = for_glibc(build.backend.specialised(build.targets))
-        needs = Needs(backend=backend, targets=build.targets, versions={})
+        of_build = Needs.of_build(self.matrix, build)
+        needs = Needs(backend=of_build.backend, targets=of_build.targets, versions={})
         chooser = Chooser(self.matrix, frameworks.for_build(self.matrix, build).constrain(needs))
         if chooser.spec.compiler != build.backend.toolchain.compiler:
             return f"it needs another compiler, {chooser.spec.compiler[0]}"

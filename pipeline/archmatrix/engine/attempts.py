@@ -51,6 +51,8 @@ class Record(_Record, total=False):
     """Whether the command line changed the build's settings."""
     venue: str
     """How a test ran, as the value of a Venue."""
+    lacking: dict[str, str]
+    """The kernels that had no code for the device that a test ran on, each with the reason."""
     cases: list[CaseEntry]
     stopped_early: bool
     floor: str

@@ -30,6 +30,7 @@ from archmatrix.matrix.units import Source, Unit
 from archmatrix.model.errors import BuildError, Error, MachineError, raise_if_disk_full
 from archmatrix.model.spec import Backend
 from archmatrix.plan.builds import Build
+from archmatrix.plan.selection import compiled_targets
 from archmatrix.system import console, files, process, secrets
 from archmatrix.system.slots import Slots
 from archmatrix.toolchain import build_tools, choose
@@ -162,7 +163,7 @@ class Job:
 
     @cached_property
     def backend(self) -> Backend:
-        return self.build.backend.specialised(self.build.targets)
+        return self.build.backend.specialised(compiled_targets(self.matrix, self.build))
 
     @cached_property
     def settings(self) -> Settings:

@@ -15,7 +15,16 @@ from archmatrix.model.data import EMPTY
 from archmatrix.model.errors import nearest
 from archmatrix.model.spec import Backend
 
-_KEYS_BY_BACKEND = ("sources", "include_dirs", "flags", "host_flags", "link", "targets", "floors")
+_KEYS_BY_BACKEND = (
+    "sources",
+    "include_dirs",
+    "flags",
+    "host_flags",
+    "link",
+    "targets",
+    "archs",
+    "floors",
+)
 """A unit's keys whose value may be a map from backends' names."""
 
 
@@ -26,6 +35,7 @@ def check(matrix: Matrix) -> Iterator[Problem]:
         yield from _check_macros_by_backend(matrix, declaration)
         yield from _check_triton_or_sources(matrix, declaration)
         yield from _check_target_patterns(declaration, backends_by_ancestor)
+        yield from _check_archs(matrix, declaration)
     yield from _check_modules(matrix)
     for name in matrix.dependencies:
         yield from _check_dependency(matrix, name)
@@ -114,6 +124,32 @@ def _check_target_patterns(
             for index, pattern in enumerate(patterns):
                 path = (*declaration.place, "targets", name, index)
                 yield from check_pattern(backend, path, pattern)
+
+
+def _check_archs(matrix: Matrix, declaration: Declaration) -> Iterator[Problem]:
+    by_backend = declaration.data.get("archs", EMPTY)
+    for backend in matrix.backends.values():
+        name = backend.nearest_in(by_backend)
+        if not name:
+            continue
+        path = (*declaration.place, "archs", name)
+        remedy = "To leave it out of some builds, use 'targets'."
+        if not backend.has_targets_by_kernel:
+            message = f"{backend.name} compiles all kernels of a build for the same targets"
+            yield Problem(path, message, remedy, at_key=True)
+            continue
+        if declaration.for_backend(backend).triton:
+            message = "Triton compiles a kernel for the very chip that runs it"
+            yield Problem(path, message, remedy, at_key=True)
+            continue
+        for index, text in enumerate(by_backend[name]):
+            try:
+                backend.scheme.canonical(text)
+            except ValueError as error:
+                remedy = (
+                    f"Give a target such as {backend.scheme.example}. 'targets' takes patterns."
+                )
+                yield Problem((*path, index), str(error), remedy)
 
 
 def _check_dependency(matrix: Matrix, name: str) -> Iterator[Problem]:

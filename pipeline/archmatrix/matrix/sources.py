@@ -171,10 +171,9 @@ def _entries(backend: Backend, declaration: Declaration, key: str) -> dict[KeyPa
     path: KeyPath = (*declaration.place, key)
     value = declaration.data.get(key, ())
     if isinstance(value, Mapping):
-        names = [name for name in backend.lineage if name in value]
-        if not names:
+        closest = backend.nearest_in(value)
+        if not closest:
             return {}
-        closest = names[0]
         path = (*path, closest)
         value = value[closest]
     return {(*path, index): text for index, text in enumerate(value)}

@@ -27,6 +27,8 @@ class Unit:
     host_flags: Words
     link: Words
     targets: Words | None
+    archs: Words | None
+    """What it is compiled for, where that is not simply the build's targets."""
     floor: str
     budget: Mapping[str, int]
     memory_per_job: str
@@ -36,6 +38,11 @@ class Unit:
 
     Empty where the unit has sources for this backend.
     """
+
+    @property
+    def compiled_for(self) -> Words:
+        """Return the targets of its device code, once a build has selected it."""
+        return self.archs or self.targets or ()
 
     @property
     def entry_files(self) -> Words:
@@ -76,6 +83,7 @@ class Declaration:
             host_flags=self._value("host_flags", backend),
             link=self._value("link", backend),
             targets=self._value("targets", backend, default=None),
+            archs=self._archs(backend),
             floor=floors.get("toolkit", ""),
             budget=self.data.get("budget", EMPTY),
             memory_per_job=self.data.get("memory_per_job", ""),
@@ -86,6 +94,13 @@ class Declaration:
     def _value(self, key: str, backend: Backend, default: Any = ()) -> Any:
         value = self.data.get(key, default)
         return _for_backend(value, backend, default) if isinstance(value, Mapping) else value
+
+    def _archs(self, backend: Backend) -> Words | None:
+        given = self._value("archs", backend, default=None)
+        if given is None:
+            return None
+        spelt = [backend.scheme.known(text) for text in given]
+        return tuple(arch for arch in spelt if arch)  # the loader reports any other
 
     def _macros(self, backend: Backend) -> Words:
         given = self.data.get("macros", ())
@@ -105,10 +120,8 @@ class Declaration:
 
 def _for_backend(values: Mapping[str, Any], backend: Backend, default: Any) -> Any:
     """Return the value for a backend, or for the nearest backend that it extends."""
-    for name in backend.lineage:
-        if name in values:
-            return values[name]
-    return default
+    name = backend.nearest_in(values)
+    return values[name] if name else default
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -102,6 +102,13 @@ class Backend(LoadRules):
         """Return whether a `backends` list names it or one it extends. An empty list takes all."""
         return not names or any(name in self.lineage for name in names)
 
+    def nearest_in(self, names: Collection[str]) -> str | None:
+        """Return its own name if that is among these, or else the nearest one that it extends."""
+        for name in self.lineage:
+            if name in names:
+                return name
+        return None
+
     @property
     def driver(self) -> str:
         """Return the name of the driver that compiles its sources."""
@@ -110,6 +117,11 @@ class Backend(LoadRules):
     @property
     def has_fat_binaries(self) -> bool:
         return self.accelerator and self.driver == "cmake"
+
+    @property
+    def has_targets_by_kernel(self) -> bool:
+        """Return whether the kernels of one binary can be compiled for different targets."""
+        return self.language in ("CUDA", "HIP")
 
     def host_machine(self, targets: Sequence[str]) -> str:
         """Return the CPU family of the host code for these targets, as `uname -m` names it."""

@@ -14,9 +14,6 @@ from archmatrix.model.load_rules import Words
 from archmatrix.plan.builds import Build
 from archmatrix.runtime.manifest import ExcludedEntry
 
-# In other languages a binary has one set of targets, which all its kernels must serve.
-_WITH_TARGETS_BY_KERNEL = ("CUDA", "HIP")
-
 
 @dataclass(frozen=True)
 class LeftOut:
@@ -28,7 +25,7 @@ class LeftOut:
 @dataclass(frozen=True)
 class Selection:
     units: list[Unit]
-    """Each with `targets` set to those of the build that it is compiled for."""
+    """Each with `targets` set to those of the build that it serves, and `archs` to those chosen."""
     left_out: list[LeftOut]
     """A kernel that a fat binary has for only some targets is in both lists."""
     modules: list[Module]
@@ -38,6 +35,10 @@ class Selection:
     @property
     def kernels(self) -> list[Unit]:
         return [unit for unit in self.units if unit.kind == "kernel"]
+
+    def kernel_archs(self) -> dict[str, list[str]]:
+        """Return what each kernel with `archs` is compiled for, as a manifest lists it."""
+        return {unit.name: list(unit.archs) for unit in self.kernels if unit.archs}
 
     def excluded(self) -> list[ExcludedEntry]:
         """Return the kernels that are left out, as a manifest lists them."""
@@ -71,16 +72,17 @@ def select(
         is_compiled_by_project = (
             own_project and unit.kind == "kernel" and not matrix.kernels[unit.name].lists_sources
         )
-        can_serve_some = bool(served) and build.backend.language in _WITH_TARGETS_BY_KERNEL
+        can_serve_some = bool(served) and build.backend.has_targets_by_kernel
 
         reason = None if is_compiled_by_project and not unit.triton else _why_no_code(unit, build)
         if not reason and others and not can_serve_some:
-            reason = _why_not_for(unit, others)
+            reason = _why_not_for(unit, build, others)
         if not reason and judge_floors:
             reason = _unmet_floor(unit, toolkit)
         if not reason:
-            units.append(dataclasses.replace(unit, targets=served))
-            reason = _why_not_for(unit, others) if others else None
+            archs = _archs_chosen(unit, build, served)
+            units.append(dataclasses.replace(unit, targets=served, archs=archs))
+            reason = _why_not_for(unit, build, others) if others else None
         if reason and unit.kind == "kernel":
             left_out.append(LeftOut(dataclasses.replace(unit, targets=others), reason))
     modules = []
@@ -98,6 +100,18 @@ def possible_units(matrix: Matrix, build: Build) -> list[Unit]:
     """Return the units that the build has with a toolkit that meets every floor."""
     own_project = sources.has_own_project(matrix, build.backend)
     return select(matrix, build, None, judge_floors=False, own_project=own_project).units
+
+
+def compiled_targets(matrix: Matrix, build: Build, *, with_floors: bool = True) -> Words:
+    """Return the build's targets, and the others that its kernels' `archs` bring in.
+
+    Without `with_floors`, kernels that an older toolkit may leave out don't count.
+    """
+    targets = list(build.targets)
+    for unit in matrix.units(build.backend):
+        if unit.archs and (with_floors or not unit.floor):
+            targets += _archs_chosen(unit, build, _targets_served(unit, build)) or ()
+    return tuple(dict.fromkeys(targets))
 
 
 def _why_no_module(
@@ -123,16 +137,30 @@ def _why_no_module(
 def _targets_served(unit: Unit, build: Build) -> Words:
     backend = build.backend
     refused = backend.triton.not_for if unit.triton and backend.triton else ()
-
-    def matches(patterns: Words, target: str) -> bool:
-        return any(backend.scheme.matches(pattern, target) for pattern in patterns)
-
     served = []
     for target in build.targets:
-        is_wanted = unit.targets is None or matches(unit.targets, target)
-        if is_wanted and not matches(refused, target):
+        is_wanted = unit.targets is None or _matches(build, unit.targets, target)
+        has_code = unit.archs is None or backend.scheme.best_for(unit.archs, target)
+        if is_wanted and has_code and not _matches(build, refused, target):
             served.append(target)
     return tuple(served)
+
+
+def _matches(build: Build, patterns: Words, target: str) -> bool:
+    return any(build.backend.scheme.matches(pattern, target) for pattern in patterns)
+
+
+def _archs_chosen(unit: Unit, build: Build, served: Words) -> Words | None:
+    """Return those of a kernel's `archs` that the targets take, or None if it lists none."""
+    if unit.archs is None:
+        return None
+    scheme = build.backend.scheme
+    forms = {}
+    for target in served:
+        for arch in scheme.best_for(unit.archs, target):
+            forms[arch] = set(scheme.forms(arch))
+    # Beside sm_80+PTX, sm_80 would only be compiled twice.
+    return tuple(arch for arch in forms if not any(forms[arch] < more for more in forms.values()))
 
 
 def _why_no_code(unit: Unit, build: Build) -> str | None:
@@ -145,12 +173,25 @@ def _why_no_code(unit: Unit, build: Build) -> str | None:
     return None
 
 
-def _why_not_for(unit: Unit, targets: Words) -> str:
-    unserved = ", ".join(targets)
-    if unit.targets is None:
-        return f"Triton compiles for one chip, not for {unserved}"
-    wanted = ", ".join(unit.targets) or "no target"
-    return f"it is only for {wanted}, not {unserved}"
+def _why_not_for(unit: Unit, build: Build, targets: Words) -> str:
+    unwanted = []
+    others = []
+    for target in targets:
+        if unit.targets is not None and not _matches(build, unit.targets, target):
+            unwanted.append(target)
+        else:
+            others.append(target)
+
+    reasons = []
+    if unwanted:
+        wanted = ", ".join(unit.targets or ()) or "no target"
+        reasons.append(f"it is only for {wanted}, not {', '.join(unwanted)}")
+    if others and unit.triton:
+        reasons.append(f"Triton compiles for one chip, not for {', '.join(others)}")
+    elif others:
+        archs = ", ".join(unit.archs or ())
+        reasons.append(f"none of its archs ({archs}) runs on {', '.join(others)}")
+    return "; ".join(reasons)
 
 
 def _unmet_floor(unit: Unit, toolkit: str | None) -> str | None:

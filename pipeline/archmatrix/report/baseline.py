@@ -25,9 +25,10 @@ _LATER_FIELDS: dict[str, Any] = {
     "builds": {
         "warnings": [],
         "compiler_warnings": [],
+        "kernel_archs": {},
         "inexact_code": [],
         "triton": None,
-        "test": {"complete": True},
+        "test": {"complete": True, "lacking": {}},
     },
     "floors": {"of": "toolkit"},
 }

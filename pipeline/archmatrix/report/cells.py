@@ -21,9 +21,11 @@ def by_kernel(
     manifest = built.current_manifest
     kernels: list[str] = []
     excluded: list[ExcludedEntry] = []
+    archs: dict[str, list[str]] = {}
     if manifest:
         kernels = manifest["kernels"]
         excluded = manifest["excluded"]
+        archs = manifest["kernel_archs"]
     elif build:
         own_project = sources.has_own_project(matrix, build.backend)
         selection = select(matrix, build, None, judge_floors=False, own_project=own_project)
@@ -41,7 +43,7 @@ def by_kernel(
             cell = _tested(name, test, in_library=name not in triton.kernels(manifest))
         else:
             cell = _not_built(built.verdict)
-        cells[name] = _with_short_reason(cell, why_left_out.get(name))
+        cells[name] = _with_short_reason(cell, archs.get(name), why_left_out.get(name))
     return cells
 
 
@@ -53,6 +55,8 @@ def _not_built(built: Verdict) -> Cell:
 
 def _tested(kernel: str, test: TestVerdict, *, in_library: bool) -> Cell:
     """Return what the test shows of a kernel that is built."""
+    if kernel in test["lacking"]:
+        return Cell(state="built", reason=f"not tested: {test['lacking'][kernel]}")
     cases = test["cases"]
     venue = test["venue"]
     # Unless some cases name their kernels, each counts for the whole library. None counts for a
@@ -93,12 +97,14 @@ def _describe_failures(failed: list[Case]) -> str:
     return f"{first['case']} failed"
 
 
-def _with_short_reason(cell: Cell, why_left_out: str | None) -> Cell:
-    """Cut a cell's reason to its first line, and add why some targets lack the kernel."""
+def _with_short_reason(cell: Cell, archs: list[str] | None, why_left_out: str | None) -> Cell:
+    """Cut a cell's reason to its first line, and add which targets have and lack the kernel."""
     reasons = []
     first_line = cell["reason"].partition("\n")[0]
     if first_line:
         reasons.append(first_line)
+    if archs:
+        reasons.append(f"compiled for {', '.join(archs)}")
     if why_left_out is not None:
         reasons.append(f"left out in part: {why_left_out}")
     return Cell(state=cell["state"], reason="; ".join(reasons))

@@ -27,6 +27,7 @@ class TestVerdict(Verdict):
     cases: list[Case]
     venue: str | None
     complete: bool
+    lacking: dict[str, str]
 
 
 class Cell(TypedDict):
@@ -50,6 +51,7 @@ class BuildEntry(TypedDict):
     unchecked_budgets: list[str]
     warnings: list[str]
     compiler_warnings: list[str]
+    kernel_archs: dict[str, list[str]]
     inexact_code: list[InexactEntry]
     triton: TritonEntry | None
     kernels: dict[str, Cell]

@@ -92,6 +92,7 @@ def _entry(
         "unchecked_budgets": [],
         "warnings": [],
         "compiler_warnings": [],
+        "kernel_archs": {},
         "inexact_code": [],
         "triton": None,
         "kernels": cells.by_kernel(matrix, build, built, test),
@@ -113,6 +114,7 @@ def _fill_from_manifest(entry: BuildEntry, manifest: Manifest) -> None:
     entry["unchecked_budgets"] = manifest["unchecked_budgets"]
     entry["warnings"] = manifest["warnings"]
     entry["compiler_warnings"] = manifest["compiler_warnings"]
+    entry["kernel_archs"] = manifest["kernel_archs"]
     entry["inexact_code"] = manifest["inexact_code"]
     entry["triton"] = manifest.get("triton")
     entry["functions"] = manifest["functions"]

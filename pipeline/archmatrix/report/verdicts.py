@@ -106,6 +106,7 @@ def judge_test(
         "cases": [_case(case) for case in record.get("cases", ())],
         "venue": _venue(record),
         "complete": record["kind"] == "test" and not record.get("stopped_early"),
+        "lacking": record.get("lacking", {}),
     }
 
 
@@ -139,7 +140,13 @@ def _failed_before_build(test: Record, built: Record | None) -> bool:
 
 
 def _untested(status: str, message: str = "") -> TestVerdict:
-    return {**verdict(status, message), "cases": [], "venue": None, "complete": False}
+    return {
+        **verdict(status, message),
+        "cases": [],
+        "venue": None,
+        "complete": False,
+        "lacking": {},
+    }
 
 
 def _venue(test: Record) -> str | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ..model.errors import UnavailableError, UsageError, explaining_os_errors, nearest
+from ..model.load_rules import LoadRules
 from . import advice, candidates, fitness, integrity, libraries
 from . import manifest as manifests
 from .manifest import FileEntry, Manifest
@@ -24,16 +25,35 @@ class Artifact:
     """
 
     def __init__(
-        self, folder: Path, manifest: Manifest, target: str, runtime_folders: Sequence[str] = ()
+        self,
+        folder: Path,
+        manifest: Manifest,
+        target: str,
+        runtime_folders: Sequence[str] = (),
+        *,
+        device: str | None = None,
     ) -> None:
         self.path = Path(os.path.abspath(folder))
         self.manifest = manifest
         self.target = target
         self._runtime_folders = runtime_folders
+        self._device = device
         self._libraries: dict[str, ctypes.CDLL] = {}
 
     def __repr__(self) -> str:
         return f"<Artifact {self.manifest['project']} for {self.target} at {self.path}>"
+
+    @property
+    def kernels(self) -> list[str]:
+        """Return the kernels that have code for the chip that it was chosen for.
+
+        Where no chip is known, those are all that it has.
+        """
+        return fitness.kernels_on(self._backend, self.manifest, self._device)
+
+    @functools.cached_property
+    def _backend(self) -> LoadRules:
+        return candidates.backends_of(self.path, self.manifest)[self.manifest["backend"]]
 
     @explaining_os_errors()
     def library(self, name: str) -> ctypes.CDLL:
@@ -109,7 +129,7 @@ class Artifact:
 
     def _open(self, entry: FileEntry) -> ctypes.CDLL:
         manifest = self.manifest
-        backend = candidates.backends_of(self.path, manifest)[manifest["backend"]]
+        backend = self._backend
         fault = fitness.host_fault(backend, manifest) or fitness.python_fault(manifest)
         if fault:
             remedy = advice.either(

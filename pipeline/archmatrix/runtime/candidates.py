@@ -80,8 +80,9 @@ def backends_of(folder: Path, manifest: Manifest) -> dict[str, LoadRules]:
     definitions = older_manifests.with_own_loader(manifest["loaders"], own)
     try:
         backends = {name: _checked_rules(name, data) for name, data in definitions.items()}
-        for target in manifest["targets"]:
-            backends[own].scheme.canonical(target)
+        for targets in (manifest["targets"], *manifest["kernel_archs"].values()):
+            for target in targets:
+                backends[own].scheme.canonical(target)
         if "torch" in manifest:
             _check_torch_versions(manifest["torch"])
     except (TypeError, ValueError, re.error, RecursionError, OverflowError) as error:

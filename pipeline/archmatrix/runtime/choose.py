@@ -92,8 +92,10 @@ def choose(
 
     unused = [] if best.backend.accelerator else search.unused_accelerators(refused)
     damaged = [why for name, why in unreadable.items() if _is_damaged(top / name)]
+    fit = fits[best.name]
+    device = None if search.is_by_id else fit.device
     return Choice(
-        artifact=Artifact(best.folder, best.manifest, fits[best.name].code),
+        artifact=Artifact(best.folder, best.manifest, fit.code, device=device),
         refused=refused,
         fallback=_fallback_warning(best.name, unused, damaged),
     )
@@ -120,6 +122,15 @@ def _rival_under_torch(
     return None
 
 
+def _first_with_code(candidate: Candidate) -> str:
+    """Return the target that stands for a build which is asked for by its id."""
+    targets = candidate.manifest["targets"]
+    for target in targets:
+        if fitness.rank_on(candidate.backend, candidate.manifest, target):
+            return target
+    return targets[0]
+
+
 def _is_damaged(unreadable: Path) -> bool:
     """Return whether a folder was an artifact. A checkout may have others among them."""
     return IN_A_WHEEL or (unreadable / manifests.NAME).exists()
@@ -140,7 +151,7 @@ class _Search:
         self._profile = profile
         self._module = module
         self._forced_backend = None if target else os.environ.get("ARCHMATRIX_BACKEND")
-        self._is_by_id = any(self._has_the_id(candidate) for candidate in candidates)
+        self.is_by_id = any(self._has_the_id(candidate) for candidate in candidates)
         self._backends = _all_backends(candidates)
         self._findings = self._probe()
 
@@ -163,7 +174,7 @@ class _Search:
     def judge(self, candidate: Candidate) -> fitness.Fit:
         """Return how well a candidate fits the request and this machine, or raise Refused."""
         if self._has_the_id(candidate):
-            target: str | None = candidate.manifest["targets"][0]
+            target: str | None = _first_with_code(candidate)
         else:
             self._refuse_if_not_asked_for(candidate)
             target = self._target
@@ -171,7 +182,7 @@ class _Search:
         return fitness.judge(candidate.backend, candidate.manifest, found, target)
 
     def _refuse_if_not_asked_for(self, candidate: Candidate) -> None:
-        if self._is_by_id:
+        if self.is_by_id:
             raise fitness.Refused(f"{self._target} was asked for")
         built_with = candidate.manifest["profile"] or None
         if built_with != self._profile:

@@ -42,6 +42,8 @@ class Fit(NamedTuple):
     toolchain_version: versions.Key
     code: str
     """The one of its targets that would run."""
+    device: str
+    """The chip that it would run on."""
 
 
 def look(
@@ -89,7 +91,7 @@ def judge(backend: LoadRules, manifest: Manifest, found: Findings, target: str |
     devices = (Device(name=target, target=scheme.known(target)),) if target else found.devices
     if not devices or found.broken:
         raise Refused(no_device(backend, found))
-    served = _served_devices(backend, manifest["targets"], devices)
+    served = _served_devices(backend, manifest, devices)
     rank, device = max(served, key=lambda rank_and_device: rank_and_device[0])
     code = next(code for code in manifest["targets"] if scheme.rank(code, device.exact) == rank)
 
@@ -108,11 +110,12 @@ def judge(backend: LoadRules, manifest: Manifest, found: Findings, target: str |
         has_the_named_code=names_more_than_a_chip and code == device.exact,
         devices_served=len(served),
         rank=rank,
-        kernel_count=len(manifest["kernels"]),
+        kernel_count=len(kernels_on(backend, manifest, device.exact)),
         is_for_this_very_torch=is_for_this_very_torch(manifest),
         has_its_runtime_loaded=all(libraries.is_loaded(name) for name in vendor_needs(manifest)),
         toolchain_version=versions.key(version) if versions.is_version(version) else (),
         code=code,
+        device=device.exact or "",
     )
 
 
@@ -122,17 +125,62 @@ def _refuse_for(fault: str | None) -> None:
 
 
 def _served_devices(
-    backend: LoadRules, targets: Sequence[str], devices: Sequence[Device]
+    backend: LoadRules, manifest: Manifest, devices: Sequence[Device]
 ) -> list[tuple[Rank, Device]]:
-    """Return each device that the targets run on, with its best rank. Raise Refused for none."""
+    """Return each device that the artifact runs on, with its rank. Raise Refused for none."""
     served = []
     for device in devices:
-        rank = backend.scheme.best_rank(targets, device.exact)
+        rank = rank_on(backend, manifest, device.exact)
         if rank:
             served.append((rank, device))
     if not served:
-        raise Refused(f"its code, for {', '.join(targets)}, does not run on {listed(devices)}")
+        raise Refused(f"its code, for {code_in_words(manifest)}, does not run on {listed(devices)}")
     return served
+
+
+def code_in_words(manifest: Manifest) -> str:
+    """Return an artifact's targets, and those of its kernels that have their own."""
+    words = ", ".join(manifest["targets"])
+    own = [f"{name} for {', '.join(archs)}" for name, archs in manifest["kernel_archs"].items()]
+    return f"{words} ({'; '.join(own)})" if own else words
+
+
+def rank_on(backend: LoadRules, manifest: Manifest, device: str | None) -> Rank | None:
+    """Return how well an artifact suits a chip, or None where none of its code runs there."""
+    scheme = backend.scheme
+    if manifest["kernel_archs"] and manifest["code_forms"]:
+        # It can have a target for which none of its kernels was compiled.
+        forms = [form for group in manifest["code_forms"] for form in group if scheme.known(form)]
+        if not scheme.best_rank(forms, device):
+            return None
+    return scheme.best_rank(manifest["targets"], device)
+
+
+def kernels_lacking(backend: LoadRules, manifest: Manifest, device: str | None) -> dict[str, str]:
+    """Return why each of the matrix's kernels that an artifact can't run on a chip is missing.
+
+    With no chip, those are the kernels that are left out altogether.
+    """
+    scheme = backend.scheme
+    best = scheme.best_rank(manifest["targets"], device)
+    lacking = {}
+    for entry in manifest["excluded"]:
+        if "targets" not in entry:
+            lacking[entry["kernel"]] = entry["reason"]
+        elif entry["kernel"] not in manifest["kernel_archs"]:
+            kept = [target for target in manifest["targets"] if target not in entry["targets"]]
+            if scheme.best_rank(kept, device) != best:
+                lacking[entry["kernel"]] = entry["reason"]
+    for name, archs in manifest["kernel_archs"].items():
+        if device and not scheme.best_rank(archs, device):
+            lacking[name] = f"its code, for {', '.join(archs)}, does not run on {device}"
+    return lacking
+
+
+def kernels_on(backend: LoadRules, manifest: Manifest, device: str | None) -> list[str]:
+    """Return the kernels that an artifact has for a chip, or with no chip all that it has."""
+    lacking = kernels_lacking(backend, manifest, device)
+    return [name for name in manifest["kernels"] if name not in lacking]
 
 
 def is_for_this_very_torch(manifest: Manifest) -> bool:

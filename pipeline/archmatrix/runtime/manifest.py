@@ -131,6 +131,7 @@ class _Defaulted(TypedDict):
     warnings: list[str]
     compiler_warnings: list[str]
     inexact_code: list[InexactEntry]
+    kernel_archs: dict[str, list[str]]
     code_forms: list[list[str]]
     precision_flags: list[str]
     functions: list[FunctionEntry]

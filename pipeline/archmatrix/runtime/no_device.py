@@ -88,7 +88,7 @@ def _likeliest_build(rivals: Sequence[Candidate], found: Findings) -> Guess:
         named.update(scheme.chip(target) for target in rival.manifest["targets"])
 
     def ranks(candidate: Candidate, chips: Sequence[str | None]) -> list[Rank]:
-        best = [scheme.best_rank(candidate.manifest["targets"], chip) for chip in chips]
+        best = [fitness.rank_on(candidate.backend, candidate.manifest, chip) for chip in chips]
         return [rank for rank in best if rank]
 
     def merit(candidate: Candidate) -> tuple[int, Rank, int, int, int, bool]:

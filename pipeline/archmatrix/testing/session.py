@@ -13,6 +13,7 @@ from archmatrix.model import placeholders
 from archmatrix.model.errors import BuildError, MachineError
 from archmatrix.model.venues import Venue
 from archmatrix.plan.builds import Build
+from archmatrix.runtime import fitness
 from archmatrix.runtime import manifest as manifests
 from archmatrix.system import console, files
 from archmatrix.testing import coverage, current, environments, narrowing, variables
@@ -51,6 +52,7 @@ def _test(
     subject = variables.subject_for(workspace, build, manifest)
     place, home = _locate(subject)
     attempt.record["venue"] = place.venue.value
+    attempt.record["lacking"] = fitness.kernels_lacking(build.backend, manifest, place.chip)
     if place.venue is Venue.NOT_RUN:
         attempt.record["cases"] = []
         return attempt.finish(place.venue.value, place.about)

@@ -56,16 +56,13 @@ def for_plugin(
     build: Build, manifest: Manifest, place: Place, folder: Path, scratch: Path
 ) -> dict[str, str]:
     """Return the environment variables that tell our pytest plugin what is under test."""
-    excluded = {}
-    for entry in manifest["excluded"]:
-        if "targets" not in entry:
-            excluded[entry["kernel"]] = entry["reason"]
     policy = build.settings.precision.get("tf32")
     session = {
         "report": str(scratch / "pytest.xml"),
         "emulated": place.venue is Venue.EMULATED,
         "launcher": place.launcher,
-        "excluded": excluded,
+        "chip": place.chip,
+        "excluded": fitness.kernels_lacking(build.backend, manifest, place.chip),
         "tf32": [build.backend.runtime.torch_device, policy] if policy else None,
     }
     return {"ARCHMATRIX_ARTIFACT": str(folder), "ARCHMATRIX_TEST_SESSION": files.to_json(session)}

@@ -12,6 +12,7 @@ from archmatrix.model import versions
 from archmatrix.model.spec import Backend
 from archmatrix.model.toolchain_spec import Recipe, ToolchainSpec
 from archmatrix.plan.builds import Build
+from archmatrix.plan.selection import compiled_targets
 from archmatrix.toolchain import glibc, parts
 from archmatrix.toolchain.lockfile import Lock
 from archmatrix.toolchain.parts import Part
@@ -33,8 +34,8 @@ class Needs:
     def of_build(cls, matrix: Matrix, build: Build) -> Needs:
         floors = [unit.floor for unit in matrix.units(build.backend) if unit.floor]
         return cls(
-            backend=for_glibc(build.backend.specialised(build.targets)),
-            targets=build.targets,
+            backend=for_glibc(build.backend.specialised(compiled_targets(matrix, build))),
+            targets=compiled_targets(matrix, build, with_floors=False),
             versions=build.wanted_versions,
             kernel_floors=floors,
         )

@@ -14,6 +14,8 @@ from archmatrix.drivers.cmake.configuration import bracket, flags_for_c
 from archmatrix.engine.job import Job
 from archmatrix.matrix.units import Source, Unit
 from archmatrix.model import placeholders
+from archmatrix.model.errors import BuildError
+from archmatrix.model.load_rules import Words
 from archmatrix.plan import binaries
 from archmatrix.plan.binaries import Binary
 from archmatrix.plan.selection import Selection
@@ -141,11 +143,14 @@ def _of_binary(job: Job, binary: Binary, names: list[str]) -> dict[str, Iterable
         f"{target}_UNITS": names,
         f"{target}_USES": [_target_name(other) for other in binary.uses],
     }
+    link_archs = _archs_of_device_link(job, binary)
+    if link_archs:
+        variables[f"{target}_ARCHITECTURES"] = [_cmake_archs(job, link_archs)]
     linked: set[object] = set()
     for name, unit in zip(names, binary.units, strict=True):
         options = _options(job, binary, unit)
         # A file that two kernels share, compiled the same way, must be linked only once.
-        how = (tuple(options), unit.include_dirs, unit.targets)
+        how = (tuple(options), unit.include_dirs, unit.compiled_for)
         sources = [source for source in job.sources_of(unit) if (source, how) not in linked]
         linked.update((source, how) for source in sources)
         variables |= _of_unit(job, unit, name, sources, options)
@@ -169,9 +174,37 @@ def _of_unit(
         f"{name}_OPTIONS": options,
         f"{name}_INCLUDE_DIRS": folders,
     }
-    if job.dialect.needs_device_link([*job.settings.flags, *unit.flags]):
+    if _needs_device_link(job, unit):
         variables[f"{name}_NEEDS_DEVICE_LINK"] = ["ON"]
-    if unit.targets and unit.targets != job.build.targets:
-        architectures = backend.scheme.placeholders(unit.targets)["cmake_archs"]
-        variables[f"{name}_ARCHITECTURES"] = [architectures]
+    if unit.compiled_for != job.build.targets:
+        variables[f"{name}_ARCHITECTURES"] = [_cmake_archs(job, unit.compiled_for)]
     return variables
+
+
+def _cmake_archs(job: Job, targets: Words) -> str:
+    return job.backend.scheme.placeholders(targets)["cmake_archs"]
+
+
+def _needs_device_link(job: Job, unit: Unit) -> bool:
+    return job.dialect.needs_device_link([*job.settings.flags, *unit.flags])
+
+
+def _archs_of_device_link(job: Job, binary: Binary) -> Words | None:
+    """Return the targets of a binary's device link, where its kernels' `archs` decide them."""
+    relocatable = []
+    for unit in binary.units:
+        languages = {source.language for source in job.sources_of(unit)}
+        if _needs_device_link(job, unit) and job.backend.language in languages:
+            relocatable.append(unit)
+    if not any(unit.archs for unit in relocatable):
+        return None
+    first, *others = relocatable
+    for other in others:
+        if set(other.compiled_for) != set(first.compiled_for):
+            raise BuildError(
+                f"{binary.name} has one device link, and its relocatable code is for different "
+                f"targets: {first.name} for {', '.join(first.compiled_for)}, "
+                f"and {other.name} for {', '.join(other.compiled_for)}",
+                "Give them the same 'archs', or put them into different modules.",
+            )
+    return first.compiled_for

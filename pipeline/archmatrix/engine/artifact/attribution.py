@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,13 +14,16 @@ from archmatrix.audit import read
 from archmatrix.audit.code import Binary, Function
 from archmatrix.dialects.base import Dialect
 from archmatrix.engine.compiled import Command
+from archmatrix.matrix.units import Unit
 
 
 @dataclass(frozen=True, kw_only=True)
 class Share:
     """One kernel's part of an artifact."""
 
-    compiled: bool
+    unit: Unit
+    objects: list[Path]
+    """What its sources were compiled to."""
     functions: list[Function]
     complete: bool
     """False where some code could not be read, so that a missing function proves nothing."""
@@ -57,9 +61,9 @@ class Attribution:
         for command in commands:
             self._by_source[os.path.realpath(command.source)].append(command)
 
-    def claim(self, kernel: str, sources: Iterable[str]) -> Share:
+    def claim(self, kernel: Unit, sources: Iterable[str]) -> Share:
         """Return the share of the kernel with these sources, which is then no longer unclaimed."""
-        commands = self._compiles_of(kernel, sources)
+        commands = self._compiles_of(kernel.name, sources)
         objects = []
         for command in commands:
             objects += self._objects.get(command.output, [])
@@ -77,15 +81,17 @@ class Attribution:
         for function in own:
             self._unclaimed.pop(function, None)
         functions = self._with_spills(own, commands)
-        return Share(compiled=bool(commands), functions=functions, complete=complete)
+        outputs = [command.output for command in commands]
+        return Share(unit=kernel, objects=outputs, functions=functions, complete=complete)
 
     def _compiles_of(self, kernel: str, sources: Iterable[str]) -> list[Command]:
         commands = []
         for source in sources:
             commands += self._by_source[os.path.realpath(source)]
         # Two kernels may compile one file with different macros.
-        own_folder = f"/archmatrix.{kernel}.dir/"
-        own = [command for command in commands if own_folder in str(command.output)]
+        # In a second binary, a kernel's CMake target has a number before its name.
+        own_folder = re.compile(rf"/archmatrix\.(\+{{4}}\d+\.)?{re.escape(kernel)}\.dir/")
+        own = [command for command in commands if own_folder.search(str(command.output))]
         return own or commands
 
     def _shipped_functions(self, names: set[str], made: set[Function]) -> list[Function]:

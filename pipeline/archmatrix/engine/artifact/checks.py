@@ -9,6 +9,7 @@ from archmatrix.audit import judge, read
 from archmatrix.audit.code import Binary
 from archmatrix.audit.faults import fail
 from archmatrix.engine.artifact import cpu_level, device_code, linking
+from archmatrix.engine.artifact.asked import Asked
 from archmatrix.engine.artifact.attribution import Attribution, Share
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.portable import glibc_floor
@@ -37,7 +38,10 @@ def check_linked_code(
     by_file = {name: read.read(contents.folder / name, name) for name in contents.binaries}
     shipped = _flattened(by_file.values())
 
-    device_code.check(job, kernels, _flattened(objects.values()), shipped, result)
+    attribution = Attribution(job.dialect, commands, objects, shipped)
+    shares = [attribution.claim(unit, job.paths_of(unit)) for unit in kernels if unit.sources]
+
+    device_code.check(job, Asked(job, kernels, shares), objects, shipped, result)
     embedding = [by_file[name] for name in by_file if contents.role(name) not in ("test", "device")]
     result.code_forms = device_code.forms_of(job, _flattened(embedding))
     cpu_level.check(job, compiled, contents, result)
@@ -46,8 +50,8 @@ def check_linked_code(
     compile_lines = [command.arguments for command in compiled.commands]
     result.python_abi = python_abi.needed(contents.libraries, compile_lines)
     result.unverified += job.sdk.check(contents.libraries)
-    attribution = Attribution(job.dialect, commands, objects, shipped)
-    _check_kernels(job, kernels, attribution, result)
+    _check_kernels(job, kernels, shares, result)
+    result.functions += [function_entry(function, None) for function in attribution.unclaimed()]
 
 
 def _flattened(groups: Iterable[list[Binary]]) -> list[Binary]:
@@ -57,36 +61,34 @@ def _flattened(groups: Iterable[list[Binary]]) -> list[Binary]:
     return binaries
 
 
-def _check_kernels(
-    job: Job, kernels: list[Unit], attribution: Attribution, result: AuditResult
-) -> None:
+def _check_kernels(job: Job, kernels: list[Unit], shares: list[Share], result: AuditResult) -> None:
     """Fail for a kernel that has no code or is over its budget, and list each one's functions."""
-    shares = []
-    for unit in kernels:
-        if unit.sources:
-            share = attribution.claim(unit.name, job.paths_of(unit))
-            shares.append((unit, share))
     _check_for_code(job, shares, result)
     _check_budgets(job, shares, result)
 
-    for unit, share in shares:
-        result.functions += [function_entry(function, unit.name) for function in share.functions]
-    result.functions += [function_entry(function, None) for function in attribution.unclaimed()]
+    for share in shares:
+        name = share.unit.name
+        result.functions += [function_entry(function, name) for function in share.functions]
     for unit in kernels:
         if unit.budget and not unit.sources:
             result.unchecked_budgets.append(f"kernel {unit.name}: it lists no sources")
+        if unit.archs and not unit.sources:
+            result.unverified.append(
+                f"kernel {unit.name}: it lists no sources, so its archs were not read back"
+            )
 
 
-def _check_for_code(job: Job, shares: list[tuple[Unit, Share]], result: AuditResult) -> None:
+def _check_for_code(job: Job, shares: list[Share], result: AuditResult) -> None:
     """Fail for a kernel that lacks code for a target. Where that can't be told, note it."""
     scheme = job.backend.scheme
     faults = []
-    for unit, share in shares:
-        if not share.compiled:
+    for share in shares:
+        unit = share.unit
+        if not share.objects:
             faults.append(f"kernel {unit.name}: none of its sources was compiled")
             continue
         forms = {function.target for function in share.functions}
-        lacking = [target for target in unit.targets or () if not scheme.best_rank(forms, target)]
+        lacking = [target for target in unit.compiled_for if not scheme.best_rank(forms, target)]
         if not lacking or not job.backend.device_code:
             continue
         if share.complete:
@@ -96,10 +98,11 @@ def _check_for_code(job: Job, shares: list[tuple[Unit, Share]], result: AuditRes
     result.fail(faults, _NO_FUNCTION)
 
 
-def _check_budgets(job: Job, shares: list[tuple[Unit, Share]], result: AuditResult) -> None:
+def _check_budgets(job: Job, shares: list[Share], result: AuditResult) -> None:
     """Fail for a function that is over its kernel's budget, even under `audit: none`."""
     excesses: list[str] = []
-    for unit, share in shares:
+    for share in shares:
+        unit = share.unit
         unknown = [figure for figure in unit.budget if not _shows_figure(share, figure)]
         if unknown and job.backend.accelerator:
             figures = ", ".join(unknown)

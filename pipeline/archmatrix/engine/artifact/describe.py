@@ -47,6 +47,7 @@ def describe(
         "inexact_code": audit.inexact_code,
         "code_forms": audit.code_forms,
         "kernels": [unit.name for unit in selection.kernels],
+        "kernel_archs": selection.kernel_archs(),
         "excluded": selection.excluded(),
         "modules": modules.find(matrix, selection.modules, contents),
         "excluded_modules": [

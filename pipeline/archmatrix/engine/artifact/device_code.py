@@ -3,31 +3,34 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from archmatrix.audit import judge, read, symbols
 from archmatrix.audit.code import Binary, Hollow, Piece, joined
 from archmatrix.audit.faults import some
+from archmatrix.engine.artifact.asked import Asked
 from archmatrix.engine.artifact.result import AuditResult
 from archmatrix.engine.job import Job
-from archmatrix.matrix.units import Unit
 from archmatrix.runtime.manifest import InexactEntry
 
 _MEANT_TO_BE_EMPTY = re.compile(r"(?i)empty|noop|no_op|dummy|warm_?up")  # as CUB's EmptyKernel
 
 
 def check(
-    job: Job, kernels: list[Unit], objects: list[Binary], shipped: list[Binary], result: AuditResult
+    job: Job,
+    asked: Asked,
+    objects: Mapping[Path, list[Binary]],
+    shipped: list[Binary],
+    result: AuditResult,
 ) -> None:
-    """Fail unless all code is for the build's targets."""
+    """Fail unless all code is for the targets asked for."""
     backend = job.backend
     embedded = [binary for binary in shipped if binary.machine]
     # A project may make one code object for each of many chips, and load the right one itself.
     standalone = [binary for binary in shipped if _is_code_object(binary)]
 
-    # Objects come first: they name the source at fault, and a device link may pass over a wrong
-    # one in silence.
-    _check_targets(job, kernels, [*objects, *embedded], result)
+    _check_targets(job, asked, objects, embedded, result)
 
     if backend.accelerator and not backend.device_code:
         result.unverified.append(
@@ -40,7 +43,7 @@ def check(
         return
     if not result.unverified and not _pieces(job, embedded):
         _require_some_code(job, shipped, standalone, result)
-    _check_exactness(job, embedded, standalone, result)
+    _check_exactness(job, asked, embedded, standalone, result)
     _warn_of_hollow_functions(job, shipped, result)
 
 
@@ -50,20 +53,27 @@ def _is_code_object(binary: Binary) -> bool:
 
 
 def _check_targets(
-    job: Job, kernels: list[Unit], binaries: list[Binary], result: AuditResult
+    job: Job,
+    asked: Asked,
+    objects: Mapping[Path, list[Binary]],
+    embedded: list[Binary],
+    result: AuditResult,
 ) -> None:
-    """Fail for host binaries whose code is for neither the build's targets nor a kernel's."""
+    """Fail for host binaries whose device code is for other targets than were asked for."""
     if not result.enforced:
         return
-    asked = [job.build.targets]
-    for unit in kernels:
-        if unit.targets and unit.targets not in asked:
-            asked.append(unit.targets)
     faults: list[str] = []
-    for binary in binaries:
-        if binary.machine:
-            faults += judge.wrong_targets(binary, job.backend, asked, job.audit_mode)
-    result.fail(faults, _hard_coded(job))
+    # Objects come first: they name the source at fault, and a device link may pass over a wrong
+    # one in silence.
+    for path, binaries in objects.items():
+        for binary in binaries:
+            faults += asked.faults_of_object(path, binary)
+    for binary in embedded:
+        faults += asked.faults_of_shipped(binary)
+    remedy = _hard_coded(job)
+    if asked.has_own_archs and job.own_project:
+        remedy += " A kernel gets its 'archs' from archmatrix_add_kernels."
+    result.fail(faults, remedy)
 
 
 def _hard_coded(job: Job) -> str:
@@ -134,12 +144,14 @@ def _require_some_code(
 
 
 def _check_exactness(
-    job: Job, embedded: list[Binary], standalone: list[Binary], result: AuditResult
+    job: Job, asked: Asked, embedded: list[Binary], standalone: list[Binary], result: AuditResult
 ) -> None:
     """Note the code that is a second best for a target, and under `audit: native` fail for it."""
     entries: list[InexactEntry] = []
     for binary in embedded:
-        entries += _inexact(job, binary.name, _with_code(job, [binary]))
+        # What a kernel's `archs` name is no second best: it is what the matrix asks for.
+        pieces = [piece for piece in _with_code(job, [binary]) if not asked.is_of_own_archs(piece)]
+        entries += _inexact(job, binary.name, pieces)
     entries += _inexact_code_objects(job, standalone, result)
     result.inexact_code = entries
 

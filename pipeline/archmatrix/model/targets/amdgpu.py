@@ -73,6 +73,13 @@ class AmdGpu(Scheme):
         guesses = [mode for feature, mode in modes.items() if feature not in device_modes]
         return (-len(guesses), -guesses.count("+"), int(chip == device_chip), len(modes))
 
+    def best_for(self, codes: Sequence[str], target: str) -> list[str]:
+        certain = [code for code in codes if self.serves(code, target)]
+        if certain:
+            return super().best_for(certain, target)
+        # The target leaves a mode open, and each of these is for one setting of it.
+        return [code for code in codes if self.rank(code, target)]
+
     def chip(self, target: str) -> str:
         chip, _ = _parse(target)
         return chip

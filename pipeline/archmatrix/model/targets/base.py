@@ -46,6 +46,13 @@ class Scheme:
         ranks = [self.rank(code, device) for code in codes]
         return max((rank for rank in ranks if rank), default=None)
 
+    def best_for(self, codes: Sequence[str], target: str) -> list[str]:
+        """Return those of a kernel's own targets that are compiled for one of a build's."""
+        best = self.best_rank(codes, target)
+        if not best:
+            return []
+        return [next(code for code in codes if self.rank(code, target) == best)]
+
     def order(self, target: str) -> Rank | None:
         """Return a key that sorts targets by age, or None where the family has no order.
 

@@ -99,6 +99,11 @@ def _share_machine_code(one: int, other: int) -> bool:
     return one // 10 == other // 10
 
 
+def _reaches_later_chips(target: str) -> bool:
+    arch = _parse(target)
+    return arch.ptx and not arch.suffix
+
+
 def _spelt_out(word: str) -> str:
     """Return the targets that a name such as `Ampere+PTX` or `all-major` stands for.
 
@@ -148,6 +153,14 @@ class Nvidia(Scheme):
         if not native and not arch.ptx:
             return None
         return (int(native), arch.number, arch.narrowness)
+
+    def best_for(self, codes: Sequence[str], target: str) -> list[str]:
+        chosen = super().best_for(codes, target)
+        if _reaches_later_chips(target):
+            lasting = [code for code in codes if _reaches_later_chips(code)]
+            if not any(code in lasting for code in chosen):
+                chosen += super().best_for(lasting, target)
+        return chosen
 
     def order(self, target: str) -> Rank:
         return (0, _parse(target).number)

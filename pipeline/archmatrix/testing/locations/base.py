@@ -43,6 +43,8 @@ class Place:
     """The words to put before each command."""
     env: Mapping[str, str] = field(default_factory=dict)
     devices: int = 1
+    chip: str | None = None
+    """The target of the device that the tests get first, where that is known."""
 
 
 class Unavailable(Exception):

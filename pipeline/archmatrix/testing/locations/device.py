@@ -25,7 +25,7 @@ class Device(Location):
         found = devices.look(backend, matrix.probe_timeout, matrix.root, env)
         fitting = []
         for number, device in enumerate(found.devices):
-            if backend.scheme.best_rank(build.targets, device.exact):
+            if fitness.rank_on(backend, subject.manifest, device.exact):
                 fitting.append(number)
         if not fitting or found.broken:
             raise Unavailable(_why_none(subject, found))
@@ -42,11 +42,17 @@ class Device(Location):
             numbers = ",".join(str(number) for number in fitting)
             own_env = {backend.visibility[0]: numbers, **_IN_ORDER_OF_THE_BUS}
         venue = Venue.EMULATED if build.settings.emulated else Venue.HARDWARE
-        return Place(venue=venue, about=f"on {first.name}", env=own_env, devices=len(fitting))
+        return Place(
+            venue=venue,
+            about=f"on {first.name}",
+            env=own_env,
+            devices=len(fitting),
+            chip=first.exact,
+        )
 
 
 def _why_none(subject: Subject, found: Findings) -> str:
-    targets = ", ".join(subject.build.targets)
+    targets = fitness.code_in_words(subject.manifest)
     reason = f"no working {subject.backend.name} device here runs {targets}"
     others = dict.fromkeys(device.exact or device.name for device in found.devices)
     if names := ", ".join(others):

@@ -1,10 +1,10 @@
 # The matrix's kernels for this build, after `include(Archmatrix)`:
 #
-#   ARCHMATRIX_KERNELS              their names, less those that a floor or a target pattern
-#                                   leaves out
+#   ARCHMATRIX_KERNELS              their names, less those that `floors`, `targets` or `archs`
+#                                   leave out
 #   ARCHMATRIX_<kernel>_SOURCES     one kernel's files
-#   archmatrix_add_kernels(target)  compiles them all, with their flags, into a library or an
-#                                   executable
+#   archmatrix_add_kernels(target)  compiles them all, with their flags and archs, into a library
+#                                   or an executable
 #   ARCHMATRIX_MODULES              the names of the modules that this build has
 #   archmatrix_add_kernels(target MODULE <name>)
 #                                   compiles only that module's sources and kernels

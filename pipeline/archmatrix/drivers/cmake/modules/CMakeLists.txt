@@ -25,6 +25,10 @@ foreach(binary IN LISTS ARCHMATRIX_BINARIES)
     add_library(${binary} SHARED)
     _archmatrix_add_units(${binary} ${ARCHMATRIX_${binary}_UNITS})
   endif()
+  if(ARCHMATRIX_${binary}_ARCHITECTURES)  # those of its device link
+    set_property(TARGET ${binary}
+      PROPERTY ${ARCHMATRIX_LANGUAGE}_ARCHITECTURES ${ARCHMATRIX_${binary}_ARCHITECTURES})
+  endif()
   set_property(TARGET ${binary} PROPERTY OUTPUT_NAME "${ARCHMATRIX_${binary}_NAME}")
   if(kind STREQUAL "module")
     set_property(TARGET ${binary} PROPERTY PREFIX "")
