@@ -96,6 +96,10 @@ def pytest_load_initial_conftests() -> None:
         if under_test.manifest["modules"]:
             # First, so that a library left in the checkout by setup.py is not what is tested.
             sys.meta_path.insert(0, _ModuleFinder(under_test))
+        by_path = [each for each in under_test.manifest["modules"] if not each["importable"]]
+        if by_path and under_test.loadable:
+            # Through a link, a library would look for those that it needs beside the link.
+            under_test._open_all_but_modules()
 
 
 def pytest_configure(config: pytest.Config) -> None:

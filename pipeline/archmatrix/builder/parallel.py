@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from archmatrix.builder import watching
 from archmatrix.engine.workspace import Outcome, Workspace
 from archmatrix.matrix import loader, sources
 from archmatrix.plan.builds import Build
@@ -29,6 +30,10 @@ def build_all(workspace: Workspace, builds: Sequence[Build]) -> list[Outcome]:
     if pending:
         for outcome in _build_at_once(workspace, pending):
             outcomes[outcome.build.id] = outcome
+    if watching.is_wanted(workspace):
+        for build in builds:
+            if outcomes[build.id].manifest:
+                watching.write(workspace, build)
     return [outcomes[build.id] for build in builds]
 
 

@@ -56,6 +56,10 @@ class ReproducibilityWarning(UserWarning):
     """Reduced precision is on, or was switched off."""
 
 
+class StaleWarning(UserWarning):
+    """An editable install has opened a build that is older than its sources."""
+
+
 class FallbackWarning(UserWarning):
     """The CPU's artifact was chosen on a machine that has an accelerator."""
 

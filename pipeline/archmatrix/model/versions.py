@@ -63,6 +63,11 @@ def is_version(text: str) -> bool:
     return bool(_VERSION.fullmatch(text.strip().lower()))
 
 
+def major_and_minor(version: str) -> str:
+    """Return a version's first two parts, such as 2.14 for 2.14.1."""
+    return ".".join(version.split(".")[:2])
+
+
 def major(version: str) -> int:
     _, number = _parts(version)[0]
     return number

@@ -98,6 +98,15 @@ def make(matrix: Matrix, backend: Backend, target: Target, variant: Variant = _P
     )
 
 
+def with_torch(matrix: Matrix, build: Build, release: str | None) -> Build:
+    """Return the same build for another release of torch, or with None for the installed one."""
+    listed_target = _target_named(matrix, build.backend, build.name)
+    target = listed_target or Target(name=build.name, archs=build.targets)
+    variant = dataclasses.replace(build.variant, torch=release)
+    is_listed = bool(listed_target) and release in (None, *matrix.torch_versions(build.backend))
+    return dataclasses.replace(make(matrix, build.backend, target, variant), listed=is_listed)
+
+
 def for_floor(matrix: Matrix, backend: Backend, target: Target) -> Build:
     """Return the build that proves a floor: it has no toolkit of its own, and the oldest torch."""
     oldest = min(matrix.torch_versions(backend), key=versions.key, default=None)

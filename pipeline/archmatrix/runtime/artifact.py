@@ -167,6 +167,13 @@ class Artifact:
                 ),
             )
 
+    def _open_all_but_modules(self) -> None:
+        """Open the libraries that its modules may be linked to."""
+        modules = [entry["path"] for entry in self.manifest["modules"]]
+        for entry in self.manifest["files"]:
+            if entry["role"] in ("library", "dependency") and entry["path"] not in modules:
+                self.library(entry["path"])
+
     def _register_operators(self, *, in_modules: bool = True) -> None:
         """Open each library of a torch extension, which is what registers its operators."""
         if "torch" not in self.manifest:

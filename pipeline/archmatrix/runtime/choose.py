@@ -44,8 +44,12 @@ def load(
 
 def import_module(artifacts_dir: str | os.PathLike[str], name: str) -> ModuleType:
     """Return an extension module, from the best of the artifacts that have it."""
-    artifact = _chosen(choose(Path(artifacts_dir), module=name))
-    return artifact.import_module(name)
+    return with_module(artifacts_dir, name).import_module(name)
+
+
+def with_module(artifacts_dir: str | os.PathLike[str], name: str) -> Artifact:
+    """Return the best of the artifacts that have a module."""
+    return _chosen(choose(Path(artifacts_dir), module=name))
 
 
 def _chosen(choice: Choice) -> Artifact:

@@ -34,8 +34,7 @@ class Torch(NamedTuple):
             name += f"+{self.commit}"
         if not self.toolkit:
             return f"{name} ({self.flavour})"
-        release = ".".join(self.toolkit.split(".")[:2])
-        return f"{name} ({self.flavour} {release})"
+        return f"{name} ({self.flavour} {versions.major_and_minor(self.toolkit)})"
 
 
 def version_values(folder: str) -> dict[str, str]:
@@ -96,7 +95,7 @@ def series(version: str, commit: str = "") -> str:
     """Return the releases that share a C++ ABI with this one, such as 2.13 for 2.13.1."""
     if not _is_release(version):  # a nightly build shares it with none
         return f"{version}+{commit}" if commit else version
-    return ".".join(version.split(".")[:2])
+    return versions.major_and_minor(version)
 
 
 def wanted(entry: TorchEntry) -> str:

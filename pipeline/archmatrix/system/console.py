@@ -18,6 +18,7 @@ _lock = threading.RLock()
 _live: Progress | None = None
 _rows: dict[str, TaskID] = {}
 _quarters: dict[str, int] = {}
+_logs_all_progress = False
 
 
 def say(text: str = "", end: str = "\n") -> None:
@@ -98,6 +99,25 @@ def annotate(message: str, **place: str) -> None:
     say(f"::error {where}::{_escaped(message)}")
 
 
+def log_all_progress() -> None:
+    """Have every row's progress printed, for a run under a program that hides our output."""
+    global _logs_all_progress
+    _logs_all_progress = True
+
+
+def announce(text: str) -> None:
+    """Print a notice, and under `log_all_progress` to the terminal itself if there is one."""
+    if not _logs_all_progress or sys.stderr.isatty():
+        notice(text)
+        return
+    try:
+        with _lock, open("/dev/tty", "w") as terminal:
+            # The installer's spinner is on this line.
+            print(f"\r\033[K  {secrets.redacted(text)}", file=terminal)
+    except OSError:
+        notice(text)
+
+
 def progress(
     row: str, activity: str, done: float = 0, total: float | None = None, *, logged: bool = False
 ) -> None:
@@ -105,7 +125,7 @@ def progress(
     with _lock:
         if sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
             _update_live_line(row, activity, done, total)
-        elif logged and total:
+        elif total and (logged or _logs_all_progress):
             _log_new_quarter(row, activity, done, total)
 
 
@@ -116,7 +136,7 @@ def _log_new_quarter(row: str, activity: str, done: float, total: float) -> None
     _quarters[row] = quarter
     bar = "#####" * quarter
     percent = 25 * quarter
-    notice(f"{row}: [{bar:<20}] {percent}% {activity}")
+    announce(f"{row}: [{bar:<20}] {percent}% {activity}")
 
 
 def _update_live_line(row: str, activity: str, done: float, total: float | None) -> None:

@@ -84,7 +84,7 @@ def _requirements(entry: TorchEntry, manifest: Manifest) -> list[str]:
         requirements.append("--torch-backend=xpu")
     elif entry["flavour"] == "rocm":
         toolkit = manifest["toolchain"]["version"] or ""
-        release = ".".join(toolkit.split(".")[:2])
+        release = versions.major_and_minor(toolkit)
         requirements.append(f"--torch-backend=rocm{release}")
     return requirements
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from archmatrix.engine import again
+from archmatrix.engine import again, module_links
 from archmatrix.engine.attempts import Attempt, Record
 from archmatrix.engine.workspace import Workspace
 from archmatrix.model import placeholders
@@ -61,7 +61,8 @@ def _test(
     if build.settings.test.coverage:
         coverage.reset(tree)
     suites = _prepare_suites(workspace, subject, place, home)
-    cases = _run_suites(suites, subject, place, tree, pytest_arguments)
+    with module_links.pointing_at(workspace.matrix, workspace.layout, suites.artifact):
+        cases = _run_suites(suites, subject, place, tree, pytest_arguments)
     attempt.record["cases"] = [case.as_entry() for case in cases]
     attempt.record["stopped_early"] = suites.stopped_early
     counts = tally(build, cases)

@@ -16,9 +16,9 @@ OLDEST_PYTHON = (3, 10)
 _FRONT = files.PACKAGE / f"{NAME}.py"
 
 
-def sources() -> list[Path]:
-    """Return the loader's modules: all that `_kernels.py` reaches through relative imports."""
-    found = [_FRONT]
+def sources(front: Path = _FRONT) -> list[Path]:
+    """Return the loader's modules: all that its front reaches through relative imports."""
+    found = [front]
     for module in found:  # grows as imports are found
         for path in _imported_by(module):
             if path not in found:
@@ -64,13 +64,17 @@ def add(package: Path) -> Path:
     home = package / NAME
     for path in _stand_ins(package, NAME):
         path.unlink(missing_ok=True)
-    for source in sources():
-        inner = "__init__.py" if source == _FRONT else source.relative_to(files.PACKAGE)
-        copy = home / inner
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, copy)
+    copy(_FRONT, home)
     files.write(home / "py.typed", "")
     return home / "artifacts"
+
+
+def copy(front: Path, home: Path) -> None:
+    """Make a package of a module of ours and all that it imports."""
+    for source in sources(front):
+        inner = "__init__.py" if source == front else source.relative_to(files.PACKAGE)
+        (home / inner).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, home / inner)
 
 
 def make_room(package: Path, name: str) -> None:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from archmatrix.audit import elf
+from archmatrix.engine import module_links
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import BuildError, UsageError
 from archmatrix.runtime import manifest as manifests
@@ -19,7 +20,7 @@ from archmatrix.runtime.manifest import FileEntry, Manifest, NamedModuleEntry
 from archmatrix.system import files, process
 from archmatrix.toolchain import build_tools
 from archmatrix.wheel import loader
-from archmatrix.wheel.package import section_of
+from archmatrix.wheel.backend import section_of
 
 _CHOOSER = '''\
 """Stands for the extension module of the build that suits this machine."""
@@ -98,7 +99,7 @@ def _why_it_must_stay(matrix: Matrix, copies: list[_Copy]) -> str | None:
 def _move(copy: _Copy, place: Path, top: Path) -> None:
     """Move a module to its place, and tell its artifact's manifest where it went."""
     old = copy.folder / copy.module["path"]
-    new = place.with_name(place.name + _suffix(copy))
+    new = place.with_name(module_links.file_name(copy.manifest, copy.module))
     # It goes on finding the artifact's other libraries, and torch's where they are installed.
     folders = [folder for folder in elf.own_search_folders(old) if _serves(folder, old)]
     if "torch" in copy.manifest:
@@ -109,16 +110,6 @@ def _move(copy: _Copy, place: Path, top: Path) -> None:
     copy.file["moved_to"] = os.path.relpath(new, copy.folder)
     copy.file["sha256"] = files.sha256(new)
     manifests.write(copy.folder, copy.manifest)
-
-
-def _suffix(copy: _Copy) -> str:
-    """Return the ending that says which Pythons can import a module."""
-    abi = copy.manifest.get("python_abi")
-    if not abi or not copy.module["importable"]:
-        return ".so"
-    if abi.endswith("abi3"):
-        return ".abi3.so"
-    return f".cpython-{abi.removeprefix('cp')}-{copy.manifest['machine']}-linux-gnu.so"
 
 
 def _serves(folder: Path, binary: Path) -> bool:

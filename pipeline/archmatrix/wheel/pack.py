@@ -24,7 +24,17 @@ from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import files
 from archmatrix.testing import current
-from archmatrix.wheel import archive, contents, dist, loader, modules, package, tags, verify
+from archmatrix.wheel import (
+    archive,
+    backend,
+    contents,
+    dist,
+    loader,
+    modules,
+    package,
+    tags,
+    verify,
+)
 from archmatrix.wheel.package import Package
 
 
@@ -56,12 +66,22 @@ def pack_all(workspace: Workspace, rebuild: current.Rebuild) -> tuple[Workspace,
 
 def _pack_once(workspace: Workspace, rebuild: current.Rebuild, scratch: Path) -> list[Wheel]:
     matrix = workspace.matrix
-    section = package.section_of(matrix)
-    builds = plan.in_wheel(matrix)
-    workspace.expect(builds)
     # The package comes first, as it fails in seconds where a build takes minutes.
-    plain = package.build(workspace, scratch)
-    loader.refuse_clash(package.folder_in(plain.folder, section.package))
+    plain = package.build(workspace, scratch, lambda: backend.pack_in_isolation(matrix, scratch))
+    return with_builds(workspace, plain, plan.in_wheel(matrix), rebuild, scratch)
+
+
+def with_builds(
+    workspace: Workspace,
+    plain: Package,
+    builds: Sequence[plan.Build],
+    rebuild: current.Rebuild,
+    scratch: Path,
+) -> list[Wheel]:
+    """Return a wheel of the package and these builds for each CPU family. Can raise GoAgain."""
+    matrix = workspace.matrix
+    workspace.expect(builds)
+    loader.refuse_clash(package.folder_in(plain.folder, backend.section_of(matrix).package))
     current.ensure(workspace, builds, rebuild)
 
     plain.go_again_if_saved()
@@ -100,7 +120,7 @@ def _pack(
 ) -> Path:
     """Return the checked wheel of one CPU family."""
     folder = Path(shutil.copytree(plain.folder, scratch / "files"))
-    name = package.section_of(workspace.matrix).package
+    name = backend.section_of(workspace.matrix).package
     artifacts = loader.add(package.folder_in(folder, name))
     copies = []
     for manifest in included:

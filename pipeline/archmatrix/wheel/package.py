@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,15 +12,16 @@ from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag
 from packaging.utils import parse_wheel_filename
 
-from archmatrix.engine import diagnostics
+from archmatrix.engine import module_links
 from archmatrix.engine.again import GoAgain
 from archmatrix.engine.inputs import project_files
+from archmatrix.engine.layout import Layout
 from archmatrix.engine.workspace import Workspace
 from archmatrix.matrix.objects import Matrix
-from archmatrix.matrix.sections import WheelSection
-from archmatrix.model.errors import BuildError, UsageError
-from archmatrix.system import files, signatures, uv
+from archmatrix.model.errors import UsageError
+from archmatrix.system import files, signatures
 from archmatrix.wheel import archive, loader
+from archmatrix.wheel.backend import source_of
 
 _SETTINGS_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "MANIFEST.in")
 
@@ -55,32 +56,28 @@ class Package:
                 raise GoAgain(f"{files.shown(path)} changed")
 
 
-def section_of(matrix: Matrix) -> WheelSection:
-    """Return the matrix's `wheel` section. Raises UsageError where it has none."""
-    if not matrix.wheel:
-        raise UsageError(
-            "the matrix has no `wheel:` key",
-            "Add `wheel: {package: NAME}`, with the name that users import.",
-        )
-    return matrix.wheel
-
-
-def build(workspace: Workspace, scratch: Path) -> Package:
-    """Have the package's own backend pack it, and remove what no wheel of ours may hold."""
+def build(workspace: Workspace, scratch: Path, pack: Callable[[], Path]) -> Package:
+    """Have the package's own backend `pack` it, and remove what no wheel of ours may hold."""
     matrix = workspace.matrix
-    source = section_of(matrix).folder(matrix.root)
+    source = source_of(matrix)
     if not any((source / name).is_file() for name in ("pyproject.toml", "setup.py")):
         raise UsageError(
             f"{files.shown(source)} has no pyproject.toml",
             "Name the package's folder under wheel.source.",
         )
     before = _signatures(matrix, source)
-    wheel = _run_backend(matrix, source, scratch)
-    folder = archive.unpack(wheel, scratch / "package")
+    wheel = pack()
+    folder = unpack(wheel, scratch)
     _remove_working_files(workspace, folder)
-    _raise_requires_python(folder)
     _, _, _, tags = parse_wheel_filename(wheel.name)
     return Package(folder=folder, tags=tags, matrix=matrix, source=source, signatures_before=before)
+
+
+def unpack(wheel: Path, scratch: Path) -> Path:
+    """Unpack the package's own wheel, with the metadata that it must have to carry the loader."""
+    folder = archive.unpack(wheel, scratch / "package")
+    _raise_requires_python(folder)
+    return folder
 
 
 def folder_in(unpacked: Path, name: str) -> Path:
@@ -101,33 +98,15 @@ def _signatures(matrix: Matrix, source: Path) -> dict[str, str]:
     return signatures.take(project_files.walk(matrix, source))
 
 
-def _run_backend(matrix: Matrix, source: Path, scratch: Path) -> Path:
-    # setuptools would work in the checkout's build/, and pack whatever an earlier run left there.
-    config = scratch / "setup.cfg"
-    files.write(config, f"[build]\nbuild_base={scratch}/build\n[egg_info]\negg_base={scratch}\n")
-    out_dir = scratch / "plain"
-    arguments = ["--wheel", f"--python={sys.executable}", f"--out-dir={out_dir}", str(source)]
-    env = archive.environment() | {"DIST_EXTRA_CONFIG": str(config)}
-    result = uv.run(["build", *arguments], env=env)
-    if result.code != 0:
-        message = f"building the Python package failed:\n{diagnostics.excerpt(result.output)}"
-        raise BuildError(message, _remedy_for(matrix, result.output))
-    return next(out_dir.glob("*.whl"))
-
-
-def _remedy_for(matrix: Matrix, backend_output: str) -> str:
-    if "Multiple top-level packages" in backend_output:
-        line = f'packages.find.include = ["{section_of(matrix).package}*"]'
-        return f"setuptools takes artifacts/ for a package. Add `{line}` under [tool.setuptools]."
-    return "It must build without the kernels: archmatrix adds those."
-
-
 def _remove_working_files(workspace: Workspace, unpacked: Path) -> None:
-    """Delete the copies of our folders and wheels.
+    """Delete the copies of our folders, wheels and links.
 
-    A backend packs them where the matrix lies in the package.
+    A backend packs the first two where the matrix lies in the package.
     """
     matrix = workspace.matrix
+    packages = {folder: name for name, folder in module_links.package_folders(matrix).items()}
+    for link in module_links.present(matrix, Layout(workspace.layout.root)):
+        unpacked.joinpath(*packages[link.parent].split("."), link.name).unlink(missing_ok=True)
     for wheel in list(unpacked.rglob(f"{matrix.dist.name}/*.whl")):
         if (matrix.dist / wheel.name).exists():
             wheel.unlink()

@@ -22,8 +22,8 @@ from archmatrix.testing.locations import known as locations
 from archmatrix.testing.locations.base import Place
 from archmatrix.testing.suites import Suites
 from archmatrix.wheel import isolation
+from archmatrix.wheel.backend import section_of, source_of
 from archmatrix.wheel.pack import Wheel
-from archmatrix.wheel.package import section_of
 
 _NOTHING_FITS = 3
 _ASK = f"""\
@@ -132,7 +132,7 @@ def _isolate(
     """Let nothing in the environment import from the checkout, apart from the tests' own code."""
     matrix = workspace.matrix
     site = environments.site_packages(environment)
-    source = section_of(matrix).folder(matrix.root)
+    source = source_of(matrix)
     checkouts = [project_files.checkout(matrix, backend) for backend in matrix.backends.values()]
     checkout = os.path.commonpath([source, *checkouts])
     tests = _test_folders(matrix.root, test_paths)

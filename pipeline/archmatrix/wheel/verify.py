@@ -17,7 +17,7 @@ from archmatrix.runtime import integrity
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import files, process
-from archmatrix.wheel import archive, loader, package
+from archmatrix.wheel import archive, backend, loader, package
 
 # Run with no site-packages, and without the package, whose requirements may not be installed.
 _READ_WITH_ITS_LOADER = f"""\
@@ -32,7 +32,7 @@ sys.exit("; ".join(unreadable.values()) or 0)
 def check(matrix: Matrix, wheel: Path, included: Sequence[Manifest], scratch: Path) -> None:
     """Raise unless the wheel is whole, needs only what its manifests say, and holds no strays."""
     top = archive.unpack(wheel, scratch)
-    home = package.folder_in(top, package.section_of(matrix).package)
+    home = package.folder_in(top, backend.section_of(matrix).package)
     artifacts = home / loader.NAME / "artifacts"
     faults = list(_strays(matrix, top, artifacts))
     for manifest in included:

@@ -1,0 +1,48 @@
+"""Builds the wheel that an installer asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from archmatrix.buildapi import choice, destination
+from archmatrix.buildapi.request import Request
+from archmatrix.cli import shared
+from archmatrix.engine import again
+from archmatrix.engine.workspace import Workspace
+from archmatrix.model.errors import UsageError
+from archmatrix.plan.builds import Build
+from archmatrix.runtime.torch_builds import Torch
+from archmatrix.system import console, files
+from archmatrix.wheel import pack, package, summary
+
+_AREA = "_install"
+"""An install's builds differ from those of the sessions, and must not take their place."""
+
+
+def wheel(request: Request, scratch: Path) -> Path:
+    torch = destination.enter(request)
+    builds = choice.for_wheel(request, torch)
+    workspace = Workspace(request.matrix, request.options, area=_AREA)
+    announce(builds, torch)
+
+    def pack_once() -> list[pack.Wheel]:
+        files.remove(scratch)  # of an earlier round
+        plain = package.build(workspace, scratch, lambda: request.hooks.pack("wheel", scratch))
+        if torch:
+            destination.check_it_stays(torch, plain.folder)
+        return pack.with_builds(workspace, plain, builds, shared.build_and_report, scratch)
+
+    wheels = again.until_settled(pack_once)
+    if len(wheels) > 1:
+        machines = " and ".join(each.machine for each in wheels)
+        message = f"these targets are for {machines}, and a wheel is for one kind of machine"
+        raise UsageError(message, "Name fewer with -C targets.")
+    summary.show(wheels[0])
+    return wheels[0].path
+
+
+def announce(builds: Sequence[Build], torch: Torch | None) -> None:
+    """Say what is about to be built."""
+    names = ", ".join(build.id for build in builds)
+    console.announce(f"Building {names} for {torch}." if torch else f"Building {names}.")
