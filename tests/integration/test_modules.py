@@ -1,6 +1,5 @@
 """`modules`: several binaries, each where the project's unchanged Python imports or opens it."""
 
-import importlib.machinery
 import importlib.util
 import shutil
 import zipfile
@@ -9,25 +8,8 @@ import pytest
 
 from adopting import cmake_lists
 from packing import installed, package, wheel_of
+from python_modules import BINDING, LEVEL, SUFFIX
 
-SUFFIX = importlib.machinery.EXTENSION_SUFFIXES[0]
-BINDING = """
-    #include <Python.h>
-    extern "C" int %(kernel)s();
-    static PyObject* call(PyObject*, PyObject*) { return PyLong_FromLong(%(kernel)s()); }
-    static PyMethodDef functions[] = {{"call", call, METH_NOARGS, nullptr}, {}};
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "%(name)s", nullptr, -1, functions};
-    PyMODINIT_FUNC PyInit_%(name)s() { return PyModule_Create(&definition); }
-"""
-LEVEL = """
-    extern "C" int level() {
-    #ifdef __SSE4_2__
-      return 2;
-    #else
-      return 1;
-    #endif
-    }
-"""
 MODULES = """
       demo._core: {sources: [core.cpp], kernels: [level]}
       demo_top: {sources: [top.cpp], kernels: ["lev*"]}

@@ -99,9 +99,11 @@ def _listed(matrix: Matrix, backends: Sequence[Backend], torch: Torch | None) ->
     shipped = _shipped(matrix, backends)
     if not torch:
         return shipped
-    own = [
-        each.name for each in backends if (each.toolchain.torch.flavour or "cpu") == torch.flavour
-    ]
+    own = []
+    for backend in backends:
+        flavour = backend.toolchain.torch.flavour or "cpu"
+        if flavour == torch.flavour:
+            own.append(backend.name)
     if any(build.backend.name in own for build in shipped):
         return shipped
     plain = [build for build in builds.all_builds(matrix) if not build.profile and _runs(build)]

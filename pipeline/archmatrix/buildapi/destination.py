@@ -94,8 +94,9 @@ def _ask(python: str) -> tuple[Torch | None, list[str]]:
 
 
 def _add_to_python_path(theirs: Sequence[str], first: str) -> None:
-    """Put another environment's packages behind ours. `first` is the folder that holds its torch."""
+    """Put another environment's packages behind ours. `first` is the folder of its torch."""
     ours = [folder for folder in sys.path if _holds_packages(folder)]
+    ours.append(str(files.PACKAGE.parent))
     if first in ours:
         return
     added = [first, *(folder for folder in theirs if _holds_packages(folder))]

@@ -105,18 +105,17 @@ def _publishable(matrix: Matrix, source: Path, paths: set[str]) -> set[str]:
 
     They are C and CMake code, and what git tracks. Outside git, they are all but hidden files.
     """
-    ordinary = paths.intersection(project_files.walk(matrix, source))
+    walked = paths.intersection(project_files.walk(matrix, source))
+    ordinary = {path for path in walked if not os.path.basename(path).startswith(".")}
     code = {path for path in ordinary if path.endswith(_CODE)}
     tracked = _git_files(source, "--recurse-submodules")
     if not tracked:
-        return {path for path in ordinary if not os.path.basename(path).startswith(".")}
+        return ordinary
 
     untracked = _git_files(source, "--others", "--exclude-standard") & (ordinary - code)
     if untracked:
         names = ", ".join(files.shown(path) for path in sorted(untracked)[:10])
-        console.notice(
-            f"warning: a build may read {names}. For an sdist to hold that, `git add` it."
-        )
+        console.notice(f"warning: a build may read {names}. To ship that, `git add` it.")
     return code | (paths & tracked)
 
 

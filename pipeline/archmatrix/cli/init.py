@@ -30,6 +30,9 @@ def run(args: argparse.Namespace) -> None:
 
     for name, text in proposed.files.items():
         _write_unless_present(root, name, text)
+    if proposed.pyproject:
+        files.write(root / "pyproject.toml", proposed.pyproject)
+        console.say("Added the package's metadata from setup.py to pyproject.toml")
     if hooks:
         hooks.install()
     next_step = "Next: `nox -l` lists the sessions, and `nox -s build-all` builds every target."

@@ -44,13 +44,7 @@ class LooseSources:
 
     def _with_headers(self, path: str) -> list[str]:
         """Return the file's text, and that of each of the project's headers that it may include."""
-        found = [path]
-        for current in found:  # grows as it goes
-            for name in sources.includes(self._texts[current]):
-                ending = "/" + name.rpartition("../")[2]
-                matches = [other for other in self._texts if f"/{other}".endswith(ending)]
-                found += [other for other in matches if other not in found]
-        return [self._texts[each] for each in found]
+        return [self._texts[each] for each in sources.with_headers([path], self._texts)]
 
     def _add(self, path: str) -> None:
         """List a source under a kernel or under `support`, or note why it is left out."""

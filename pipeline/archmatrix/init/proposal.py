@@ -12,6 +12,7 @@ from pathlib import Path
 from archmatrix.engine.inputs import project_files
 from archmatrix.init import cmake_project, sections, starter, torch_extension
 from archmatrix.init.loose_sources import LooseSources
+from archmatrix.init.setup_py import migration
 from archmatrix.init.sources import BackendPlan, name_from
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
@@ -30,6 +31,8 @@ _CODE = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES)
 class Proposal:
     files: dict[str, str]
     notes: list[str]
+    pyproject: str = ""
+    """The text of pyproject.toml, with what it has to gain."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,10 @@ def propose(root: Path) -> Proposal:
     has_sources = any(_is_source(root / path) for path in paths)
     new_files = {} if has_sources or projects else starter.FILES
 
-    if new_files:
+    from_setup = migration.propose(machine)
+    if from_setup.lines:
+        body = _Body(lines=from_setup.lines, notes=[])
+    elif new_files:
         body = _Body(lines=starter.lines(machine), notes=[])
     elif projects:
         body = _for_cmake(machine, projects, texts, paths)
@@ -67,10 +73,12 @@ def propose(root: Path) -> Proposal:
         f"  name: {name_from(root.name)}",
         *body.lines,
         *sections.test([*may_be_tests, *new_files]),
-        *sections.wheel(own),
     ]
+    if not from_setup.lines:
+        lines += sections.wheel(own)
     proposed = {"matrix.yaml": "\n".join(lines) + "\n", "noxfile.py": NOXFILE, **new_files}
-    return Proposal(files=proposed, notes=body.notes)
+    notes = [*body.notes, *from_setup.notes]
+    return Proposal(files=proposed, notes=notes, pyproject=from_setup.pyproject)
 
 
 def _is_source(path: Path) -> bool:

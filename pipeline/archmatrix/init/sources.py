@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from archmatrix.model.spec import Backend
@@ -81,6 +81,17 @@ def _optional_spans(text: str, *, vendor_is_optional: bool) -> list[range]:
             if condition.is_optional:
                 spans.append(range(condition.start, found.end()))
     return spans
+
+
+def with_headers(paths: Iterable[str], texts: Mapping[str, str]) -> list[str]:
+    """Return these files, and each of the project's headers that they may include."""
+    found = list(dict.fromkeys(paths))
+    for current in found:  # grows as it goes
+        for name in includes(texts[current]):
+            ending = "/" + name.rpartition("../")[2].removeprefix("./")
+            matches = [other for other in texts if f"/{other}".endswith(ending)]
+            found += [other for other in matches if other not in found]
+    return found
 
 
 def includes_any(text: str, starts: tuple[str, ...]) -> bool:

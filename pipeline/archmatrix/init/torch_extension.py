@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from archmatrix.init import sources
 from archmatrix.init.sources import BackendPlan, Sources
+from archmatrix.model import versions
 from archmatrix.model.spec import Backend
 from archmatrix.runtime import torch_builds
 from archmatrix.system import includes
@@ -41,19 +42,23 @@ def is_extension(texts: Mapping[str, str]) -> bool:
 
 def torch_lines(texts: Mapping[str, str], build_script: str) -> list[str]:
     """Return the matrix's `torch:` key. `build_script` is the text of setup.py, if there is one."""
-    everything = "\n".join(texts.values())
-    headers = _torch_headers(everything)
-    lines = ["\ntorch:"]
-    if headers and all(header.startswith(_STABLE) for header in headers):
-        oldest = _target_version(build_script + everything)
-        lines.append(f'  stable_abi: "{oldest}"  # one build serves this torch and all later ones')
-    else:
-        version = _present_version()
-        lines.append(f'  versions: ["{version}"]  # add others: none has to be installed')
-    module = _module_name(everything, build_script)
+    lines = version_lines(texts, build_script)
+    module = _module_name("\n".join(texts.values()), build_script)
     if module:
         lines.append(f"  module: {module}")
     return lines
+
+
+def version_lines(texts: Mapping[str, str], flags: str) -> list[str]:
+    """Return the start of the `torch:` key, which says what to build against."""
+    everything = "\n".join(texts.values())
+    headers = _torch_headers(everything)
+    if headers and all(header.startswith(_STABLE) for header in headers):
+        oldest = _target_version(flags + everything)
+        line = f'  stable_abi: "{oldest}"  # one build serves this torch and all later ones'
+    else:
+        line = f'  versions: ["{present_version()}"]  # add others: none has to be installed'
+    return ["\ntorch:", line]
 
 
 def _target_version(text: str) -> str:
@@ -66,11 +71,12 @@ def _target_version(text: str) -> str:
     return f"{major}.{minor}"
 
 
-def _present_version() -> str:
+def present_version() -> str:
+    """Return the release of the installed torch, or else a recent one."""
     torch = torch_builds.installed()
     if not torch:
         return _WITHOUT_TORCH
-    return ".".join(torch.version.split(".")[:2])
+    return versions.major_and_minor(torch.version)
 
 
 def _module_name(text: str, build_script: str) -> str | None:

@@ -20,7 +20,7 @@ def fetch(matrix: Matrix, build: Build, manifest: Manifest) -> list[str]:
     if solver.mode() == "system" or not version or not versions.is_version(version):
         return []
     wanted = _not_installed(build.backend, manifest)
-    release = ".".join(version.split(".")[:2])
+    release = versions.major_and_minor(version)
     needs = Needs(backend=build.backend, targets=(), versions={"the artifact": f"=={release}"})
     recipes = needs.fitting_recipes()
     if not wanted or not recipes:

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from archmatrix.model.errors import MachineError
-from archmatrix.system import process
+from archmatrix.system import files, process
 
 _REMEDY = "Install archmatrix again, with its dependencies."
 
@@ -43,7 +43,9 @@ def python() -> str:
 def program(name: str) -> str:
     """Return the path of the program that our dependency of the same name installs."""
     in_environment = os.path.join(sys.prefix, "bin", name)
-    if sys.prefix != sys.base_prefix and os.path.exists(in_environment):
+    # Under pip's isolation, our dependencies lie elsewhere than this Python's own packages.
+    is_ours = sys.prefix != sys.base_prefix and files.within(cmake(), sys.prefix)
+    if is_ours and os.path.exists(in_environment):
         return in_environment
     from importlib import metadata  # slow to import, and not needed in a virtual environment
 

@@ -47,6 +47,9 @@ def pack(folder: Path, tag: Tag, into: Path) -> Path:
 
 def _run(action: str, *arguments: str | Path) -> None:
     env = {**os.environ, **environment()}
-    result = process.run([sys.executable, "-I", "-m", "wheel", action, *arguments], env=env)
+    # Not in the project's folder, which may have a `wheel` of its own.
+    result = process.run(
+        [sys.executable, "-m", "wheel", action, *arguments], env=env, cwd=Path("/")
+    )
     if result.code != 0:
         raise BuildError(f"`wheel {action}` failed:\n{diagnostics.excerpt(result.output)}")

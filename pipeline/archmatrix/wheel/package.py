@@ -21,7 +21,7 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
 from archmatrix.system import files, signatures
 from archmatrix.wheel import archive, loader
-from archmatrix.wheel.backend import source_of
+from archmatrix.wheel.backend import section_of, source_of
 
 _SETTINGS_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "MANIFEST.in")
 
@@ -69,6 +69,7 @@ def build(workspace: Workspace, scratch: Path, pack: Callable[[], Path]) -> Pack
     wheel = pack()
     folder = unpack(wheel, scratch)
     _remove_working_files(workspace, folder)
+    _make_packages_if_it_has_none(matrix, folder)
     _, _, _, tags = parse_wheel_filename(wheel.name)
     return Package(folder=folder, tags=tags, matrix=matrix, source=source, signatures_before=before)
 
@@ -92,6 +93,15 @@ def folder_in(unpacked: Path, name: str) -> Path:
         f"the package's own wheel has no folder {folder}",
         f"wheel.package is the name that users import. The wheel has: {present}.",
     )
+
+
+def _make_packages_if_it_has_none(matrix: Matrix, unpacked: Path) -> None:
+    """Give a project that consists of its modules the folders for them, and for the loader."""
+    if not matrix.modules or any(unpacked.glob("*/**/*.py")):
+        return
+    packages = [section_of(matrix).package, *(module.package for module in matrix.modules.values())]
+    for name in packages:
+        unpacked.joinpath(*name.split(".")).mkdir(parents=True, exist_ok=True)
 
 
 def _signatures(matrix: Matrix, source: Path) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""What runs in setup.py's own process."""
