@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from archmatrix.drivers.cmake import dependencies, hipify, kernel_list, outputs, rounds
+from archmatrix.drivers.cmake.clangd import database as clangd
 from archmatrix.drivers.cmake.configuration import MODULES, Project
 from archmatrix.drivers.cmake.tree import Tree
 from archmatrix.drivers.native import NativeDriver
@@ -49,14 +49,20 @@ def _build_project(job: Job, selection: Selection, prefixes: list[Path], staging
     check_paths(job.backend, job.toolchain.root)
     translation = hipify.translate(job, selection.units)
     project = _project(job, selection, prefixes, translation)
-    check = functools.partial(_check_left_out, job, selection) if job.own_project else None
-    with rounds.built(job, project, check) as (tree, compiled):
+    originals = {kernel_list.as_compiled(job, path): path for path in translation.inputs}
+
+    def before_compiling(tree: Tree) -> None:
+        clangd.add_sources(tree, originals)
+        if job.own_project:
+            _check_left_out(job, selection, tree)
+
+    with rounds.built(job, project, before_compiling) as (tree, compiled):
         if not job.options.no_configure:
             tree.state.overrides = job.options.layer
             tree.save()
         if job.options.configure_only:
             return Compiled()
-        originals = {kernel_list.as_compiled(job, path): path for path in translation.inputs}
+        clangd.add_headers(tree, originals)
         for command in tree.commands:
             original = originals.get(command.source, command.source)
             compiled.commands.append(dataclasses.replace(command, source=original))
