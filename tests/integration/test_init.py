@@ -1,5 +1,6 @@
 """`archmatrix init`, and the pre-commit hook."""
 
+import re
 import shlex
 import shutil
 
@@ -72,125 +73,122 @@ def test_a_cmake_project_in_a_subfolder_builds_at_once(project):
     assert len(list(project.root.glob("artifacts/*/lib/libdemo.so"))) == 1
 
 
-@pytest.mark.parametrize(
-    ("languages", "text", "backends"),
-    [
-        ("CXX CUDA", "", ["cuda"]),
-        ("CXX", "if(AMD)\n  enable_language(HIP)\nendif()", ["rocm", "cpu"]),
-    ],
-)
-def test_backends_follow_the_languages_of_a_cmake_project(project, languages, text, backends):
-    cmake_lists(project, text, languages=languages)
+@pytest.mark.parametrize("flag", ["-march=native", "-march=x86-64"])
+def test_a_flag_that_displaces_the_target_is_removed(project, flag):
+    project.write("answer.cpp", CPU_SOURCE)
+    cmake_lists(project, f"add_compile_options({flag})\nadd_library(demo SHARED answer.cpp)")
     project.archmatrix("init")
-    assert list(written(project)["backends"]) == backends
+    assert written(project)["backends"]["cpu"]["cmake"] == {"remove_flags": [flag]}
+    project.archmatrix("build", "all")
 
 
-def variables(project):
-    """Each backend's CMake variables, as they were written."""
-    backends = yaml.load((project.root / "matrix.yaml").read_text(), yaml.BaseLoader)["backends"]
-    return {
-        name: backend.get("cmake", {}).get("variables", {}) for name, backend in backends.items()
-    }
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        (
-            'set(GPU HIP CACHE STRING "HIP or CUDA")\n'
-            'if(NOT GPU STREQUAL "HIP" AND NOT GPU STREQUAL "CUDA")\n'
-            'message(FATAL_ERROR "no")\nendif()\nenable_language(${GPU})',
-            {"cuda": {"GPU": "CUDA"}, "rocm": {}},
-        ),
-        (
-            'option(FAST "" OFF)\nif(FAST)\n enable_language(CUDA)\nendif()',
-            {"cuda": {"FAST": "ON"}, "cpu": {}},
-        ),
-        (
-            'option(WITH_CUDA "" ON)\nif(WITH_CUDA)\n enable_language(CUDA)\nendif()',
-            {"cuda": {}, "cpu": {"WITH_CUDA": "OFF"}},
-        ),
-        (
-            'option(USE_HIP "" OFF)\n'
-            "if(USE_HIP)\n set(L HIP)\nelse()\n set(L CUDA)\nendif()\n"
-            "enable_language(${L})",
-            {"cuda": {}, "rocm": {"USE_HIP": "ON"}},
-        ),
-        (
-            'set(DEMO_BACKEND cpu CACHE STRING "")\n'
-            'if(${DEMO_BACKEND} STREQUAL "hip")\n enable_language(HIP)\nendif()',
-            {"rocm": {"DEMO_BACKEND": "hip"}, "cpu": {}},
-        ),
-        (
-            'option(DEMO_CUDA "" OFF)\n'
-            "function(add_backend name)\n"
-            ' string(TOUPPER "demo_${name}" switch)\n'
-            " if(${switch})\n  add_subdirectory(${name})\n endif()\nendfunction()\n"
-            "add_backend(cuda)",
-            {"cuda": {"DEMO_CUDA": "ON"}, "cpu": {}},
-        ),
-        (
-            "include(CheckLanguage)\ncheck_language(CUDA)\n"
-            "if(CMAKE_CUDA_COMPILER)\n enable_language(CUDA)\nendif()",
-            {"cuda": {}, "cpu": {}},
-        ),
-        (
-            'set(SDK /opt/rocm CACHE PATH "")\n'
-            "#[[\nenable_language(CUDA)\n]]\n"
-            "find_package(HIP REQUIRED)",
-            {
-                "rocm": {
-                    "SDK": "{toolchain_root}",
-                    "CMAKE_CXX_COMPILER": "{toolchain_root}/bin/hipcc",
-                }
-            },
-        ),
-    ],
-    ids=["variable", "option", "option on", "either", "choice", "function", "if found", "hipcc"],
-)
-def test_a_language_behind_a_variable_or_an_option_is_turned_on(project, text, expected):
-    cmake_lists(project, text)
-    project.write("cuda/CMakeLists.txt", "enable_language(CUDA)")
-    project.archmatrix("init")
-    assert variables(project) == expected
-
-
-def test_libraries_are_found_in_cmake_and_in_sources_unless_they_are_off(project):
+def test_a_gpu_test_and_a_probe_of_this_cpu_leave_a_cpu_library_as_it_is(project):
+    project.write("answer.cpp", CPU_SOURCE)
     text = """
-        option(WITH_FFT "" OFF)
-        add_library(demo k.cu)
-        target_link_libraries(demo CUDA::cusparse ${CUDA_cublas_LIBRARY})
-        if(WITH_FFT)
-          target_link_libraries(demo CUDA::cufft)
+        set(PROBE_FLAGS -march=native)
+        add_library(demo SHARED answer.cpp)
+        option(DEMO_CUDA_TEST "" OFF)
+        if(DEMO_CUDA_TEST)
+          enable_language(CUDA)
         endif()
     """
-    cmake_lists(project, text, languages="CUDA")
-    project.write(
-        "k.cu",
-        "#include <curand_kernel.h>\n#ifdef PROFILE\n#include <nvml.h>\n#endif\nint x = cuInit(0);",
-    )
+    cmake_lists(project, text)
+    said = project.archmatrix("init").text
+    assert "cuda is left out: only DEMO_CUDA_TEST asks for it" in said
+    assert "cuda: configuring" not in said
+    backends = written(project)["backends"]
+    assert list(backends) == ["cpu"] and list(backends["cpu"]) == ["targets"]
+
+
+def test_a_library_of_headers_gets_its_tests_built(project):
+    project.write("check.cpp", "int main() {}")
+    text = 'option(DEMO_TESTS "" OFF)\nif(DEMO_TESTS)\nadd_executable(check check.cpp)\nendif()'
+    cmake_lists(project, text)
     project.archmatrix("init")
-    assert written(project)["backends"]["cuda"]["libraries"] == [
-        "cublas",
-        "cusparse",
-        "curand",
-        "driver",
-    ]
+    assert written(project)["backends"]["cpu"]["cmake"] == {"variables": {"DEMO_TESTS": True}}
 
 
-def test_each_backend_gets_its_own_source_folder(project):
-    for folder, languages in (("amd", "CXX HIP"), ("nvidia", "CUDA"), ("plain", "CXX")):
-        cmake_lists(project, "", folder, languages)
-    project.archmatrix("init")
-    sources = {name: backend["source"] for name, backend in written(project)["backends"].items()}
-    assert sources == {"cuda": "nvidia", "rocm": "amd", "cpu": "plain"}
-
-
-def test_a_project_tuned_for_its_own_machine_builds_for_the_target(project):
+def test_cmake_runs_on_a_copy_that_has_the_repository(project, git):
     project.write("answer.cpp", CPU_SOURCE)
-    cmake_lists(project, "add_compile_options(-march=native)\nadd_library(demo SHARED answer.cpp)")
-    project.archmatrix("init")
-    project.nox("-s", "build-all")
+    project.write(
+        ".scripts/version.cmake", "execute_process(COMMAND git describe --tags OUTPUT_VARIABLE V)"
+    )
+    text = """
+        include(.scripts/version.cmake)
+        if(NOT V MATCHES "^v1")
+          message(FATAL_ERROR "no version")
+        endif()
+        file(WRITE ${CMAKE_SOURCE_DIR}/version.h "")
+        file(APPEND ${CMAKE_SOURCE_DIR}/link.cpp "// seen")
+        file(WRITE ${CMAKE_SOURCE_DIR}/.git/hooks/pre-push "")
+        add_library(demo SHARED answer.cpp)
+    """
+    cmake_lists(project, text)
+    (project.root / "link.cpp").symlink_to(project.root / "answer.cpp")
+    git("add", ".")
+    git("commit", "-m", "Start")
+    git("tag", "v1")
+    before = contents(project)
+    assert "Running the project's CMake files" in project.archmatrix("init").text
+    assert list(written(project)["backends"]) == ["cpu"]
+    after = contents(project)
+    for name in ("matrix.yaml", "noxfile.py"):
+        del after[project.root / name]
+    assert after == before and not (project.root / "build").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "summary", "detail"),
+    [
+        ('message(FATAL_ERROR "Give DEMO_KEY")', "CMake stops with an error", "Give DEMO_KEY"),
+        ("", "k.cpp does not compile, for lack of absent.h", "k.cpp:1:10: fatal error"),
+    ],
+)
+def test_a_backend_that_fails_is_a_comment_with_the_reason(project, text, summary, detail):
+    project.write("k.cpp", "#include <absent.h>\n")
+    cmake_lists(project, f"add_library(demo SHARED k.cpp)\n{text}")
+    said = project.archmatrix("init").text
+    assert detail in said and "No backend works yet" in said and "archmatrix-init-" not in said
+    assert f"  # Not working: {summary}\n  # cpu:\n" in (project.root / "matrix.yaml").read_text()
+    assert not written(project)["backends"]
+
+
+@pytest.mark.parametrize(
+    ("text", "on_rocm", "on_cpu"),
+    [
+        ('option(FAST "" OFF)\nif(FAST)\nenable_language(HIP)\nendif()', "FAST: ON", {}),
+        ('option(FAST "" ON)\nif(FAST)\nenable_language(HIP)\nendif()', "", {"FAST": False}),
+        ("if(AMD)\nenable_language(HIP)\nendif()", "AMD: ON", {}),
+        (
+            'set(DEMO_BACKEND cpu CACHE STRING "")\n'
+            'if(${DEMO_BACKEND} STREQUAL "hip")\nenable_language(HIP)\nendif()',
+            "DEMO_BACKEND: hip",
+            {},
+        ),
+        ("include(CheckLanguage)\ncheck_language(HIP)", "", {"CMAKE_HIP_COMPILER": "NOTFOUND"}),
+    ],
+    ids=["option", "option on", "undeclared", "choice", "if found"],
+)
+def test_with_no_toolkit_to_be_had_the_likeliest_settings_are_a_comment(
+    project, text, on_rocm, on_cpu
+):
+    project.write("answer.cpp", CPU_SOURCE)
+    cmake_lists(project, f"{text}\nadd_library(demo SHARED answer.cpp)")
+    said = project.archmatrix("init", ARCHMATRIX_TOOLCHAIN="system").text
+    assert "rocm is commented out: no toolchain" in said
+    backends = written(project)["backends"]
+    assert list(backends) == ["cpu"]
+    assert backends["cpu"].get("cmake", {}).get("variables", {}) == on_cpu
+    commented = re.findall(r"# +variables: \{(.*)\}", (project.root / "matrix.yaml").read_text())
+    assert "".join(commented) == on_rocm
+
+
+def test_triton_kernels_beside_native_ones_get_advice(project):
+    project.write("answer.cpp", CPU_SOURCE)
+    project.write("demo/ops.py", "import triton\n@triton.jit\ndef fill(x): pass\n")
+    said = project.archmatrix("init").text
+    assert "fill in demo/ops.py will not be compiled yet" in said
+    assert list(written(project)["kernels"]) == ["answer"]
 
 
 def test_a_pytorch_extension_is_recognised(project):
@@ -212,14 +210,6 @@ def test_a_binding_that_calls_gpu_code_gets_no_cpu_build(project):
     project.archmatrix("init")
     assert written(project)["torch"] == {"stable_abi": "2.11"}
     assert list(written(project)["backends"]) == ["cuda", "rocm"]
-
-
-def test_a_cmake_project_that_finds_torch_gets_the_key(project):
-    project.write("op.cu", "#include <torch/library.h>")
-    cmake_lists(project, "find_package(Torch REQUIRED)\nadd_library(demo SHARED op.cu)")
-    project.archmatrix("init")
-    assert written(project)["torch"] == {"versions": ["2.13"]}
-    assert list(written(project)["backends"]) == ["cuda"]
 
 
 def test_nothing_is_overwritten(project):

@@ -10,10 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from archmatrix.engine.inputs import project_files
-from archmatrix.init import cmake_project, sections, starter, torch_extension
+from archmatrix.init import sections, starter, torch_extension
+from archmatrix.init.cmake import projects as cmake_projects
 from archmatrix.init.loose_sources import LooseSources
 from archmatrix.init.setup_py import migration
-from archmatrix.init.sources import BackendPlan, name_from
+from archmatrix.init.sources import name_from
+from archmatrix.init.triton import kernels as triton_kernels
+from archmatrix.init.triton import launches
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
 from archmatrix.system import files
@@ -24,6 +27,7 @@ NOXFILE = "import archmatrix\n\narchmatrix.register()\n"
 _NOT_KERNELS = re.compile(r"(^|/)(tests?|examples?|benchmarks?|third_party|extern|vendor)/")
 _NOT_OURS = re.compile(r"(^|/)(examples?|third_party|extern|vendor)/")
 _FINDS_TORCH = re.compile(r"(?i:find_package)\s*\(\s*Torch\b")
+_USES_TRITON = re.compile(r"\btriton\.jit\b|\bfrom triton import .*\bjit\b")
 _CODE = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES)
 
 
@@ -41,6 +45,10 @@ class _Body:
 
     lines: list[str]
     notes: list[str]
+    files: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """Other files to write, by name and text."""
+    serves_python_tests: bool = True
+    """False where the project's Python tests likely need bindings that the matrix doesn't build."""
 
 
 def propose(root: Path) -> Proposal:
@@ -51,19 +59,24 @@ def propose(root: Path) -> Proposal:
     texts = {path: files.read_text(root / path) for path in own if path.endswith(_CODE)}
     projects = [Path(path).parent for path in own if os.path.basename(path) == "CMakeLists.txt"]
     has_sources = any(_is_source(root / path) for path in paths)
-    new_files = {} if has_sources or projects else starter.FILES
+    triton = triton_kernels.find(_triton_texts(root, own))
 
     from_setup = migration.propose(machine)
     if from_setup.lines:
         body = _Body(lines=from_setup.lines, notes=[])
-    elif new_files:
-        body = _Body(lines=starter.lines(machine), notes=[])
+    elif not has_sources and not projects:
+        body = _Body(lines=starter.lines(machine), notes=[], files=starter.FILES)
     elif projects:
-        body = _for_cmake(machine, projects, texts, paths)
+        body = _for_cmake(machine, projects, texts)
     elif torch_extension.is_extension(texts):
         body = _for_torch_extension(machine, texts, paths)
+    elif triton and not LooseSources(texts, machine.backends).kernels:
+        offer = launches.offer(machine, triton)
+        body = _Body(lines=offer.lines, notes=offer.notes, files=offer.files)
     else:
         body = _for_loose_sources(machine, texts, paths)
+    if triton and launches.FILE not in body.files:
+        body.notes.append(launches.note_for_mixed_project(triton))
 
     may_be_tests = [path for path in paths if not _NOT_OURS.search(path)]
     lines = [
@@ -72,73 +85,46 @@ def propose(root: Path) -> Proposal:
         "project:",
         f"  name: {name_from(root.name)}",
         *body.lines,
-        *sections.test([*may_be_tests, *new_files]),
+        *sections.test([*may_be_tests, *body.files], as_comment=not body.serves_python_tests),
     ]
     if not from_setup.lines:
         lines += sections.wheel(own)
-    proposed = {"matrix.yaml": "\n".join(lines) + "\n", "noxfile.py": NOXFILE, **new_files}
+    proposed = {"matrix.yaml": "\n".join(lines) + "\n", "noxfile.py": NOXFILE, **body.files}
     notes = [*body.notes, *from_setup.notes]
     return Proposal(files=proposed, notes=notes, pyproject=from_setup.pyproject)
 
 
 def _is_source(path: Path) -> bool:
     if path.suffix == ".py":
-        return "triton.jit" in files.read_text(path)
+        return bool(_USES_TRITON.search(files.read_text(path)))
     return path.suffix in (*_CODE, ".cl", ".metal")
 
 
-def _for_cmake(
-    machine: Matrix, projects: list[Path], texts: Mapping[str, str], paths: list[str]
-) -> _Body:
-    reading = _read_cmake_projects(machine, projects, paths)
+def _triton_texts(root: Path, paths: list[str]) -> dict[str, str]:
+    texts = {path: files.read_text(root / path) for path in paths if path.endswith(".py")}
+    return {path: text for path, text in texts.items() if _USES_TRITON.search(text)}
+
+
+def _for_cmake(machine: Matrix, projects: list[Path], texts: Mapping[str, str]) -> _Body:
+    torch_lines = []
+    if any(_finds_torch(machine.root / folder) for folder in projects):
+        torch_lines = torch_extension.torch_lines(texts, build_script="")
+    found = cmake_projects.examine(machine, projects, torch_lines)
     lines = []
-    folders = {plan.source for plan in reading.plans.values()}
+    folders = {plan.source for plan in found.plans.values()}
     if len(folders) == 1:  # it is then named once, under `project`
         lines.append(f"  {sections.source(folders.pop())}")
-        for plan in reading.plans.values():
+        for plan in found.plans.values():
             plan.source = ""
     lines.append(
         "\naudit: native  # fail where a binary has only PTX or an older chip's code for a target"
     )
-    lines += sections.backends(machine, reading.plans)
-    if any(_finds_torch(machine.root / folder) for folder in projects):
-        lines += torch_extension.torch_lines(texts, build_script="")
-    return _Body(lines=lines, notes=reading.notes)
+    lines += sections.backends(machine, found.plans)
+    return _Body(lines=[*lines, *torch_lines], notes=found.notes, serves_python_tests=False)
 
 
 def _finds_torch(project: Path) -> bool:
     return bool(_FINDS_TORCH.search(files.read_text(project / "CMakeLists.txt")))
-
-
-def _read_cmake_projects(
-    machine: Matrix, projects: list[Path], paths: list[str]
-) -> cmake_project.Reading:
-    """Read each project that lies in no other. A backend goes to the first project that has it."""
-    tops = [folder for folder in projects if set(folder.parents).isdisjoint(projects)]
-    code = [machine.root / path for path in paths if path.endswith(_CODE)]
-    texts = {path: files.read_text(path) for path in code}
-    readings = {}
-    for top in tops:
-        readings[top] = cmake_project.read(machine.root / top, machine.backends, texts)
-    # A project that is for one backend alone is the likelier home of that backend.
-    tops.sort(key=lambda top: (len(readings[top].plans), len(top.parts), top))
-
-    plans: dict[str, BackendPlan] = {}
-    notes = []
-    for top in tops:
-        reading = readings[top]
-        new = {name: plan for name, plan in reading.plans.items() if name not in plans}
-        if not new:
-            notes.append(
-                f"{top} is left out: each of its backends has another project. "
-                "Name it as a 'source'."
-            )
-            continue
-        for plan in new.values():
-            plan.source = str(top)
-        plans |= new
-        notes += reading.notes
-    return cmake_project.Reading(plans=plans, notes=notes)
 
 
 def _for_loose_sources(machine: Matrix, texts: Mapping[str, str], paths: list[str]) -> _Body:

@@ -43,14 +43,25 @@ def default_targets(machine: Matrix, name: str) -> list[str]:
 def backends(machine: Matrix, plans: Mapping[str, BackendPlan]) -> Iterator[str]:
     yield "\nbackends:  # any target builds on any machine: a missing compiler is fetched"
     for name in USUAL_TARGETS:
-        if name in plans:
-            yield from _indented(2, _backend_lines(machine, name, plans[name]))
+        if name not in plans:
+            continue
+        plan = plans[name]
+        lines = list(_backend_lines(machine, name, plan))
+        if plan.fault:
+            lines = [f"# {line}" for line in (f"Not working: {plan.fault}", *lines)]
+        yield from _indented(2, lines)
 
 
 def _backend_lines(machine: Matrix, name: str, plan: BackendPlan) -> Iterator[str]:
     targets = plan.targets or default_targets(machine, name)
     yield f"{name}:"
-    yield f"  targets: {_flow(targets)}  # add others that you need"
+    if plan.target_variables:
+        yield "  targets:  # the project has an option for each"
+        for target in targets:
+            variables = _flow_map(plan.target_variables[target])
+            yield f"    - {{name: {_scalar(target)}, cmake: {{variables: {variables}}}}}"
+    else:
+        yield f"  targets: {_flow(targets)}  # add others that you need"
     yield from _indented(2, _plan_lines(plan))
 
 
@@ -63,13 +74,15 @@ def _plan_lines(plan: BackendPlan) -> Iterator[str]:
         yield f"libraries: {_flow(plan.libraries)}"
     if plan.suffixes:
         yield f"suffixes: {_flow(plan.suffixes)}  # files that hold device code"
-    if plan.variables or plan.remove_flags:
+    if plan.variables or plan.flags or plan.remove_flags:
         yield "cmake:"
     if plan.variables:
         yield f"  variables: {_flow_map(plan.variables)}"
+    if plan.flags:
+        yield f"  flags: {_flow(plan.flags)}"
     if plan.remove_flags:
         flags = _flow(plan.remove_flags)
-        yield f"  remove_flags: {flags}  # build for the target, not for this machine"
+        yield f"  remove_flags: {flags}  # these would displace the target"
 
 
 def kernels(by_name: Mapping[str, Sources], support: Sources, paths: list[str]) -> Iterator[str]:
@@ -101,17 +114,15 @@ def _unit_lines(sources: Sources, include_dirs: list[str]) -> Iterator[str]:
         yield f"include_dirs: {_flow(include_dirs)}"
 
 
-def test(paths: list[str]) -> Iterator[str]:
+def test(paths: list[str], *, as_comment: bool = False) -> Iterator[str]:
     test_files = [path for path in paths if _TEST_FILE.search(path)]
     tops = sorted({path.partition("/")[0] for path in test_files})
     yield (
         "\n# CTest tests are found unaided. "
         "pytest gets the built library as the fixture `artifact`."
     )
-    if tops:
-        yield f"test: {{pytest: {_flow(tops)}}}"
-    else:
-        yield "# test: {pytest: [tests]}"
+    line = f"test: {{pytest: {_flow(tops or ['tests'])}}}"
+    yield line if tops and not as_comment else f"# {line}"
 
 
 def wheel(paths: list[str]) -> Iterator[str]:
@@ -130,7 +141,7 @@ def wheel(paths: list[str]) -> Iterator[str]:
 def _first_package(paths: list[str]) -> str | None:
     for path in sorted(paths):
         package = _PACKAGE.fullmatch(path)
-        if package:
+        if package and package[1] not in ("python", "src", "test", "tests"):
             return package[1]
     return None
 

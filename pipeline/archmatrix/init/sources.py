@@ -34,9 +34,14 @@ class BackendPlan:
     source: str = ""
     libraries: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
+    target_variables: dict[str, dict[str, str]] = field(default_factory=dict)
+    """CMake variables that are for one target only, by target."""
+    flags: list[str] = field(default_factory=list)
     remove_flags: list[str] = field(default_factory=list)
     suffixes: list[str] = field(default_factory=list)
     hipify: bool = False
+    fault: str = ""
+    """Why it does not work, in one line. The backend is then written as a comment."""
 
 
 @dataclass(frozen=True)

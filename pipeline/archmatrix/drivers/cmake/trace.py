@@ -20,8 +20,8 @@ from archmatrix.engine.job import Job
 from archmatrix.system import files, includes, signatures
 from archmatrix.system.suffixes import HEADER_SUFFIXES
 
-_FILE = "archmatrix/trace.json"
-OPTIONS = ("--trace-expand", "--trace-format=json-v1", f"--trace-redirect={_FILE}")
+FILE = "archmatrix/trace.json"
+OPTIONS = ("--trace-expand", "--trace-format=json-v1", f"--trace-redirect={FILE}")
 
 _OF_INTEREST = re.compile(
     r'"frame":1,'
@@ -68,7 +68,10 @@ class Trace:
 
 
 def take(job: Job, tree: Path, model: file_api.Model, follower: Follower) -> Trace:
-    """Read the trace of a configure with OPTIONS, and delete it."""
+    """Read the trace of a configure with OPTIONS.
+
+    It is large, so it is then deleted, unless configuring is all that was asked for.
+    """
     reader = _Reader(job, tree, model, follower)
     for call, folder in _calls(tree):
         reader.note(call, folder)
@@ -76,9 +79,10 @@ def take(job: Job, tree: Path, model: file_api.Model, follower: Follower) -> Tra
     for name in searches.inputs(tree):
         if follower.counts(signatures.pattern_of(name) or name):
             trace.read.add(name)
-    for name in variables.read_by_project(tree / _FILE, model):
+    for name in variables.read_by_project(tree / FILE, model):
         trace.read.add(signatures.variable(name))
-    (tree / _FILE).unlink()
+    if not job.options.configure_only:
+        (tree / FILE).unlink()
     return trace
 
 
@@ -88,7 +92,7 @@ def _calls(tree: Path) -> Iterator[tuple[dict[str, Any], str]]:
     That is the folder of the CMakeLists.txt that is running, which is its own first frame.
     """
     folder_by_depth: dict[int, str] = {}
-    with open(tree / _FILE, errors="replace") as lines:
+    with open(tree / FILE, errors="replace") as lines:
         for line in lines:
             if not _OF_INTEREST.search(line):
                 continue

@@ -1,0 +1,1 @@
+"""Finds a project's Triton kernels, and proposes a launch of each that compiles."""
