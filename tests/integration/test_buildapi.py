@@ -144,7 +144,8 @@ def test_build_makes_a_wheel_from_an_sdist_that_holds_no_private_file(project):
     said = project.python("-m", "build", "--installer", "uv").text
     assert "a build may read notes.txt" in said
 
-    names = tarfile.open(project.root / "dist/demo-1.0.tar.gz").getnames()
+    with tarfile.open(project.root / "dist/demo-1.0.tar.gz") as sdist:
+        names = sdist.getnames()
     assert {"demo-1.0/matrix.yaml", "demo-1.0/not added.h", "demo-1.0/src/table.def"} <= set(names)
     assert not [name for name in names if name.endswith((".env", "notes.txt"))]
     assert f"demo/_core{SUFFIX}" in zipfile.ZipFile(wheel_of(project)).namelist()

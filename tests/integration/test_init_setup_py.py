@@ -122,7 +122,8 @@ def test_spelt_out_targets_and_a_branch_for_rocm_are_kept(project):
             cpp_extension.COMMON_NVCC_FLAGS.remove("-D__CUDA_NO_HALF_OPERATORS__")
         arguments = {"cxx": ["-O2"], "nvcc": flags}
         top = CUDAExtension("top", ["a.cpp", "a.cu"], extra_compile_args=arguments)
-        setup(name="demo", packages=["demo"], ext_modules=[top], cmdclass={"build_ext": BuildExtension})
+        commands = {"build_ext": BuildExtension.with_options(use_ninja=False)}
+        setup(name="demo", packages=["demo"], ext_modules=[top], cmdclass=commands)
     """
     said, matrix = init(project, script, "a.cpp", "a.cu")
     assert "sm_70 is left out: cuda 13.0 can't compile for it" in said
@@ -177,3 +178,21 @@ def test_the_cpus_modules_are_built_once_and_untranslatable_code_gets_no_rocm(pr
         "demo._op_gpu": {"backends": ["cuda"], "kernels": ["op_gpu"], "sources": ["op.cpp"]},
     }
     assert matrix["wheel"] == {"package": "demo"}
+
+
+def test_a_module_keeps_its_cpu_version_and_the_package_that_pyproject_names(project):
+    script = """
+        import shutil
+        sources = ["op.cpp", "op.cu"] if shutil.which("nvcc") else ["op.cpp"]
+        setup(ext_modules=[CUDAExtension("_op", sources, extra_compile_args={"cxx": ["-O1"]})])
+    """
+    settings = '[project]\nname = "other"\nversion = "1"\n[tool.setuptools]\npackages = ["demo"]\n'
+    project.write("pyproject.toml", settings)
+    project.program("nvcc", "exit 1")
+    _, matrix = init(project, script, "op.cpp", "op.cu")
+    assert matrix["modules"]["_op"]["sources"] == {"cuda": ["op.cpp"]}
+    assert matrix["kernels"]["op"] == {
+        "sources": {"cuda": ["op.cu"], "cpu": ["op.cpp"]},
+        "flags": {"cpu": ["-O1"]},
+    }
+    assert matrix["wheel"] == {"package": "demo", "builds": ["cuda"]}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -14,10 +15,13 @@ from . import secrets
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
+_LONGEST_SILENCE = 20
+
 _lock = threading.RLock()
 _live: Progress | None = None
 _rows: dict[str, TaskID] = {}
-_quarters: dict[str, int] = {}
+_logged: dict[str, tuple[float, float]] = {}
+"""How far each row was when it was last printed, and when that was."""
 _logs_all_progress = False
 
 
@@ -121,22 +125,24 @@ def announce(text: str) -> None:
 def progress(
     row: str, activity: str, done: float = 0, total: float | None = None, *, logged: bool = False
 ) -> None:
-    """Update a live line. Without a terminal, a `logged` one prints a bar at each quarter."""
+    """Update a live line. Without a terminal, a `logged` one prints a bar now and then."""
     with _lock:
         if sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
             _update_live_line(row, activity, done, total)
         elif total and (logged or _logs_all_progress):
-            _log_new_quarter(row, activity, done, total)
+            _log_if_due(row, activity, done, total)
 
 
-def _log_new_quarter(row: str, activity: str, done: float, total: float) -> None:
-    quarter = int(4 * done / total)
-    if quarter <= _quarters.get(row, 0):
+def _log_if_due(row: str, activity: str, done: float, total: float) -> None:
+    now = time.monotonic()
+    share = done / total
+    last_share, last_time = _logged.setdefault(row, (0, now))
+    is_new_quarter = int(4 * share) > int(4 * last_share)
+    if not is_new_quarter and now < last_time + _LONGEST_SILENCE:
         return
-    _quarters[row] = quarter
-    bar = "#####" * quarter
-    percent = 25 * quarter
-    announce(f"{row}: [{bar:<20}] {percent}% {activity}")
+    _logged[row] = (share, now)
+    bar = "#" * int(20 * share)
+    announce(f"{row}: [{bar:<20}] {int(100 * share)}% {activity}")
 
 
 def _update_live_line(row: str, activity: str, done: float, total: float | None) -> None:
@@ -165,7 +171,7 @@ def finish(row: str) -> None:
     """Take down a live line, and with the last one the whole display."""
     global _live
     with _lock:
-        _quarters.pop(row, None)
+        _logged.pop(row, None)
         if _live and row in _rows:
             _live.remove_task(_rows.pop(row))
             if not _rows:

@@ -19,7 +19,7 @@ from archmatrix.init.setup_py.survey import BackendAnswer, Survey
 from archmatrix.init.setup_py.trials import Trials
 from archmatrix.init.setup_py.units import Units
 from archmatrix.matrix.objects import Matrix
-from archmatrix.system import console, files
+from archmatrix.system import console, files, toml
 
 _SHORTEST_SHARED_LIST = 4
 
@@ -52,10 +52,17 @@ def propose(machine: Matrix) -> Migration:
         written = trials.written()
 
     package_metadata = _first(found).answer.metadata
+    text = pyproject.with_metadata(machine.root, package_metadata)
+    notes = [*_notes(found, written), *units.notes]
+    if "license" in package_metadata and "license" not in toml.loads(text)["project"]:
+        notes.append(
+            f"The licence '{package_metadata['license'][:60]}' is not carried over. Under "
+            "[project], give `license` as an SPDX expression, in place of any classifier for it."
+        )
     return Migration(
         lines=_matrix_lines(machine, found, units, source, texts),
-        pyproject=pyproject.with_metadata(machine.root, package_metadata),
-        notes=[*_notes(found, written), *units.notes, _how_to_finish()],
+        pyproject=text,
+        notes=[*notes, _how_to_finish()],
     )
 
 
@@ -186,12 +193,6 @@ def _notes(found: Survey, written: list[str]) -> list[str]:
         notes.append(f"setup.py asked the stand-in for {', '.join(unknown)}, and was told no.")
     if answers[0].not_carried:
         notes.append(f"Not carried over from setup.py: {', '.join(answers[0].not_carried)}.")
-    license_text = answers[0].metadata.get("license")
-    if license_text and not pyproject.license_of(answers[0].metadata):
-        notes.append(
-            f"The licence '{license_text[:60]}' is not carried over. Under [project], "
-            "give `license` as an SPDX expression, in place of any classifier for it."
-        )
     if written:
         names = ", ".join(written[:10])
         notes.append(f"setup.py writes {names}. Commit that, or make it a step under `generate`.")

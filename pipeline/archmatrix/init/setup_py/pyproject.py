@@ -15,7 +15,7 @@ from archmatrix.model.errors import UsageError
 from archmatrix.system import files
 
 Metadata = Mapping[str, Any]
-"""The arguments of `setup`, with those of setup.cfg."""
+"""The arguments of `setup`, with those of the configuration files."""
 
 _SCRIPT_GROUPS = {"console_scripts": "scripts", "gui_scripts": "gui-scripts"}
 _LONGEST_ON_ONE_LINE = 70
@@ -84,7 +84,7 @@ def _project_table(root: Path, metadata: Metadata) -> dict[str, Any]:
         "version": metadata.get("version", "0.0.0"),
         "description": metadata.get("description"),
         "readme": _readme(root, metadata),
-        "license": license_of(metadata),
+        "license": _license(metadata),
         "authors": _people(metadata, "author"),
         "maintainers": _people(metadata, "maintainer"),
         "keywords": [word.strip() for word in keywords],
@@ -110,7 +110,7 @@ def _readme(root: Path, metadata: Metadata) -> Any:
     return {"text": text, "content-type": content_type}
 
 
-def license_of(metadata: Metadata) -> str | None:
+def _license(metadata: Metadata) -> str | None:
     """Return the licence as an SPDX expression, which is all that pyproject.toml may have."""
     # setuptools refuses one beside a classifier for the licence.
     if any(each.startswith("License ::") for each in metadata.get("classifiers", ())):

@@ -84,7 +84,7 @@ class Trials:
 
     def _files(self) -> set[str]:
         paths = project_files.walk(self._machine, self.copy)
-        return {os.path.relpath(path, self.copy) for path in paths} - {"setup.cfg"}
+        return {os.path.relpath(path, self.copy) for path in paths}
 
     def code_of(self, extensions: Iterable[Extension]) -> dict[str, str]:
         """Return the text of these extensions' sources, and of the project's headers in them."""
@@ -136,10 +136,11 @@ class Trials:
     def _environment(self, flavour: str, chips: Sequence[str], home: Path) -> dict[str, str]:
         ours = (*_OF_TOOLKITS, *_OF_TARGETS)
         env = {name: value for name, value in os.environ.items() if name not in ours}
+        folders = [folder for folder in os.get_exec_path() if not _is_a_toolkits(folder)]
+        env["PATH"] = os.pathsep.join([f"{home}/bin", *folders])
         if flavour == "cpu":
             return env
         self._write_compiler(flavour, home)
-        env["PATH"] = f"{home}/bin{os.pathsep}{env.get('PATH', os.defpath)}"
         env["FORCE_CUDA"] = "1"
         if flavour == "cuda":
             spelt = [re.sub(r"sm_(\d+)(\d)", r"\1.\2", chip) for chip in chips]
@@ -153,3 +154,10 @@ class Trials:
         program = home / "bin" / name
         files.write(program, f"#!/bin/sh\necho '{banner.format(self.toolkit(flavour))}'\n")
         program.chmod(0o755)
+
+
+def _is_a_toolkits(folder: str) -> bool:
+    """Return whether a folder of programs is that of a real toolkit, and not the system's own."""
+    names = [name for name, _ in _STAND_IN_COMPILERS.values()]
+    has_compiler = any(os.path.exists(f"{folder}/{name}") for name in names)
+    return has_compiler and not os.path.exists(f"{folder}/sh")

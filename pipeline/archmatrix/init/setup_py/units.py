@@ -6,6 +6,7 @@ GPU files become a kernel with `flags`, and its other files are its own, with `h
 
 from __future__ import annotations
 
+import dataclasses
 import glob
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -59,38 +60,42 @@ class Units:
         return next((each for each in candidates if not (each / "CMakeLists.txt").exists()), copy)
 
     def _add(self, name: str, by_backend: ByBackend) -> None:
-        on_gpu = {backend: each for backend, each in by_backend.items() if each.device_sources}
+        has_kernel = any(each.device_sources for each in by_backend.values())
+        own = dict(by_backend)
+        of_kernel = {}
+        if has_kernel:
+            for backend, extension in by_backend.items():
+                own[backend], of_kernel[backend] = _divided(extension)
+        on_host = {backend: each for backend, each in own.items() if each.sources}
+
         module: Entry = {}
         if by_backend.keys() != self._survey.backends.keys():
             module["backends"] = list(by_backend)
-        if on_gpu:
-            module["kernels"] = [self._add_kernel(name, on_gpu)]
-
-        on_host = {backend: each for backend, each in by_backend.items() if _host_sources(each)}
-        module["sources"] = _by_backend(by_backend, lambda each: self._files(_host_sources(each)))
+        links = {backend: self._link(backend, each) for backend, each in by_backend.items()}
+        if has_kernel:
+            module["kernels"] = [self._add_kernel(name, of_kernel, links)]
+        module["sources"] = _by_backend(own, lambda each: self._files(each.sources))
         module |= self._shared_keys(on_host)
         module["host_flags"] = _by_backend(on_host, lambda each: self._flags(each.host_flags))
-        links = {backend: self._link(backend, each) for backend, each in by_backend.items()}
-        if on_host:
+        if not has_kernel:
             module["link"] = _joined(links)
-        else:
-            self.kernels[module["kernels"][0]]["link"] = _joined(links)
         module["limited_api"] = _limited_api(next(iter(by_backend.values())))
         self.modules[name] = module
 
-    def _add_kernel(self, module: str, on_gpu: ByBackend) -> str:
-        """Add the kernel of a module's GPU files, and return its name."""
+    def _add_kernel(self, module: str, parts: ByBackend, links: Mapping[str, list[str]]) -> str:
+        """Add a module's kernel, and return its name."""
         name = sources.name_from(module.rpartition(".")[2])
         if len(name) < 2 or name in self.kernels:  # such as the C of `_C`
             name = sources.name_from(module)
-        by_backend = {backend: self._files(each.device_sources) for backend, each in on_gpu.items()}
-        is_everywhere = on_gpu.keys() == self._survey.backends.keys()
-        archs = {backend: self._survey.backends[backend].archs.get(module) for backend in on_gpu}
+        paths = {backend: self._files(each.sources) for backend, each in parts.items()}
+        is_everywhere = parts.keys() == self._survey.backends.keys()
+        archs = {backend: self._survey.backends[backend].archs.get(module) for backend in parts}
         self.kernels[name] = {
-            "sources": _joined(by_backend) if is_everywhere else by_backend,
-            "archs": {backend: each for backend, each in archs.items() if each},
-            **self._shared_keys(on_gpu),
-            "flags": _by_backend(on_gpu, lambda each: self._flags(each.device_flags)),
+            "sources": _joined(paths) if is_everywhere else paths,
+            "archs": archs,
+            **self._shared_keys(parts),
+            "flags": _by_backend(parts, lambda each: self._flags(each.device_flags)),
+            "link": _joined(links),
         }
         return name
 
@@ -147,8 +152,15 @@ class Units:
         return items
 
 
-def _host_sources(extension: Extension) -> list[str]:
-    return [path for path in extension.sources if path not in extension.device_sources]
+def _divided(extension: Extension) -> tuple[Extension, Extension]:
+    """Return what stays with a module that has a kernel, and what goes to the kernel."""
+    device_sources = extension.device_sources
+    if not device_sources:  # a build that lacked the kernel would lack the module
+        whole = dataclasses.replace(extension, device_flags=extension.host_flags)
+        return dataclasses.replace(extension, sources=[]), whole
+    others = [path for path in extension.sources if path not in device_sources]
+    own = dataclasses.replace(extension, sources=others)
+    return own, dataclasses.replace(extension, sources=device_sources)
 
 
 def _limited_api(extension: Extension) -> str | None:

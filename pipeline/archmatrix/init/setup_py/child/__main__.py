@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import setuptools
-from setuptools.config import setupcfg
+from setuptools.discovery import ConfigDiscovery
 
 from archmatrix.init.setup_py.child import stand_in_torch
 
@@ -81,8 +81,10 @@ def _entry_points(distribution: setuptools.Distribution) -> list[tuple[str, str,
 
 def _record(arguments: dict[str, Any]) -> dict[str, Any]:
     known = {key: value for key, value in arguments.items() if key in (*_METADATA, *_OPTIONS)}
-    distribution = setuptools.Distribution(known)
-    setupcfg.apply_configuration(distribution, "setup.cfg")
+    extensions = arguments.get("ext_modules") or []
+    distribution = setuptools.Distribution({**known, "ext_modules": extensions})
+    distribution.parse_config_files(ignore_option_errors=True)
+    ConfigDiscovery(distribution)()  # finds the packages, where none are named
     metadata = {key: getattr(distribution.metadata, key, None) for key in _METADATA}
     metadata |= {key: getattr(distribution, key, None) for key in _OPTIONS}
 
@@ -92,7 +94,6 @@ def _record(arguments: dict[str, Any]) -> dict[str, Any]:
     for name, command in (arguments.get("cmdclass") or {}).items():
         if command.__module__ == "__main__":
             others.add(f"its own {name} command")
-    extensions = arguments.get("ext_modules") or ()
     return {
         "extensions": [_extension(each, arguments.get("ext_package")) for each in extensions],
         "metadata": {key: value for key, value in metadata.items() if value},
@@ -105,7 +106,6 @@ def _record(arguments: dict[str, Any]) -> dict[str, Any]:
 def main() -> None:
     torch, answer = sys.argv[1:]
     stand_in_torch.install(**json.loads(torch))
-    Path("setup.cfg").touch()
 
     def setup(**arguments: Any) -> None:
         Path(answer).write_text(json.dumps(_record(arguments), default=str))
