@@ -1,5 +1,7 @@
 """`archmatrix init` on a project with a setup.py, which it runs against stand-ins."""
 
+import re
+import shutil
 import textwrap
 import zipfile
 
@@ -8,6 +10,7 @@ import yaml
 from archmatrix.system import toml
 from packing import installed, wheel_of
 from python_modules import BINDING, LEVEL
+from support import REPO, Project
 
 BUILD_SYSTEM = """
 [build-system]
@@ -196,3 +199,15 @@ def test_a_module_keeps_its_cpu_version_and_the_package_that_pyproject_names(pro
         "flags": {"cpu": ["-O1"]},
     }
     assert matrix["wheel"] == {"package": "demo", "builds": ["cuda"]}
+
+
+def test_the_manuals_setup_py_gives_the_manuals_matrix(tmp_path):
+    page = (REPO / "docs/migrating.md").read_text()
+    blocks = dict(re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page))
+    project = Project(tmp_path / "gated")
+    for folder in ("csrc", "gated"):
+        shutil.copytree(REPO / "examples/extension" / folder, project.root / folder)
+    project.write("setup.py", blocks["python"])
+    project.archmatrix("init")
+    documented = yaml.safe_load(blocks["yaml"].replace("2.14", "2.13"))
+    assert yaml.safe_load((project.root / "matrix.yaml").read_text()) == documented

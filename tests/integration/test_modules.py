@@ -213,3 +213,22 @@ def test_under_torch_each_module_has_its_own_name_and_needs_only_what_it_calls(p
     assert "libc10.so" in project.python("-c", script, expect=1, PYTHONPATH=site).text
     (site / "torch").symlink_to(importlib.util.find_spec("torch").submodule_search_locations[0])
     assert project.python("-c", script, PYTHONPATH=site).stdout == f"{len('int')}\n"
+
+
+def test_torch_module_imports_torch_and_replaces_the_checkouts_stand_in(project, tmp_path):
+    project.matrix("""
+        wheel: {package: demo, source: python}
+        torch: {module: _core}
+        backends: {cpu: {targets: [x86-64]}}
+        kernels: {level: {sources: [core.cpp, level.cpp]}}
+    """)
+    project.write("python/demo/__init__.py", "from . import _core")
+    stand_in = "import sys, archmatrix\nsys.modules[__name__] = archmatrix.load('artifacts').module"
+    project.write("python/demo/_core.py", stand_in)
+    project.archmatrix("wheel")
+    shutil.unpack_archive(wheel_of(project), tmp_path / "site", "zip")
+    script = (
+        "import sys, demo; print(demo._core.call(), 'torch' in sys.modules, demo._core.__file__)"
+    )
+    assert project.python("-c", script, PYTHONPATH="python").stdout.startswith("1 True")
+    assert "site/demo/_kernels" in project.python("-c", script, PYTHONPATH=tmp_path / "site").stdout
