@@ -5,9 +5,11 @@ import re
 
 import pytest
 
+import stand_in_gpus
 from adopting import cmake_lists, roles
 from archmatrix.matrix import loader
 from building import installed_cuda, simple
+from python_modules import BINDING
 from support import GPU_SOURCE
 
 BLAS = (
@@ -246,3 +248,35 @@ def test_a_cmake_project_finds_hsa_and_amds_cmake_functions_in_rocm_7(project):
     project.matrix(f"backends: {{rocm: {{targets: [gfx942], {settings}}}}}")
     project.archmatrix("build", "gfx942")
     assert "libhsa-runtime64.so.1" in project.manifest("gfx942")["needs"]
+
+
+def test_a_module_that_calls_the_driver_imports_without_one(project, tmp_path):
+    project.write("top.cpp", BINDING % {"name": "top", "kernel": "version"})
+    project.write(
+        "k.cu",
+        """
+        #include <cuda.h>
+        __global__ void nothing() {}
+        extern "C" int version() {
+          int found;
+          CUresult result = cuDriverGetVersion(&found);
+          return result == CUDA_SUCCESS ? found : -result;
+        }
+        """,
+    )
+    project.matrix("""
+        backends: {cuda: {targets: [sm_90], libraries: [driver]}}
+        kernels: {k: {sources: [k.cu]}}
+        modules: {top: {sources: [top.cpp], kernels: [k]}}
+    """)
+    project.archmatrix("build", "sm_90")
+    manifest = project.manifest("sm_90")
+    assert manifest["audit"] == "verified"
+    assert "libcuda.so.1" not in manifest["needs"]
+
+    script = "import top; print(top.call())"
+    project.env["PYTHONPATH"] = "artifacts/sm_90/lib"
+    driver = stand_in_gpus.install(tmp_path)
+    assert project.python("-c", script, LD_LIBRARY_PATH=driver, CUDA=12345).stdout == "12345\n"
+    (driver / "libcuda.so.1").write_text("unusable")
+    assert project.python("-c", script, LD_LIBRARY_PATH=driver).stdout == "-34\n"

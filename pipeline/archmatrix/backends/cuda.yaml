@@ -130,6 +130,7 @@ toolchain:
     driver:
       cmake: [CUDA::cuda_driver]
       link: [cuda]
+      error_if_absent: 34  # CUDA_ERROR_STUB_LIBRARY
       symbols: 'cu(?:Init|Ctx|Device|Module|Library|Launch|Mem|Stream|Event|Func|Link|TensorMap|GetError|GetProc|Driver)\w*'
       fetch:
         - {host: x86_64, conda: [cuda-driver-dev_linux-64]}

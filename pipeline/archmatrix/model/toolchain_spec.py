@@ -52,6 +52,7 @@ class Library:
     programs: Words = ()
     cmake: Words = ()
     symbols: str = ""
+    error_if_absent: int = 0
     needs: Words = ()
     fetch: tuple[LibrarySource, ...] = ()
 

@@ -7,7 +7,14 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from archmatrix.drivers.cmake import dependencies, hipify, kernel_list, outputs, rounds
+from archmatrix.drivers.cmake import (
+    dependencies,
+    hipify,
+    kernel_list,
+    outputs,
+    rounds,
+    vendor_libraries,
+)
 from archmatrix.drivers.cmake.clangd import database as clangd
 from archmatrix.drivers.cmake.configuration import MODULES, Project
 from archmatrix.drivers.cmake.tree import Tree
@@ -89,6 +96,8 @@ def _project(
     job: Job, selection: Selection, prefixes: list[Path], translation: hipify.Translation
 ) -> Project:
     languages = {job.backend.language}
+    if vendor_libraries.optional(job):
+        languages.add("CXX")
     weights = {}
     for unit in selection.units:
         for source in job.sources_of(unit):

@@ -108,6 +108,9 @@ def render(job: Job, selection: Selection) -> str:
         "MODULES": [module.name for module in selection.modules],
         "SUPPORT": [_cmake_name(unit) for unit in units if unit.kind == "support"],
     }
+    optional = vendor_libraries.optional(job)
+    variables["OPTIONAL_LIBRARIES"] = optional
+    variables |= {f"OPTIONAL_{name}": macros for name, macros in optional.items()}
     planned = binaries.of(job.matrix, selection)
     variables["BINARIES"] = [_target_name(binary) for binary in planned]
     times_used: Counter[str] = Counter()

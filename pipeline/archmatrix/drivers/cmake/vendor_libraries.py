@@ -10,6 +10,7 @@ from archmatrix.engine.job import Job
 from archmatrix.engine.layout import Layout
 from archmatrix.system import console, files
 from archmatrix.system.locks import locked
+from archmatrix.toolchain import exports
 
 
 def _link_files(job: Job) -> dict[str, Path]:
@@ -69,6 +70,25 @@ def kernel_links(job: Job) -> list[str]:
     if not options:
         return []
     return [f"-Wl,--push-state,--as-needed,{options},--pop-state"]
+
+
+def optional(job: Job) -> dict[str, list[str]]:
+    """Return the libraries that modules must import without, each with the macros for that.
+
+    modules/optional_library.cpp takes their place in the link.
+    """
+    if not job.matrix.modules:
+        return {}
+    macros = {}
+    for name, found in job.toolchain.libraries.items():
+        code = job.backend.toolchain.libraries[name].error_if_absent
+        if not code:
+            continue
+        path = Path(next(iter(found.link.values())))
+        functions = sorted({each.name for each in exports.read(path) if each.kind == "function"})
+        listed = ",".join(each for each in functions if not each.startswith("_"))
+        macros[name] = [f'SONAME="{_soname(path)}"', f'FUNCTIONS="{listed}"', f"ERROR_CODE={code}"]
+    return macros
 
 
 def remove_stubs(job: Job, staging: Path) -> None:
