@@ -53,7 +53,12 @@ def _about_torch(manifest: Manifest) -> list[str]:
     note = f"needs {torch_builds.wanted(manifest['torch'])}"
     if "python_abi" in manifest:
         note += f" and the Python ABI {manifest['python_abi']}"
-    return [note]
+    notes = [note]
+    for module in manifest["modules"]:
+        if "stable_abi" in module:
+            wanted = torch_builds.wanted(manifests.for_module(manifest, module["name"])["torch"])
+            notes.append(f"by itself, the module {module['name']} needs {wanted}")
+    return notes
 
 
 def _about_triton(manifest: Manifest) -> list[str]:

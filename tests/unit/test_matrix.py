@@ -189,6 +189,13 @@ BROKEN = [
     ("backends: {cpu: }\nkernels: {k: {budget: {spills: ^-1}}}", "Give at least 0"),
     ("backends: {cuda: }\nkernels: {k: {archs: {cuda: [^'>=sm_80']}}}", "'targets' takes patterns"),
     ("backends: {cpu: }\nkernels: {k: {archs: {^cpu: [x86-64]}}}", "for the same targets"),
+    ("backends: {cpu: }\nmodules: {m: {^stable_abi: '2.10'}}", "has no `torch:`"),
+    ("backends: {cpu: }\ntorch:\nmodules: {m: {stable_abi: {cpu: ^'2.8'}}}", "2.8 cannot be made"),
+    ("backends: {cpu: }\ntorch:\nmodules: {m: {stable_abi: {^cuda: '2.10'}}}", "'cuda' is not"),
+    (
+        "backends: {cpu: }\ntorch: {versions: ['2.9']}\nmodules: {m: {stable_abi: ^'2.10'}, n: }",
+        "m needs torch 2.10, and torch.versions has 2.9",
+    ),
     ("backends: {rocm: }\nkernels: {k: {targets: {rocm: ^'>=gfx90a'}}}", "have no order"),
     ("backends: {cuda: }\nkernels: {k: {targets: {cuda: [^'=>sm_80']}}}", "bad pattern"),
     ("backends: {cpu: }\nenv: {match: ^'{traget}'}", "Did you mean 'target'?"),

@@ -221,3 +221,17 @@ def test_each_target_takes_the_best_of_a_kernels_archs(project, backend, targets
     selection = select(matrix, find(matrix, "fat"), None)
     assert selection.kernel_archs().get("k") == chosen
     assert bool(selection.modules) == bool(chosen)
+
+
+def test_a_backend_whose_modules_are_all_stable_has_one_build_for_every_torch(project):
+    file = project.matrix("""
+        torch: {versions: ["2.13", "2.14"]}
+        backends: {cuda: {targets: [sm_90]}, rocm: {targets: [gfx942]}}
+        modules:
+          a: {sources: [a.cpp], stable_abi: {cuda: "2.12"}}
+          b: {sources: [b.cpp], stable_abi: "2.10"}
+    """)
+    matrix = loader.load(file)
+    ids = [build.id for build in all_builds(matrix)]
+    assert ids == ["sm_90", "gfx942-torch2.13", "gfx942-torch2.14"]
+    assert matrix.torch_of(matrix.backends["cuda"]).stable_abi == "2.12"

@@ -34,6 +34,8 @@ class Translator(Protocol):
 class Sdk:
     """A framework as it lies ready for the compilers: what it adds to a compile, and its checks."""
 
+    includes_python: ClassVar[bool] = False
+    """Whether its headers include Python's."""
     opens_libraries: ClassVar[bool] = False
     """Whether it opens the build's libraries itself, so no program can supply their symbols."""
     keeps_device_asserts: ClassVar[bool] = False
@@ -49,9 +51,17 @@ class Sdk:
         """Return the files whose change means another release."""
         return ()
 
+    def for_module(self, name: str) -> Sdk:
+        """Return it as one of the matrix's modules sees it, which may be only a part."""
+        return self
+
     # What it adds to a compile
 
     def cmake_variables(self) -> dict[str, str]:
+        return {}
+
+    def cmake_properties(self) -> dict[str, str]:
+        """Return the properties of a CMake target that compiles listed sources."""
         return {}
 
     def default_flags(self, language: str) -> list[str]:
@@ -68,9 +78,6 @@ class Sdk:
     def python_path(self) -> Path | None:
         """Return the folder from which a build's Python must import it, unless it is installed."""
         return None
-
-    def system_include_dirs(self) -> list[str]:
-        return []
 
     def macros(self, module: str | None) -> dict[str, str]:
         """Return the macros that a listed source gets, unless the matrix defines them.
@@ -92,6 +99,10 @@ class Sdk:
     def brings_library(self, name: str) -> bool:
         """Return whether a process that has the framework also has this shared library."""
         return False
+
+    def may_supply(self, library: str, symbol: str) -> bool:
+        """Return whether a binary may count on the library at this path for a mangled symbol."""
+        return True
 
     def owns_symbol(self, symbol: str) -> bool:
         """Return whether a demangled symbol is one that the framework would define."""

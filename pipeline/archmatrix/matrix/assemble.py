@@ -88,7 +88,8 @@ def _declarations(data: Data) -> Iterator[Declaration]:
 def _modules(data: Data) -> dict[str, Module]:
     modules = {}
     for name, entry in data.get("modules", EMPTY).items():
-        modules[name] = Module(name=name, **pick(entry, ("kernels", "limited_api", "backends")))
+        own = pick(entry, ("kernels", "limited_api", "stable_abi", "backends"))
+        modules[name] = Module(name=name, **own)
     name = data.get("torch", EMPTY).get("module")
     if name and not modules:
         # That key is short for one module with all the kernels, in the wheel's package.

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 
 from archmatrix.matrix import backend_checks, reference_checks
 from archmatrix.matrix.objects import Matrix, Variant
-from archmatrix.matrix.problems import Problem
+from archmatrix.matrix.problems import KeyPath, Problem
+from archmatrix.matrix.sections import Module
 from archmatrix.model import versions
 from archmatrix.model.data import EMPTY, Data
 from archmatrix.model.errors import nearest
@@ -67,6 +68,8 @@ def warnings(matrix: Matrix) -> Iterator[str]:
 
 
 def _check_torch(matrix: Matrix) -> Iterator[Problem]:
+    for module in matrix.modules.values():
+        yield from _check_stable_module(matrix, module)
     torch = matrix.torch
     if not torch:
         return
@@ -75,13 +78,7 @@ def _check_torch(matrix: Matrix) -> Iterator[Problem]:
         remedy = "Keep one: 'stable_abi' gives one build for that torch and all later ones."
         yield Problem(("torch", "stable_abi"), message, remedy, at_key=True)
 
-    oldest = torch.stable_abi
-    if versions.is_version(oldest) and not versions.meets(oldest, _FIRST_STABLE_ABI):
-        yield Problem(
-            ("torch", "stable_abi"),
-            f"torch {oldest} cannot be made a stable ABI's target",
-            f"Give \"{_FIRST_STABLE_ABI}\" or later, or build for each release with 'versions'.",
-        )
+    yield from _check_oldest_torch(("torch", "stable_abi"), torch.stable_abi)
 
     seen = set()
     for index, version in enumerate(torch.versions):
@@ -89,6 +86,40 @@ def _check_torch(matrix: Matrix) -> Iterator[Problem]:
             message = f"torch {version} is listed twice"
             yield Problem(("torch", "versions", index), message, "Remove one.")
         seen.add(version)
+
+
+def _check_oldest_torch(path: KeyPath, oldest: str) -> Iterator[Problem]:
+    if versions.is_version(oldest) and not versions.meets(oldest, _FIRST_STABLE_ABI):
+        yield Problem(
+            path,
+            f"torch {oldest} cannot be made a stable ABI's target",
+            f"Give \"{_FIRST_STABLE_ABI}\" or later, or build for each release with 'versions'.",
+        )
+
+
+def _check_stable_module(matrix: Matrix, module: Module) -> Iterator[Problem]:
+    if not module.stable_abi:
+        return
+    path = ("modules", module.name, "stable_abi")
+    if not matrix.torch:
+        message = "'stable_abi' is about torch, and the matrix has no `torch:`"
+        yield Problem(path, message, "Add that key.", at_key=True)
+        return
+    if isinstance(module.stable_abi, str):
+        yield from _check_oldest_torch(path, module.stable_abi)
+    else:
+        for name, oldest in module.stable_abi.items():
+            yield from _check_oldest_torch((*path, name), oldest)
+
+    for backend in matrix.backends.values():
+        oldest = module.stable_abi_for(backend)
+        if not oldest or not module.serves(backend):
+            continue
+        for version in matrix.torch_versions(backend):
+            if not versions.meets(version, oldest):
+                message = f"{module.name} needs torch {oldest}, and torch.versions has {version}"
+                yield Problem(path, message, "Drop that version, or lower 'stable_abi'.")
+                return
 
 
 def _check_ids(matrix: Matrix) -> Iterator[Problem]:

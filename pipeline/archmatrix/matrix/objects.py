@@ -150,8 +150,39 @@ class Matrix:
         )
 
     def torch_of(self, backend: Backend) -> TorchSection | None:
-        """Return the `torch` section, if the backend's builds compile against torch."""
-        return self.torch if backend.driver == "cmake" else None
+        """Return the `torch` section as it holds for a backend whose builds compile against torch.
+
+        Where all its binaries keep to the stable ABI, one build serves every torch from the
+        latest that any of them names.
+        """
+        if not self.torch or backend.driver != "cmake":
+            return None
+        modules = [module for module in self.modules.values() if module.serves(backend)]
+        if not any(module.stable_abi for module in modules):
+            return self.torch
+        oldest = [module.stable_abi_for(backend) or self.torch.stable_abi for module in modules]
+        if self._has_code_outside_modules(backend):
+            oldest.append(self.torch.stable_abi)
+        if not all(oldest):
+            return self.torch
+        latest = max(oldest, key=versions.key)
+        return dataclasses.replace(self.torch, versions=(), stable_abi=latest)
+
+    def has_cmake_lists(self, backend: Backend) -> bool:
+        return (self.source(backend) / "CMakeLists.txt").is_file()
+
+    def _has_code_outside_modules(self, backend: Backend) -> bool:
+        """Return whether the backend's builds may link a binary that is none of the modules."""
+        if self.has_cmake_lists(backend):
+            return True
+        for declaration in self.declarations:
+            if declaration.kind in ("module", "support"):
+                continue
+            in_a_module = any(each.has_kernel(declaration.name) for each in self.modules.values())
+            is_outside = declaration.kind == "program" or not in_a_module
+            if is_outside and declaration.for_backend(backend).sources:
+                return True
+        return False
 
     def torch_versions(self, backend: Backend) -> Words:
         """Return the releases of torch that the matrix lists for each of the backend's targets."""

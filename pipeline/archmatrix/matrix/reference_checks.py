@@ -93,6 +93,10 @@ def _check_modules(matrix: Matrix) -> Iterator[Problem]:
         path = ("modules", name)
         for index, backend in enumerate(module.backends):
             yield from _check_backend_name(matrix, (*path, "backends", index), backend)
+        if not isinstance(module.stable_abi, str):
+            for backend in module.stable_abi:
+                place = (*path, "stable_abi", backend)
+                yield from _check_backend_name(matrix, place, backend, at_key=True)
         for index, pattern in enumerate(module.kernels):
             if not fnmatch.filter(matrix.kernels, pattern):
                 remedy = nearest(pattern, matrix.kernels)

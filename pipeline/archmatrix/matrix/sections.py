@@ -52,6 +52,7 @@ class Module:
     name: str
     kernels: Words = ()
     limited_api: str = ""
+    stable_abi: str | Mapping[str, str] = ""
     backends: Words = ()
 
     @property
@@ -61,6 +62,13 @@ class Module:
     @property
     def short_name(self) -> str:
         return self.name.rpartition(".")[2]
+
+    def stable_abi_for(self, backend: Backend) -> str:
+        """Return the oldest torch that it names for the backend, or nothing."""
+        if isinstance(self.stable_abi, str):
+            return self.stable_abi
+        name = backend.nearest_in(self.stable_abi)
+        return self.stable_abi[name] if name else ""
 
     def has_kernel(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.kernels)

@@ -89,9 +89,7 @@ def _language_of(backend: Backend, path: str) -> str:
 
 def has_own_project(matrix: Matrix, backend: Backend) -> bool:
     return (
-        matrix.share != "triton"
-        and backend.driver == "cmake"
-        and (matrix.source(backend) / "CMakeLists.txt").is_file()
+        matrix.share != "triton" and backend.driver == "cmake" and matrix.has_cmake_lists(backend)
     )
 
 

@@ -91,7 +91,9 @@ class Artifact:
         if not entry["importable"]:
             remedy = f"Open it with .library('{name}')."
             raise UsageError(f"{name} has no PyInit function, so it cannot be imported", remedy)
-        self._register_operators(in_modules=False)
+        # A module with the stable ABI also opens under a torch that the other libraries don't fit.
+        if "stable_abi" not in entry or not fitness.python_fault(self.manifest):
+            self._register_operators(in_modules=False)
         library = self.library(entry["path"])
         if "moved_to" in self._entry_named(entry["path"]):
             return importlib.import_module(name)
@@ -129,6 +131,9 @@ class Artifact:
 
     def _open(self, entry: FileEntry) -> ctypes.CDLL:
         manifest = self.manifest
+        for module in self.manifest["modules"]:
+            if module["path"] == entry["path"]:
+                manifest = manifests.for_module(self.manifest, module["name"])
         backend = self._backend
         fault = fitness.host_fault(backend, manifest) or fitness.python_fault(manifest)
         if fault:

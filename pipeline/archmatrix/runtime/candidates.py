@@ -85,6 +85,9 @@ def backends_of(folder: Path, manifest: Manifest) -> dict[str, LoadRules]:
                 backends[own].scheme.canonical(target)
         if "torch" in manifest:
             _check_torch_versions(manifest["torch"])
+        for module in manifest["modules"]:
+            if "stable_abi" in module:
+                versions.key(module["stable_abi"])
     except (TypeError, ValueError, re.error, RecursionError, OverflowError) as error:
         message = f"{folder / manifests.NAME} is damaged, or from a newer archmatrix: {error}"
         raise DamagedError(message, "Build the artifact again, or upgrade archmatrix.") from None

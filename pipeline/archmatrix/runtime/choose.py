@@ -14,6 +14,7 @@ from . import IN_A_WHEEL, advice, fitness, integrity
 from . import manifest as manifests
 from .artifact import Artifact, open_under_torch
 from .candidates import Candidate, dropped_among, read
+from .manifest import Manifest
 from .probe.findings import Findings
 
 _warned: set[str] = set()
@@ -72,7 +73,11 @@ def choose(
     for each in readable:
         if module and not manifests.module_named(each.manifest, module):
             refused[each.name] = f"it has no module {module}"
-    candidates = [each for each in readable if each.name not in refused]
+    whole = {each.name: each.manifest for each in readable}
+    candidates = []
+    for each in readable:
+        if each.name not in refused:
+            candidates.append(each._replace(manifest=manifests.for_module(each.manifest, module)))
     search = _Search(candidates, target, profile, module)
 
     fits = {}
@@ -82,7 +87,7 @@ def choose(
         except fitness.Refused as reason:
             refused[candidate.name] = str(reason)
     if not fits:
-        choice = search.without_device(refused)
+        choice = search.without_device(refused, whole)
         if choice:
             return choice
         raise _nothing_fits(top, target, refused, is_whole=bool(readable) and not unreadable)
@@ -99,7 +104,7 @@ def choose(
     fit = fits[best.name]
     device = None if search.is_by_id else fit.device
     return Choice(
-        artifact=Artifact(best.folder, best.manifest, fit.code, device=device),
+        artifact=Artifact(best.folder, whole[best.name], fit.code, device=device),
         refused=refused,
         fallback=_fallback_warning(best.name, unused, damaged),
     )
@@ -198,8 +203,13 @@ class _Search:
         if rival and not self._target:
             raise fitness.Refused(f"this process has already loaded {rival.name} into torch")
 
-    def without_device(self, refused: Mapping[str, str]) -> Choice | None:
-        """Return an accelerator's build, if one is to be opened although there is no device."""
+    def without_device(
+        self, refused: Mapping[str, str], whole: Mapping[str, Manifest]
+    ) -> Choice | None:
+        """Return an accelerator's build, if one is to be opened although there is no device.
+
+        `whole` has the manifests as they were read, where the candidates' are for one module.
+        """
         if self._target or self._has_an_accelerator():
             return None
         from . import no_device  # here, to keep `load` quick
@@ -213,7 +223,7 @@ class _Search:
         others = {name: why for name, why in refused.items() if name != best.name}
         heading = f"using {best.name}, which may not suit a device that could not be found:"
         return Choice(
-            artifact=Artifact(best.folder, best.manifest, best.manifest["targets"][0]),
+            artifact=Artifact(best.folder, whole[best.name], best.manifest["targets"][0]),
             refused=others,
             fallback="\n  ".join([heading, *guess.doubts]) if guess.doubts else "",
             no_device=fitness.no_device(best.backend, self._findings[best.backend.name]),

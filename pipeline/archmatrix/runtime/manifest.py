@@ -105,8 +105,12 @@ class ModuleEntry(TypedDict):
     path: str
 
 
-class NamedModuleEntry(ModuleEntry):
+class _NamedModule(ModuleEntry):
     importable: bool
+
+
+class NamedModuleEntry(_NamedModule, total=False):
+    stable_abi: str
 
 
 class ExcludedModuleEntry(TypedDict):
@@ -190,6 +194,16 @@ def module_named(manifest: Manifest, name: str) -> NamedModuleEntry | None:
         if entry["name"] == name:
             return entry
     return None
+
+
+def for_module(manifest: Manifest, name: str | None) -> Manifest:
+    """Return the manifest as it holds for one module, which may suit more torches than the rest."""
+    module = module_named(manifest, name) if name else None
+    if not module or "stable_abi" not in module or "torch" not in manifest:
+        return manifest
+    narrowed = manifest.copy()
+    narrowed["torch"] = {**manifest["torch"], "stable_abi": module["stable_abi"]}
+    return narrowed
 
 
 def place_of(folder: Path, entry: FileEntry) -> Path:

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from archmatrix.drivers.cmake import hipify, vendor_libraries
 from archmatrix.drivers.cmake.configuration import bracket, flags_for_c
 from archmatrix.engine.job import Job
+from archmatrix.frameworks.base import Sdk
 from archmatrix.matrix.units import Source, Unit
 from archmatrix.model import placeholders
 from archmatrix.model.errors import BuildError
@@ -40,10 +41,13 @@ def _system_include_dirs(job: Job) -> list[str]:
             if job.backend.hipify and found.link:
                 # The translator writes <hipblas.h> for <hipblas/hipblas.h>.
                 folders.append(os.path.dirname(found.header))
-    folders += job.sdk.system_include_dirs()
-    if job.matrix.modules:
+    if job.matrix.modules or job.sdk.includes_python:
         folders += [sysconfig.get_path("include"), sysconfig.get_path("platinclude")]
     return list(dict.fromkeys(folders))
+
+
+def _sdk_of(job: Job, binary: Binary) -> Sdk:
+    return job.sdk.for_module(binary.name) if binary.kind == "module" else job.sdk
 
 
 def _links(job: Job, binary: Binary, unit: Unit) -> list[str]:
@@ -55,7 +59,7 @@ def _links(job: Job, binary: Binary, unit: Unit) -> list[str]:
             continue
         is_path = "/" in link and not link.startswith("-")
         items.append(str(source_folder / link) if is_path else link)
-    items += job.sdk.link_items(is_module=binary.kind == "module")
+    items += _sdk_of(job, binary).link_items(is_module=binary.kind == "module")
     return items + vendor_libraries.kernel_links(job)
 
 
@@ -63,7 +67,7 @@ def _framework_macros(job: Job, binary: Binary, given: list[str]) -> list[str]:
     """Return the framework's macros, less those that the unit's or the matrix's flags define."""
     said = " ".join([*given, *job.settings.flags, *job.settings.host_flags])
     module = binary.name.rpartition(".")[2] if binary.kind == "module" else None
-    macros = job.sdk.macros(module)
+    macros = _sdk_of(job, binary).macros(module)
     return [f"{name}={value}" for name, value in macros.items() if name not in said]
 
 
@@ -146,6 +150,10 @@ def _of_binary(job: Job, binary: Binary, names: list[str]) -> dict[str, Iterable
         f"{target}_UNITS": names,
         f"{target}_USES": [_target_name(other) for other in binary.uses],
     }
+    properties = []
+    for key, value in _sdk_of(job, binary).cmake_properties().items():
+        properties += [key, value]
+    variables[f"{target}_PROPERTIES"] = properties
     link_archs = _archs_of_device_link(job, binary)
     if link_archs:
         variables[f"{target}_ARCHITECTURES"] = [_cmake_archs(job, link_archs)]
@@ -157,6 +165,7 @@ def _of_binary(job: Job, binary: Binary, names: list[str]) -> dict[str, Iterable
         sources = [source for source in job.sources_of(unit) if (source, how) not in linked]
         linked.update((source, how) for source in sources)
         variables |= _of_unit(job, unit, name, sources, options)
+        variables[f"{name}_PROPERTIES"] = properties
         variables[f"{name}_LINK"] = _links(job, binary, unit)
     return variables
 

@@ -14,11 +14,14 @@ from fnmatch import fnmatchcase
 from archmatrix.audit import elf, symbols
 from archmatrix.audit.faults import some
 from archmatrix.engine import advice
+from archmatrix.engine.artifact import modules
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.finder import LibraryFinder
 from archmatrix.engine.artifact.result import AuditResult
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.job import Job
+from archmatrix.frameworks.base import Sdk
+from archmatrix.plan.selection import select
 
 _FROM_THE_PROCESS = re.compile(r"_?Py|__(?:[atml]san|hwasan|ubsan|sanitizer|sancov)_")
 
@@ -26,9 +29,9 @@ _FROM_THE_PROCESS = re.compile(r"_?Py|__(?:[atml]san|hwasan|ubsan|sanitizer|sanc
 def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult) -> None:
     """Fail for a symbol that nothing supplies, and warn of an executable stack."""
     libraries = _Libraries(job, compiled, contents)
-    modules = {link.name for link in compiled.links if link.kind == "module"}
+    plug_ins = {link.name for link in compiled.links if link.kind == "module"}
     faults = []
-    lacking = []
+    lacking: dict[str, Sdk] = {}
     for name, binary in contents.linked():
         if binary.is_program():
             continue  # the linker has checked a program
@@ -45,7 +48,7 @@ def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult)
 
         if job.sdk.opens_libraries and contents.role(name) == "library":
             doubt = libraries.user_that_supplies(name, missing)
-        elif name in modules:
+        elif name in plug_ins:
             doubt = "it is a plug-in"
         else:
             doubt = libraries.why_it_may_load(name, missing)
@@ -56,7 +59,7 @@ def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult)
             )
         else:
             faults += [f"{name}: undefined symbol {symbol}" for symbol in spelt]
-            lacking += spelt
+            lacking |= dict.fromkeys(spelt, libraries.sdk_of(name))
     result.fail(faults, _remedy(job, lacking))
 
 
@@ -76,25 +79,27 @@ def _undefined_symbols(
     undefined = []
     for mangled, spelt in zip(missing, symbols.demangled(missing), strict=True):
         symbol = _Symbol(mangled=mangled, spelt=spelt)
-        if not _may_be_undefined(job, symbol):
+        if not _may_be_undefined(job, libraries.sdk_of(name), symbol):
             undefined.append(symbol)
     return undefined
 
 
-def _may_be_undefined(job: Job, symbol: _Symbol) -> bool:
+def _may_be_undefined(job: Job, sdk: Sdk, symbol: _Symbol) -> bool:
     for pattern in job.settings.allow_undefined:
         if fnmatchcase(symbol.mangled, pattern) or fnmatchcase(symbol.spelt, pattern):
             return True
-    return job.sdk.may_define(symbol.spelt)
+    return sdk.may_define(symbol.spelt)
 
 
-def _remedy(job: Job, lacking: list[str]) -> str:
-    """Return the fixes for undefined symbols, the framework's first."""
+def _remedy(job: Job, lacking: dict[str, Sdk]) -> str:
+    """Return the fixes for undefined symbols, the framework's first.
+
+    Each symbol comes with the framework as its library sees it.
+    """
     others = [symbol for symbol in lacking if not job.sdk.owns_symbol(symbol)]
     fixes = job.dialect.advice_for_undefined(others) or advice.for_undefined(job.backend, others)
-    if others != lacking:
-        fixes.insert(0, job.sdk.advice_for_undefined())
-    return "\n  ".join(fixes)
+    own = [sdk.advice_for_undefined() for symbol, sdk in lacking.items() if symbol not in others]
+    return "\n  ".join(dict.fromkeys([*own, *fixes]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +120,25 @@ class _Libraries:
             held[path.name] = str(path)
         self._finder = LibraryFinder(job, compiled, held)
         self._closures: dict[str, _Closure] = {}
+        self._sdk = job.sdk
+        self._sdks_of_modules = self._find_sdks_of_modules(job)
+
+    def _find_sdks_of_modules(self, job: Job) -> dict[str, Sdk]:
+        """Return, by path, the framework of each library that a module with its own one opens."""
+        selection = select(
+            job.matrix, job.build, job.toolchain.version, own_project=job.own_project
+        )
+        narrowed = [each for each in selection.modules if job.sdk.for_module(each.name) != job.sdk]
+        sdks = {}
+        for entry in modules.find(job.matrix, narrowed, self._contents):
+            for path in self._closure(entry["path"]).paths:
+                sdks[os.path.realpath(path)] = job.sdk.for_module(entry["name"])
+        return sdks
+
+    def sdk_of(self, name: str) -> Sdk:
+        """Return the framework as a shipped binary may use it."""
+        path = os.path.realpath(self._contents.folder / name)
+        return self._sdks_of_modules.get(path, self._sdk)
 
     def _closure(self, name: str) -> _Closure:
         if name not in self._closures:
@@ -139,7 +163,7 @@ class _Libraries:
         """Return the symbols that neither a shipped binary nor a library that it needs defines."""
         if not wanted:
             return []
-        return _not_defined(self._closure(name).paths, wanted)
+        return _not_defined(self._closure(name).paths, wanted, self.sdk_of(name))
 
     def why_it_may_load(self, name: str, missing: list[str]) -> str | None:
         """Return why a library may be sound though it lacks these symbols, or None if it can't."""
@@ -163,7 +187,7 @@ class _Libraries:
     def _program_that_supplies(self, missing: list[str]) -> str | None:
         for program in self._contents.with_role("executable"):
             path = str(self._contents.folder / program)
-            if not _not_defined([path], missing):
+            if not _not_defined([path], missing, self._sdk):
                 return f"it can only be opened by {program}"
         return None
 
@@ -175,12 +199,13 @@ class _Libraries:
                 yield other
 
 
-def _not_defined(paths: Iterable[str], wanted: list[str]) -> list[str]:
-    """Return the wanted symbols that none of these binaries defines."""
+def _not_defined(paths: Iterable[str], wanted: list[str], sdk: Sdk) -> list[str]:
+    """Return the wanted symbols that none of these binaries defines and may supply."""
     for path in paths:
         with elf.opened(path) as binary:
             found = symbols.defined(binary, wanted) if binary else set()
-        wanted = [symbol for symbol in wanted if symbol not in found]
+        supplied = {symbol for symbol in found if sdk.may_supply(path, symbol)}
+        wanted = [symbol for symbol in wanted if symbol not in supplied]
         if not wanted:
             break
     return wanted

@@ -16,6 +16,7 @@ FOLDER = Path(__file__).with_name("cmake")
 # What the index's wheels have. The file that says so is not among those kept of a fetched torch.
 _PACKAGE_MACROS = ("USE_DISTRIBUTED", "USE_C10D_GLOO", "USE_RPC", "USE_TENSORPIPE")
 _GPU_PACKAGE_MACROS = ("USE_C10D_NCCL",)
+_TARGET_VERSION = "ARCHMATRIX_TORCH_TARGET_VERSION"
 _TARGET_MACROS = r'set_target_properties\((\w+) PROPERTIES\s+INTERFACE_COMPILE_DEFINITIONS "(.*)"'
 
 
@@ -34,6 +35,11 @@ def variables(laid_out: TorchFolder, language: str, toolchain: Toolchain) -> dic
     for name, values in _package_lists(laid_out, language, toolchain).items():
         result[f"ARCHMATRIX_TORCH_{name}"] = ";".join(values)
     return result
+
+
+def properties(stable_abi: str) -> dict[str, str]:
+    """Return the properties by which a CMake target keeps to this stable ABI, if it has one."""
+    return {_TARGET_VERSION: _target_version(stable_abi)} if stable_abi else {}
 
 
 def hip_version(toolchain: Toolchain) -> str:
@@ -77,11 +83,19 @@ def _macros(release: Release, toolchain: Toolchain) -> list[str]:
         "hip_release": str(hip_major * 100 + hip_minor),
     }
     macros = placeholders.fill_all(release.spec.macros, values)
+    # A module's own `stable_abi` comes as a property of its targets, and replaces the build's.
+    own = f"$<TARGET_PROPERTY:{_TARGET_VERSION}>"
     if not release.stable_abi:
-        return [f"_GLIBCXX_USE_CXX11_ABI={int(release.torch.cxx11_abi)}", *macros]
-    abi_major, abi_minor = _numbers(release.stable_abi)[:2]
-    target = abi_major << 56 | abi_minor << 48
-    return [f"TORCH_TARGET_VERSION={target:#018x}", *macros, *release.spec.stable_abi_macros]
+        target_version = f"$<$<BOOL:{own}>:TORCH_TARGET_VERSION={own}>"
+        return [f"_GLIBCXX_USE_CXX11_ABI={int(release.torch.cxx11_abi)}", target_version, *macros]
+    of_build = _target_version(release.stable_abi)
+    target_version = f"TORCH_TARGET_VERSION=$<IF:$<BOOL:{own}>,{own},{of_build}>"
+    return [target_version, *macros, *release.spec.stable_abi_macros]
+
+
+def _target_version(stable_abi: str) -> str:
+    major, minor = _numbers(stable_abi)[:2]
+    return f"{major << 56 | minor << 48:#018x}"
 
 
 def _package_macros(laid_out: TorchFolder) -> list[str]:

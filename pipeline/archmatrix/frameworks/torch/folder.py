@@ -25,7 +25,7 @@ from archmatrix.toolchain import exports, pybind11_abi, store
 from archmatrix.toolchain.exports import Export
 
 _IN_EVERY_FLAVOUR = ("c10", "torch_cpu", "torch", "torch_python")
-_STABLE_SYMBOL = re.compile(r"aoti_|torch_")  # the C interface; all else is C++, and so mangled
+STABLE_SYMBOL = re.compile(r"aoti_|torch_")  # the C interface; all else is C++, and so mangled
 _FORMAT = 1
 
 
@@ -126,7 +126,7 @@ def _write_stubs(laid_out: TorchFolder, source: Path, compiler: str) -> None:
         original = counterparts.get(name, name)
         symbols = _exports(source / "lib" / f"lib{original}.so")
         if release.stable_abi:
-            symbols = [symbol for symbol in symbols if _STABLE_SYMBOL.match(symbol.name)]
+            symbols = [symbol for symbol in symbols if STABLE_SYMBOL.match(symbol.name)]
         soname = f"lib{name}.so"
         exports.write_stub(laid_out.root / "lib" / soname, soname, symbols, compiler)
 

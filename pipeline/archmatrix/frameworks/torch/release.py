@@ -137,7 +137,12 @@ def _installed_for(build: Build, version: str) -> Torch | None:
 
 
 def _named_version(matrix: Matrix, build: Build) -> str:
-    return build.torch or (matrix.torch.stable_abi if matrix.torch else "")
+    return build.torch or _stable_abi(matrix, build)
+
+
+def _stable_abi(matrix: Matrix, build: Build) -> str:
+    section = matrix.torch_of(build.backend)
+    return section.stable_abi if section else ""
 
 
 def _version(matrix: Matrix, build: Build) -> str:
@@ -168,8 +173,7 @@ def part_to_lock(matrix: Matrix, build: Build) -> Part | None:
 
 def for_build(matrix: Matrix, build: Build, solver: Solver) -> Release:
     """Return the installed torch where it fits, and otherwise the one from the index."""
-    assert matrix.torch
-    stable_abi = matrix.torch.stable_abi
+    stable_abi = _stable_abi(matrix, build)
     spec = build.backend.toolchain.torch
     version = _version(matrix, build)
     part = part_to_lock(matrix, build)

@@ -35,6 +35,7 @@ foreach(binary IN LISTS ARCHMATRIX_BINARIES)
     if(kind STREQUAL "module")  # first, so that the real libraries are not needed
       target_link_libraries(${binary} PRIVATE ${optional_libraries})
     endif()
+    _archmatrix_set_properties(${binary} ${binary})
     _archmatrix_add_units(${binary} ${ARCHMATRIX_${binary}_UNITS})
   endif()
   if(ARCHMATRIX_${binary}_ARCHITECTURES)  # those of its device link
