@@ -50,6 +50,7 @@ BUILDABLE = {
         "support": {"sources": ["more.cpp"]},
         "modules": {"demo._m": {"kernels": ["k"]}},
         "programs": {"p": {"sources": ["main.cpp"]}},
+        "generate": {"g": {"run": ["touch", "{output_dir}/g.h"]}},
         "profiles": {"debug": {}},
         "requirements": ["numpy"],
         "extras": {"more": ["numpy"]},

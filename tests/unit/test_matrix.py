@@ -196,6 +196,8 @@ BROKEN = [
         "backends: {cpu: }\ntorch: {versions: ['2.9']}\nmodules: {m: {stable_abi: ^'2.10'}, n: }",
         "m needs torch 2.10, and torch.versions has 2.9",
     ),
+    ("backends: {cpu: }\ngenerate: {g: {run: ^[make]}}", "no {output_dir}"),
+    ("backends: {cpu: }\ngenerate: {g: {run: [^'{compiler}', '{output_dir}']}}", "{compiler}"),
     ("backends: {rocm: }\nkernels: {k: {targets: {rocm: ^'>=gfx90a'}}}", "have no order"),
     ("backends: {cuda: }\nkernels: {k: {targets: {cuda: [^'=>sm_80']}}}", "bad pattern"),
     ("backends: {cpu: }\nenv: {match: ^'{traget}'}", "Did you mean 'target'?"),

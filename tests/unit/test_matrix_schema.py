@@ -98,6 +98,7 @@ def test_schema_and_model_have_the_same_fields():
         "emulator": spec.EmulatorSpec,
         "backend_triton": spec.TritonSpec,
         "project": sections.ProjectSection,
+        "generator": sections.Generator,
         "torch": sections.TorchSection,
         "triton": sections.TritonSection,
         "packing": sections.WheelSection,

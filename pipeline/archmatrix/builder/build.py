@@ -16,6 +16,7 @@ from archmatrix.engine.artifact.portable import bundle
 from archmatrix.engine.attempts import Attempt, build_kind
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.inputs import environment, verdict
+from archmatrix.engine.inputs.generated import Generated
 from archmatrix.engine.inputs.record import InputRecord
 from archmatrix.engine.job import Job, left_out_error
 from archmatrix.engine.workspace import Outcome, Workspace
@@ -84,6 +85,7 @@ def _make_artifact(workspace: Workspace, shares: Shares) -> _Made | None:
     """Compile, check and publish the artifact. Returns None under --configure-only."""
     job = shares.job
     selection = _select_kernels(job)
+    _generate(job, selection)
     resolved = workspace.resolved(job.build)
     with publish.staging_for(job) as staging:
         compiled = shares.compile(selection, staging)
@@ -99,7 +101,7 @@ def _make_artifact(workspace: Workspace, shares: Shares) -> _Made | None:
         hashes = {path: signatures.content(path) for path in sources}
         _go_again_if_saved(job, compiled)
         if workspace.resolved(job.build) != resolved:
-            raise GoAgain("a source came or went")
+            raise GoAgain("a source came or went, or the `generate` steps wrote something else")
         manifests.write(staging, manifest)
         publish.publish(job, staging)
 
@@ -112,6 +114,15 @@ def _make_artifact(workspace: Workspace, shares: Shares) -> _Made | None:
         always_runs=compiled.always_runs,
     )
     return _Made(manifests.read(job.artifact), record)
+
+
+def _generate(job: Job, selection: Selection) -> None:
+    if not job.matrix.generators(job.backend):
+        return
+    job.show("generating")
+    generated = Generated(job.matrix, job.build, job.layout)
+    generated.refresh(job.note, force=job.options.clean)
+    generated.check_sources(selection.units)
 
 
 def _select_kernels(job: Job) -> Selection:

@@ -128,6 +128,8 @@ def reach_of(matrix: Matrix, build: Build, repository: Repository) -> Reach:
     starts += _files_in(_folders_read_whole(matrix, build, settings), repository)
 
     reached = repository.reached_from(starts)
+    if matrix.generators(build.backend):
+        reached.update(repository.paths)  # a step may read any of them
     unbounded = not reached.isdisjoint(repository.computing_names)
     return Reach(files=reached, include_dirs=include_dirs, unbounded=unbounded)
 

@@ -100,13 +100,12 @@ def _possible_inputs(job: Job, steps: list[_Step]) -> set[str]:
     These compilers don't say. So whatever looks like a header nearby counts, and all that the
     commands name.
     """
-    source_folder = job.matrix.source(job.backend)
     folders = set()
     endings = {*HEADER_SUFFIXES, ".glsl"}
     for step in steps:
         source = Path(step.command.source)
         folders.add(source.parent)
-        folders.update((source_folder / name).resolve() for name in step.unit.include_dirs)
+        folders.update(Path(folder).resolve() for folder in job.include_dirs_of(step.unit))
         endings.add(source.suffix or ".h")
 
     inputs: set[str] = set()

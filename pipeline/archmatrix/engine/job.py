@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from archmatrix import backends
 from archmatrix.dialects.base import Dialect
 from archmatrix.dialects.known import DIALECTS
 from archmatrix.engine import advice, diagnostics
@@ -18,6 +17,7 @@ from archmatrix.engine.advice import Adviser
 from archmatrix.engine.again import TreeHistory
 from archmatrix.engine.budget import Budget
 from archmatrix.engine.inputs import project_files
+from archmatrix.engine.inputs.values import of_build
 from archmatrix.engine.layout import Layout
 from archmatrix.engine.options import Options
 from archmatrix.engine.workspace import Workspace
@@ -33,7 +33,7 @@ from archmatrix.plan.builds import Build
 from archmatrix.plan.selection import compiled_targets
 from archmatrix.system import console, files, process, secrets
 from archmatrix.system.slots import Slots
-from archmatrix.toolchain import build_tools, choose
+from archmatrix.toolchain import choose
 from archmatrix.toolchain.chosen import Toolchain
 from archmatrix.toolchain.compiler_cache import CompilerCache
 
@@ -49,17 +49,9 @@ def placeholder_values(
     matrix: Matrix, build: Build, layout: Layout, tree: Path, toolchain: Toolchain | None
 ) -> dict[str, str]:
     """Return what each placeholder of the matrix, such as {build_dir}, stands for in a build."""
-    values = build.backend.scheme.placeholders(build.targets) | {
-        "id": build.id,
-        "backend": build.backend.name,
-        "machine": build.backend.host_machine(build.targets),
-        "python": build_tools.python(),
-        "root": str(matrix.root),
-        "source_dir": str(matrix.source(build.backend)),
-        "build_dir": str(tree),
-        "builtin_dir": str(backends.FOLDER),
-        "artifact": str(layout.artifacts / build.id),
-    }
+    values = of_build(matrix, build, layout)
+    values["build_dir"] = str(tree)
+    values["artifact"] = str(layout.artifacts / build.id)
     if toolchain:
         values["compiler"] = toolchain.compiler
         values["toolchain_root"] = toolchain.root
@@ -130,6 +122,10 @@ class Job:
         return self.layout.artifacts / self.build.id
 
     @property
+    def generated(self) -> Path:
+        return self.layout.generated(self.build.id)
+
+    @property
     def audit_mode(self) -> str:
         if self.settings.audit:
             return self.settings.audit
@@ -151,15 +147,14 @@ class Job:
         return files.within(os.path.realpath(path), os.path.realpath(root))
 
     def sources_of(self, unit: Unit) -> list[Source]:
-        return sources.of_unit(self.matrix, self.backend, unit)
+        return sources.of_unit(self.matrix, self.backend, unit, self.generated)
 
     def paths_of(self, unit: Unit) -> list[str]:
         """Return the paths of the unit's sources."""
         return [source.path for source in self.sources_of(unit)]
 
     def include_dirs_of(self, unit: Unit) -> list[str]:
-        source = self.matrix.source(self.backend)
-        return [os.path.normpath(source / folder) for folder in unit.include_dirs]
+        return sources.include_dirs_of(self.matrix, self.backend, unit, self.generated)
 
     @cached_property
     def backend(self) -> Backend:

@@ -50,6 +50,10 @@ class Layout:
     def tree(self, name: str) -> Path:
         return Path(os.path.realpath(self.build / self.area / slug(name)))
 
+    def generated(self, name: str) -> Path:
+        """Return a build's {generated}. It is beside the tree, which may be emptied at any time."""
+        return self.private("generated", name)
+
     def private(self, topic: str, name: str) -> Path:
         return Path(os.path.realpath(self.build), self.area, f"_{topic}", slug(name))
 

@@ -116,7 +116,7 @@ class Workspace:
 
     def resolved(self, build: Build) -> ResolvedBuild:
         compiler = self.toolchain.compiler if self.toolchain else ""
-        return resolve(self.matrix, build, self.options, compiler=compiler)
+        return resolve(self.matrix, build, self.options, compiler=compiler, layout=self.layout)
 
     def why_stale(
         self, build: Build, record: InputRecord | None, seen: dict[str, str] | None = None

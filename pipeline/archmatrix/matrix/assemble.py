@@ -11,6 +11,7 @@ from archmatrix.matrix.objects import Matrix, Profile, Target
 from archmatrix.matrix.problems import KeyPath, Problem, first
 from archmatrix.matrix.sections import (
     Dependency,
+    Generator,
     Module,
     ProjectSection,
     PythonPackage,
@@ -63,6 +64,7 @@ def assemble(file: Path, data: Data, builtin: Data, problems: list[Problem]) -> 
         profiles=profiles,
         declarations=tuple(_declarations(data)),
         modules=_modules(data),
+        generate={name: Generator(**entry) for name, entry in data.get("generate", EMPTY).items()},
         torch=TorchSection(**data["torch"]) if "torch" in data else None,
         triton=TritonSection(**data.get("triton", EMPTY)),
         wheel=WheelSection(**data["wheel"]) if "wheel" in data else None,

@@ -64,6 +64,7 @@ def _requirement(text: str) -> Iterator[Fault]:
 GRAMMARS: dict[str, Callable[[str], Iterator[Fault]]] = {
     "placeholders": functools.partial(_placeholders, placeholders.BUILD),
     "command": functools.partial(_placeholders, placeholders.COMMAND),
+    "generator": functools.partial(_placeholders, placeholders.GENERATOR),
     "range": _range,
     "version": _version,
     "regex": _regex,

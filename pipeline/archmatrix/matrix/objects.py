@@ -11,6 +11,7 @@ from typing import Literal
 
 from archmatrix.matrix.sections import (
     Dependency,
+    Generator,
     Module,
     ProjectSection,
     PythonPackage,
@@ -77,6 +78,7 @@ class Matrix:
     profiles: Mapping[str, Profile]
     declarations: tuple[Declaration, ...]
     modules: Mapping[str, Module]
+    generate: Mapping[str, Generator]
     torch: TorchSection | None
     triton: TritonSection
     wheel: WheelSection | None
@@ -129,6 +131,11 @@ class Matrix:
         if self.share == "triton":
             return [unit for unit in units if unit.triton]
         return units
+
+    def generators(self, backend: Backend) -> dict[str, Generator]:
+        """Return the `generate` steps of the backend's builds, in the order in which they run."""
+        steps = self.generate.items()
+        return {name: step for name, step in steps if backend.is_selected_by(step.backends)}
 
     def floors_to_prove(self, backend: Backend) -> list[str]:
         """Return those of PROVABLE_FLOORS that the backend sets, and has something to build for."""

@@ -11,6 +11,7 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.matrix.problems import KeyPath, Problem
 from archmatrix.matrix.rules import dependency_order
 from archmatrix.matrix.units import Declaration
+from archmatrix.model import placeholders
 from archmatrix.model.data import EMPTY
 from archmatrix.model.errors import nearest
 from archmatrix.model.spec import Backend
@@ -37,6 +38,7 @@ def check(matrix: Matrix) -> Iterator[Problem]:
         yield from _check_target_patterns(declaration, backends_by_ancestor)
         yield from _check_archs(matrix, declaration)
     yield from _check_modules(matrix)
+    yield from _check_generators(matrix)
     for name in matrix.dependencies:
         yield from _check_dependency(matrix, name)
     yield from _check_dependency_cycles(matrix)
@@ -154,6 +156,16 @@ def _check_archs(matrix: Matrix, declaration: Declaration) -> Iterator[Problem]:
                     f"Give a target such as {backend.scheme.example}. 'targets' takes patterns."
                 )
                 yield Problem((*path, index), str(error), remedy)
+
+
+def _check_generators(matrix: Matrix) -> Iterator[Problem]:
+    for name, step in matrix.generate.items():
+        path = ("generate", name)
+        for index, backend in enumerate(step.backends):
+            yield from _check_backend_name(matrix, (*path, "backends", index), backend)
+        if step.run and "output_dir" not in placeholders.names(" ".join(step.run)):
+            remedy = "Pass it as an argument, and have the command write its files there."
+            yield Problem((*path, "run"), "the command has no {output_dir}", remedy)
 
 
 def _check_dependency(matrix: Matrix, name: str) -> Iterator[Problem]:

@@ -78,6 +78,14 @@ class Module:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Generator:
+    """A step under `generate`."""
+
+    run: Words = ()
+    backends: Words = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Dependency:
     """A CMake project that is built and installed before the matrix's own."""
 

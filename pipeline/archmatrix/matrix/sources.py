@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import glob
 import os
 import re
@@ -19,6 +20,8 @@ from archmatrix.system import files
 from archmatrix.system.suffixes import HEADER_SUFFIXES
 
 _HOST_LANGUAGES = {".c": "C", ".cc": "CXX", ".cpp": "CXX", ".cxx": "CXX"}
+
+_GENERATED = "{generated}"
 
 _listings: ContextVar[dict[object, list[str]] | None] = ContextVar("listings", default=None)
 
@@ -65,19 +68,47 @@ def expand(matrix: Matrix, folder: Path, pattern: str) -> list[str]:
     return sorted(paths)
 
 
-def files_of(matrix: Matrix, backend: Backend, unit: Unit) -> list[str]:
-    """Return the paths of all that a unit lists under `sources`, headers too."""
+def within_generated(path: str) -> str | None:
+    """Return the rest of a path or pattern that starts with {generated}, or None for any other."""
+    first, _, rest = path.partition("/")
+    if first != _GENERATED:
+        return None
+    return rest or "."
+
+
+def files_of(
+    matrix: Matrix, backend: Backend, unit: Unit, generated: Path | None = None
+) -> list[str]:
+    """Return the paths of all that a unit lists under `sources`, headers too.
+
+    Generated files count only where their folder is given.
+    """
     folder = matrix.source(backend)
     paths = []
     for pattern in unit.sources:
-        paths += expand(matrix, folder, pattern)
+        inner = within_generated(pattern)
+        if not inner:
+            paths += expand(matrix, folder, pattern)
+        elif generated:
+            paths += expand(matrix, generated, inner)
     return list(dict.fromkeys(paths))
 
 
-def of_unit(matrix: Matrix, backend: Backend, unit: Unit) -> list[Source]:
+def of_unit(matrix: Matrix, backend: Backend, unit: Unit, generated: Path) -> list[Source]:
     """Return those of a unit's files that are compiled."""
-    paths = [path for path in files_of(matrix, backend, unit) if not path.endswith(HEADER_SUFFIXES)]
+    listed = files_of(matrix, backend, unit, generated)
+    paths = [path for path in listed if not path.endswith(HEADER_SUFFIXES)]
     return [Source(path=path, language=_language_of(backend, path)) for path in paths]
+
+
+def include_dirs_of(matrix: Matrix, backend: Backend, unit: Unit, generated: Path) -> list[str]:
+    """Return the absolute paths of a unit's `include_dirs`."""
+    folders = []
+    for name in unit.include_dirs:
+        inner = within_generated(name)
+        folder = generated / inner if inner else matrix.source(backend) / name
+        folders.append(os.path.normpath(folder))
+    return folders
 
 
 def _language_of(backend: Backend, path: str) -> str:
@@ -105,7 +136,7 @@ def check(matrix: Matrix, backends: list[Backend]) -> Iterator[Problem]:
         for declaration in matrix.declarations:
             yield from _check_sources(matrix, backend, folder, declaration)
             yield from _check_launcher(folder, declaration)
-            yield from _check_include_dirs(backend, folder, declaration)
+            yield from _check_include_dirs(matrix, backend, folder, declaration)
     for name, dependency in matrix.dependencies.items():
         place = ("dependencies", name, "source")
         yield from _check_project(matrix, place, dependency.source, "CMakeLists.txt")
@@ -118,7 +149,9 @@ def _check_sources(
     matrix: Matrix, backend: Backend, folder: Path, declaration: Declaration
 ) -> Iterator[Problem]:
     for place, pattern in _entries(backend, declaration, "sources").items():
-        if not expand(matrix, folder, pattern):
+        if within_generated(pattern):
+            yield from _check_generated(matrix, backend, place, pattern)
+        elif not expand(matrix, folder, pattern):
             yield Problem(place, f"no source file matches '{pattern}'", _hint(folder, pattern))
         elif (
             pattern.endswith(".py")
@@ -133,11 +166,29 @@ def _check_sources(
 
 
 def _check_include_dirs(
-    backend: Backend, folder: Path, declaration: Declaration
+    matrix: Matrix, backend: Backend, folder: Path, declaration: Declaration
 ) -> Iterator[Problem]:
     for place, name in _entries(backend, declaration, "include_dirs").items():
-        if not os.path.isdir(folder / name):
+        if within_generated(name):
+            yield from _check_generated(matrix, backend, place, name)
+        elif not os.path.isdir(folder / name):
             yield Problem(place, f"the include folder '{name}' does not exist", _hint(folder, name))
+
+
+def _check_generated(
+    matrix: Matrix, backend: Backend, place: KeyPath, path: str
+) -> Iterator[Problem]:
+    """Check that a path under {generated} leads into a step's folder. The step is not run."""
+    steps = matrix.generators(backend)
+    inner = within_generated(path) or ""
+    name, _, _ = inner.partition("/")
+    if not steps:
+        message = f"'{path}' is generated, and no step under 'generate' is for {backend.name}"
+        yield Problem(place, message, "Add one, or list this for other backends only.")
+    elif name != "." and not fnmatch.filter(steps, name):
+        message = f"{backend.name} has no step '{name}' under 'generate'"
+        remedy = f"{nearest(name, steps)} A step's files are in {_GENERATED}/<its name>."
+        yield Problem(place, message, remedy)
 
 
 def _check_project(matrix: Matrix, place: KeyPath, folder: str, needed: str) -> Iterator[Problem]:

@@ -3,12 +3,16 @@
 import re
 from collections.abc import Iterable, Mapping
 
-TARGET = frozenset({"target", "targets", "cmake_archs", "torch_arch", "march", "id", "artifact"})
+TARGET = frozenset(
+    {"target", "targets", "cmake_archs", "torch_arch", "march", "id", "artifact", "generated"}
+)
 _FOLDERS = frozenset({"toolchain_root", "root", "source_dir", "build_dir", "builtin_dir"})
 BUILD = TARGET | _FOLDERS | {"backend", "machine", "compiler", "python"}
 LISTS = frozenset({"flags", "includes", "macros"})
 """Stand alone in a backend's `command`, and become any number of arguments."""
 COMMAND = BUILD | LISTS | {"source", "output"}
+GENERATOR = (BUILD - {"compiler", "toolchain_root", "build_dir", "artifact"}) | {"output_dir"}
+"""A `generate` step also runs where there is no toolchain and no build tree."""
 
 # CMake's ${X} and $ENV{X} pass through. `}}` is one brace only where it closes a `{{`.
 _TOKEN = r"\$(?:ENV|CACHE|env)?\{|\{\{(?P<escaped>[^{}]*)\}\}|\{\{|\{(?P<name>[A-Za-z_]\w*)\}"

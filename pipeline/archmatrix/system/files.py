@@ -108,6 +108,35 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def mirror(source: Path, copy: Path) -> None:
+    """Make one folder a copy of another.
+
+    A file that is the same stays untouched. One that differs gets today's date, whatever its
+    source's is.
+    """
+    import shutil  # here, to keep `load` quick
+
+    copy.mkdir(parents=True, exist_ok=True)
+    for old in copy.iterdir():
+        if not _is_same_kind_and_content(source / old.name, old):
+            remove(old)
+    for new in source.iterdir():
+        old = copy / new.name
+        if new.is_dir() and not new.is_symlink():
+            mirror(new, old)
+        elif not os.path.lexists(old):
+            shutil.copy(new, old, follow_symlinks=False)
+
+
+def _is_same_kind_and_content(new: Path, old: Path) -> bool:
+    """Return whether two paths are both folders, or equal links, or equal files."""
+    if new.is_symlink() or old.is_symlink():
+        return new.is_symlink() and old.is_symlink() and os.readlink(new) == os.readlink(old)
+    if new.is_file() and old.is_file():
+        return new.stat().st_mode == old.stat().st_mode and sha256(new) == sha256(old)
+    return new.is_dir() and old.is_dir()
+
+
 def link(path: Path, target: Path) -> None:
     """Make `path` a relative symbolic link to `target`, in place of whatever file is there."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import filecmp
 import functools
-import os
-import shutil
 from pathlib import Path
 
 from archmatrix.drivers.cmake import rounds
@@ -64,36 +61,8 @@ def _scope(job: Job, per_target: bool) -> str:
 
 def _install(job: Job, project: Project) -> Compiled:
     with rounds.built(job, project) as (tree, compiled):
-        _mirror(tree.install(), project.install_prefix)
+        staged = tree.install()
+        staged.mkdir(parents=True, exist_ok=True)  # it may install nothing
+        files.mirror(staged, project.install_prefix)
         compiled.inputs |= signatures.take(project.install_prefix.rglob("*"))
         return compiled
-
-
-def _mirror(staged: Path, prefix: Path) -> None:
-    """Make the prefix a copy of what was staged.
-
-    A file that is the same keeps its date. One that differs gets today's, whatever its source's is.
-    """
-    wanted = _file_names(staged)
-    for name in _file_names(prefix) - wanted:
-        (prefix / name).unlink()
-    prefix.mkdir(parents=True, exist_ok=True)
-    for name in wanted:
-        new = staged / name
-        old = prefix / name
-        if not _is_same(new, old):
-            old.parent.mkdir(parents=True, exist_ok=True)
-            os.utime(new, follow_symlinks=False)
-            shutil.move(new, old)
-
-
-def _file_names(folder: Path) -> set[Path]:
-    """Return the files and links under a folder, relative to it."""
-    paths = folder.rglob("*")
-    return {path.relative_to(folder) for path in paths if path.is_symlink() or path.is_file()}
-
-
-def _is_same(new: Path, old: Path) -> bool:
-    if new.is_symlink() or old.is_symlink():
-        return new.is_symlink() and old.is_symlink() and os.readlink(new) == os.readlink(old)
-    return old.is_file() and filecmp.cmp(new, old, shallow=False)

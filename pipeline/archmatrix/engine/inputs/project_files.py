@@ -16,7 +16,8 @@ from archmatrix.model.spec import Backend
 from archmatrix.system import cache, files, signatures
 from archmatrix.system.suffixes import SOURCE_SUFFIXES
 
-_SIGNS_OF_NO_SOURCES = {"CMakeCache.txt", "pyvenv.cfg", "conda-meta", MARKER}
+_SIGNS_OF_TOOLS = {"pyvenv.cfg", "conda-meta", MARKER}
+_SIGNS_OF_NO_SOURCES = {"CMakeCache.txt", *_SIGNS_OF_TOOLS}
 _GLOBBABLE_ENDINGS = (*SOURCE_SUFFIXES, ".cmake", "CMakeLists.txt")
 
 
@@ -60,6 +61,29 @@ def walk(matrix: Matrix, top: Path) -> Iterator[str]:
     for folder, names in _folders(matrix, top):
         for name in names:
             yield f"{folder}/{name}"
+
+
+def everything(top: Path, avoided: Sequence[str | Path]) -> list[str]:
+    """Return every path under a folder that a program could take for a part of the project.
+
+    Unlike `walk`, this has folders too, enters hidden ones and follows links. It leaves out only
+    the avoided folders, our build trees, Python's environments and caches, and git's objects.
+    """
+    passed_over = {os.path.realpath(folder) for folder in (*avoided, cache.root())}
+    passed_over.add(os.path.realpath(top / ".git" / "objects"))
+    paths = []
+    for folder, subfolders, names in os.walk(top, followlinks=True):
+        passed_over.add(os.path.realpath(folder))  # a link may lead back here
+        to_enter = []
+        for name in sorted(subfolders):
+            path = f"{folder}/{name}"
+            if name == "__pycache__" or os.path.realpath(path) in passed_over:
+                continue
+            if not any(os.path.lexists(f"{path}/{sign}") for sign in _SIGNS_OF_TOOLS):
+                to_enter.append(name)
+        subfolders[:] = to_enter
+        paths += [f"{folder}/{name}" for name in (*to_enter, *sorted(names))]
+    return paths
 
 
 def listings(matrix: Matrix, top: Path, patterns: Sequence[str]) -> list[str]:

@@ -15,6 +15,7 @@ from typing import Any
 from archmatrix.engine import python_packages
 from archmatrix.engine.inputs import environment, project_files
 from archmatrix.engine.inputs.verdict import Part
+from archmatrix.engine.layout import Layout
 from archmatrix.engine.options import Options
 from archmatrix.frameworks import installed
 from archmatrix.frameworks.installed import InstalledRelease
@@ -23,6 +24,7 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.matrix.sections import Dependency
 from archmatrix.matrix.settings import SETTINGS
 from archmatrix.model.data import EMPTY, Data, without
+from archmatrix.model.errors import BuildError
 from archmatrix.plan import builds
 from archmatrix.plan.builds import Build
 from archmatrix.system import files, memo, secrets
@@ -59,6 +61,10 @@ class ResolvedBuild:
         metadata=_about("its settings changed, in the matrix or on the command line")
     )
     units: list[Data] = field(metadata=_about("its kernels or their lists of sources changed"))
+    generated: str | None = field(
+        metadata=_about("its `generate` steps now write something else, or fail")
+    )
+    """The hash of what they write, where it has any."""
     dependencies: list[tuple[str, Dependency]] = field(metadata=_about("its dependencies changed"))
     loaders: list[tuple[str, Data]] = field(
         metadata=_about("the matrix's rules for loading changed")
@@ -99,8 +105,15 @@ class ResolvedBuild:
         return Part(name=part.name, hash=files.digest(value)[:16], if_changed=reason)
 
 
-def resolve(matrix: Matrix, build: Build, options: Options, *, compiler: str = "") -> ResolvedBuild:
-    """Return the build as it is wanted now. Starts no process.
+def resolve(
+    matrix: Matrix,
+    build: Build,
+    options: Options,
+    *,
+    compiler: str = "",
+    layout: Layout | None = None,
+) -> ResolvedBuild:
+    """Return the build as it is wanted now. Starts no process, other than `generate` steps.
 
     `compiler` is set where the caller has chosen one.
     """
@@ -112,6 +125,7 @@ def resolve(matrix: Matrix, build: Build, options: Options, *, compiler: str = "
         backend=without(backend.definition, (*_NO_DIFFERENCE, *SETTINGS)),
         settings=_settings(build),
         units=_units(matrix, build),
+        generated=_generated(matrix, build, layout or Layout(matrix.root)),
         dependencies=list(project_files.dependencies(matrix, backend).items()),
         # A list, as their order is their preference.
         loaders=list(builds.load_rules(matrix, build).items()),
@@ -177,6 +191,19 @@ def _units(matrix: Matrix, build: Build) -> list[Data]:
         names = [os.path.relpath(path, matrix.root) for path in paths]
         units.append(without(vars(unit), _ONLY_FOR_SPEED) | {"files": names})
     return units
+
+
+def _generated(matrix: Matrix, build: Build, layout: Layout) -> str | None:
+    if not matrix.generators(build.backend):
+        return None
+    # Imported here, so that other matrices don't pay for it when there is nothing to build.
+    from archmatrix.engine.inputs.generated import Generated
+
+    try:
+        return Generated(matrix, build, layout).refresh()
+    except (BuildError, OSError):
+        # This equals no other hash. So the build is stale, and its own attempt reports why.
+        return os.urandom(16).hex()
 
 
 def _lock(matrix: Matrix) -> str | None:
