@@ -11,7 +11,7 @@ from archmatrix.frameworks import known as frameworks
 from archmatrix.matrix.objects import Matrix
 from archmatrix.plan.builds import Build, all_builds
 from archmatrix.system import files
-from archmatrix.toolchain import compiler_cache, store
+from archmatrix.toolchain import compiler_cache, dependencies, store
 from archmatrix.toolchain.lockfile import Entry, Lock
 from archmatrix.toolchain.parts import Package, Part
 
@@ -19,6 +19,7 @@ from archmatrix.toolchain.parts import Package, Part
 def needed_parts(matrix: Matrix, lock: Lock | None) -> list[Part]:
     """Return the parts for every build, test and floor. A locked recipe that still fits stays."""
     parts = _of_frameworks(matrix)
+    parts += dependencies.parts_of(matrix, [build.backend for build in _native_builds(matrix)])
     for build in all_builds(matrix):
         for driver in drivers.for_build(matrix, build):
             parts += driver.parts_to_lock(lock)

@@ -12,6 +12,7 @@ from archmatrix.model.load_rules import Words
 from archmatrix.plan.builds import Build, in_wheel
 from archmatrix.plan.sessions import Session, all_sessions
 from archmatrix.system import files, signatures
+from archmatrix.toolchain import dependencies
 from archmatrix.toolchain.recipes import Needs
 
 KINDS = ("build", "floor", "test")
@@ -100,6 +101,7 @@ class Job:
             wanted.add(files.digest(build.wanted_versions, recipes))
             if torch:
                 wanted.add(files.digest(build.torch, torch.stable_abi))
+        wanted.update(part.key for part in dependencies.parts_of(matrix, [backend]))
         if matrix.triton.version:
             wanted.add(files.digest(matrix.triton))
 

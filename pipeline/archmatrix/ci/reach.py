@@ -158,6 +158,7 @@ def _folders_read_whole(matrix: Matrix, build: Build, settings: str) -> list[Pat
     source = matrix.source(build.backend)
     named = [
         *project_files.cmake_folders(matrix, build.backend),
+        *project_files.dependency_folders(matrix, build.backend),
         *_folders_named_in(settings, [matrix.root, source]),
     ]
     named += [matrix.root / path for path in build.settings.test.pytest]

@@ -16,7 +16,7 @@ from archmatrix.model.spec import Backend
 from archmatrix.plan import builds
 from archmatrix.runtime.libraries import FETCHED_MARKER
 from archmatrix.system import cache, console
-from archmatrix.toolchain import parts, recipes, store, toolkit
+from archmatrix.toolchain import dependencies, parts, recipes, store, toolkit
 from archmatrix.toolchain.choose import Chooser
 from archmatrix.toolchain.parts import Part
 from archmatrix.toolchain.recipes import Needs
@@ -118,6 +118,8 @@ def _install(matrix: Matrix, backends: dict[str, Backend], name: str, wanted: st
     best = needs.best_recipe(chooser.lock)
     toolchain = chooser.fetch(best if best in usable else usable[0])
     console.say(f"{toolchain} is in {toolchain.root}")
+    for dependency, folder in dependencies.folders(matrix, needs.backend).items():
+        console.say(f"The dependency {dependency} is at {folder}")
 
 
 def _needs(matrix: Matrix, backends: dict[str, Backend], name: str, wanted: str) -> Needs:

@@ -33,7 +33,7 @@ from archmatrix.plan.builds import Build
 from archmatrix.plan.selection import compiled_targets
 from archmatrix.system import console, files, process, secrets
 from archmatrix.system.slots import Slots
-from archmatrix.toolchain import choose
+from archmatrix.toolchain import choose, dependencies
 from archmatrix.toolchain.chosen import Toolchain
 from archmatrix.toolchain.compiler_cache import CompilerCache
 
@@ -154,7 +154,22 @@ class Job:
         return [source.path for source in self.sources_of(unit)]
 
     def include_dirs_of(self, unit: Unit) -> list[str]:
-        return sources.include_dirs_of(self.matrix, self.backend, unit, self.generated)
+        """Return the unit's own include folders, then those of the dependencies."""
+        own = sources.include_dirs_of(self.matrix, self.backend, unit, self.generated)
+        return own + self.dependency_include_dirs
+
+    @cached_property
+    def dependency_folders(self) -> dict[str, Path]:
+        """Return where each dependency's sources are. The first call fetches what is missing."""
+        return dependencies.folders(self.matrix, self.backend)
+
+    @cached_property
+    def dependency_include_dirs(self) -> list[str]:
+        folders = []
+        for name, top in self.dependency_folders.items():
+            listed = self.matrix.dependencies[name].include_dirs
+            folders += [os.path.normpath(top / each) for each in listed]
+        return folders
 
     @cached_property
     def backend(self) -> Backend:

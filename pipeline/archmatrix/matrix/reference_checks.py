@@ -10,6 +10,7 @@ from archmatrix.matrix.backend_checks import check_pattern
 from archmatrix.matrix.objects import Matrix
 from archmatrix.matrix.problems import KeyPath, Problem
 from archmatrix.matrix.rules import dependency_order
+from archmatrix.matrix.sections import Dependency
 from archmatrix.matrix.units import Declaration
 from archmatrix.model import placeholders
 from archmatrix.model.data import EMPTY
@@ -171,15 +172,53 @@ def _check_generators(matrix: Matrix) -> Iterator[Problem]:
 def _check_dependency(matrix: Matrix, name: str) -> Iterator[Problem]:
     dependencies = matrix.dependencies
     dependency = dependencies[name]
+    yield from _check_origin(("dependencies", name), dependency)
     for index, backend in enumerate(dependency.backends):
         yield from _check_backend_name(matrix, ("dependencies", name, "backends", index), backend)
     for index, needed in enumerate(dependency.needs):
         path = ("dependencies", name, "needs", index)
         if needed not in dependencies:
             yield Problem(path, f"unknown dependency '{needed}'", nearest(needed, dependencies))
-        elif not dependency.per_target and dependencies[needed].per_target:
+        elif not dependency.per_target and _is_built_per_target(dependencies[needed]):
             message = f"{name} is built once, but needs {needed}, which is built per target"
             yield Problem(path, message, "Give both the same 'per_target'.")
+
+
+def _is_built_per_target(dependency: Dependency) -> bool:
+    return dependency.is_built and dependency.per_target
+
+
+def _check_origin(path: KeyPath, dependency: Dependency) -> Iterator[Problem]:
+    """Check that a dependency comes from one place, and that what is fetched is pinned.
+
+    No message repeats an address, which may hold a password.
+    """
+    name = path[-1]
+    if dependency.git and dependency.url:
+        yield Problem(
+            (*path, "url"), "'git' and 'url' exclude each other", "Keep one.", at_key=True
+        )
+    elif not dependency.is_fetched and not dependency.source:
+        remedy = "Give it 'source', or 'git' and 'commit', or 'url' and 'sha256'."
+        yield Problem(path, f"nothing says where {name} comes from", remedy, at_key=True)
+    elif bool(dependency.git) != bool(dependency.commit):
+        remedy = "Give the repository and the commit's full hash, so that it can't change."
+        yield Problem(path, f"{name} needs both 'git' and 'commit'", remedy, at_key=True)
+    elif bool(dependency.url) != bool(dependency.sha256):
+        remedy = "Give the address and what `sha256sum` prints for the file."
+        yield Problem(path, f"{name} needs both 'url' and 'sha256'", remedy, at_key=True)
+    elif dependency.url and not dependency.url.startswith(("https://", "http://", "file://")):
+        remedy = "Start it with https://, http:// or file://."
+        yield Problem((*path, "url"), f"the url of {name} is not an address", remedy)
+
+    if not dependency.is_fetched:
+        return
+    places: dict[KeyPath, str] = {(*path, "source"): dependency.source}
+    for index, folder in enumerate(dependency.include_dirs):
+        places[(*path, "include_dirs", index)] = folder
+    for place, folder in places.items():
+        if folder.startswith("/") or ".." in folder.split("/"):
+            yield Problem(place, f"'{folder}' is not within {name}", "Give a path without '..'.")
 
 
 def _check_dependency_cycles(matrix: Matrix) -> Iterator[Problem]:

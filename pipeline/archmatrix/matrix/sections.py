@@ -87,9 +87,14 @@ class Generator:
 
 @dataclass(frozen=True, kw_only=True)
 class Dependency:
-    """A CMake project that is built and installed before the matrix's own."""
+    """Headers, or a CMake project that is built and installed before the matrix's own."""
 
     source: str = ""
+    git: str = ""
+    commit: str = ""
+    url: str = ""
+    sha256: str = ""
+    include_dirs: Words = ()
     needs: Words = ()
     per_target: bool = True
     backends: Words = ()
@@ -99,6 +104,15 @@ class Dependency:
     @classmethod
     def parse(cls, data: Data) -> Dependency:
         return cls(layer=pick(data, SETTINGS), **without(data, SETTINGS))
+
+    @property
+    def is_fetched(self) -> bool:
+        return bool(self.git or self.url)
+
+    @property
+    def is_built(self) -> bool:
+        """Return whether its CMake project is built. Header-only libraries have one too."""
+        return not self.include_dirs or "cmake" in self.layer
 
     def serves(self, backend: Backend) -> bool:
         return backend.is_selected_by(self.backends)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from archmatrix.matrix.objects import Matrix
 from archmatrix.matrix.problems import KeyPath, Problem
+from archmatrix.matrix.sections import Dependency
 from archmatrix.matrix.units import Declaration, Source, Unit
 from archmatrix.model.errors import nearest
 from archmatrix.model.spec import Backend
@@ -22,6 +23,7 @@ from archmatrix.system.suffixes import HEADER_SUFFIXES
 _HOST_LANGUAGES = {".c": "C", ".cc": "CXX", ".cpp": "CXX", ".cxx": "CXX"}
 
 _GENERATED = "{generated}"
+_FOR_A_SUBMODULE = "For a submodule, run `git submodule update --init`."
 
 _listings: ContextVar[dict[object, list[str]] | None] = ContextVar("listings", default=None)
 
@@ -138,8 +140,8 @@ def check(matrix: Matrix, backends: list[Backend]) -> Iterator[Problem]:
             yield from _check_launcher(folder, declaration)
             yield from _check_include_dirs(matrix, backend, folder, declaration)
     for name, dependency in matrix.dependencies.items():
-        place = ("dependencies", name, "source")
-        yield from _check_project(matrix, place, dependency.source, "CMakeLists.txt")
+        if dependency.source and not dependency.is_fetched:
+            yield from _check_local_dependency(matrix, ("dependencies", name), dependency)
     for name, package in matrix.python_packages.items():
         place = ("python_packages", name, "source")
         yield from _check_project(matrix, place, package.source, "pyproject.toml")
@@ -191,12 +193,21 @@ def _check_generated(
         yield Problem(place, message, remedy)
 
 
+def _check_local_dependency(
+    matrix: Matrix, path: KeyPath, dependency: Dependency
+) -> Iterator[Problem]:
+    if dependency.is_built:
+        yield from _check_project(matrix, (*path, "source"), dependency.source, "CMakeLists.txt")
+    for index, name in enumerate(dependency.include_dirs):
+        if not os.path.isdir(matrix.root / dependency.source / name):
+            message = f"'{dependency.source}' has no folder '{name}'"
+            remedy = f"Give it relative to 'source'. {_FOR_A_SUBMODULE}"
+            yield Problem((*path, "include_dirs", index), message, remedy)
+
+
 def _check_project(matrix: Matrix, place: KeyPath, folder: str, needed: str) -> Iterator[Problem]:
     if not os.path.isfile(matrix.root / folder / needed):
-        remedy = (
-            "Give the folder relative to this file. "
-            "For a submodule, run `git submodule update --init`."
-        )
+        remedy = f"Give the folder relative to this file. {_FOR_A_SUBMODULE}"
         yield Problem(place, f"'{folder}' has no {needed}", remedy)
 
 

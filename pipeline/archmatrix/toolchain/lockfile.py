@@ -1,4 +1,4 @@
-"""matrix.lock: the exact packages of every toolchain and library that a matrix needs."""
+"""matrix.lock: the exact packages of the toolchains, libraries and dependencies of a matrix."""
 
 import json
 import os
@@ -22,6 +22,8 @@ _FILE_NAMES = {
     "index": r"\w+-\d[\w.+!]*(-\d\w*)?(-[\w.]+){3}\.whl",
     "pypi": ".+",
     "debian": ".+",
+    "git": r"[0-9a-f]{40}|[0-9a-f]{64}",
+    "url": r"[\w.+-]+",
 }
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _MARKER = re.compile(r"^(<{7}|={7}|>{7})", re.MULTILINE)
@@ -35,13 +37,13 @@ class _Versioned(TypedDict):
     format: int
 
 
-class _Hashed(TypedDict):
+class _Named(TypedDict):
     source: str
     file: str
+
+
+class _StoredPackage(_Named, total=False):
     sha256: str
-
-
-class _StoredPackage(_Hashed, total=False):
     bytes: int
     license: str
     toolkit: str
@@ -101,7 +103,7 @@ class Lock:
 
 
 def _pins(packages: list[Package]) -> list[tuple[str, str, str]]:
-    """Return what identifies each of the packages that a recipe gives by hash."""
+    """Return what identifies each of the packages that are given by hash."""
     return [(each.source, each.file, each.sha256) for each in packages if each.is_pinned]
 
 
@@ -213,7 +215,7 @@ def _is_well_formed(package: Package) -> bool:
     pattern = _FILE_NAMES.get(package.source)
     if not pattern or not re.fullmatch(pattern, package.file, re.ASCII):
         return False
-    return bool(_SHA256.fullmatch(package.sha256))
+    return package.source == "git" or bool(_SHA256.fullmatch(package.sha256))
 
 
 def render(lock: Lock) -> str:

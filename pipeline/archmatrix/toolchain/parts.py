@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from packaging.tags import sys_tags
 from packaging.utils import parse_wheel_filename
@@ -22,6 +24,9 @@ from archmatrix.model.load_rules import Words
 from archmatrix.model.toolchain_spec import Library, LibrarySource, Recipe, ToolchainSpec
 from archmatrix.system import files
 
+SOURCES = "sources"
+"""Within the folder of a dependency's part, the folder of its files."""
+
 
 class Package(NamedTuple):
     """One file to download. It holds no address, so that it means the same behind any mirror.
@@ -30,10 +35,17 @@ class Package(NamedTuple):
     """
 
     source: str
-    """conda, debian, pypi for a wheel that a recipe pins, or index for one that was solved."""
+    """conda, debian, pypi for a wheel that a recipe pins, or index for one that was solved.
+
+    A dependency's is git or url.
+    """
     file: str
-    """Its path within the channel or mirror; for a wheel, `name==version` or its file's name."""
-    sha256: str
+    """Its path within the channel or mirror; for a wheel, `name==version` or its file's name.
+
+    For git, it is the commit.
+    """
+    sha256: str = ""
+    """Empty only for git."""
     bytes: int = 0
     license: str = ""
     toolkit: str = ""
@@ -41,8 +53,13 @@ class Package(NamedTuple):
 
     @property
     def is_pinned(self) -> bool:
-        """Return whether a recipe gives it by hash."""
-        return self.source in ("pypi", "debian")
+        """Return whether a recipe or a dependency gives it by hash."""
+        return self.source in ("pypi", "debian", "git", "url")
+
+    @property
+    def pin(self) -> str:
+        """Return the hash that settles its content."""
+        return self.file if self.source == "git" else self.sha256
 
 
 @dataclass(frozen=True)
@@ -67,9 +84,13 @@ class Part:
     machine: str = ""
     take: str = ""
     """What to keep of that wheel: `torch` for what compiling against it needs, or else all."""
+    address: str = ""
+    """For a dependency: the repository that has `commit`, or the file that has `sha256`."""
+    commit: str = ""
+    sha256: str = ""
 
     def pinned_packages(self) -> list[Package]:
-        """Return the wheels and Debian packages, which a recipe gives by hash and none solves."""
+        """Return the packages that a recipe or a dependency gives by hash, and none solves."""
         packages = []
         for wheel in self.pypi:
             package = Package(
@@ -85,6 +106,11 @@ class Part:
                 source="debian", file=deb["file"], sha256=deb["sha256"], bytes=deb.get("bytes", 0)
             )
             packages.append(package)
+        if self.commit:
+            packages.append(Package(source="git", file=self.commit))
+        if self.sha256:
+            name = file_name_in(self.address)
+            packages.append(Package(source="url", file=name, sha256=self.sha256))
         return packages
 
     def for_this_python(self, wheels: list[Package]) -> list[Package]:
@@ -104,11 +130,17 @@ class Part:
     @property
     def key(self) -> str:
         """Return a hash of which packages are asked for, whatever is done with them afterwards."""
-        pinned = [package.sha256 for package in self.pinned_packages()]
+        pinned = [package.pin for package in self.pinned_packages()]
         asked: list[object] = [self.channel, self.conda, self.beside, pinned]
         if self.wheel:
             asked += [self.wheel, self.machine]
         return files.digest(*asked)[:16]
+
+
+def file_name_in(url: str) -> str:
+    """Return the last part of an address's path, as a safe name for a file."""
+    name = re.sub(r"[^\w.+-]", "_", os.path.basename(urlsplit(url).path), flags=re.ASCII)
+    return name.lstrip(".")[:120] or "download"
 
 
 def requirement(name: str, version: str) -> str:

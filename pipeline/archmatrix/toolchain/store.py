@@ -55,7 +55,7 @@ def folder(part: Part, packages: Sequence[Package] | None = None) -> Path | None
     if packages is None:
         return None
     taken = [entry.get("take") for entry in (*part.pypi, *part.debian)]
-    hashes = sorted(package.sha256 for package in packages)
+    hashes = sorted(package.pin for package in packages)
     key = files.digest(hashes, taken, part.files, part.links, part.stubs, part.symbols)
     return _path(part.name, key[:12])
 
@@ -142,7 +142,7 @@ def _download(part: Part, packages: Sequence[Package], must_have: str) -> Path:
             raise MachineError(
                 f"the recipe for {part.name} gives no {root / must_have}", "Correct its 'compiler'."
             )
-        listed = [f"{package.file} {package.sha256}" for package in packages]
+        listed = [f"{package.file} {package.sha256}".strip() for package in packages]
         marker = {"name": part.name, "packages": listed}
         files.write(root / FETCHED_MARKER, files.to_json(marker, indent=1))
     except Exception:
@@ -155,7 +155,8 @@ def _download(part: Part, packages: Sequence[Package], must_have: str) -> Path:
 
 def _announce(part: Part, packages: Sequence[Package], size: int, root: Path) -> None:
     about = f" ({part.description})" if part.description else ""
-    console.notice(f"Fetching {part.name}{about}: {_megabytes(size)} to download, into {root}")
+    amount = f": {_megabytes(size)} to download," if size else ""
+    console.notice(f"Fetching {part.name}{about}{amount} into {root}")
     licences = "; ".join(sorted({package.license for package in packages} - {""}))
     if licences:
         caveat = "" if part.beside else " Dependencies have their own."
@@ -202,6 +203,8 @@ def _run(
 
 
 def _remedy(parts: Sequence[Part], detail: str) -> str:
+    if any(part.address for part in parts):
+        return "Check the network, and its address and hash under 'dependencies'."
     if any(part.wheel for part in parts):
         return (
             "Check the version and the network, or install that package. "

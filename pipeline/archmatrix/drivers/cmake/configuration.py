@@ -172,6 +172,10 @@ def _variables(job: Job, project: Project, preset: presets.Preset) -> dict[str, 
     of_backend = _applicable(project, job.backend.toolchain.variables)
     variables |= placeholders.fill_map(of_backend, job.values)
     variables |= job.sdk.cmake_variables()
+    for name, folder in job.dependency_folders.items():
+        variables[f"ARCHMATRIX_DEPENDENCY_{name}_DIR"] = str(folder)
+    if job.dependency_include_dirs:
+        variables["ARCHMATRIX_DEPENDENCY_INCLUDE_DIRS"] = cmake_list(*job.dependency_include_dirs)
     _apply_settings(variables, job, project.settings)
     _extend_search_paths(variables, job, project)
     variables["CMAKE_MAKE_PROGRAM"] = build_tools.ninja()
@@ -209,6 +213,9 @@ def _extend_search_paths(variables: dict[str, str], job: Job, project: Project) 
         prefixes.append(job.toolchain.root)
     variables["CMAKE_PREFIX_PATH"] = cmake_list(*prefixes)
     variables["CMAKE_MODULE_PATH"] = cmake_list(variables.get("CMAKE_MODULE_PATH", ""), MODULES)
+    if job.dependency_include_dirs:
+        given = variables.get("CMAKE_INCLUDE_PATH", "")
+        variables["CMAKE_INCLUDE_PATH"] = cmake_list(*job.dependency_include_dirs, given)
     stub_dirs = vendor_libraries.search_dirs(job)
     if stub_dirs:
         given = variables.get("CMAKE_LIBRARY_PATH", "")

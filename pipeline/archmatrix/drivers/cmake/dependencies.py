@@ -29,13 +29,18 @@ def install_all(job: Job) -> tuple[list[Path], Compiled]:
     shared_prefixes: list[Path] = []
     result = Compiled()
     for name, dependency in project_files.dependencies(job.matrix, job.backend).items():
+        if not dependency.is_built:
+            continue
         per_target = dependency.per_target
         home = job.layout.private("dependencies", _scope(job, per_target)) / name
         prefix = home / "prefix"
         visible_prefixes = prefixes if per_target else shared_prefixes
+        original = job.dependency_folders[name]
+        # A project may write into its sources, and the user cache serves other projects too.
+        copy = home / f"source-{(dependency.commit or dependency.sha256)[:12]}"
         project = Project(
             label=f" {name}",
-            source=(job.matrix.root / dependency.source).resolve(),
+            source=copy / dependency.source if dependency.is_fetched else original,
             tree=home / "tree",
             settings=Settings.of(_DEFAULTS, dependency.layer),
             install_prefix=prefix,
@@ -44,6 +49,8 @@ def install_all(job: Job) -> tuple[list[Path], Compiled]:
         )
         waiting = f"{job.build.id}: waiting for another build of the dependency {name}"
         with locked(home / "lock", functools.partial(console.notice, waiting)):
+            if dependency.is_fetched:
+                _copy_once(_top_of(original, dependency.source), copy)
             result.add(_install(job, project))
         prefixes.append(prefix)
         if not per_target:
@@ -57,6 +64,22 @@ def _scope(job: Job, per_target: bool) -> str:
         return job.build.id
     toolchain = files.digest(job.toolchain.programs)[:8]
     return f"_{job.backend.name}-{toolchain}"
+
+
+def _top_of(folder: Path, inner: str) -> Path:
+    """Return the folder in which `folder` has the relative path `inner`."""
+    return folder.joinpath(*(".." for _ in Path(inner).parts))
+
+
+def _copy_once(original: Path, copy: Path) -> None:
+    """Copy fetched sources, in place of those of any earlier pin."""
+    if copy.exists():
+        return
+    for earlier in copy.parent.glob("source-*"):
+        files.remove(earlier)
+    partial = copy.with_name("source-partial")
+    files.mirror(original, partial)
+    partial.rename(copy)
 
 
 def _install(job: Job, project: Project) -> Compiled:

@@ -129,13 +129,20 @@ def dependencies(matrix: Matrix, backend: Backend) -> dict[str, Dependency]:
 
 
 def cmake_folders(matrix: Matrix, backend: Backend) -> list[Path]:
-    """Return the source folders of the CMake projects that a build of the backend configures."""
+    """Return the folders of the project's own that a build of the backend configures."""
     folders = []
     if sources.has_own_project(matrix, backend):
         folders.append(matrix.source(backend))
     for dependency in dependencies(matrix, backend).values():
-        folders.append((matrix.root / dependency.source).resolve())
+        if dependency.is_built and not dependency.is_fetched:
+            folders.append((matrix.root / dependency.source).resolve())
     return folders
+
+
+def dependency_folders(matrix: Matrix, backend: Backend) -> list[Path]:
+    """Return the folders of the backend's dependencies that are not fetched."""
+    local = [each for each in dependencies(matrix, backend).values() if not each.is_fetched]
+    return [(matrix.root / dependency.source).resolve() for dependency in local]
 
 
 def checkout(matrix: Matrix, backend: Backend) -> Path:
@@ -144,7 +151,7 @@ def checkout(matrix: Matrix, backend: Backend) -> Path:
     It is the repository, or else the folder that holds all that the matrix names.
     """
     source = matrix.source(backend)
-    named = [matrix.root, source, *cmake_folders(matrix, backend)]
+    named = [matrix.root, source, *dependency_folders(matrix, backend)]
     for unit in matrix.units(backend):
         for path in (*unit.entry_files, *unit.include_dirs):
             if path.startswith(".."):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any
 
 from archmatrix.engine import python_packages
@@ -126,7 +126,7 @@ def resolve(
         settings=_settings(build),
         units=_units(matrix, build),
         generated=_generated(matrix, build, layout or Layout(matrix.root)),
-        dependencies=list(project_files.dependencies(matrix, backend).items()),
+        dependencies=_dependencies(matrix, build),
         # A list, as their order is their preference.
         loaders=list(builds.load_rules(matrix, build).items()),
         named_toolchain=options.toolchain,
@@ -191,6 +191,12 @@ def _units(matrix: Matrix, build: Build) -> list[Data]:
         names = [os.path.relpath(path, matrix.root) for path in paths]
         units.append(without(vars(unit), _ONLY_FOR_SPEED) | {"files": names})
     return units
+
+
+def _dependencies(matrix: Matrix, build: Build) -> list[tuple[str, Dependency]]:
+    """Return the dependencies without their addresses: a pin means the same behind any mirror."""
+    declared = project_files.dependencies(matrix, build.backend)
+    return [(name, replace(each, git="", url="")) for name, each in declared.items()]
 
 
 def _generated(matrix: Matrix, build: Build, layout: Layout) -> str | None:

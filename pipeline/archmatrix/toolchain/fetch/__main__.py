@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from archmatrix.system import files, secrets, supervision
-from archmatrix.toolchain.fetch import conda, debian, index, stubs, torch_files, wheels
+from archmatrix.toolchain.fetch import conda, debian, index, sources, stubs, torch_files, wheels
 from archmatrix.toolchain.fetch.download import Downloader
 from archmatrix.toolchain.parts import Package, Part
 
@@ -67,6 +67,8 @@ def install(
             wheels.unpack(downloaded, root)
     if part.debian:
         debian.install(part.debian, root, downloader)
+    if part.address:
+        sources.install(part, root, downloader)
     _add_own_files(part, root, scratch)
     _report("progress", bytes=sum(package.bytes for package in packages))
 
