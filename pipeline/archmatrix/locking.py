@@ -29,6 +29,18 @@ def needed_parts(matrix: Matrix, lock: Lock | None) -> list[Part]:
     return _unique(parts)
 
 
+def covers(matrix: Matrix, lock: Lock, builds: Iterable[Build]) -> bool:
+    """Return whether the lock has all that these builds would fetch."""
+    for build in builds:
+        # The framework comes first, as choosing a toolchain asks the lock for it.
+        if lock.lacking(frameworks.for_build(matrix, build).parts_to_lock()):
+            return False
+        for driver in drivers.for_build(matrix, build):
+            if lock.lacking(driver.parts_to_lock(lock)):
+                return False
+    return True
+
+
 def update(matrix: Matrix, old: Lock | None, *, upgrade: bool) -> Lock:
     """Return a lock that fits the matrix. Without `upgrade`, what is locked or fetched stays."""
     name = files.shown(matrix.lock_file)

@@ -213,6 +213,13 @@ def test_a_test_session_leaves_no_link_and_never_opens_a_leftover_library(projec
     assert leftover.read_text() == "from setup.py"
 
 
+def test_a_lock_for_other_machines_does_not_stop_an_install(project):
+    project.write("matrix.lock", '{"format": 1, "parts": []}')
+    assert "no longer fits" in project.archmatrix("build", "x86-64", expect=2).text
+    assert "matrix.lock is not used" in hook(project, "build_wheel")
+    assert f"demo/_core{SUFFIX}" in zipfile.ZipFile(wheel_of(project)).namelist()
+
+
 def test_the_metadata_needs_no_compile(project):
     project.write("core.cpp", "#error")
     hook(project, "prepare_metadata_for_build_wheel")

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
+from archmatrix import locking
 from archmatrix.buildapi import choice, destination
 from archmatrix.buildapi.request import Request
 from archmatrix.cli import shared
 from archmatrix.engine import again
 from archmatrix.engine.workspace import Workspace
+from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
 from archmatrix.plan.builds import Build
 from archmatrix.runtime.torch_builds import Torch
 from archmatrix.system import console, files
+from archmatrix.toolchain.solver import Solver
 from archmatrix.wheel import pack, package, summary
 
 _AREA = "_install"
@@ -23,7 +27,9 @@ _AREA = "_install"
 def wheel(request: Request, scratch: Path) -> Path:
     torch = destination.enter(request)
     builds = choice.for_wheel(request, torch)
-    workspace = Workspace(request.matrix, request.options, area=_AREA)
+    workspace = Workspace(
+        _with_lock_if_it_fits(request.matrix, builds), request.options, area=_AREA
+    )
     announce(builds, torch)
 
     def pack_once() -> list[pack.Wheel]:
@@ -40,6 +46,15 @@ def wheel(request: Request, scratch: Path) -> Path:
         raise UsageError(message, "Name fewer with -C targets.")
     summary.show(wheels[0])
     return wheels[0].path
+
+
+def _with_lock_if_it_fits(matrix: Matrix, builds: Sequence[Build]) -> Matrix:
+    """Return the matrix to build. Whoever installs a package can't be asked to update its lock."""
+    lock = Solver.for_matrix(matrix).lock
+    if not lock or locking.covers(matrix, lock, builds):
+        return matrix
+    console.announce(f"{lock.file} is not used: it lacks what this machine's builds need.")
+    return dataclasses.replace(matrix, ignores_lock=True)
 
 
 def announce(builds: Sequence[Build], torch: Torch | None) -> None:

@@ -89,6 +89,8 @@ class Matrix:
     probe_timeout: float | None
     share: Literal["all", "native", "triton"] = "all"
     """Which of its units count. A floor is proved with only those that it concerns."""
+    ignores_lock: bool = False
+    """Set for an install on a machine whose torch, GPU or CPU the lock was not made for."""
 
     @property
     def root(self) -> Path:

@@ -127,7 +127,7 @@ def _conda_name(spec: str) -> str:
 
 def read(matrix: Matrix) -> Lock | None:
     """Return the matrix's lock, or None where it has none."""
-    if not matrix.lock_file.exists():
+    if matrix.ignores_lock or not matrix.lock_file.exists():
         return None
     shown = files.shown(matrix.lock_file)
     text = _text(matrix)
