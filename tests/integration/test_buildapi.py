@@ -159,6 +159,9 @@ def test_an_sdist_that_would_lack_a_header_is_refused(project):
 
 
 def test_an_editable_install_follows_the_checkout_and_says_when_it_is_stale(project, python):
+    project.edit("matrix.yaml", "modules:", 'generate: {g: {run: ["{python}", g.py]}}\nmodules:')
+    project.write("g.py", "open('table.txt')")
+    table = project.write("table.txt", "")
     pip_install(project, python, "--editable", ".")
     fresh = use(python)
     assert fresh.text == f"1 1 {project.root}/artifacts/x86-64/lib/_core.so\n"
@@ -176,6 +179,9 @@ def test_an_editable_install_follows_the_checkout_and_says_when_it_is_stale(proj
     added = project.write("src/level_more.cpp", "")
     assert "what matches" in use(python).stderr
     added.unlink()
+    table.write_text("1")
+    assert "table.txt changed" in use(python).stderr
+    table.write_text("")
     project.edit("matrix.yaml", "modules:", "# a remark\nmodules:")
     assert "matrix.yaml changed" in use(python).stderr
     assert "up to date" in project.archmatrix("build", "x86-64").text

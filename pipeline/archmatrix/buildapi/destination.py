@@ -43,8 +43,8 @@ def enter(request: Request) -> Torch | None:
 
     Returns None where the project needs no torch, or the user or the matrix has named its release.
     """
-    section = request.matrix.torch
-    if not section or request.torch_versions:
+    matrix = request.matrix
+    if not matrix.torch or request.torch_versions:
         return None
     if not request.python:
         _refuse_torch_among_build_requirements(request)
@@ -53,7 +53,8 @@ def enter(request: Request) -> Torch | None:
     if torch:
         _add_to_python_path(path, first=os.path.dirname(torch.folder))
         return torch
-    if section.stable_abi:
+    sections = [matrix.torch_of(each) for each in matrix.backends.values()]
+    if all(section.stable_abi for section in sections if section):
         return None
     if request.python:
         raise MachineError(f"{python} has no torch to build for", "Install torch there first.")

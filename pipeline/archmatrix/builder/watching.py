@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import glob
+import os
 
-from archmatrix.engine.inputs import project_files
+from archmatrix.engine.inputs import project_files, values
 from archmatrix.engine.workspace import Workspace
+from archmatrix.matrix import sources
 from archmatrix.matrix.objects import Matrix
+from archmatrix.model import placeholders
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import watch_list
 from archmatrix.system import files, signatures
@@ -37,10 +40,28 @@ def write(workspace: Workspace, build: Build) -> None:
             inputs[name] = signature
 
     # The record has these only as hashes of what they resolve to.
-    settings = [str(matrix.file), str(matrix.lock_file)]
-    inputs |= signatures.take([*settings, *_listings_of_sources(matrix, build)])
-    hashes = record.hashes | {path: signatures.content(path) for path in settings}
+    others = [str(matrix.file), str(matrix.lock_file), *_named_by_generators(workspace, build)]
+    inputs |= signatures.take([*others, *_listings_of_sources(matrix, build)])
+    hashes = dict(record.hashes)
+    hashes |= {path: signatures.content(path) for path in others if os.path.isfile(path)}
     watch_list.write(workspace.layout.artifacts / build.id, inputs, hashes)
+
+
+def _named_by_generators(workspace: Workspace, build: Build) -> list[str]:
+    """Return the project's files that the `generate` steps, or their scripts, name."""
+    matrix = workspace.matrix
+    steps = matrix.generators(build.backend).values()
+    if not steps:
+        return []
+    from archmatrix.engine.inputs.named import Follower  # which other no-op runs do without
+
+    checkout = project_files.checkout(matrix, build.backend)
+    follower = Follower(matrix, checkout, workspace.tree(build))
+    known = values.of_build(matrix, build, workspace.layout) | {"output_dir": ""}
+    named: set[str] = set()
+    for step in steps:
+        named |= follower.of_command(placeholders.fill_all(step.run, known), str(matrix.root))
+    return sorted(name for name in named if follower.is_own(name))
 
 
 def _listings_of_sources(matrix: Matrix, build: Build) -> list[str]:
@@ -49,6 +70,8 @@ def _listings_of_sources(matrix: Matrix, build: Build) -> list[str]:
     listings = []
     for unit in matrix.units(build.backend):
         for pattern in unit.sources:
+            if sources.within_generated(pattern):
+                continue
             top, is_recursive, rest = pattern.partition("**/")
             if is_recursive:
                 listings += project_files.listings(matrix, source / top, [rest])

@@ -17,7 +17,7 @@ from archmatrix.engine.advice import Adviser
 from archmatrix.engine.again import TreeHistory
 from archmatrix.engine.budget import Budget
 from archmatrix.engine.inputs import project_files
-from archmatrix.engine.inputs.values import of_build
+from archmatrix.engine.inputs.values import lasting_builtin_dir, of_build
 from archmatrix.engine.layout import Layout
 from archmatrix.engine.options import Options
 from archmatrix.engine.workspace import Workspace
@@ -53,6 +53,7 @@ def placeholder_values(
     values["build_dir"] = str(tree)
     values["artifact"] = str(layout.artifacts / build.id)
     if toolchain:
+        values["builtin_dir"] = lasting_builtin_dir()
         values["compiler"] = toolchain.compiler
         values["toolchain_root"] = toolchain.root
     return values

@@ -48,7 +48,9 @@ class Layout:
         return self.root / "artifacts"
 
     def tree(self, name: str) -> Path:
-        return Path(os.path.realpath(self.build / self.area / slug(name)))
+        # All trees lie equally deep, as the compiler cache goes by the sources' relative paths.
+        folder = f"{self.area}-{slug(name)}" if self.area else slug(name)
+        return Path(os.path.realpath(self.build / folder))
 
     def generated(self, name: str) -> Path:
         """Return a build's {generated}. It is beside the tree, which may be emptied at any time."""

@@ -6,6 +6,7 @@ from archmatrix import backends
 from archmatrix.engine.layout import Layout
 from archmatrix.matrix.objects import Matrix
 from archmatrix.plan.builds import Build
+from archmatrix.system import cache, files
 from archmatrix.toolchain import build_tools
 
 
@@ -20,3 +21,20 @@ def of_build(matrix: Matrix, build: Build, layout: Layout) -> dict[str, str]:
         "builtin_dir": str(backends.FOLDER),
         "generated": str(layout.generated(build.id)),
     }
+
+
+def lasting_builtin_dir() -> str:
+    """Return a copy of the built-in backends' headers, whose path does not depend on ours.
+
+    pip installs archmatrix anew for each build. With its path in their flags, no compile would
+    ever be found in the compiler cache.
+    """
+    headers = backends.FOLDER.rglob("*.h")
+    texts = {str(path.relative_to(backends.FOLDER)): files.read_text(path) for path in headers}
+    try:
+        copy = cache.toolkits() / f"builtin-{files.digest(texts)[:12]}"
+        for name, text in texts.items():
+            files.write(copy / name, text)
+    except OSError:  # a build with installed compilers needs no cache
+        return str(backends.FOLDER)
+    return str(copy)
