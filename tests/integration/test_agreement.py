@@ -115,7 +115,7 @@ OTHERS = {
         "kernels": {"other": {"sources": ["k.cpp"]}},
     },
     ("shared_floors", ("floors",)): {"glibc": "2.28", "triton": "3.2"},
-    ("packing", ("wheel",)): {"package": "other"},
+    ("packing", ("wheel",)): {"package": "other", "build_backend": "hatchling.build"},
     ("cmake", ("cmake",)): {"preset": "p"},
     ("floors", ("backends", "cpu", "floors")): {"glibc": "2.28", "triton": "3.2"},
     ("backend", ("backends", "cpu")): {

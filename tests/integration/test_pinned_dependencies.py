@@ -17,9 +17,14 @@ from support import git
 KERNEL = '#include <value.h>\nextern "C" int answer() { return VALUE; }'
 
 
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
 @pytest.fixture
-def project(project, tmp_path):
-    project.env["ARCHMATRIX_CACHE"] = str(tmp_path / "cache")
+def project(project, cache):
+    project.env["ARCHMATRIX_CACHE"] = str(cache)
     project.write("k.cpp", KERNEL)
     return project
 
@@ -95,7 +100,9 @@ def test_a_commit_is_locked_fetched_once_and_then_needs_no_repository(project, t
     assert answer(project) == 2
 
 
-def test_a_cmake_project_in_an_archive_is_built_from_a_copy_after_a_killed_fetch(project, server):
+def test_a_cmake_project_in_an_archive_is_built_from_a_copy_after_a_killed_fetch(
+    project, server, cache
+):
     cmake = """
         cmake_minimum_required(VERSION 3.25)
         project(dep CXX)
@@ -118,18 +125,18 @@ def test_a_cmake_project_in_an_archive_is_built_from_a_copy_after_a_killed_fetch
     server.open.set()
     project.archmatrix("build", CPU)
     assert answer(project) == 7
-    assert list(project.root.with_name("cache").glob("toolchains/*/sources/dep-1.0/cmake/spare"))
+    assert list(cache.glob("toolchains/*/sources/dep-1.0/cmake/spare"))
 
 
 @pytest.mark.parametrize("name", ["dep.tar.bz2", "dep.zip"])
-def test_an_archive_cannot_write_outside_its_folder(project, server, tmp_path, name):
+def test_an_archive_cannot_write_outside_its_folder(project, server, cache, name):
     keys = publish(server, name, {"value.h": "", "../../../escaped": ""})
     depend_on(project, f"{keys}, include_dirs: [.]")
     assert "outside" in project.archmatrix("build", CPU, expect=3).text
-    assert not list(tmp_path.rglob("escaped"))
+    assert not list(cache.rglob("escaped"))
 
 
-def test_a_wrong_hash_is_refused_and_a_password_is_written_nowhere(project, server, tmp_path):
+def test_a_wrong_hash_is_refused_and_a_password_is_written_nowhere(project, server, cache):
     password = "hunter2hunter2"
     server.login = f"me:{password}"
     keys = publish(server, "dep.zip", {"include/value.h": "#define VALUE 5"})
@@ -142,6 +149,6 @@ def test_a_wrong_hash_is_refused_and_a_password_is_written_nowhere(project, serv
     said += project.archmatrix("lock").text + project.archmatrix("build", CPU).text
     assert answer(project) == 5
     assert password not in said
-    written = [*project.root.rglob("*"), *(tmp_path / "cache/toolchains").rglob("*")]
+    written = [*project.root.rglob("*"), *(cache / "toolchains").rglob("*")]
     holders = [path.name for path in written if path.is_file() and b"hunter2" in path.read_bytes()]
     assert holders == ["matrix.yaml"]

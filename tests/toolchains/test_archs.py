@@ -54,6 +54,8 @@ def fat(tmp_path_factory):
           anywhere: {sources: [anywhere.cu], archs: {cuda: [sm_80+PTX]}}
           blackwell: {sources: [blackwell.cu], archs: {cuda: [sm_100a]}}
     """)
+    listed = "include(Archmatrix)\nadd_library(demo SHARED)\narchmatrix_add_kernels(demo)"
+    cmake_lists(project, listed, languages="CUDA")
     project.said = project.archmatrix("build", "fat").text
     return project
 
@@ -109,36 +111,32 @@ def test_a_chip_may_get_a_generic_target(project):
     assert code_by_kernel(project, "fat") == {"family": {"gfx11-generic"}, "instinct": {"gfx942"}}
 
 
-def test_a_projects_own_cmake_is_held_to_each_kernels_archs(project):
+def test_a_kernel_is_held_to_its_archs_and_no_other_source_may_borrow_them(project):
     write_kernels(project, "hopper", "other")
     project.matrix("""
-        backends: {cuda: {targets: [{name: fat, archs: [sm_80, sm_90]}]}}
+        backends: {cuda: {targets: [sm_90+PTX]}}
         kernels: {hopper: {sources: [hopper.cu], archs: {cuda: [sm_90a]}}}
     """)
-    cmake_lists(project, "add_library(demo SHARED hopper.cu other.cu)", languages="CUDA")
-    said = project.archmatrix("build", "fat", expect=1).text
-    assert "hopper.cu (kernel hopper): asked for sm_90a, found sm_80, sm_90" in said
-
-    listed = "include(Archmatrix)\nadd_library(demo SHARED other.cu)\narchmatrix_add_kernels(demo)"
-    narrowed = "set_property(TARGET demo PROPERTY CUDA_ARCHITECTURES 90a-real)"
-    cmake_lists(project, f"{listed}\n{narrowed}", languages="CUDA")
-    said = project.archmatrix("build", "fat", expect=1).text
-    assert "other.cu: asked for sm_80, sm_90, found sm_90a" in said
-
-    cmake_lists(project, listed, languages="CUDA")
-    project.archmatrix("build", "fat")
-    assert code_by_kernel(project, "fat") == {"hopper": {"sm_90a"}, None: {"sm_80", "sm_90"}}
+    by_hand = """
+        add_library(demo SHARED hopper.cu)
+        add_library(other SHARED other.cu)
+        set_property(TARGET other PROPERTY CUDA_ARCHITECTURES 90a-real)
+    """
+    cmake_lists(project, by_hand, languages="CUDA")
+    said = project.archmatrix("build", "sm_90+PTX", expect=1).text
+    assert "hopper.cu (kernel hopper): asked for sm_90a, found sm_90+PTX" in said
+    assert "other.cu: asked for sm_90+PTX, found sm_90a" in said
 
 
 def test_relocatable_code_is_linked_for_its_archs(project):
     write_kernels(project, "hopper", "other")
     project.matrix("""
-        backends: {cuda: {targets: [{name: fat, archs: [sm_80, sm_90]}]}}
+        backends: {cuda: {targets: [sm_90]}}
         kernels:
           hopper: {sources: [hopper.cu], flags: [-rdc=true], archs: {cuda: [sm_90a]}}
           other: {sources: [other.cu], flags: []}
     """)
-    project.archmatrix("build", "fat")
-    assert code_by_kernel(project, "fat") == {"hopper": {"sm_90a"}, "other": {"sm_80", "sm_90"}}
+    project.archmatrix("build", "sm_90")
+    assert code_by_kernel(project, "sm_90") == {"hopper": {"sm_90a"}, "other": {"sm_90"}}
     project.edit("matrix.yaml", "flags: []", "flags: [-rdc=true]")
-    assert "has one device link" in project.archmatrix("build", "fat", expect=1).text
+    assert "has one device link" in project.archmatrix("build", "sm_90", expect=1).text

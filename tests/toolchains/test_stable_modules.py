@@ -1,7 +1,5 @@
 """A module that keeps to torch's stable ABI, beside one that does not."""
 
-import pytest
-
 from adopting import cmake_lists, compile_lines
 
 INNER_CALL = "namespace at { int get_num_threads(); }\nint call() { return at::get_num_threads(); }"
@@ -24,27 +22,16 @@ OWN_PROJECT = """
 """
 
 
-@pytest.fixture
-def project(project):
+def test_only_the_stable_module_and_the_libraries_that_it_opens_are_held_to_it(project):
     project.matrix(MATRIX)
     project.write("ordinary.cpp", INNER_CALL)
-    return project
-
-
-def test_only_the_stable_module_is_held_to_the_stable_abi(project):
-    project.write("stable.cpp", INNER_CALL)
-    said = project.archmatrix("build", "x86-64", expect=1).text
-    assert "lib/stable.so: undefined symbol at::get_num_threads()" in said
-    assert "The stable ABI of torch 2.10 does not have that" in said
-    assert "ordinary.so" not in said
-
-
-def test_in_a_projects_own_cmake_so_are_the_libraries_that_it_opens(project):
     project.write("helper.cpp", INNER_CALL)
     project.write("stable.cpp", "int call();\nint outer() { return call(); }")
     cmake_lists(project, OWN_PROJECT)
     said = project.archmatrix("build", "x86-64", expect=1).text
     assert "libhelper.so: undefined symbol at::get_num_threads()" in said
+    assert "The stable ABI of torch 2.10 does not have that" in said
+    assert "ordinary.so" not in said
     lines = compile_lines(project, "x86-64")
     (line,) = [line for line in lines if "TORCH_TARGET_VERSION" in " ".join(line)]
     assert line[-1].endswith("stable.cpp")
