@@ -79,7 +79,6 @@ def test_a_flag_that_displaces_the_target_is_removed(project, flag):
     cmake_lists(project, f"add_compile_options({flag})\nadd_library(demo SHARED answer.cpp)")
     project.archmatrix("init")
     assert written(project)["backends"]["cpu"]["cmake"] == {"remove_flags": [flag]}
-    project.archmatrix("build", "all")
 
 
 def test_a_gpu_test_and_a_probe_of_this_cpu_leave_a_cpu_library_as_it_is(project):

@@ -29,6 +29,7 @@ CALLS = {
         "nvml": "nvmlDeviceGetCount",
     },
     "rocm": {
+        "hsa": "hsa_queue_destroy",
         "rocblas": "rocblas_create_handle",
         "hipblas": "hipblasCreate",
         "hipblaslt": "hipblasLtCreate",
@@ -231,23 +232,6 @@ def test_a_target_of_a_backend_that_the_matrix_lacks_names_the_backend(project):
     assert fix in project.archmatrix("build", "gfx942", expect=2).text
     assert fix in project.nox("-s", "build-gfx942", expect=3).text
     assert "Add aarch64 to backends.cpu.targets" in project.nox("-s", "test-aarch64", expect=3).text
-
-
-def test_a_cmake_project_finds_hsa_and_amds_cmake_functions_in_rocm_7(project):
-    start = 'extern "C" int start() { return hsa_init(); }\n'
-    project.write("k.hip", f"{GPU_SOURCE}#include <hsa/hsa_ext_amd.h>\n{start}")
-    text = """
-        find_package(ROCM REQUIRED)
-        include(ROCMInstallTargets)
-        add_library(demo SHARED k.hip)
-        target_link_libraries(demo PRIVATE hsa-runtime64)
-        rocm_install(TARGETS demo)
-    """
-    cmake_lists(project, text, languages="CXX HIP")
-    settings = "libraries: [hsa, rocm-cmake], floors: {toolkit: '7'}"
-    project.matrix(f"backends: {{rocm: {{targets: [gfx942], {settings}}}}}")
-    project.archmatrix("build", "gfx942")
-    assert "libhsa-runtime64.so.1" in project.manifest("gfx942")["needs"]
 
 
 def test_a_module_that_calls_the_driver_imports_without_one(project, tmp_path):

@@ -72,6 +72,7 @@ def copy_of(machine: Matrix) -> Iterator[Scratch]:
         new_top = Path(folder).resolve() / (top.name or "project")
         paths = {Path(path) for path in project_files.walk(machine, root)}
         paths.update(_not_walked(root, {path.parent for path in paths}))
+        paths.discard(top / ".git")  # a worktree's, which leads to the user's repository
         if repository:
             # Projects ask git for their version. This clone borrows the objects, and writes none.
             _git(top, "clone", "--quiet", "--shared", "--no-checkout", str(top), str(new_top))

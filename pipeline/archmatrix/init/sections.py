@@ -74,12 +74,16 @@ def _plan_lines(plan: BackendPlan) -> Iterator[str]:
         yield f"libraries: {_flow(plan.libraries)}"
     if plan.suffixes:
         yield f"suffixes: {_flow(plan.suffixes)}  # files that hold device code"
-    if plan.variables or plan.flags or plan.remove_flags:
+    if plan.uses_toolkits_cxx:
+        yield "toolchain: {host_compiler: toolchain}  # it compiles the C++ sources too"
+    if plan.variables or plan.flags or plan.link_flags or plan.remove_flags:
         yield "cmake:"
     if plan.variables:
         yield f"  variables: {_flow_map(plan.variables)}"
     if plan.flags:
         yield f"  flags: {_flow(plan.flags)}"
+    if plan.link_flags:
+        yield f"  link_flags: {_flow(plan.link_flags)}"
     if plan.remove_flags:
         flags = _flow(plan.remove_flags)
         yield f"  remove_flags: {flags}  # these would displace the target"

@@ -37,11 +37,17 @@ class BackendPlan:
     target_variables: dict[str, dict[str, str]] = field(default_factory=dict)
     """CMake variables that are for one target only, by target."""
     flags: list[str] = field(default_factory=list)
+    link_flags: list[str] = field(default_factory=list)
     remove_flags: list[str] = field(default_factory=list)
     suffixes: list[str] = field(default_factory=list)
     hipify: bool = False
+    uses_toolkits_cxx: bool = False
     fault: str = ""
     """Why it does not work, in one line. The backend is then written as a comment."""
+
+    @property
+    def compiles_cxx_as_hip(self) -> bool:
+        return self.uses_toolkits_cxx or "CMAKE_CXX_COMPILER" in self.variables
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ from archmatrix.engine.job import Job
 from archmatrix.system import files, includes, signatures
 from archmatrix.system.suffixes import HEADER_SUFFIXES
 
-FILE = "archmatrix/trace.json"
+FILE = "archmatrix/.trace.json"
+"""Hidden, so that a tree counts as whole without it."""
 OPTIONS = ("--trace-expand", "--trace-format=json-v1", f"--trace-redirect={FILE}")
 
 _OF_INTEREST = re.compile(

@@ -15,7 +15,7 @@ from archmatrix.init.cmake import signs
 from archmatrix.init.cmake.signs import GPUS, Gpu
 from archmatrix.init.cmake.trial import Compile, Trial
 from archmatrix.model.errors import MachineError
-from archmatrix.system import files, process
+from archmatrix.system import console, files, process
 
 _COMPILE_SECONDS = 60
 """A missing header or an unknown flag shows long before this."""
@@ -61,6 +61,8 @@ def of_configuring(trial: Trial, targets: Sequence[str]) -> Fault | None:
             return None
         return Fault(Kind.NO_CODE, "the project compiles nothing")
     compiles = signs.device_compiles(trial, gpu)
+    if trial.plan.compiles_cxx_as_hip and not signs.mentions_device_code(trial):
+        compiles = []  # any C++ compiles as HIP
     if compiles:
         return _of_targets(trial, gpu, compiles, targets)
     if signs.has_custom_device_step(trial, gpu):
@@ -130,7 +132,10 @@ def of_compiling(trial: Trial, compile: Compile) -> Fault | None:
     It has none if it outlasts the time allowed, or lacks a header that a build would generate.
     """
     result = process.run(compile.arguments, cwd=trial.tree, timeout=_COMPILE_SECONDS)
-    if not result.code:
+    if result.code == 0:
+        return None
+    if result.failure.startswith("timed out"):
+        console.say(f"{trial.backend.name}: stopped the compile after {_COMPILE_SECONDS} s")
         return None
     missing = Missing.read(result.output).headers
     generated = graph.files_generated(trial.tree)
@@ -139,4 +144,5 @@ def of_compiling(trial: Trial, compile: Compile) -> Fault | None:
     summary = f"{compile.source.name} does not compile"
     if missing:
         summary += f", for lack of {missing[0]}"
-    return Fault(Kind.COMPILING, summary, diagnostics.excerpt(result.output), result.output)
+    detail = diagnostics.excerpt(result.output) or f"    The compiler {result.describe()}."
+    return Fault(Kind.COMPILING, summary, detail, result.output)

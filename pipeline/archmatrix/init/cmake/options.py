@@ -50,7 +50,9 @@ def turning_on(trial: Trial, gpu: Gpu) -> list[Switch]:
     guards = [name for name in _guards_of_skipped_use(trial, gpu) if name in off]
     like = [name for name in off if set(_parts(name)) & set(gpu.names) and is_for_extras(name)]
 
-    switches = [(name, "ON") for name in (*named, *guards, *like) if not _is_negative(name)]
+    # Once the toolkit is looked for, the option with the GPU's name has been found.
+    likeliest = (*guards, *named) if signs.is_sought(trial, gpu) else (*named, *guards)
+    switches = [(name, "ON") for name in (*likeliest, *like) if not _is_negative(name)]
     switches += _choices(trial, gpu.names)
     for name in _flags(trial, _TRUE):
         if _is_negative(name) and _parts(name)[-1] in names:

@@ -35,7 +35,7 @@ def for_fault(trial: Trial, fault: Fault, targets: Sequence[str]) -> Iterator[Ba
         remove_flags = [*plan.remove_flags, *hard_coded]
         yield dataclasses.replace(plan, remove_flags=remove_flags, flags=["-arch={target}"])
     if gpu is GPUS["rocm"] and fault.kind in (Kind.CONFIGURING, Kind.NO_CODE):
-        yield from _with_hipcc(trial, plan)
+        yield from _compiling_cxx_as_hip(trial, plan)
 
 
 def turning_on(trial: Trial, gpu: signs.Gpu) -> list[Switch]:
@@ -68,11 +68,20 @@ def _with_chip_options(
         yield dataclasses.replace(plan, targets=list(by_target), target_variables=by_target)
 
 
-def _with_hipcc(trial: Trial, plan: BackendPlan) -> Iterator[BackendPlan]:
-    """Yield the plan with hipcc as the C++ compiler, as a project with no HIP language expects."""
+def _compiling_cxx_as_hip(trial: Trial, plan: BackendPlan) -> Iterator[BackendPlan]:
+    """Yield the ways to build a project that has no HIP language, and expects CXX=hipcc."""
     has_language = any(signs.turns_on(call, GPUS["rocm"]) for call in trial.calls)
-    if has_language or "CMAKE_CXX_COMPILER" in plan.variables:
+    if has_language or plan.compiles_cxx_as_hip:
+        return
+    if not trial.error and not signs.mentions_device_code(trial):
         return
     variables = {**plan.variables, "CMAKE_CXX_COMPILER": "{toolchain_root}/bin/hipcc"}
     libraries = list(dict.fromkeys(["hipcc", *plan.libraries]))
     yield dataclasses.replace(plan, variables=variables, libraries=libraries)
+
+    # The fetched hipcc is ROCm 7's, which refuses some code for ROCm 6. These are hipcc's flags.
+    # CMake repeats -xhip when it links, where -xnone undoes it.
+    variables = {**plan.variables, "CMAKE_CXX_FLAGS": "-xhip --offload-arch={target}"}
+    yield dataclasses.replace(
+        plan, variables=variables, link_flags=["-xnone", "--hip-link"], uses_toolkits_cxx=True
+    )

@@ -101,6 +101,10 @@ class Search:
     def _compile_sample(self, tried: Trial) -> Fault | None:
         sample = faults.sample(tried)
         if not sample:
+            console.say(
+                f"{self._backend}: no source was compiled, as each needs the project's own steps. "
+                "The first build will check them, and their target."
+            )
             return None
         console.say(f"{self._backend}: compiling {self._scratch.for_user(str(sample.source))}")
         return faults.of_compiling(tried, sample)

@@ -51,6 +51,7 @@ GPUS = {
     ),
 }
 _ADDS_SOURCES = ("add_library", "add_executable", "target_sources")
+_DEVICE_CODE = re.compile(r"__global__|__device__|<<<|\b(hip|hipcub|rocprim|thrust)/")
 _INCLUDE_FOLDER = re.compile(r"(?:-I|-isystem=?)?(/.+)")
 
 
@@ -111,6 +112,11 @@ def _is_for_device(compile: Compile, gpu: Gpu) -> bool:
     if any(sets_language(arguments, name) or f"-x{name}" in arguments for name in gpu.dash_x):
         return True
     return os.path.basename(arguments[0]) == gpu.driver and compile.source.suffix != ".c"
+
+
+def mentions_device_code(trial: Trial) -> bool:
+    """Return whether any compiled file has a kernel, or a GPU's header that may hold one."""
+    return any(_DEVICE_CODE.search(text) for text in compiled_texts(trial))
 
 
 def has_custom_device_step(trial: Trial, gpu: Gpu) -> bool:

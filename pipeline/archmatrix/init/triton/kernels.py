@@ -114,6 +114,7 @@ def _pointers(function: ast.FunctionDef) -> set[str]:
         elif isinstance(node, ast.Call) and _TAKES_A_POINTER.fullmatch(_last_name(node)):
             addresses = [*node.args, *(keyword.value for keyword in node.keywords)]
             found += [_start(address) for address in addresses[:1]]
+    found += [name for name in starts if _NAMED_POINTER.search(name)]
     for name in found:  # grows as it goes
         found += starts.pop(name, ())
     return set(found)

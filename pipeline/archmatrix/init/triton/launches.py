@@ -80,8 +80,10 @@ def _named(kernels: Sequence[Kernel]) -> dict[str, Kernel]:
     by_name: dict[str, Kernel] = {}
     for kernel in kernels:
         name = name_from(kernel.name)
-        if name in by_name:
-            name += f"_{len(by_name) + 1}"
+        number = 1
+        while name in by_name:
+            number += 1
+            name = f"{name_from(kernel.name)}_{number}"
         by_name[name] = kernel
     return by_name
 

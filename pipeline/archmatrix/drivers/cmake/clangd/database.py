@@ -72,7 +72,7 @@ def _read_if_ours(path: Path) -> list[dict[str, Any]] | None:
     try:
         entries = json.loads(os.fsdecode(path.read_bytes()))
         is_ours = entries and all(each["output"] in (_NATIVE, _TRANSLATED) for each in entries)
-    except (ValueError, LookupError, TypeError):
+    except (OSError, ValueError, LookupError, TypeError):
         return None
     return list(entries) if is_ours else None
 
