@@ -182,6 +182,15 @@ def test_with_no_toolkit_to_be_had_the_likeliest_settings_are_a_comment(
     assert "".join(commented) == on_rocm
 
 
+def test_each_backend_gets_its_own_source_folder(project):
+    project.write("plain/answer.cpp", CPU_SOURCE)
+    cmake_lists(project, "add_library(demo SHARED answer.cpp)", "plain")
+    cmake_lists(project, "find_package(hip REQUIRED)", "amd", "NONE")
+    project.archmatrix("init", ARCHMATRIX_TOOLCHAIN="system")
+    assert written(project)["backends"]["cpu"]["source"] == "plain"
+    assert "#   source: amd " in (project.root / "matrix.yaml").read_text()
+
+
 def test_triton_kernels_beside_native_ones_get_advice(project):
     project.write("answer.cpp", CPU_SOURCE)
     project.write("demo/ops.py", "import triton\n@triton.jit\ndef fill(x): pass\n")

@@ -58,6 +58,7 @@ def test_options_for_the_backend_its_language_and_each_chip_are_all_found(projec
           if(Demo_AS_LANGUAGE)
             enable_language(CUDA)
             set_source_files_properties(k.cpp PROPERTIES LANGUAGE CUDA)
+            set_property(TARGET demo PROPERTY CUDA_ARCHITECTURES 75)
           endif()
         endif()
     """
@@ -67,6 +68,7 @@ def test_options_for_the_backend_its_language_and_each_chip_are_all_found(projec
     assert list(backends) == ["cuda", "cpu"]
     variables = backends["cuda"]["cmake"]["variables"]
     assert variables == {"Demo_ENABLE_CUDA": "ON", "Demo_AS_LANGUAGE": "ON"}
+    assert backends["cuda"]["cmake"]["flags"] == ["-arch={target}"]
     assert backends["cuda"]["targets"] == [
         {"name": "sm_80", "cmake": {"variables": {"Demo_CHIP_AMPERE80": "ON"}}},
         {"name": "sm_90", "cmake": {"variables": {"Demo_CHIP_HOPPER90": "ON"}}},
@@ -74,14 +76,24 @@ def test_options_for_the_backend_its_language_and_each_chip_are_all_found(projec
 
 
 def test_a_project_for_rocm_6_that_expects_hipcc_and_amds_packages_builds(project):
-    only_6 = "static_assert(HIP_VERSION_MAJOR == 6);\n"
-    project.write("gpu.h", f"#include <hsa/hsa.h>\n#include <hip/hip_runtime.h>\n{only_6}")
+    header = """
+        #include <hip/hip_version.h>
+        #if HIP_VERSION_MAJOR > 6
+        #include <gone_from_rocm_7.h>
+        #endif
+        #include <hsa/hsa.h>
+    """
+    project.write("gpu.h", header)
     project.write("k.cpp", f'#include "gpu.h"\n{GPU_SOURCE}int start() {{ return hsa_init(); }}')
     text = """
         set(SDK /opt/rocm CACHE PATH "")
         link_libraries(hsa-runtime64)
         find_package(ROCM REQUIRED)
         add_library(demo SHARED k.cpp)
+        option(WITH_FFT "" OFF)
+        if(WITH_FFT)
+          find_package(hipfft REQUIRED)
+        endif()
     """
     cmake_lists(project, text)
     said = project.archmatrix("init").text
@@ -92,30 +104,6 @@ def test_a_project_for_rocm_6_that_expects_hipcc_and_amds_packages_builds(projec
     assert rocm["cmake"]["variables"]["SDK"] == "{toolchain_root}"
     project.archmatrix("build", "gfx942")
     assert project.manifest("gfx942")["audit"] == "verified"
-
-
-def test_each_backend_gets_its_own_project_with_the_libraries_that_are_on(project):
-    project.write("plain/answer.cpp", CPU_SOURCE)
-    cmake_lists(project, "add_library(demo SHARED answer.cpp)", "plain")
-    project.write("nvidia/k.cu", f"#ifdef PROFILE\n#include <nvml.h>\n#endif\n{GPU_SOURCE}")
-    text = """
-        option(WITH_FFT "" OFF)
-        add_library(demo SHARED k.cu)
-        set_property(TARGET demo PROPERTY CUDA_ARCHITECTURES 75)
-        target_link_libraries(demo cublas)
-        if(WITH_FFT)
-          target_link_libraries(demo CUDA::cufft)
-        endif()
-    """
-    cmake_lists(project, text, "nvidia", "CUDA")
-    project.archmatrix("init")
-    backends = written(project)["backends"]
-    assert {name: each["source"] for name, each in backends.items()} == {
-        "cuda": "nvidia",
-        "cpu": "plain",
-    }
-    assert backends["cuda"]["libraries"] == ["cublas"]
-    assert backends["cuda"]["cmake"]["flags"] == ["-arch={target}"]
 
 
 def test_a_cmake_project_that_finds_torch_gets_the_key(project):
@@ -157,5 +145,5 @@ def test_triton_kernels_get_launches_and_those_that_compile_are_listed(project):
     said = project.archmatrix("init").text
     assert "Wrote triton_launches.py" in said and "picky is commented out" in said
     assert written(project)["kernels"] == {"gather": {"triton": "triton_launches.py:launch_gather"}}
-    assert "rocm: compiling gather for gfx90a" in said and "static_assert" in said
+    assert "rocm: compiling gather for gfx90a" in said and "src/demo/ops.py:" in said
     project.archmatrix("validate")
