@@ -22,6 +22,9 @@ cudaError_t launch(float* x, cudaStream_t stream) {
 HEADER = """\
 #pragma once
 __device__ inline float twice(float x) { return x * 2 + threadIdx.y * WIDTH; }
+#ifdef __HIP__
+static_assert(warpSize == 64);
+#endif
 """
 
 

@@ -16,6 +16,8 @@ from archmatrix.system.suffixes import SOURCE_SUFFIXES
 
 _HEADERS_THAT_CLANG_EXPECTS = ("curand_mtgp32_kernel.h", "texture_fetch_functions.h")
 """Clang includes these in every CUDA source. One is cuRAND's, and CUDA 13 has dropped the other."""
+_FOR_HIP = ("--cuda-host-only", "-nogpulib", "-D__AMDGCN_WAVEFRONT_SIZE=64")
+"""ROCm 6's headers need that macro, which Clang 22 no longer defines."""
 _QUIET = ("-Wno-unknown-warning-option", "-Wno-unused-command-line-argument")
 
 
@@ -82,7 +84,7 @@ class Entries:
             compiler = self._job.toolchain.host.cxx or "clang++"
             flags += self._cuda_flags()
         elif language == "hip":
-            flags += ["--cuda-host-only", "-nogpulib"]
+            flags += _FOR_HIP
         for folder in self._toolkit_include_dirs():
             flags += ["-isystem", folder]
         is_translated = command.source in self._originals
