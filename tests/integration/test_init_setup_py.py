@@ -123,12 +123,13 @@ def test_spelt_out_targets_and_a_branch_for_rocm_are_kept(project):
             flags = ["--threads", "4", "-DLIST={1}", "-gencode", "arch=compute_70,code=sm_70"]
             flags += ["-gencode=arch=compute_80,code=sm_80", "-arch=sm_90"]
             cpp_extension.COMMON_NVCC_FLAGS.remove("-D__CUDA_NO_HALF_OPERATORS__")
-        arguments = {"cxx": ["-O2"], "nvcc": flags}
+        arguments = {"cxx": ["-O2", "-std=c++17"], "nvcc": flags}
         top = CUDAExtension("top", ["a.cpp", "a.cu"], extra_compile_args=arguments)
         commands = {"build_ext": BuildExtension.with_options(use_ninja=False)}
         setup(name="demo", packages=["demo"], ext_modules=[top], cmdclass=commands)
     """
     said, matrix = init(project, script, "a.cpp", "a.cu")
+    assert "-std=c++17 is left out" in said
     assert "sm_70 is left out: cuda 13.0 can't compile for it" in said
     assert matrix["backends"] == {
         "cuda": {

@@ -51,6 +51,8 @@ class TorchFramework(Framework):
                 "That header is outside torch's stable ABI. "
                 "Use torch/csrc/stable, or build with `versions`."
             ]
+        if "or later compatible compiler is required to use" in output:
+            return ["This torch needs a newer C++ standard. Take your own -std flag out."]
         if _HALF_SWITCH.search(output) and _HALF_ERROR.search(output):
             return [
                 "As under torch's own builder, half and bfloat16 lack operators and conversions. "

@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 import glob
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ Entry = dict[str, Any]
 ByBackend = Mapping[str, Extension]
 
 _ALWAYS_LINKED = ("c10", "torch", "cudart", "amdhip64")
+_OLD_STANDARD = re.compile(r"--?std=c\+\+(11|14|17)")
 _TORCHS_LIMITED_API = "3.10"
 
 
@@ -76,7 +78,9 @@ class Units:
             module["kernels"] = [self._add_kernel(name, of_kernel, links)]
         module["sources"] = _by_backend(own, lambda each: self._files(each.sources))
         module |= self._shared_keys(on_host)
-        module["host_flags"] = _by_backend(on_host, lambda each: self._flags(each.host_flags))
+        module["host_flags"] = _by_backend(
+            on_host, lambda each: self._compile_flags(each.host_flags)
+        )
         if not has_kernel:
             module["link"] = _joined(links)
         module["limited_api"] = _limited_api(next(iter(by_backend.values())))
@@ -94,7 +98,7 @@ class Units:
             "sources": _joined(paths) if is_everywhere else paths,
             "archs": archs,
             **self._shared_keys(parts),
-            "flags": _by_backend(parts, lambda each: self._flags(each.device_flags)),
+            "flags": _by_backend(parts, lambda each: self._compile_flags(each.device_flags)),
             "link": _joined(links),
         }
         return name
@@ -110,9 +114,8 @@ class Units:
         whole = os.path.normpath(self._trials.copy / path)
         if files.within(whole, self._trials.copy):
             return os.path.relpath(whole, self.source)
-        note = f"{path} is left out: it is outside the project. See `libraries` and `dependencies`."
-        if not files.within(whole, self._trials.stand_ins) and note not in self.notes:
-            self.notes.append(note)
+        if not files.within(whole, self._trials.stand_ins):
+            self._note(f"{path} is left out: it is outside the project. See `dependencies`.")
         return None
 
     def _files(self, paths: Sequence[str]) -> list[str]:
@@ -124,6 +127,22 @@ class Units:
         present = [path for path in extension.include_dirs if (self._trials.copy / path).is_dir()]
         relative = [self._relative(path) for path in present]
         return list(dict.fromkeys(path for path in relative if path))
+
+    def _compile_flags(self, given: Sequence[str]) -> list[str]:
+        """Return the flags without a C++ standard that newer releases of torch refuse."""
+        if not any(extension.uses_torch for extension in self._survey.extensions):
+            return self._flags(given)
+        kept = []
+        for flag in self._flags(given):
+            if _OLD_STANDARD.fullmatch(flag):
+                self._note(f"{flag} is left out: each torch gets the standard that it needs.")
+            else:
+                kept.append(flag)
+        return kept
+
+    def _note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
     def _flags(self, given: Sequence[str]) -> list[str]:
         """Return flags with a placeholder for the project's folder."""
