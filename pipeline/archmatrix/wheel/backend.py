@@ -8,6 +8,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,16 +80,20 @@ class Hooks:
 
     def requirements(self, kind: Kind, scratch: Path) -> list[str]:
         """Return what the backend asks to have installed."""
-        ask = getattr(self._caller(scratch), f"get_requires_for_build_{kind}")
-        return list(ask())
+        return list(self._call(f"get_requires_for_build_{kind}", scratch))
 
     def pack(self, kind: Kind, scratch: Path) -> Path:
         """Return the wheel or the sdist that the backend makes."""
         out_dir = scratch / "plain"
         out_dir.mkdir(parents=True)
-        build = getattr(self._caller(scratch), f"build_{kind}")
-        name: str = build(str(out_dir))
+        name: str = self._call(f"build_{kind}", scratch, str(out_dir))
         return out_dir / name
+
+    def _call(self, hook: str, scratch: Path, *arguments: str) -> Any:
+        with warnings.catch_warnings():
+            # As with the rest of what the backend says, only a failure shows them.
+            warnings.simplefilter("ignore", pyproject_hooks.BuildBackendWarning)
+            return getattr(self._caller(scratch), hook)(*arguments)
 
     def _caller(self, scratch: Path) -> pyproject_hooks.BuildBackendHookCaller:
         backend = section_of(self.matrix).build_backend
