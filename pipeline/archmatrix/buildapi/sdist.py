@@ -69,6 +69,7 @@ def _needed_files(matrix: Matrix, source: Path) -> list[str]:
             reached.update(path for path in repository.paths if path.endswith(_CODE))
         places += [folder for folder in found.include_dirs if _is_projects(matrix, build, folder)]
         places += project_files.cmake_folders(matrix, build.backend)
+        places += project_files.dependency_folders(matrix, build.backend)
     code = [path for path in reached if path.endswith(_CODE) and os.path.isfile(path)]
     _refuse_outside([*places, *code, *_included_from_above(code)], source)
 

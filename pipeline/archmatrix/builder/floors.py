@@ -80,7 +80,7 @@ def _shortfall(wanted: str, oldest: Toolchain, options: Options) -> str | None:
     lowest = versions.lowest(wanted)
     if not lowest:
         return "floors.toolkit gives no oldest version"
-    release = ".".join(lowest.split(".")[:2])
+    release = versions.major_and_minor(lowest)
     if not versions.meets(oldest.version, f"=={release}"):
         return f"no recipe or installed toolkit reaches {lowest}"
     return None

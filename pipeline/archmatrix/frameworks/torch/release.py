@@ -81,7 +81,7 @@ class Release:
         if not self.toolkit:
             return needs
         if not self.stands_in:
-            built_with = ".".join((self.torch.toolkit or "").split(".")[:2])
+            built_with = versions.major_and_minor(self.torch.toolkit or "")
             needs = dataclasses.replace(
                 needs, kernel_floors=[*needs.kernel_floors, f"=={built_with}"]
             )

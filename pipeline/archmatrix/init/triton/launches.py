@@ -13,6 +13,7 @@ from archmatrix.init.scratch import Scratch
 from archmatrix.init.sources import BackendPlan, name_from
 from archmatrix.init.triton.kernels import Kernel
 from archmatrix.matrix.objects import Matrix
+from archmatrix.model import versions
 from archmatrix.system import console, files
 
 FILE = "triton_launches.py"
@@ -116,7 +117,7 @@ def _function(root: Path, name: str, kernel: Kernel) -> str:
 
 def _settings(root: Path, kernels: Sequence[Kernel]) -> list[str]:
     installed = toolchain.installed()
-    version = ".".join(installed.version.split(".")[:2]) if installed else _WITHOUT_TRITON
+    version = versions.major_and_minor(installed.version) if installed else _WITHOUT_TRITON
     lines = [f'\ntriton: {{version: "{version}"}}  # it is fetched unless it is installed']
     folders = {str(_import_folder(root, kernel)) for kernel in kernels} - {"."}
     if folders:
