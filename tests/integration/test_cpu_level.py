@@ -135,3 +135,43 @@ def test_a_prebuilt_library_is_noticed_by_its_instructions(project):
     assert f"FMA instructions, above {CPU}, from libwide.a" in warning
     cpu_matrix(project, "dispatch: [libwide.a]")
     assert warnings(project) == []
+
+
+def test_instructions_that_only_intrinsics_give_are_warned_of(project):
+    project.write(
+        "answer.cpp",
+        """
+        #include <wmmintrin.h>
+        volatile __m128i key;
+        __m128i first = _mm_aesenc_si128(key, key);
+        void release() { asm("tilerelease"); }
+        __attribute__((constructor)) static void careful() {
+          if (__builtin_cpu_supports("pclmul")) asm volatile("pclmulqdq $0, %%xmm0, %%xmm0" :::);
+        }
+        """,
+    )
+    cmake_lists(project, "add_compile_options(-maes)\nadd_library(demo SHARED answer.cpp)")
+    at_start, anywhere = warnings(project)
+    assert f"_GLOBAL__sub_I_answer.cpp uses AES, above {CPU}" in at_start
+    assert f"holds AES, AMX_TILE, PCLMULQDQ instructions, above {CPU}, from answer.cpp" in anywhere
+
+
+def test_a_prebuilt_arm_library_is_read_as_an_x86_one_is(project):
+    project.write("count.c", "int count(int* n) { return __atomic_add_fetch(n, 1, 5); }")
+    compiler = ["aarch64-linux-gnu-gcc", "-c", "-O2", "-fPIC", "-march=armv8.1-a", "count.c"]
+    finished(compiler, cwd=project.root)
+    finished(["ar", "rc", "libcount.a", "count.o"], cwd=project.root)
+    simple(project, targets=["aarch64"], kernel=f"link: [{project.root}/libcount.a]")
+    source = """
+        extern "C" int count(int*);
+        int n;
+        int own = __atomic_add_fetch(&n, 1, 5);  // a helper of the compiler's tests the CPU
+        """
+    project.write("src/k.cpp", f"{source}int later() {{ return count(&n); }}")
+    project.archmatrix("build", "aarch64")
+    (warning,) = project.manifest("aarch64")["warnings"]
+    assert "holds ATOMICS instructions, above aarch64, from libcount.a." in warning
+
+    project.write("src/k.cpp", f"{source}int at_once = count(&n);")
+    said = project.archmatrix("build", "aarch64", expect=1).text
+    assert "the initialiser _GLOBAL__sub_I_k.cpp uses ATOMICS, above aarch64" in said

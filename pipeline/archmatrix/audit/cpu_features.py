@@ -1,7 +1,7 @@
-"""The CPU features that a compiler uses unasked once a flag allows them, and their levels.
+"""The CPU features that we know, and their levels.
 
-Features that need an intrinsic, such as AES, are left out: a flag for one puts nothing into code
-that doesn't call it.
+A compiler uses most of them unasked once a flag allows them. Others, such as AES, need an intrinsic
+or assembly: a flag for one puts nothing into code that doesn't call it.
 """
 
 from __future__ import annotations
@@ -17,28 +17,40 @@ _ADDED_BY_LEVEL = {
 }
 _X86 = r"SS?SE3|SSE4_[12]|SSE4A|POPCNT|AVX\w*|BMI[12]|F16C|FMA4?|LZCNT|MOVBE|XOP|TBM|GFNI|APX_F"
 _ARM = r"SVE2?|ATOMICS|DOTPROD|MATMUL_INT8|QRDMX|COMPLEX|RCPC|SHA3|FP16_\w+|BF16_\w+"
-_KNOWN = re.compile(f"{_X86}|ARM_FEATURE_(?:{_ARM})")
+_UNASKED = re.compile(f"{_X86}|{_ARM}")
+_X86_BY_HAND = r"V?AES|V?PCLMULQDQ|SHA|ADX|AMX_\w+"
 _MOST_SHOWN = 6
 
 
 def named(word: str) -> str | None:
-    """Return our name for a feature, given a compiler's or the decoder's. None for any other."""
+    """Return our name for an x86 feature, given a compiler's or the decoder's. None for others."""
     name = word.strip("_")
     if name.startswith("AVX"):
         name = name.replace("_", "")  # the decoder's AVX512_VNNI is a compiler's AVX512VNNI
     if name == "BMI":
         name = "BMI1"
-    if not _KNOWN.fullmatch(name):
+    if not re.fullmatch(f"{_X86}|{_X86_BY_HAND}", name):
         return None
-    return name.removeprefix("ARM_FEATURE_")
+    return name
+
+
+def is_used_unasked(feature: str) -> bool:
+    """Return whether a flag for a feature is enough to put it into code."""
+    return bool(_UNASKED.fullmatch(feature))
+
+
+def comes_with_x86_flag(feature: str) -> bool:
+    """Return whether a feature is one of x86's that a compiler uses unasked."""
+    return bool(re.fullmatch(_X86, feature))
 
 
 def in_macros(text: str) -> frozenset[str]:
-    """Return the features that the output of `-dM -E` says are on."""
+    """Return the features that a compiler may use unasked, by its output for `-dM -E`."""
     features = set()
-    for macro in re.findall(r"^#define (__\w+) ", text, re.MULTILINE):
-        feature = named(macro)
-        if feature:
+    for macro in re.findall(r"^#define __(\w+) ", text, re.MULTILINE):
+        of_arm = re.fullmatch(f"ARM_FEATURE_({_ARM})", macro)
+        feature = of_arm[1] if of_arm else named(macro)
+        if feature and is_used_unasked(feature):
             features.add(feature)
     return frozenset(features)
 

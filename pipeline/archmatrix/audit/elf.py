@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from elftools.common.exceptions import ELFError
+from elftools.elf.constants import SH_FLAGS
 from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import Section
@@ -97,6 +98,10 @@ class Elf:
             text, _, _ = rest.get_at_most(0, _LONGEST_SEARCH_PATH).partition(b"\0")
             paths.append((offset, text))
         return paths
+
+
+def is_code(section: Section) -> bool:
+    return bool(section["sh_flags"] & SH_FLAGS.SHF_EXECINSTR)
 
 
 @contextmanager

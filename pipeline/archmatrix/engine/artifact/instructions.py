@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from archmatrix.audit import cpu_features, elf, symbols, x86
+from archmatrix.audit import cpu_features, cpu_readers, elf, initialisers, symbols
 from archmatrix.audit.faults import some
 from archmatrix.engine.artifact.host_code import Features, HostCode
 from archmatrix.engine.artifact.result import AuditResult
@@ -22,16 +22,21 @@ def check_initialisers(code: HostCode, level: str, allowed: Features, result: Au
     """Fail for one that exceeds the level, and warn of one that changes the floating-point mode."""
     faults = []
     for name, binary in code.contents.linked():
-        initialisers = x86.initialisers(binary)
-        for initialiser in initialisers:
+        found = initialisers.of(binary)
+        for initialiser in found:
             excess = initialiser.features - allowed
             if not excess:
                 continue
             symbol = symbols.function_at(binary, initialiser.address)
             (function,) = symbols.demangled([symbol])
             features = cpu_features.spell(excess)
-            faults.append(f"{name}: the initialiser {function} uses {features}, above {level}")
-        if _sets_float_mode(binary, initialisers) and not binary.contents_of(".interp"):
+            finding = f"{name}: the initialiser {function} uses {features}, above {level}"
+            if any(cpu_features.is_used_unasked(feature) for feature in excess):
+                faults.append(finding)
+            else:  # it was written on purpose, and no level could say that it is needed
+                result.warnings.append(f"{finding}. A CPU without that cannot open it")
+        sets_float_mode = any(initialiser.sets_float_mode for initialiser in found)
+        if sets_float_mode and not binary.contents_of(".interp"):
             result.warnings.append(
                 f"{name} changes the floating-point mode of the process that opens it, "
                 "as to flush subnormals. "
@@ -40,27 +45,18 @@ def check_initialisers(code: HostCode, level: str, allowed: Features, result: Au
     result.fail(faults, _INITIALISER)
 
 
-def _sets_float_mode(binary: elf.Elf, initialisers: Iterable[x86.Initialiser]) -> bool:
-    if any(initialiser.sets_float_mode for initialiser in initialisers):
-        return True
-    if binary.machine == "x86_64":
-        return False
-    # Other machines' instructions are not read, so look for the compiler's initialiser by name.
-    return any(b"\0set_fast_math\0" in names.get() for names in binary.contents_of(".strtab"))
-
-
 def _used_in(path: str | Path) -> Features:
     """Return the features that the instructions of a binary, or of an archive's members, need."""
     used = Features()
     for binary in elf.each_in(path):
-        used |= x86.features_used(binary)
+        used |= cpu_readers.features_used(binary)
     return used
 
 
 def warn_of_unexplained(code: HostCode, level: str, allowed: Features, result: AuditResult) -> None:
     """Warn of instructions that no flag accounts for.
 
-    They come from a prebuilt library, from assembly or from a target attribute.
+    They come from a prebuilt library, from assembly, an intrinsic or a target attribute.
     """
     links = {link.name: link for link in code.links}
     for name in code.contents.binaries:
@@ -69,21 +65,22 @@ def warn_of_unexplained(code: HostCode, level: str, allowed: Features, result: A
         excess = _used_in(code.contents.folder / name) - allowed
         if not excess:
             continue
-        suspects = [name]
+        suspects = {name: excess}
         if name in links:
-            suspects = list(_parts_using(code, links[name], excess))
+            suspects = dict(_parts_using(code, links[name], excess))
         if not suspects:
             continue
-        finding = f"{name} holds {cpu_features.spell(excess)} instructions, above {level}"
-        if suspects != [name]:
+        features = cpu_features.spell(Features().union(*suspects.values()))
+        finding = f"{name} holds {features} instructions, above {level}"
+        if name not in suspects:
             finding += f", from {some(suspects)}"
         result.warnings.append(
             f"{finding}. If they only run after a test of the CPU, list that file under 'dispatch'"
         )
 
 
-def _parts_using(code: HostCode, link: Link, features: Features) -> Iterator[str]:
-    """Yield a binary's sources and prebuilt libraries that use a feature without a flag for it."""
+def _parts_using(code: HostCode, link: Link, features: Features) -> Iterator[tuple[str, Features]]:
+    """Yield each source and prebuilt library that uses features without a flag, with those."""
     for path in _parts_of(code, link):
         source = path
         unexplained = features
@@ -93,8 +90,10 @@ def _parts_using(code: HostCode, link: Link, features: Features) -> Iterator[str
             unexplained = features - code.features(command)
         if code.is_dispatched(source) or code.job.is_toolchains(path):
             continue
-        if unexplained and _used_in(path) & unexplained:
-            yield code.shown(path)
+        if unexplained:
+            used = _used_in(path) & unexplained
+            if used:
+                yield code.shown(path), used
 
 
 def _parts_of(code: HostCode, link: Link) -> list[str]:
