@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from archmatrix.audit.code import BY_REGISTERS
+from archmatrix.audit.faults import some
 from archmatrix.model.spec import Backend
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime import torch_builds
@@ -15,6 +17,9 @@ def about(manifest: Manifest, backend: Backend) -> list[str]:
     notes = []
     if runtime := backend.runtime.requirement(manifests.toolkit(manifest)):
         notes.append(f"needs {runtime}")
+    if "driver_need" in manifest:
+        need = manifest["driver_need"]
+        notes.append(f"needs driver {need['driver']} or later: {need['reason']}")
     notes += _about_torch(manifest)
     for kernel, archs in manifest["kernel_archs"].items():
         notes.append(f"{kernel} is compiled for {', '.join(archs)}")
@@ -23,6 +28,7 @@ def about(manifest: Manifest, backend: Backend) -> list[str]:
         notes.append(f"{entry['kernel']} is {left_out}: {entry['reason']}")
     for module in manifest["excluded_modules"]:
         notes.append(f"the module {module['name']} is left out: {module['reason']}")
+    notes += _about_launches(manifest)
     notes += _about_triton(manifest)
     notes += [f"unverified: {reason}" for reason in manifest["unverified"]]
     notes += [f"budget not checked: {reason}" for reason in manifest["unchecked_budgets"]]
@@ -45,6 +51,33 @@ def audit_in_words(manifest: Manifest) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}s" if count > 1 else f"{count} {noun}"
+
+
+def _about_launches(manifest: Manifest) -> list[str]:
+    """Return what a launch can get wrong, since the audit does not see launches."""
+    largest: dict[str, int] = {}
+    dynamic = []
+    for function in manifest["functions"]:
+        if "specialisation" in function:
+            continue  # its launch was seen
+        owner = function["kernel"] or "other device code"
+        threads = function.get("max_threads")
+        if threads and function.get("limited_by") == BY_REGISTERS:
+            largest[owner] = min(threads, largest.get(owner, threads))
+        if function.get("dynamic_shared"):
+            dynamic.append(owner)
+    notes = []
+    if largest:
+        limits = [
+            f"{largest[owner]} threads in {owner}"
+            for owner in sorted(largest, key=largest.__getitem__)
+        ]
+        notes.append(f"registers limit a function's block to {some(limits)}")
+    if dynamic:
+        notes.append(
+            f"dynamic shared memory, whose size is not checked, is used in {some(dynamic)}"
+        )
+    return notes
 
 
 def _about_torch(manifest: Manifest) -> list[str]:

@@ -208,7 +208,7 @@ def test_baseline(tested):
     add_record(
         tested,
         built,
-        manifest=built["manifest"] | {"functions": [function(), function("g")]},
+        manifest=built["manifest"] | {"functions": [function(), function("g", max_threads=1024)]},
         seconds=10,
     )
     shutil.copytree(tested.root / "build/_records", tested.root / "old-records")
@@ -217,7 +217,7 @@ def test_baseline(tested):
 
     functions = [
         function(registers=64, spills=8),
-        function("g", registers=16),
+        function("g", registers=16, max_threads=512),
         function("new", spills=4),
     ]
     add_record(tested, built, manifest=built["manifest"] | {"functions": functions}, seconds=100)
@@ -230,6 +230,7 @@ def test_baseline(tested):
             [f"registers of f on {ID}", 32, 64],
             [f"spills of f on {ID}", 0, 8],
             [f"spills of new on {ID}", 0, 4],
+            [f"largest block of g on {ID}", 1024, 512],
             ["build time", "10 s", "100 s"],
         ]
     assert all(

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+import stand_in_gpus
 from adopting import cmake_lists
 from archmatrix.audit import amd
 from building import TARGETS, simple
@@ -62,6 +63,9 @@ GUARDED = """
     __global__ void loud(float* x) { ON_NEW_CHIPS(*x = 1, __trap()); }
     __global__ void careful(float* x) { if (!x) __trap(); *x = 1; }
     __global__ void EmptyKernel() {}
+    struct DestroyTag {};
+    template <class T, class Tag> __global__ void for_each(T* x) { x[threadIdx.x].~T(); }
+    template __global__ void for_each<float, DestroyTag>(float*);
 """
 
 
@@ -88,12 +92,73 @@ def test_a_kernel_that_only_complains_counts_as_a_trap(project):
         #include <cstdio>
         __global__ void asserts() { assert(false); }
         __global__ void prints() { printf("no code for %d", 90); __trap(); }
+        __global__ void idles() {}  // no file asks for the chip, so no guard can have emptied it
         __global__ void greets() { printf("hello from %d", 90); }
         """,
     )
     project.archmatrix("build", "sm_90")
     (warning,) = project.manifest("sm_90")["warnings"]
     assert warning.partition(":")[0].split(", ") == ["prints()", "asserts()"]
+
+
+def test_ptx_without_machine_code_is_assembled(project):
+    project.write(
+        "k.cu",
+        """
+        extern __device__ float elsewhere(float);
+        __global__ void k(float* x) { *x = elsewhere(*x); asm volatile("membar.gl;"); }
+        """,
+    )
+    project.matrix("backends: {cuda: {targets: [compute_80]}}")
+    library = "add_library(demo STATIC k.cu)\ntarget_compile_options(demo PRIVATE -rdc=true)"
+    cmake_lists(project, library, languages="CUDA")
+    project.archmatrix("build", "compute_80")
+    assert project.manifest("compute_80")["audit"] == "verified"
+
+    project.edit("k.cu", "membar.gl", "barrier.cluster.arrive")
+    said = project.archmatrix("build", "compute_80", expect=1).text
+    assert "k.cu: its PTX does not assemble for sm_80" in said and "sm_90 or higher" in said
+
+
+def test_what_a_launch_must_respect_is_shown_and_a_budget_can_ask_for_a_block(project):
+    simple(project, "cuda", kernel="budget: {threads: 512, shared_bytes: 0}")
+    project.write(
+        "src/k.cu",
+        """
+        extern "C" __global__ void reverse(volatile float* x) {
+          extern volatile __shared__ float spare[];
+          float kept[100];
+          #pragma unroll
+          for (int i = 0; i < 100; i++) kept[i] = x[i];
+          #pragma unroll
+          for (int i = 0; i < 100; i++) spare[i] = kept[99 - i];
+        }
+        """,
+    )
+    said = project.archmatrix("build", "sm_90").text
+    assert "registers limit a function's block to 512 threads in k" in said
+    assert "dynamic shared memory, whose size is not checked, is used in k" in said
+    assert "shared_bytes does not count its dynamic shared memory" in said
+    project.archmatrix("report")
+    assert "| 0 + dynamic | 512 |" in (project.root / "build/report/report.md").read_text()
+    project.edit("matrix.yaml", "512", "1024")
+    said = project.archmatrix("build", "sm_90", expect=1).text
+    assert "limited to 512 threads a block by its registers, and must take 1024" in said
+
+
+def test_load_refuses_a_driver_that_cannot_unpack_the_code(project, tmp_path):
+    simple(
+        project,
+        "cuda",
+        settings='floors: {toolkit: "==12.9.*", driver: "525"}',
+        kernel="flags: [-Xfatbin=-compress-all, --compress-mode=size]",
+    )
+    said = project.archmatrix("build", "sm_90").text
+    assert "needs driver 550.54.14 or later" in said and "floors.driver allows 525" in said
+    project.env |= {"LD_LIBRARY_PATH": stand_in_gpus.install(tmp_path), "GPU": 90}
+    script = "import archmatrix; archmatrix.load('artifacts')"
+    project.python("-c", script, CUDA=12040)
+    assert "compressed with zstd" in project.python("-c", script, CUDA=12020, expect=1).text
 
 
 def makes_code_objects(project, backend, archs):

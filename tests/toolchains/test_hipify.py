@@ -82,6 +82,36 @@ def test_a_projects_own_cmake_gets_the_translations(project):
     assert functions(project) == [("k", "_Z5scalePf")]
 
 
+VOTES = """\
+#define VOTE(yes) __ballot(yes)
+__global__ void count(int* x, size_t size, unsigned long long hash) {
+  unsigned first = VOTE(x[0]);
+  auto whole = __ballot(x[1]);
+  x[0] = __popc(whole);
+  int harmless = size, slot = hash + __popcll(whole), unused;
+  unsigned own_half = whole >> (threadIdx.x & 32);
+#ifndef __gfx942__
+  unsigned of_32_lanes = __ballot(x[2]);
+  x[2] = of_32_lanes;
+#endif
+  x[1] = first + harmless + slot + own_half;
+}
+"""
+
+
+def test_a_mask_of_64_lanes_that_is_kept_in_32_bits_is_warned_of(project):
+    flags = "flags: [-Werror, -Wunused-variable, -Wno-error=unused-variable]"
+    simple(project, "rocm", targets=["gfx942", "gfx1100"], settings="hipify: true", kernel=flags)
+    project.write("src/k.cu", VOTES)
+    project.archmatrix("build", "all")
+    manifest = project.manifest("gfx942")
+    (warning,) = manifest["warnings"]
+    assert warning.startswith("src/k.cu:3, src/k.cu:5: a mask of 64 lanes is kept in 32 bits")
+    (own_warning,) = manifest["compiler_warnings"]
+    assert "unused variable" in own_warning
+    assert project.manifest("gfx1100")["warnings"] == []
+
+
 def test_without_the_key_the_failure_suggests_it(project):
     project.edit("matrix.yaml", "hipify: true", "")
     said = project.archmatrix("build", "gfx942", expect=1).text

@@ -4,12 +4,14 @@ import re
 import struct
 import subprocess
 import tracemalloc
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import archmatrix
+from archmatrix.audit import cubins
 from archmatrix.audit.read import inspect
 from archmatrix.dialects.nvcc import parse_spills
 from archmatrix.matrix import loader
@@ -24,6 +26,9 @@ KERNELS = """
 #define __shared__ __attribute__((shared))
 struct dim3 { unsigned x, y, z; };
 extern "C" int hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
+#define BOUNDED(n) __attribute__((amdgpu_flat_work_group_size(1, n)))
+#else
+#define BOUNDED(n) __launch_bounds__(n)
 #endif
 extern "C" __global__ void none(float* p) { p[0] *= 2; }
 extern "C" __global__ void small(float* p, int i) {
@@ -33,8 +38,12 @@ extern "C" __global__ void large(float* p, int i) {
     volatile __shared__ float s[1024]; s[i] = p[0]; p[1] = s[i / 2];
 }
 extern "C" __global__ void dynamic(float* p, int i) {
-    extern volatile __shared__ float d[]; d[i] = p[0];
+    extern __shared__ float d[]; d[i] = p[0];
 }
+extern "C" __global__ void by_pointer(float* p, int i) {
+    extern __shared__ float d[]; float* volatile q = d; q[i] = p[0];
+}
+extern "C" __global__ void BOUNDED(128) bounded(float* p) { p[0] += 2; }
 extern "C" __global__ void heavy(volatile float* p) {
     float a[64];
 #pragma unroll
@@ -43,7 +52,15 @@ extern "C" __global__ void heavy(volatile float* p) {
     for (int i = 0; i < 64; i++) p[i] = a[63 - i];
 }
 """
-SHARED = {"none": 0, "small": 256, "large": 4096, "dynamic": 0, "heavy": 0}
+SHARED = {
+    "none": 0,
+    "small": 256,
+    "large": 4096,
+    "dynamic": 0,
+    "by_pointer": 0,
+    "bounded": 0,
+    "heavy": 0,
+}
 NVIDIA = ["sm_80", "sm_90a", "sm_100f", "sm_120"]
 AMD = ["gfx11-generic", "gfx90a:xnack+", "gfx90a:xnack-"]
 
@@ -74,6 +91,9 @@ def samples(tmp_path_factory):
     hip.append("--offload-arch=gfx942")
     run(*hip, "-o", "hip-compressed.o", "--offload-compress")
     run(*hip, "-o", "hip-rdc.o", "-fgpu-rdc")
+    link = ["-shared", "-fgpu-rdc", "--hip-link", "-nogpulib", "-no-hip-rt", hip[-1]]
+    partitions = ["-Xoffload-linker", "--lto-partitions=4"]
+    run(rocm.compiler, *link, *partitions, "hip-rdc.o", "-o", "parts.so")
     run(*hip, "-o", "bare.hsaco", "--offload-device-only", "--no-gpu-bundle-output")
     run(*hip[:-2], "-S", "-o", "hip.s", "--offload-arch=gfx942", "--offload-device-only")
     run(
@@ -174,6 +194,71 @@ def test_amd_figures_agree_with_the_assembly(samples):
         key: SHARED[key[0]] for key in theirs
     }
     assert set(figures(samples / "hip-compressed.o", "spills").values()) == {0}
+
+
+@pytest.mark.parametrize("name", ["cuda.o", "lz4.fatbin", "hip.o", "hip-compressed.o"])
+def test_dynamic_shared_memory_and_launch_bounds_are_read(samples, name):
+    for function in inspect(samples / name)["functions"]:
+        kernel = function["name"]
+        if SHARED[kernel]:  # machine code does not always show whether more follows
+            assert not function["dynamic_shared"]
+        elif kernel == "by_pointer":
+            assert function["dynamic_shared"] is not False
+        else:
+            assert function["dynamic_shared"] == (kernel == "dynamic")
+        if kernel == "bounded":
+            assert (function["max_threads"], function["limited_by"]) == (128, "launch bounds")
+        elif kernel != "heavy":
+            assert (function["max_threads"], function["limited_by"]) == (1024, None)
+
+
+def test_the_largest_block_agrees_with_nvidias_occupancy_calculator(tmp_path):
+    (tmp_path / "largest.cpp").write_text(
+        """
+        #include <cstdio>
+        #include <cuda_occupancy.h>
+        int main() {
+          cudaOccDeviceProp chip;
+          chip.computeMajor = 8;
+          chip.maxThreadsPerBlock = 1024, chip.maxThreadsPerMultiprocessor = 2048;
+          chip.regsPerBlock = chip.regsPerMultiprocessor = 65536;
+          chip.warpSize = 32, chip.numSms = 1;
+          chip.sharedMemPerBlock = chip.sharedMemPerMultiprocessor = 49152;
+          cudaOccFuncAttributes function;
+          function.maxThreadsPerBlock = 1024;
+          cudaOccDeviceState state;
+          for (function.numRegs = 64; function.numRegs < 256; function.numRegs++) {
+            cudaOccResult result;
+            int threads = 1024 + 32;
+            do {
+              threads -= 32;
+              if (cudaOccMaxActiveBlocksPerMultiprocessor(
+                    &result, &chip, &function, &state, threads, 0)) return 1;
+            } while (!result.activeBlocksPerMultiprocessor);
+            printf("%d ", threads);
+          }
+        }
+        """
+    )
+    matrix = loader.default()
+    cuda = Chooser(matrix, Needs(matrix.backends["cuda"], NVIDIA, {})).choose()
+    header = next(Path(cuda.root).glob("targets/*/include/cuda_occupancy.h"))
+    finished(["g++", "largest.cpp", f"-I{header.parent}"], cwd=tmp_path)
+    theirs = [int(word) for word in finished([tmp_path / "a.out"]).stdout.split()]
+    assert [cubins.threads_with(registers, 80) for registers in range(64, 256)] == theirs
+
+
+def test_only_zstd_needs_a_newer_driver(samples):
+    assert inspect(samples / "zstd.fatbin")["driver_need"]["toolkit"] == "12.4"
+    assert inspect(samples / "lz4.fatbin")["driver_need"] is None
+
+
+def test_amd_code_that_was_linked_in_partitions_shows_every_kernel(samples):
+    code = (samples / "parts.so").read_bytes()
+    assert code.count(b"amdhsa.kernels") > 1
+    assert figures(samples / "parts.so", "shared_bytes") == {
+        (name, "gfx942"): size for name, size in SHARED.items()
+    }
 
 
 def test_the_command(samples, project):

@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgpack
 
-from archmatrix.audit.code import Function, Hollow, Piece, Unreadable, inflate, joined
+from archmatrix.audit import amd_lds
+from archmatrix.audit.code import (
+    BY_LAUNCH_BOUNDS,
+    Function,
+    Hollow,
+    Piece,
+    Unreadable,
+    inflate,
+    joined,
+)
 from archmatrix.audit.elf import MAGIC, Elf
 from archmatrix.audit.span import Span
 from archmatrix.model.targets import SCHEMES
@@ -22,6 +31,7 @@ _COMPRESSED_HEADERS = {2: struct.Struct("<4sHHII8x"), 3: struct.Struct("<4sHHQQ8
 _ENTRY_HEADER = struct.Struct("<QQQ")
 """The offset and the size of an entry's code, and the length of its id, which follows."""
 _METADATA_NOTE = 32
+_MOST_THREADS = 1024
 
 # Each instruction has two encodings: before gfx11, and from then on.
 _END = (0xBF810000, 0xBFB00000)  # s_endpgm
@@ -100,56 +110,89 @@ def _read_entry(name: str, code: Span) -> Piece:
 
 def code_object(code: Elf, label: str | None = None) -> Piece:
     """Return the code of a code object. `label` is the target that a bundle lists it under."""
-    metadata = _metadata(code)
+    notes = _metadata_notes(code)
     # The label is what was asked for; the code object says what was made.
-    form = target_in(metadata.get("amdhsa.target", "")) or label
-    if not form:
+    made_for = [target_in(note.get("amdhsa.target", "")) for note in notes]
+    forms = [form for form in dict.fromkeys([*made_for, label]) if form]
+    if not forms:
         raise Unreadable("AMD GPU code whose target cannot be identified")
-    forms = [form]
-    if label and label != form:
-        forms.append(label)
-    functions = [_function(kernel, form) for kernel in metadata.get("amdhsa.kernels", [])]
+    form = forms[0]
+    bodies = _function_bodies(code)
+    functions = []
+    for note in notes:
+        functions += [_function(kernel, form, bodies) for kernel in note.get("amdhsa.kernels", [])]
     return Piece(
         scheme="amdgpu",
         forms=tuple(forms),
         functions=tuple(functions),
-        hollow=tuple(_hollow_kernels(code, form)),
+        hollow=tuple(_hollow_kernels(bodies, form)),
     )
 
 
-def _hollow_kernels(code: Elf, form: str) -> Iterator[Hollow]:
-    """Yield the kernels whose first instruction ends them or traps."""
+def _metadata_notes(code: Elf) -> list[dict[str, Any]]:
+    """Return each note that describes kernels. A link in partitions leaves one for each."""
+    found = []
+    sections: list[Any] = [each for each in code.sections if each["sh_type"] == "SHT_NOTE"]
+    for section in sections:
+        for note in section.iter_notes():
+            if note["n_type"] == _METADATA_NOTE:
+                found.append(dict(msgpack.unpackb(note["n_descdata"])))
+    return found
+
+
+def _function_bodies(code: Elf) -> dict[str, Span]:
+    """Return the instructions of each exported function, by its name."""
     table = code.section(".dynsym")
     text = code.section(".text")
     if not table or not text:
-        return
+        return {}
+    instructions = code.contents(text)
+    bodies = {}
     for symbol in table.iter_symbols():
-        is_function = symbol["st_info"]["type"] == "STT_FUNC"
-        if not is_function or not 0 < symbol["st_size"] < _PRELOAD_HEADER_SIZE:
+        if symbol["st_info"]["type"] != "STT_FUNC" or not symbol["st_size"]:
             continue
         offset = symbol["st_value"] - text["sh_addr"]
-        first = code.contents(text).number(offset, size=4)
+        if 0 <= offset < instructions.size:
+            bodies[symbol.name] = instructions.part(offset, symbol["st_size"])
+    return bodies
+
+
+def _hollow_kernels(bodies: Mapping[str, Span], form: str) -> Iterator[Hollow]:
+    """Yield the kernels whose first instruction ends them or traps."""
+    for name, body in bodies.items():
+        if body.size >= _PRELOAD_HEADER_SIZE:
+            continue
+        first = body.number(0, size=4)
         if first in _END or first in _TRAP:
-            yield Hollow(name=symbol.name, form=form, traps=first in _TRAP)
+            yield Hollow(name=name, form=form, traps=first in _TRAP)
 
 
-def _metadata(code: Elf) -> dict[str, Any]:
-    notes = code.section(".note")
-    if not notes:
-        return {}
-    for note in notes.iter_notes():
-        if note["n_type"] == _METADATA_NOTE:
-            return dict(msgpack.unpackb(note["n_descdata"]))
-    return {}
-
-
-def _function(kernel: dict[str, Any], target: str) -> Function:
+def _function(kernel: dict[str, Any], target: str, bodies: Mapping[str, Span]) -> Function:
+    name = str(kernel[".name"])
     vector_spills = int(kernel.get(".vgpr_spill_count", 0))
     scalar_spills = int(kernel.get(".sgpr_spill_count", 0))
+    # The compiler keeps to as few registers as a block of this size needs.
+    max_threads = int(kernel.get(".max_flat_workgroup_size", _MOST_THREADS))
     return Function(
-        name=str(kernel[".name"]),
+        name=name,
         target=target,
         registers=int(kernel[".vgpr_count"]),
         spills=vector_spills + scalar_spills,
         shared_bytes=int(kernel[".group_segment_fixed_size"]),
+        dynamic_shared=_takes_dynamic_memory(kernel, target, bodies.get(name)),
+        max_threads=max_threads,
+        limited_by=BY_LAUNCH_BOUNDS if max_threads < _MOST_THREADS else None,
     )
+
+
+def _takes_dynamic_memory(kernel: dict[str, Any], target: str, body: Span | None) -> bool | None:
+    """Return whether a kernel uses LDS whose size the launch gives, or None if nothing tells."""
+    # A kernel gets its hidden arguments only if it reads one of them, as for `blockDim`.
+    arguments = {argument[".value_kind"] for argument in kernel.get(".args", [])}
+    if "hidden_dynamic_lds_size" in arguments:
+        return True
+    if body and not kernel[".group_segment_fixed_size"]:
+        is_used = amd_lds.is_used(body.get(), target)
+        if is_used is not None:
+            return is_used
+    return False if "hidden_block_count_x" in arguments else None

@@ -13,6 +13,9 @@ _LONGEST_TEXT = 1 << 20
 _ALWAYS_UNPACKED = 32 << 20
 _GREATEST_RATIO = 255  # all that LZ4 can reach; zstd passes it only on long runs of one value
 
+BY_REGISTERS = "registers"
+BY_LAUNCH_BOUNDS = "launch bounds"
+
 
 @dataclass(frozen=True)
 class Function:
@@ -23,6 +26,12 @@ class Function:
     registers: int | None = None
     spills: int | None = None
     shared_bytes: int | None = None
+    dynamic_shared: bool | None = None
+    """Whether it also uses shared memory whose size each launch gives."""
+    max_threads: int | None = None
+    """The largest block with which it can be launched."""
+    limited_by: str | None = None
+    """What keeps that block below the chip's largest, if anything does."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,39 @@ class Hollow:
     name: str
     form: str
     traps: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stored:
+    """Device code as a binary holds it, which may be a small part of its full size."""
+
+    data: bytes
+    method: str | None = None
+    size: int = 0
+
+    def unpacked(self) -> bytes:
+        if not self.method:
+            return self.data
+        return inflate(self.method, self.data, self.size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Portable:
+    """Code that a driver must finish compiling, and of which no machine code was made."""
+
+    form: str
+    code: Stored
+    is_relocatable: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class DriverNeed:
+    """The oldest driver that can open some device code, whatever its toolkit asks for."""
+
+    driver: str
+    toolkit: str
+    """The release of the toolkit that this driver came with."""
+    reason: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +88,8 @@ class Piece:
     hollow: tuple[Hollow, ...] = ()
     unidentified: tuple[str, ...] = ()
     """The labels of further forms, whose targets can't be told from them."""
+    unassembled: tuple[Portable, ...] = ()
+    driver_needs: frozenset[DriverNeed] = frozenset()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,12 +117,16 @@ def joined(scheme: str, parts: Iterable[Piece]) -> Piece:
     functions: list[Function] = []
     hollow: list[Hollow] = []
     unidentified: list[str] = []
+    unassembled: list[Portable] = []
+    driver_needs: set[DriverNeed] = set()
     opaque = False
     for part in parts:
         forms += part.forms
         functions += part.functions
         hollow += part.hollow
         unidentified += part.unidentified
+        unassembled += part.unassembled
+        driver_needs |= part.driver_needs
         opaque |= part.opaque
     return Piece(
         scheme=scheme,
@@ -87,6 +135,8 @@ def joined(scheme: str, parts: Iterable[Piece]) -> Piece:
         opaque=opaque,
         hollow=tuple(hollow),
         unidentified=tuple(unidentified),
+        unassembled=tuple(unassembled),
+        driver_needs=frozenset(driver_needs),
     )
 
 

@@ -80,10 +80,22 @@ def shortfall(scheme: Scheme, piece: Piece, target: str) -> str | None:
     return None
 
 
+def figure_of(function: Function, key: str) -> int | None:
+    """Return the figure that a key of a `budget` is compared with."""
+    figure: int | None = getattr(function, "max_threads" if key == "threads" else key)
+    return figure
+
+
 def over_budget(kernel: str, function: Function, budget: Mapping[str, int]) -> Iterator[str]:
-    """Yield a fault for each of a function's figures that is above its limit."""
-    for figure, limit in budget.items():
-        used = getattr(function, figure)
-        if used is not None and used > limit:
-            where = f"kernel {kernel}: {function.name} on {function.target}"
-            yield f"{where} has {figure} = {used}, over its budget of {limit}"
+    """Yield a fault for each of a function's figures that is on the wrong side of its limit."""
+    where = f"kernel {kernel}: {function.name} on {function.target}"
+    for key, limit in budget.items():
+        figure = figure_of(function, key)
+        if figure is None:
+            continue
+        if key != "threads":
+            if figure > limit:
+                yield f"{where} has {key} = {figure}, over its budget of {limit}"
+        elif figure < limit:
+            cause = f" by its {function.limited_by}" if function.limited_by else ""
+            yield f"{where} is limited to {figure} threads a block{cause}, and must take {limit}"

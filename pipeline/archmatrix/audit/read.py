@@ -10,10 +10,11 @@ from typing import Any
 
 from elftools.elf.sections import Section
 
-from archmatrix.audit import amd, nvidia, spirv
-from archmatrix.audit.code import Binary, Function, Piece, Unreadable
+from archmatrix.audit import amd, cubins, nvidia, spirv
+from archmatrix.audit.code import Binary, DriverNeed, Function, Piece, Unreadable
 from archmatrix.audit.elf import MAGIC, Elf, opened
 from archmatrix.audit.span import Span
+from archmatrix.model import versions
 from archmatrix.model.errors import DamagedError, UsageError, explaining_os_errors
 from archmatrix.system.archives import ARCHIVE, archive_members
 
@@ -114,7 +115,7 @@ def _pieces_in_elf(elf: Elf) -> Iterator[Piece]:
     for section in elf.sections:
         elf.contents(section)  # raises for a file that is cut short
     if elf.machine == "cuda":
-        yield nvidia.bare_cubin(elf)
+        yield cubins.read_bare(elf)
     if elf.machine == "amdgpu":
         yield amd.code_object(elf)
 
@@ -204,6 +205,14 @@ def functions(binaries: Sequence[Binary]) -> list[Function]:
     return [each for each in unique if (each.name, each.target) not in redundant_ptx]
 
 
+def driver_need(binaries: Sequence[Binary]) -> DriverNeed | None:
+    """Return the highest demand that the form of these binaries' device code makes on a driver."""
+    needs: set[DriverNeed] = set()
+    for piece in _pieces_of(binaries):
+        needs |= piece.driver_needs
+    return max(needs, key=lambda need: versions.key(need.driver), default=None)
+
+
 def _pieces_of(binaries: Sequence[Binary]) -> Iterator[Piece]:
     for binary in binaries:
         yield from binary.pieces
@@ -227,9 +236,11 @@ def inspect(path: Path) -> dict[str, Any]:
         targets = spell_targets(forms)
     else:  # there is only host code
         targets = [machine.replace("_", "-") for machine in machines]
+    need = driver_need(binaries)
     return {
         "targets": targets,
         "machines": machines,
         "functions": [dataclasses.asdict(function) for function in functions(binaries)],
+        "driver_need": dataclasses.asdict(need) if need else None,
         "unverified": unread,
     }

@@ -6,7 +6,15 @@ from pathlib import Path
 from archmatrix.audit.read import inspect
 from archmatrix.system import console, files
 
-_COLUMNS = ("target", "registers", "spills", "shared_bytes", "name")
+_COLUMNS = (
+    "target",
+    "registers",
+    "spills",
+    "shared_bytes",
+    "dynamic_shared",
+    "max_threads",
+    "name",
+)
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +29,9 @@ def run(args: argparse.Namespace) -> None:
         return
     targets = ", ".join(found["targets"]) or "none that can be read"
     console.say(f"targets: {targets}")
+    need = found["driver_need"]
+    if need:
+        console.say(f"needs driver {need['driver']} or later: {need['reason']}")
     rows = []
     for function in found["functions"]:
         rows.append([_cell(function[key]) for key in _COLUMNS])
@@ -31,4 +42,6 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     return "-" if value is None else str(value)

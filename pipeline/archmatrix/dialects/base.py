@@ -46,6 +46,8 @@ class Dialect:
     """Other options that take the next argument."""
     imprecise_flags: ClassVar[tuple[str, ...]] = ()
     """Flags that trade precision for speed."""
+    chip_tests: ClassVar[tuple[str, ...]] = ()
+    """Parts of the names by which a source can tell which chip it is compiled for."""
 
     cache_env: ClassVar[Mapping[str, str]] = {}
     """The settings under which a compiler cache sees all that its compiles read."""
@@ -92,6 +94,23 @@ class Dialect:
         Empty where the binary itself says.
         """
         return {}
+
+    def findings(self, objects: Iterable[Path]) -> dict[str, list[str]]:
+        """Return the likely faults that these objects' compiles found, each with its path:line."""
+        return {}
+
+    def assembler_commands(
+        self, source: str, form: str, chip: str, *, is_relocatable: bool
+    ) -> list[list[str]]:
+        """Return ways to finish portable code as a driver would, from the quickest to the truest.
+
+        The code is sound if one of them succeeds.
+        """
+        return []
+
+    def assembler_errors(self, printed: str) -> list[str]:
+        """Return the faults that the assembler found in the code, as against its own troubles."""
+        return []
 
 
 class Gnu(Dialect):

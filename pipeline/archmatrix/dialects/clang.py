@@ -3,10 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from typing import ClassVar
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, ClassVar
 
+from archmatrix.dialects import lane_masks
 from archmatrix.dialects.base import Compile, Gnu
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+_MASK_REPORT = ".masks"
+"""The suffix of the file beside an object that lists where its source cuts a lane mask short."""
+_MASK_IS_CUT = (
+    "a mask of 64 lanes is kept in 32 bits, which drops lanes 32 to 63. "
+    "Keep it in an unsigned long long, and count it with __popcll"
+)
 
 
 class _Offloading(Gnu):
@@ -57,6 +68,7 @@ class Hip(_Offloading):
         "-fgpu-flush-denormals-to-zero",
         "-fgpu-approx-transcendentals",
     )
+    chip_tests = ("__gfx", "__GFX", "__amdgcn", "__AMDGCN", "_amdgcn_", "HIP_ARCH", "warpSize")
     # These reach only CMake's two trial programs. They use no HIP header, and yet would spend
     # most of their time reading them.
     identification_entries: ClassVar[Mapping[str, str]] = {
@@ -80,7 +92,28 @@ class Hip(_Offloading):
     def extra_flags(self, step: Compile) -> list[str]:
         # The default id of a compile is a hash of its source's absolute path.
         cmake_target, _, _ = step.output.partition(".dir/")
-        return [*super().extra_flags(step), f"-cuid={cmake_target}:{step.source}"]
+        flags = [*super().extra_flags(step), f"-cuid={cmake_target}:{step.source}"]
+        if lane_masks.is_left_to_us(step.command):
+            flags += lane_masks.FLAGS
+        return flags
+
+    def take_reports(self, step: Compile, printed: bytes) -> bytes:
+        printed = super().take_reports(step, printed)
+        places = lane_masks.places(printed, step.command)
+        if places or os.path.exists(step.output + _MASK_REPORT):
+            with open(step.output + _MASK_REPORT, "wb") as report:
+                report.writelines(os.fsencode(f"{place}\n") for place in places)
+        if lane_masks.is_left_to_us(step.command):
+            return lane_masks.without_narrowings(printed)
+        return printed
+
+    def findings(self, objects: Iterable[Path]) -> dict[str, list[str]]:
+        places = []
+        for path in objects:
+            report = path.with_name(path.name + _MASK_REPORT)
+            if report.is_file():
+                places += os.fsdecode(report.read_bytes()).splitlines()
+        return {_MASK_IS_CUT: places} if places else {}
 
 
 class Sycl(_Offloading):

@@ -16,6 +16,8 @@ _SPILL_REPORT = ".ptxas"
 """The suffix of the file beside an object that holds what ptxas said of it."""
 _RELOCATABLE = r"(^| )(-rdc[= ]true|--relocatable-device-code[= ]true|-dc|--device-c)($| )"
 _ENTRY_FUNCTION = r"Compiling entry function '(\S+)' for '(\w+)'"
+_PTXAS_ERROR = r"(?m)^ptxas .*?(?:error|fatal) +: (?!Ptx assembly aborted|Memory allocation)(.+)"
+_TOO_NEW_FOR_PTXAS = r"Unsupported \.version|is not defined for option"
 
 
 class Nvcc(Dialect):
@@ -33,6 +35,8 @@ class Nvcc(Dialect):
         "-prec-div=false",
         "-prec-sqrt=false",
     )
+    # CUTLASS asks on behalf of its users, and may lie among the toolkit's own headers.
+    chip_tests = ("__CUDA_ARCH", "NV_IF_", "NV_DISPATCH_TARGET", "_PTX_ARCH", "cutlass/", "cute/")
     # ccache's default mode misses edits to code that only the host's pass sees.
     cache_env: ClassVar[Mapping[str, str]] = {"CCACHE_DEPEND": "1"}
     compiles_host_code = False
@@ -97,6 +101,20 @@ class Nvcc(Dialect):
             if report.is_file():
                 found.update(parse_spills(report.read_text(errors="replace")))
         return found
+
+    def assembler_commands(
+        self, source: str, form: str, chip: str, *, is_relocatable: bool
+    ) -> list[list[str]]:
+        suffix = form[-1] if form.endswith(("a", "f")) else ""
+        command = ["ptxas", f"-arch={chip}{suffix}", source, "-o", f"{source}.cubin"]
+        if is_relocatable:
+            command.append("--compile-only")
+        return [[*command, "-O0"], command]
+
+    def assembler_errors(self, printed: str) -> list[str]:
+        if re.search(_TOO_NEW_FOR_PTXAS, printed):
+            return []
+        return re.findall(_PTXAS_ERROR, printed)
 
 
 def parse_spills(report: str) -> dict[tuple[str, str], int]:

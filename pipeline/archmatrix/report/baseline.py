@@ -95,6 +95,7 @@ def _build_changes(old: BuildEntry, new: BuildEntry | None) -> Iterator[Change]:
     if old["audit"] == "verified" and new["audit"] == "unverified":
         yield Change(where=old["id"], what="audit", before=old["audit"], now=new["audit"])
     yield from _figure_changes(old, new)
+    yield from _block_changes(old, new)
     yield from _time_changes(old, new)
 
 
@@ -131,6 +132,21 @@ def _figure_changes(old: BuildEntry, new: BuildEntry) -> Iterator[Change]:
                 words = figure.replace("_", " ")
                 what = f"{words} of {name} on {target}"
                 yield Change(where=old["id"], what=what, before=before, now=now)
+
+
+def _block_changes(old: BuildEntry, new: BuildEntry) -> Iterator[Change]:
+    """Yield each fall in the largest block that a device function takes."""
+    earlier = {}
+    for function in old["functions"]:
+        earlier[_name(function), function["target"]] = function.get("max_threads")
+    for function in new["functions"]:
+        name = _name(function)
+        target = function["target"]
+        before = earlier.get((name, target))
+        now = function.get("max_threads")
+        if before and now and now < before:
+            what = f"largest block of {name} on {target}"
+            yield Change(where=old["id"], what=what, before=before, now=now)
 
 
 def _name(function: FunctionEntry) -> str:

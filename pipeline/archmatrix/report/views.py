@@ -12,6 +12,8 @@ from archmatrix.report.states import FIGURES, STATES, STATUSES, UNSOUND, Figure
 from archmatrix.runtime.manifest import FunctionEntry
 from archmatrix.system import console
 
+_FIGURE_HEADINGS = ("Registers", "Spills", "Shared bytes", "Largest block")
+
 
 @dataclass(frozen=True)
 class Table:
@@ -26,6 +28,9 @@ class Peak(TypedDict):
     registers: int | None
     spills: int | None
     shared_bytes: int | None
+    dynamic_shared: bool
+    max_threads: int | None
+    """This one is the lowest: the largest block that all of them take."""
 
 
 def headline(report: Report) -> str:
@@ -200,6 +205,8 @@ def peaks(report: Report) -> dict[str, list[Peak]]:
                 registers=_highest(functions, "registers"),
                 spills=_highest(functions, "spills"),
                 shared_bytes=_highest(functions, "shared_bytes"),
+                dynamic_shared=any(function.get("dynamic_shared") for function in functions),
+                max_threads=_largest_common_block(functions),
             )
             found.setdefault(kernel, []).append(peak)
     return found
@@ -225,13 +232,38 @@ def _highest(functions: list[FunctionEntry], figure: Figure) -> int | None:
     return max(known, default=None)
 
 
+def _largest_common_block(functions: list[FunctionEntry]) -> int | None:
+    sizes = [function.get("max_threads") for function in functions]
+    return min((size for size in sizes if size is not None), default=None)
+
+
 def resources(report: Report) -> Table:
     rows = []
     for kernel, own in peaks(report).items():
         for peak in own:
-            figures = [_figure_text(peak[figure]) for figure in FIGURES]
-            rows.append([kernel, peak["id"], *figures])
-    return Table(["Kernel", "Target", "Registers", "Spills", "Shared bytes"], rows)
+            rows.append([kernel, peak["id"], *_figure_texts(peak)])
+    return Table(["Kernel", "Target", *_FIGURE_HEADINGS], rows)
+
+
+def device_functions(report: Report) -> Table:
+    """Return every device function of every build."""
+    rows = []
+    for entry in report["builds"]:
+        for each in entry["functions"]:
+            rows.append([entry["id"], each["target"], each["name"], *_figure_texts(each)])
+    return Table(["Build", "Target", "Function", *_FIGURE_HEADINGS], rows)
+
+
+def _figure_texts(figures: Peak | FunctionEntry) -> list[str]:
+    shared = _figure_text(figures["shared_bytes"])
+    if figures.get("dynamic_shared"):
+        shared += " + dynamic"
+    return [
+        _figure_text(figures["registers"]),
+        _figure_text(figures["spills"]),
+        shared,
+        _figure_text(figures.get("max_threads")),
+    ]
 
 
 def _figure_text(value: int | None) -> str:

@@ -203,6 +203,7 @@ def device_fault(
         or _compiler_fault(backend, manifest)
         or driver_fault(backend, found)
         or _toolkit_fault(backend, manifest, found, portable=portable)
+        or _code_format_fault(manifest, found)
     )
 
 
@@ -361,6 +362,24 @@ def _toolkit_fault(
     if runtime and not versions.meets(runtime, needed):
         return f"{built_with}, which needs a driver or runtime for {needed}; found {runtime}"
     return None
+
+
+def _code_format_fault(manifest: Manifest, found: Findings) -> str | None:
+    """Return why the driver is too old to open the artifact's device code, as to unpack it."""
+    if "driver_need" not in manifest:
+        return None
+    need = manifest["driver_need"]
+    # As for the toolkit, the release that the driver names itself comes first.
+    if found.runtime:
+        if versions.meets(found.runtime, need["toolkit"]):
+            return None
+        here = f"one for {found.runtime}"
+    elif found.driver and not versions.meets(found.driver, need["driver"]):
+        here = found.driver
+    else:
+        return None
+    wanted = f"driver {need['driver']}, for toolkit {need['toolkit']}"
+    return f"{need['reason']}, which needs {wanted}; found {here}"
 
 
 def _installed_runtime(backend: LoadRules, manifest: Manifest) -> str | None:

@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
-from ..model import older_manifests
+from ..model import older_manifests, versions
 from ..model.errors import DamagedError
 from ..model.shapes import misfit
 from ..system import files
@@ -63,7 +63,16 @@ class _Function(TypedDict):
 
 
 class FunctionEntry(_Function, total=False):
+    dynamic_shared: bool | None
+    max_threads: int | None
+    limited_by: str | None
     specialisation: str
+
+
+class DriverNeedEntry(TypedDict):
+    driver: str
+    toolkit: str
+    reason: str
 
 
 class MisfitEntry(TypedDict):
@@ -164,6 +173,7 @@ class Manifest(_Manifest, total=False):
     listed_in: str
     machine: str
     host_level: str
+    driver_need: DriverNeedEntry
     torch: TorchEntry
     module: ModuleEntry
     python_abi: str
@@ -241,6 +251,10 @@ def checked(data: Any, path: Path) -> Manifest:
         raise DamagedError(f"{path} is damaged: it lists no targets or no files", REMEDY)
     if not _is_plain(manifest):
         raise DamagedError(f"{path} is damaged: it holds text that no path or command can", REMEDY)
+    if "driver_need" in manifest:
+        need = manifest["driver_need"]
+        if not versions.is_version(need["driver"]) or not versions.is_version(need["toolkit"]):
+            raise DamagedError(f"{path} is damaged: 'driver_need' names no version", REMEDY)
     return manifest
 
 

@@ -32,7 +32,9 @@ class Specialisation:
     def complete(self, function: Function) -> Function:
         """Return a function of its binary, with the figures that the binary does not hold."""
         spills = function.spills if self.spills is None else self.spills
-        return dataclasses.replace(function, shared_bytes=self.shared_bytes, spills=spills)
+        return dataclasses.replace(
+            function, shared_bytes=self.shared_bytes, dynamic_shared=False, spills=spills
+        )
 
 
 def check(

@@ -9,7 +9,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from archmatrix.audit import elf, nvidia, read
+from archmatrix.audit import cubins, elf, read
 from archmatrix.dialects.nvcc import parse_spills
 from archmatrix.drivers.triton.child.protocol import CompiledEntry, Request, Result
 from archmatrix.drivers.triton.toolchain import Triton, chip_facts
@@ -139,7 +139,7 @@ class Runner:
         if not ptx:
             return None
         with elf.opened(entry["binary"]) as cubin:
-            if cubin and not nvidia.uses_stack(cubin):
+            if cubin and not cubins.uses_stack(cubin):
                 return 0
         target = re.findall(r"^\.target (\w+)", files.read_text(ptx), re.M)[0]
         options = ["-v", "-lineinfo", f"--gpu-name={target}", "-o", f"{ptx}.o"]

@@ -7,8 +7,15 @@ from pathlib import Path
 
 from archmatrix.audit import judge, read
 from archmatrix.audit.code import Binary
-from archmatrix.audit.faults import fail
-from archmatrix.engine.artifact import cpu_level, device_code, linking
+from archmatrix.audit.faults import fail, some
+from archmatrix.engine.artifact import (
+    assembling,
+    cpu_level,
+    device_code,
+    driver_need,
+    hollow,
+    linking,
+)
 from archmatrix.engine.artifact.asked import Asked
 from archmatrix.engine.artifact.attribution import Attribution, Share
 from archmatrix.engine.artifact.collect import Contents
@@ -44,6 +51,11 @@ def check_linked_code(
     device_code.check(job, Asked(job, kernels, shares), objects, shipped, result)
     embedding = [by_file[name] for name in by_file if contents.role(name) not in ("test", "device")]
     result.code_forms = device_code.forms_of(job, _flattened(embedding))
+    used = [by_file[name] for name in by_file if contents.role(name) != "test"]
+    driver_need.check(job, _flattened(used), result)
+    assembling.check(job, objects, shipped, result)
+    hollow.check(job, compiled, _flattened(objects.values()), shipped, result)
+    _warn_of_sources(job, objects, result)
     cpu_level.check(job, compiled, contents, result)
     linking.check(job, compiled, contents, result)
     glibc_floor.check(job, contents)
@@ -59,6 +71,12 @@ def _flattened(groups: Iterable[list[Binary]]) -> list[Binary]:
     for group in groups:
         binaries += group
     return binaries
+
+
+def _warn_of_sources(job: Job, objects: Iterable[Path], result: AuditResult) -> None:
+    """Warn of what only the compiler could see, with the lines at which it did."""
+    for finding, places in job.dialect.findings(objects).items():
+        result.warnings.append(f"{some(job.shown(place) for place in places)}: {finding}")
 
 
 def _check_kernels(job: Job, kernels: list[Unit], shares: list[Share], result: AuditResult) -> None:
@@ -107,10 +125,14 @@ def _check_budgets(job: Job, shares: list[Share], result: AuditResult) -> None:
         if unknown and job.backend.accelerator:
             figures = ", ".join(unknown)
             result.unchecked_budgets.append(f"kernel {unit.name}: its code does not show {figures}")
+        if "shared_bytes" in unit.budget and any(each.dynamic_shared for each in share.functions):
+            result.unchecked_budgets.append(
+                f"kernel {unit.name}: shared_bytes does not count its dynamic shared memory"
+            )
         for function in share.functions:
             excesses += judge.over_budget(unit.name, function, unit.budget)
     fail(excesses, OVER_BUDGET)
 
 
 def _shows_figure(share: Share, figure: str) -> bool:
-    return any(getattr(function, figure) is not None for function in share.functions)
+    return any(judge.figure_of(function, figure) is not None for function in share.functions)

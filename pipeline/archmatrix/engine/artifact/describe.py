@@ -71,6 +71,8 @@ def describe(
         manifest["listed_in"] = matrix.file.name
     if contents.with_role("library", "executable", "static"):
         manifest["machine"] = job.backend.host_machine(build.targets)
+    if audit.driver_need:
+        manifest["driver_need"] = audit.driver_need
     if audit.host_level:
         manifest["host_level"] = audit.host_level
     job.sdk.describe(manifest, contents.libraries)

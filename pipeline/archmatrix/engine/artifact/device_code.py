@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from archmatrix.audit import judge, read, symbols
-from archmatrix.audit.code import Binary, Hollow, Piece, joined
+from archmatrix.audit import judge, read
+from archmatrix.audit.code import Binary, Piece, joined
 from archmatrix.audit.faults import some
 from archmatrix.engine.artifact.asked import Asked
 from archmatrix.engine.artifact.result import AuditResult
 from archmatrix.engine.job import Job
 from archmatrix.runtime.manifest import InexactEntry
-
-_MEANT_TO_BE_EMPTY = re.compile(r"(?i)empty|noop|no_op|dummy|warm_?up")  # as CUB's EmptyKernel
 
 
 def check(
@@ -44,7 +41,6 @@ def check(
     if not result.unverified and not _pieces(job, embedded):
         _require_some_code(job, shipped, standalone, result)
     _check_exactness(job, asked, embedded, standalone, result)
-    _warn_of_hollow_functions(job, shipped, result)
 
 
 def _is_code_object(binary: Binary) -> bool:
@@ -191,38 +187,3 @@ def _inexact_code_objects(
             result.fail([fault], _hard_coded(job))
         result.warnings.append(fault)
     return list(_inexact(job, standalone[0].name, [code]))
-
-
-def _warn_of_hollow_functions(job: Job, binaries: list[Binary], result: AuditResult) -> None:
-    for target in job.build.targets:
-        empty: set[str] = set()
-        trapping: set[str] = set()
-        for function in _hollow_on(job, binaries, target):
-            if _MEANT_TO_BE_EMPTY.search(function.name):
-                continue
-            if function.traps:
-                trapping.add(function.name)
-            else:
-                empty.add(function.name)
-        for names, what in ((empty, "empty"), (trapping, "only a trap")):
-            if names:
-                shown = _some_functions(sorted(names))
-                result.warnings.append(
-                    f"{shown}: {what} on {target}, as when an architecture guard leaves a body out"
-                )
-
-
-def _hollow_on(job: Job, binaries: list[Binary], target: str) -> Iterator[Hollow]:
-    """Yield the functions that are hollow in the form that a device would choose."""
-    scheme = job.backend.scheme
-    for piece in _pieces(job, binaries):
-        for function in piece.hollow:
-            rank = scheme.rank(function.form, target)
-            if rank and rank == scheme.best_rank(piece.forms, target):
-                yield function
-
-
-def _some_functions(names: list[str]) -> str:
-    """Return the first few names, demangled and cut short, and how many others there are."""
-    first = [name[:120] for name in symbols.demangled(names[:3])]
-    return some([*first, *names[3:]])

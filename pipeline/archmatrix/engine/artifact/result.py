@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from archmatrix.audit.code import Function
 from archmatrix.audit.faults import fail
-from archmatrix.runtime.manifest import FunctionEntry, InexactEntry
+from archmatrix.runtime.manifest import DriverNeedEntry, FunctionEntry, InexactEntry
 
 OVER_BUDGET = "Lighten the kernel, or raise its budget in the matrix."
 
@@ -27,6 +27,7 @@ class AuditResult:
     functions: list[FunctionEntry] = field(default_factory=list)
     code_forms: list[list[str]] = field(default_factory=list)
     inexact_code: list[InexactEntry] = field(default_factory=list)
+    driver_need: DriverNeedEntry | None = None
     host_level: str | None = None
     python_abi: str | None = None
 
@@ -44,5 +45,8 @@ def function_entry(function: Function, kernel: str | None) -> FunctionEntry:
         "registers": function.registers,
         "spills": function.spills,
         "shared_bytes": function.shared_bytes,
+        "dynamic_shared": function.dynamic_shared,
+        "max_threads": function.max_threads,
+        "limited_by": function.limited_by,
         "kernel": kernel,
     }
