@@ -57,6 +57,7 @@ def _about_launches(manifest: Manifest) -> list[str]:
     """Return what a launch can get wrong, since the audit does not see launches."""
     largest: dict[str, int] = {}
     dynamic = []
+    calling_host = []
     for function in manifest["functions"]:
         if "specialisation" in function:
             continue  # its launch was seen
@@ -66,6 +67,8 @@ def _about_launches(manifest: Manifest) -> list[str]:
             largest[owner] = min(threads, largest.get(owner, threads))
         if function.get("dynamic_shared"):
             dynamic.append(owner)
+        if function.get("calls_host"):
+            calling_host.append(owner)
     notes = []
     if largest:
         limits = [
@@ -76,6 +79,10 @@ def _about_launches(manifest: Manifest) -> list[str]:
     if dynamic:
         notes.append(
             f"dynamic shared memory, whose size is not checked, is used in {some(dynamic)}"
+        )
+    if calling_host:
+        notes.append(
+            f"needs PCIe atomics to launch {some(calling_host)}, as printf and assert call the host"
         )
     return notes
 

@@ -175,3 +175,9 @@ def test_a_prebuilt_arm_library_is_read_as_an_x86_one_is(project):
     project.write("src/k.cpp", f"{source}int at_once = count(&n);")
     said = project.archmatrix("build", "aarch64", expect=1).text
     assert "the initialiser _GLOBAL__sub_I_k.cpp uses ATOMICS, above aarch64" in said
+
+
+def test_an_arm_library_for_small_pages_is_warned_of(project):
+    simple(project, targets=["aarch64"], top='cmake: {link_flags: ["-Wl,-z,max-page-size=4096"]}')
+    said = project.archmatrix("build", "aarch64").text
+    assert "lib/libdemo.so cannot be loaded where pages have 64 kB" in said

@@ -146,6 +146,25 @@ def test_what_a_launch_must_respect_is_shown_and_a_budget_can_ask_for_a_block(pr
     assert "limited to 512 threads a block by its registers, and must take 1024" in said
 
 
+def test_a_large_stack_and_a_call_to_the_host_are_named(project):
+    simple(project, "rocm")
+    project.write(
+        "src/k.cu",
+        """
+        #include <hip/hip_runtime.h>
+        __global__ void deep(int* x) { volatile int all[5000]; all[x[0]] = 1; *x = all[x[1]]; }
+        __global__ void talks(int x) { printf("%d", x); }
+        """,
+    )
+    said = project.archmatrix("build", "gfx942").text
+    assert "deep(int*) has a stack of 200" in said and "needs PCIe atomics to launch k" in said
+    functions = project.manifest("gfx942")["functions"]
+    assert [each["name"] for each in functions if each["calls_host"]] == ["_Z5talksi"]
+    project.edit("matrix.yaml", "[k.cu]},", "[k.cu]}, budget: {stack_bytes: 32768}")
+    project.archmatrix("build", "gfx942")
+    assert project.manifest("gfx942")["warnings"] == []
+
+
 def test_load_refuses_a_driver_that_cannot_unpack_the_code(project, tmp_path):
     simple(
         project,

@@ -248,6 +248,17 @@ def test_the_largest_block_agrees_with_nvidias_occupancy_calculator(tmp_path):
     assert [cubins.threads_with(registers, 80) for registers in range(64, 256)] == theirs
 
 
+def test_stacks_agree_with_the_compilers(samples):
+    pattern = r"function '(\w+)' for '(\w+)'\n.*\n +(\d+) bytes stack frame"
+    rows = re.findall(pattern, (samples / "ptxas.txt").read_text())
+    assert figures(samples / "cuda.o", "stack_bytes") == {row[:2]: int(row[2]) for row in rows}
+    rows = re.findall(
+        r"(?s)\.amdhsa_kernel (\w+).*?; ScratchSize: (\d+)", (samples / "hip.s").read_text()
+    )
+    theirs = {(name, "gfx942"): int(size) for name, size in rows}
+    assert figures(samples / "hip-compressed.o", "stack_bytes") == theirs
+
+
 def test_only_zstd_needs_a_newer_driver(samples):
     assert inspect(samples / "zstd.fatbin")["driver_need"]["toolkit"] == "12.4"
     assert inspect(samples / "lz4.fatbin")["driver_need"] is None

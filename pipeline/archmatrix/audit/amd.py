@@ -173,22 +173,29 @@ def _function(kernel: dict[str, Any], target: str, bodies: Mapping[str, Span]) -
     scalar_spills = int(kernel.get(".sgpr_spill_count", 0))
     # The compiler keeps to as few registers as a block of this size needs.
     max_threads = int(kernel.get(".max_flat_workgroup_size", _MOST_THREADS))
+    arguments = {argument[".value_kind"] for argument in kernel.get(".args", [])}
+    stack_bytes = None
+    if not kernel.get(".uses_dynamic_stack"):
+        stack_bytes = int(kernel[".private_segment_fixed_size"])
     return Function(
         name=name,
         target=target,
         registers=int(kernel[".vgpr_count"]),
         spills=vector_spills + scalar_spills,
         shared_bytes=int(kernel[".group_segment_fixed_size"]),
-        dynamic_shared=_takes_dynamic_memory(kernel, target, bodies.get(name)),
+        dynamic_shared=_takes_dynamic_memory(kernel, arguments, target, bodies.get(name)),
         max_threads=max_threads,
         limited_by=BY_LAUNCH_BOUNDS if max_threads < _MOST_THREADS else None,
+        stack_bytes=stack_bytes,
+        calls_host="hidden_hostcall_buffer" in arguments,
     )
 
 
-def _takes_dynamic_memory(kernel: dict[str, Any], target: str, body: Span | None) -> bool | None:
+def _takes_dynamic_memory(
+    kernel: dict[str, Any], arguments: set[str], target: str, body: Span | None
+) -> bool | None:
     """Return whether a kernel uses LDS whose size the launch gives, or None if nothing tells."""
     # A kernel gets its hidden arguments only if it reads one of them, as for `blockDim`.
-    arguments = {argument[".value_kind"] for argument in kernel.get(".args", [])}
     if "hidden_dynamic_lds_size" in arguments:
         return True
     if body and not kernel[".group_segment_fixed_size"]:

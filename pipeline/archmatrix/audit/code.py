@@ -32,6 +32,10 @@ class Function:
     """The largest block with which it can be launched."""
     limited_by: str | None = None
     """What keeps that block below the chip's largest, if anything does."""
+    stack_bytes: int | None = None
+    """The stack of each thread, with that of the functions that it calls."""
+    calls_host: bool = False
+    """Whether it can only be launched on a bus over which a GPU can call the host."""
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ _ENTRY_POINT = 0x10
 _SIZED = 4
 _REGISTER_COUNT = 0x2F
 _FRAME_SIZE = 0x11
+_STACK_SIZE = 0x12
+_UNKNOWN_SIZE = 0xFFFFFFFF
 _LAUNCH_BOUNDS = (0x05, 0x10)  # PTX's .maxntid and .reqntid
 
 _MOST_THREADS = 1024
@@ -90,6 +92,7 @@ def _functions(cubin: Elf, form: str, number: int) -> Iterator[Function]:
     if not table:
         return
     registers = dict(_attributes(cubin, _REGISTER_COUNT))
+    stacks = dict(_attributes(cubin, _STACK_SIZE))
     sections = {section.name: section for section in cubin.sections}
     names = {}
     for index, symbol in enumerate(table.iter_symbols()):
@@ -114,7 +117,12 @@ def _functions(cubin: Elf, form: str, number: int) -> Iterator[Function]:
             dynamic = None
             if not shared and number >= 70:
                 dynamic = _touches_shared_memory(cubin.contents(sections[f".text.{name}"]))
-        function = dataclasses.replace(function, shared_bytes=shared, dynamic_shared=dynamic)
+        stack = stacks.get(index)
+        if stack == _UNKNOWN_SIZE:
+            stack = None
+        function = dataclasses.replace(
+            function, shared_bytes=shared, dynamic_shared=dynamic, stack_bytes=stack
+        )
         info = sections.get(f".nv.info.{name}")
         bound = _launch_bound(cubin.contents(info).get()) if info else None
         yield _with_largest_block(function, bound, number)

@@ -12,6 +12,7 @@ _COLUMNS = (
     "spills",
     "shared_bytes",
     "dynamic_shared",
+    "stack_bytes",
     "max_threads",
     "name",
 )

@@ -66,6 +66,8 @@ class FunctionEntry(_Function, total=False):
     dynamic_shared: bool | None
     max_threads: int | None
     limited_by: str | None
+    stack_bytes: int | None
+    calls_host: bool
     specialisation: str
 
 

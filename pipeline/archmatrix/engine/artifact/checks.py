@@ -15,6 +15,8 @@ from archmatrix.engine.artifact import (
     driver_need,
     hollow,
     linking,
+    page_size,
+    stacks,
 )
 from archmatrix.engine.artifact.asked import Asked
 from archmatrix.engine.artifact.attribution import Attribution, Share
@@ -59,11 +61,14 @@ def check_linked_code(
     cpu_level.check(job, compiled, contents, result)
     linking.check(job, compiled, contents, result)
     glibc_floor.check(job, contents)
+    page_size.check(contents, result)
     compile_lines = [command.arguments for command in compiled.commands]
     result.python_abi = python_abi.needed(contents.libraries, compile_lines)
     result.unverified += job.sdk.check(contents.libraries)
     _check_kernels(job, kernels, shares, result)
-    result.functions += [function_entry(function, None) for function in attribution.unclaimed()]
+    unclaimed = attribution.unclaimed()
+    stacks.check(shares, unclaimed, result)
+    result.functions += [function_entry(function, None) for function in unclaimed]
 
 
 def _flattened(groups: Iterable[list[Binary]]) -> list[Binary]:

@@ -48,5 +48,7 @@ def function_entry(function: Function, kernel: str | None) -> FunctionEntry:
         "dynamic_shared": function.dynamic_shared,
         "max_threads": function.max_threads,
         "limited_by": function.limited_by,
+        "stack_bytes": function.stack_bytes,
+        "calls_host": function.calls_host,
         "kernel": kernel,
     }
