@@ -16,7 +16,7 @@ from archmatrix.engine.job import Job
 
 _MEANT_TO_BE_EMPTY = re.compile(r"(?i)empty|noop|no_op|dummy|warm_?up")  # as CUB's EmptyKernel
 # Such a kernel is made for every type, and most types have nothing to destroy.
-_RUNS_DESTRUCTORS = re.compile(r"(?i)destroy|destruct|dtor")
+_RUNS_DESTRUCTORS = re.compile(r"(?i)destroy|destruct")
 
 
 def check(
