@@ -1,4 +1,4 @@
-"""Installs the conda-forge programs that the tests use, and links a given path to their folder."""
+"""Installs the conda-forge programs that the tests use, under a given folder."""
 
 import os
 import sys
@@ -8,9 +8,12 @@ from archmatrix.system import files
 from archmatrix.toolchain import store
 from archmatrix.toolchain.parts import Part
 
-PACKAGES = ("actionlint==1.7.12", "cuda-cuobjdump==13.0.85", "sccache==0.11.0")
+PACKAGES = {
+    "conda": ("actionlint==1.7.12", "cuda-cuobjdump==13.0.85", "sccache==0.11.0"),
+    "python": ("python=3.13",),  # another than the tests' own, and not on PATH
+}
 
-link = Path(sys.argv[1]).absolute()
-os.environ["ARCHMATRIX_CACHE"] = str(link.parent)
-files.remove(link)
-files.link(link, store.fetch(Part("test tools", conda=PACKAGES)))
+folder = Path(sys.argv[1]).absolute()
+os.environ["ARCHMATRIX_CACHE"] = str(folder)
+for name, packages in PACKAGES.items():
+    files.link(folder / name, store.fetch(Part("test tools", conda=packages)))

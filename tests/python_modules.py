@@ -2,6 +2,9 @@
 
 import importlib.machinery
 
+from support import REPO
+
+OTHER_PYTHON = REPO / ".tools/python/bin/python3.13"
 SUFFIX = importlib.machinery.EXTENSION_SUFFIXES[0]
 BINDING = """
     #include <Python.h>

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
 
-from archmatrix.audit.elf import Elf
+from archmatrix.audit.elf import Elf, opened
 from archmatrix.system import process
 
 _UNVERSIONED = ("VER_NDX_LOCAL", "VER_NDX_GLOBAL")
 _P_FLAGS_OFFSET = 4
 _NAMES_PER_COMMAND = 200
+_INIT_FUNCTION = re.compile(rb"(?<=\0)PyInit_(\w+)(?=\0)")
 
 
 def unresolved(elf: Elf) -> list[str]:
@@ -55,6 +58,16 @@ def defined(elf: Elf, names: Iterable[str]) -> set[str]:
         if symbol and symbol["st_shndx"] != "SHN_UNDEF":
             exported.add(symbol.name)
     return exported
+
+
+def modules_in(path: Path) -> list[str]:
+    """Return the names under which Python could import a library."""
+    names = []
+    with opened(path) as library:
+        assert library
+        for symbol_names in library.contents_of(".dynstr"):
+            names += _INIT_FUNCTION.findall(symbol_names.get())
+    return [name.decode() for name in names]
 
 
 def versions_needed(elf: Elf) -> Iterator[tuple[str, str]]:

@@ -29,6 +29,7 @@ toolchain:
                  "libnvJitLink*", "libnvfatbin*", "libnvjpeg*", "libnvblas*", "libnvToolsExt*", "libnvshmem*",
                  "libnvinfer*", "libnvcomp*", "libnvidia-*", "libnvcuvid*"]
   compiler: nvcc
+  programs: [nvcc, ptxas, nvlink, fatbinary, cudafe++, bin2c, cuobjdump, nvdisasm, nvprune]
   dialect: nvcc
   search: [$CUDACXX, PATH, $CUDA_HOME, $CUDA_PATH, /usr/local/cuda, /usr/local/cuda-*]
   # The nvcc on PATH is often a script, so its own path says nothing about the toolkit's.

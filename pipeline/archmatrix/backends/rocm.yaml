@@ -53,6 +53,7 @@ toolchain:
                  "libMIOpen*", "libmigraphx*"]
   name: hip-clang
   compiler: amdclang++  # CMake refuses hipcc
+  programs: [hipcc, hipconfig, "hipify-*", "amdclang*", clang, clang++, "clang-offload-*"]
   dialect: hip
   search: [$HIPCXX, $ROCM_PATH, [rocm-sdk, path, --root], /opt/rocm, /opt/rocm-*, PATH,
            [hipconfig, --rocmpath]]

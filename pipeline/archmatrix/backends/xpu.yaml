@@ -21,6 +21,7 @@ detect:
 toolchain:
   never_bundle: ["libsycl*", "libur_*", "libpi_*", "libze_*", "libmkl_sycl*", "libccl.*"]
   compiler: icpx
+  programs: [icpx, icx, dpcpp]
   dialect: sycl
   search: [PATH, $CMPLR_ROOT, /opt/intel/oneapi/compiler/latest]
   version: {run: ["{compiler}", --version], match: 'Compiler (?P<version>\d+(\.\d+)+)'}

@@ -51,6 +51,14 @@ class Compiled:
     kernel_files: set[str] = field(default_factory=set)
     """Files of the artifact that are a kernel's code, whatever their format."""
 
+    def parts_of(self, link: Link) -> list[str]:
+        """Return a binary's objects and archives. The build's own archives give their objects."""
+        own_archives = {part.output: part.inputs for part in self.links if part.kind == "static"}
+        paths = []
+        for path in link.inputs:
+            paths += own_archives.get(path, [path])
+        return [path for path in paths if path.endswith((".o", ".a"))]
+
     def add(self, other: Compiled) -> None:
         self.commands += other.commands
         self.links += other.links

@@ -33,7 +33,7 @@ from archmatrix.plan.builds import Build
 from archmatrix.plan.selection import compiled_targets
 from archmatrix.system import console, files, process, secrets
 from archmatrix.system.slots import Slots
-from archmatrix.toolchain import choose, dependencies
+from archmatrix.toolchain import by_name, choose, dependencies
 from archmatrix.toolchain.chosen import Toolchain
 from archmatrix.toolchain.compiler_cache import CompilerCache
 
@@ -214,12 +214,11 @@ class Job:
         """
         dropped = {*self.backend.target_variables, *_OVERRIDING_VARIABLES}
         ambient = {name: value for name, value in os.environ.items() if name not in dropped}
-        if self.backend.device_code:
-            # Projects call the toolkit's programs by name. They come last, as a fetched toolchain
-            # also has a linker of its own.
-            path = ambient.get("PATH", os.defpath)
-            ambient["PATH"] = f"{path}{os.pathsep}{self.toolchain.root}/bin"
-        return ambient | {"NINJA_STATUS": "[%f/%t] "} | dict(own)
+        env = ambient | {"NINJA_STATUS": "[%f/%t] "} | dict(own)
+        parent = Layout(self.layout.root).private("toolkits", "by-name")
+        path = env.get("PATH", os.defpath)
+        env["PATH"] = by_name.search_path(path, self.backend, self.toolchain, parent)
+        return env
 
     def note(self, text: str) -> None:
         with open(self.log, "a", encoding="utf-8", errors="replace") as log:

@@ -126,6 +126,7 @@ class ToolchainSpec:
     host_gcc: Mapping[str, str] = field(default_factory=dict)
     host_compiler: str = "system"
     forbidden_in_paths: str = ""
+    programs: Words = ()
     never_bundle: Words = ()
     recipes: tuple[Recipe, ...] = ()
     libraries: Mapping[str, Library] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from types import ModuleType
 
 from ..model.errors import UnavailableError, UsageError, explaining_os_errors, nearest
 from ..model.load_rules import LoadRules
-from . import advice, candidates, fitness, integrity, libraries
+from . import advice, candidates, fitness, integrity, libraries, openmp
 from . import manifest as manifests
 from .manifest import FileEntry, Manifest
 
@@ -149,6 +149,9 @@ class Artifact:
         if clash:
             raise UnavailableError(f"{self.path} cannot be loaded: {clash}")
         libraries.load_from_pip(backend, fitness.vendor_needs(manifest))
+        for each in manifest["files"]:
+            if openmp.is_runtime(os.path.basename(each["path"])):
+                openmp.prefer_the_machines(manifests.place_of(self.path, each))
         path = manifests.place_of(self.path, entry)
         return libraries.open_library(path, entry["sha256"], backend, self._runtime_folders)
 

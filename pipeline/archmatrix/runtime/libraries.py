@@ -41,7 +41,7 @@ def mapped(stem: str) -> list[str]:
     return [line[line.index("/") :] for line in maps.splitlines() if f"/{stem}.so" in line]
 
 
-def _on_system(name: str) -> list[str]:
+def on_system(name: str) -> list[str]:
     """Return the files of that name where the system's loader looks."""
     folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), *_SYSTEM_FOLDERS]
     paths = [f"{folder}/{name}" for folder in folders if folder]
@@ -51,7 +51,7 @@ def _on_system(name: str) -> list[str]:
 
 
 def system_has(name: str) -> bool:
-    return is_loaded(name) or bool(_on_system(name))
+    return is_loaded(name) or bool(on_system(name))
 
 
 def version_fault(backend: LoadRules, needed: Mapping[str, str]) -> str | None:
@@ -93,7 +93,7 @@ def _cxx_libraries(backend: LoadRules) -> list[str]:
     loaded = mapped("libstdc++")
     if loaded:
         return loaded[:1]
-    paths = _on_system(_CXX_LIBRARY)
+    paths = on_system(_CXX_LIBRARY)
     if backend.accelerator:
         beside_runtime = [f"{folder}/{_CXX_LIBRARY}" for folder in _vendor_folders(backend)]
         paths += [path for path in beside_runtime if os.path.exists(path)]

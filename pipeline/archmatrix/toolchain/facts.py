@@ -38,7 +38,7 @@ def examine(spec: ToolchainSpec, candidate: Candidate, machine: Machine) -> Fact
         return Facts(**known["facts"])
     facts = _ask(spec, candidate, machine)
     # A script's answer may depend on anything.
-    if facts.version is not None and not _is_script(candidate.compiler):
+    if facts.version is not None and not is_script(candidate.compiler):
         stamp = signatures.take([*facts.programs, *facts.version_files])
         memo.remember("compilers", key, {"facts": facts, "stamp": stamp})
     return facts
@@ -75,14 +75,14 @@ def _ask(spec: ToolchainSpec, candidate: Candidate, machine: Machine) -> Facts:
     )
 
 
-def _is_script(compiler: str) -> bool:
+def is_script(compiler: str) -> bool:
     return files.peek(compiler, 2) == "#!"
 
 
 def _programs(spec: ToolchainSpec, compiler: str, root: str) -> list[str]:
     """Return the compiler, and for a wrapper script, the programs that it may hand over to."""
     programs = [compiler]
-    if not _is_script(compiler):
+    if not is_script(compiler):
         return programs
     body = files.peek(compiler, 1 << 16).partition("\n")[2]
     for path in _ABSOLUTE_PATH.findall(body):

@@ -93,6 +93,7 @@ def flags(gcc: str, root: Path, glibc: str, *, for_clang: bool) -> Flags:
             for runtime in _RUNTIMES:
                 _write_old_runtime(runtime, folder, gcc, glibc)
             files.write(folder / FETCHED_MARKER, files.to_json({"parts": [root]}))
+    # The launcher hides that archive too, but does not see the links in a project's scripts.
     link = (f"-L{folder}", "-Wl,--exclude-libs,libstdc++.a")
     if not for_clang:
         return Flags(link=link)

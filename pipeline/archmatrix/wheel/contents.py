@@ -9,7 +9,10 @@ from pathlib import Path
 from archmatrix.audit import elf
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import FileEntry, Manifest
+from archmatrix.system import files
+from archmatrix.toolchain import patchelf
 
+LIBPYTHON = "libpython3"
 _FOR_TESTS = "share/archmatrix/"
 
 
@@ -56,10 +59,26 @@ def copy(folder: Path, manifest: Manifest, destination: Path) -> None:
         for name in names:
             (destination / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, destination / name)
-            copies.append({**entry, "path": name})
+            copies.append(_fit_for_any_python(destination, {**entry, "path": name}))
     slim = _slimmed(manifest, copies)
     slim["modules"] = [{**each, "path": new_paths[each["path"]]} for each in manifest["modules"]]
     manifests.write(destination, slim)
+
+
+def _fit_for_any_python(folder: Path, entry: FileEntry) -> FileEntry:
+    """Stop a library from asking for libpython, and return its new entry.
+
+    Many Pythons have none, and the interpreter that opens the library supplies those symbols.
+    """
+    path = folder / entry["path"]
+    if entry["role"] not in ("library", "dependency"):
+        return entry
+    unwanted = [name for name in elf.needs_of(path) if name.startswith(LIBPYTHON)]
+    if not unwanted:
+        return entry
+    for name in unwanted:
+        patchelf.edit(path, "--remove-needed", name)
+    return {**entry, "sha256": files.sha256(path)}
 
 
 def _links_to(file: Path, folder: Path, manifest: Manifest) -> list[str]:
@@ -94,6 +113,7 @@ def _slimmed(manifest: Manifest, copies: list[FileEntry]) -> Manifest:
     triton = slim.pop("triton", None)
     if triton:  # Triton compiles its kernels on the user's machine
         slim["kernels"] = [name for name in manifest["kernels"] if name not in triton["kernels"]]
-    slim["needs"] = [name for name in manifest["needs"] if name not in manifest["program_needs"]]
+    needs = [name for name in manifest["needs"] if name not in manifest["program_needs"]]
+    slim["needs"] = [name for name in needs if not name.startswith(LIBPYTHON)]
     slim["program_needs"] = []
     return slim

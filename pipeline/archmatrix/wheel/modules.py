@@ -14,11 +14,11 @@ from pathlib import Path
 from archmatrix.audit import elf
 from archmatrix.engine import module_links
 from archmatrix.matrix.objects import Matrix
-from archmatrix.model.errors import BuildError, UsageError
+from archmatrix.model.errors import UsageError
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import FileEntry, Manifest, NamedModuleEntry
-from archmatrix.system import files, process
-from archmatrix.toolchain import build_tools
+from archmatrix.system import files
+from archmatrix.toolchain import patchelf
 from archmatrix.wheel import loader
 from archmatrix.wheel.backend import section_of
 
@@ -119,7 +119,4 @@ def _serves(folder: Path, binary: Path) -> bool:
 def _set_search_path(binary: Path, folders: Sequence[Path]) -> None:
     entries = [f"$ORIGIN/{os.path.relpath(folder, binary.parent)}" for folder in folders]
     search_path = ":".join(dict.fromkeys(entries))
-    binary.chmod(binary.stat().st_mode | 0o200)
-    result = process.run([build_tools.program("patchelf"), "--set-rpath", search_path, binary])
-    if result.code != 0:
-        raise BuildError(f"editing {binary.name} failed: patchelf {result.describe()}")
+    patchelf.edit(binary, "--set-rpath", search_path)

@@ -17,7 +17,7 @@ from archmatrix.runtime import integrity
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import files, process
-from archmatrix.wheel import archive, backend, loader, package
+from archmatrix.wheel import archive, backend, contents, loader, package
 
 # Run with no site-packages, and without the package, whose requirements may not be installed.
 _READ_WITH_ITS_LOADER = f"""\
@@ -57,6 +57,10 @@ def _strays(matrix: Matrix, top: Path, artifacts: Path) -> Iterator[str]:
             yield f"{path.parent} is a build tree"
         elif not files.within(path, artifacts) and vendors.owns(matrix, path.name):
             yield f"{path} is a vendor's library"
+        elif path.is_file():
+            for name in elf.needs_of(path):
+                if name.startswith(contents.LIBPYTHON):
+                    yield f"{path} needs {name}, which many Pythons lack"
 
 
 def _artifact_faults(folder: Path, built: Manifest) -> Iterator[str]:

@@ -19,6 +19,7 @@ from archmatrix.toolchain import build_tools, compiler_cache
 
 MODULES = Path(__file__).resolve().with_name("modules")
 STEPS = "archmatrix/steps"
+_PYTHON_VARIABLES = ("Python_EXECUTABLE", "Python3_EXECUTABLE", "PYTHON_EXECUTABLE")
 _FLUSHING_SUBNORMALS = ("-ffast-math", "-Ofast", "-funsafe-math-optimizations", "-ffp-model=fast")
 
 _WITHOUT_OPTIMISATION = {
@@ -172,6 +173,8 @@ def _variables(job: Job, project: Project, preset: presets.Preset) -> dict[str, 
     of_backend = _applicable(project, job.backend.toolchain.variables)
     variables |= placeholders.fill_map(of_backend, job.values)
     variables |= job.sdk.cmake_variables()
+    if job.matrix.modules or job.sdk.includes_python:
+        variables |= dict.fromkeys(_PYTHON_VARIABLES, build_tools.python())
     for name, folder in job.dependency_folders.items():
         variables[f"ARCHMATRIX_DEPENDENCY_{name}_DIR"] = str(folder)
     if job.dependency_include_dirs:

@@ -16,16 +16,19 @@ from archmatrix.engine.artifact import (
     hollow,
     linking,
     page_size,
+    python_abi,
+    runtimes,
     stacks,
+    thread_local,
 )
 from archmatrix.engine.artifact.asked import Asked
 from archmatrix.engine.artifact.attribution import Attribution, Share
 from archmatrix.engine.artifact.collect import Contents
+from archmatrix.engine.artifact.finder import LibraryFinder
 from archmatrix.engine.artifact.portable import glibc_floor
 from archmatrix.engine.artifact.result import OVER_BUDGET, AuditResult, function_entry
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.job import Job
-from archmatrix.frameworks import python_abi
 from archmatrix.matrix.units import Unit
 from archmatrix.system import files
 
@@ -59,16 +62,24 @@ def check_linked_code(
     hollow.check(job, compiled, _flattened(objects.values()), shipped, result)
     _warn_of_sources(job, objects, result)
     cpu_level.check(job, compiled, contents, result)
-    linking.check(job, compiled, contents, result)
+    _check_opening(job, compiled, contents, result)
     glibc_floor.check(job, contents)
     page_size.check(contents, result)
-    compile_lines = [command.arguments for command in compiled.commands]
-    result.python_abi = python_abi.needed(contents.libraries, compile_lines)
+    python_abi.check(compiled, contents, result)
     result.unverified += job.sdk.check(contents.libraries)
     _check_kernels(job, kernels, shares, result)
     unclaimed = attribution.unclaimed()
     stacks.check(shares, unclaimed, result)
     result.functions += [function_entry(function, None) for function in unclaimed]
+
+
+def _check_opening(job: Job, compiled: Compiled, contents: Contents, result: AuditResult) -> None:
+    """Check that each library can be opened, also in a process that has others."""
+    paths = [contents.folder / entry["path"] for entry in contents.files]
+    finder = LibraryFinder(job, compiled, {path.name: str(path) for path in paths})
+    linking.check(job, compiled, contents, finder, result)
+    thread_local.check(job, contents, finder, result)
+    runtimes.check(job, compiled, contents, result)
 
 
 def _flattened(groups: Iterable[list[Binary]]) -> list[Binary]:

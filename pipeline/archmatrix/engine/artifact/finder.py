@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 
 from archmatrix.audit import elf
 from archmatrix.engine.compiled import Compiled
@@ -17,12 +19,20 @@ _SYSTEM_FOLDERS = (
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Closure:
+    paths: list[str]
+    """The real paths of a binary, and of all the libraries that the loader would open with it."""
+    not_found: list[str]
+
+
 class LibraryFinder:
     def __init__(self, job: Job, compiled: Compiled, held: Mapping[str, str]) -> None:
         """`held` has the artifact's own files, by name."""
         self.tried: list[str] = []
         """The paths at which a library was looked for in vain."""
         self._known = dict(held)
+        self._closures: dict[Path, Closure] = {}
         self._unopened = _linked_libraries(compiled)
         machine = job.backend.host_machine(job.build.targets)
         folders = [os.path.dirname(path) for path in self._unopened]
@@ -43,6 +53,26 @@ class LibraryFinder:
                 return path
             self.tried.append(path)
         return None
+
+    def closure(self, binary: Path) -> Closure:
+        """Return what the loader would open with a binary."""
+        if binary not in self._closures:
+            self._closures[binary] = self._follow_needs(binary)
+        return self._closures[binary]
+
+    def _follow_needs(self, binary: Path) -> Closure:
+        paths = [os.path.realpath(binary)]
+        not_found = []
+        for path in paths:  # grows as libraries are found
+            for needed in elf.needs_of(path):
+                found = self.find(needed)
+                if not found:
+                    not_found.append(needed)
+                    continue
+                real_path = os.path.realpath(found)
+                if real_path not in paths:
+                    paths.append(real_path)
+        return Closure(paths=paths, not_found=not_found)
 
     def _learn_soname(self, path: str) -> None:
         # A library is needed by its soname, which for a link stub is not the name of any file.

@@ -16,7 +16,7 @@ from archmatrix.audit.faults import some
 from archmatrix.engine import advice
 from archmatrix.engine.artifact import modules
 from archmatrix.engine.artifact.collect import Contents
-from archmatrix.engine.artifact.finder import LibraryFinder
+from archmatrix.engine.artifact.finder import Closure, LibraryFinder
 from archmatrix.engine.artifact.result import AuditResult
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.job import Job
@@ -26,9 +26,11 @@ from archmatrix.plan.selection import select
 _FROM_THE_PROCESS = re.compile(r"_?Py|__(?:[atml]san|hwasan|ubsan|sanitizer|sancov)_")
 
 
-def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult) -> None:
+def check(
+    job: Job, compiled: Compiled, contents: Contents, finder: LibraryFinder, result: AuditResult
+) -> None:
     """Fail for a symbol that nothing supplies, and warn of an executable stack."""
-    libraries = _Libraries(job, compiled, contents)
+    libraries = _Libraries(job, contents, finder)
     plug_ins = {link.name for link in compiled.links if link.kind == "module"}
     faults = []
     lacking: dict[str, Sdk] = {}
@@ -102,24 +104,12 @@ def _remedy(job: Job, lacking: dict[str, Sdk]) -> str:
     return "\n  ".join(dict.fromkeys([*own, *fixes]))
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Closure:
-    paths: list[str]
-    """A binary, and all the libraries that the loader would open with it."""
-    not_found: list[str]
-
-
 class _Libraries:
     """The libraries that the loader would open with each shipped binary."""
 
-    def __init__(self, job: Job, compiled: Compiled, contents: Contents) -> None:
+    def __init__(self, job: Job, contents: Contents, finder: LibraryFinder) -> None:
         self._contents = contents
-        held = {}
-        for entry in contents.files:
-            path = contents.folder / entry["path"]
-            held[path.name] = str(path)
-        self._finder = LibraryFinder(job, compiled, held)
-        self._closures: dict[str, _Closure] = {}
+        self._finder = finder
         self._sdk = job.sdk
         self._sdks_of_modules = self._find_sdks_of_modules(job)
 
@@ -140,24 +130,8 @@ class _Libraries:
         path = os.path.realpath(self._contents.folder / name)
         return self._sdks_of_modules.get(path, self._sdk)
 
-    def _closure(self, name: str) -> _Closure:
-        if name not in self._closures:
-            self._closures[name] = self._follow_needs(name)
-        return self._closures[name]
-
-    def _follow_needs(self, name: str) -> _Closure:
-        paths = [str(self._contents.folder / name)]
-        not_found = []
-        for path in paths:  # grows as libraries are found
-            for needed in elf.needs_of(path):
-                found = self._finder.find(needed)
-                if not found:
-                    not_found.append(needed)
-                    continue
-                real_path = os.path.realpath(found)
-                if real_path not in paths:
-                    paths.append(real_path)
-        return _Closure(paths=paths, not_found=not_found)
+    def _closure(self, name: str) -> Closure:
+        return self._finder.closure(self._contents.folder / name)
 
     def not_supplied(self, name: str, wanted: list[str]) -> list[str]:
         """Return the symbols that neither a shipped binary nor a library that it needs defines."""

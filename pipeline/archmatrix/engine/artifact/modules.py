@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable
-from pathlib import Path
 
-from archmatrix.audit import elf
+from archmatrix.audit import symbols
 from archmatrix.audit.faults import some
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.matrix.objects import Matrix
@@ -16,14 +14,12 @@ from archmatrix.model.errors import BuildError
 from archmatrix.plan import binaries
 from archmatrix.runtime.manifest import NamedModuleEntry
 
-_INIT_FUNCTION = re.compile(rb"(?<=\0)PyInit_(\w+)(?=\0)")
-
 
 def find(matrix: Matrix, modules: list[Module], contents: Contents) -> list[NamedModuleEntry]:
     """Return the manifest's entries. Raises BuildError for a module that is missing or misnamed."""
     if not modules:
         return []
-    offered = {name: _modules_in(path) for name, path in contents.libraries.items()}
+    offered = {name: symbols.modules_in(path) for name, path in contents.libraries.items()}
     entries = []
     for module in modules:
         path = _library_of(matrix, module, offered)
@@ -36,16 +32,6 @@ def find(matrix: Matrix, modules: list[Module], contents: Contents) -> list[Name
             )
         entries.append(NamedModuleEntry(name=module.name, path=path, importable=importable))
     return entries
-
-
-def _modules_in(path: Path) -> list[str]:
-    """Return the names under which Python could import a library."""
-    names = []
-    with elf.opened(path) as library:
-        assert library
-        for symbol_names in library.contents_of(".dynstr"):
-            names += _INIT_FUNCTION.findall(symbol_names.get())
-    return [name.decode() for name in names]
 
 
 def _library_of(matrix: Matrix, module: Module, offered: dict[str, list[str]]) -> str:

@@ -9,7 +9,6 @@ from archmatrix.frameworks.torch.folder import TorchFolder
 from archmatrix.frameworks.torch.release import Release
 from archmatrix.model import placeholders, versions
 from archmatrix.system import files
-from archmatrix.toolchain import build_tools
 from archmatrix.toolchain.chosen import Toolchain
 
 FOLDER = Path(__file__).with_name("cmake")
@@ -23,11 +22,7 @@ _TARGET_MACROS = r'set_target_properties\((\w+) PROPERTIES\s+INTERFACE_COMPILE_D
 def variables(laid_out: TorchFolder, language: str, toolchain: Toolchain) -> dict[str, str]:
     """Return the CMake variables for a backend with this language and toolchain."""
     release = laid_out.release
-    result = {
-        "Torch_DIR": str(FOLDER),
-        "Python_EXECUTABLE": build_tools.python(),
-        "Python3_EXECUTABLE": build_tools.python(),
-    }
+    result = {"Torch_DIR": str(FOLDER)}
     if release.toolkit:
         result |= release.spec.variables
     if release.stable_abi:

@@ -19,6 +19,7 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.model import versions
 from archmatrix.model.errors import MachineError
 from archmatrix.model.spec import Backend
+from archmatrix.runtime import openmp
 from archmatrix.runtime.manifest import Manifest, ModuleEntry, TorchEntry
 from archmatrix.toolchain.chosen import Toolchain
 
@@ -125,7 +126,7 @@ class TorchSdk(Sdk):
         return TorchTranslator(self._folder.translator)
 
     def brings_library(self, name: str) -> bool:
-        return name == "libgomp.so.1" or name.startswith("libtorch")
+        return name == openmp.GNU or name.startswith("libtorch")
 
     def may_supply(self, library: str, symbol: str) -> bool:
         if not self._stable_abi or STABLE_SYMBOL.match(symbol):

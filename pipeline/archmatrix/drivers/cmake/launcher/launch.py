@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from archmatrix.drivers.cmake.launcher.settings import LauncherSettings
 
 _DEPFILE_OPTION = "--dependency-file="
+_HIDE_CXX_LIBRARY = ("-Xlinker", "--exclude-libs=libstdc++.a:libsupc++.a:libc++.a:libc++abi.a")
+"""A static C++ library that is exported gets mixed up with the process's own."""
 
 
 def main(arguments: list[str]) -> int:
@@ -92,6 +94,8 @@ def _link(
     """Run a link, and return its exit code and its record."""
     arguments = lines.without(command[1:], settings["not_for_link"])
     command = [command[0], *flags.ensure(arguments, settings["link_flags"])]
+    if settings["dialects"] and "-shared" in command:
+        command += _HIDE_CXX_LIBRARY
     places = lookups.library_places(command, settings["link_folders"])
     missing = [lookups.first_missing(place) for place in places]
     absent = list(dict.fromkeys(path for path in missing if path))

@@ -10,16 +10,16 @@ from pathlib import Path
 
 from archmatrix.audit import elf
 from archmatrix.engine.artifact.finder import LibraryFinder
-from archmatrix.engine.artifact.portable import names, patch, vendors
+from archmatrix.engine.artifact.portable import names, patch, statics, vendors
 from archmatrix.engine.compiled import Compiled
 from archmatrix.engine.job import Job
 from archmatrix.model import manylinux
 from archmatrix.model.errors import BuildError
 from archmatrix.model.spec import Backend
 from archmatrix.plan.builds import bundles_libraries
+from archmatrix.runtime import openmp
 from archmatrix.system import console, files, signatures
 
-_OPENMP = "libgomp.so.1"
 _SANITIZER = re.compile(r"lib(a|t|l|ub|hwa)san\.so|libclang_rt\.")
 
 
@@ -51,9 +51,10 @@ def complete(job: Job, staging: Path, compiled: Compiled) -> None:
                 # It is a copy, or one that the project builds and does not install.
                 compiled.roles[str(library.relative_to(staging))] = "dependency"
                 users.append(library)
-            patch.let_find(job, user, held[name])
+            patch.let_find(user, held[name])
     absent = {path: "" for path in finder.tried if not files.within(path, staging)}
     compiled.inputs = absent | compiled.inputs
+    statics.make_private(job, staging, compiled)
     names.make_unique(job, staging, originals)
 
 
@@ -104,7 +105,7 @@ def _is_the_toolkits(job: Job, name: str, path: str | None) -> bool:
         return True
     if any(fnmatchcase(name, pattern) for pattern in _toolkit_patterns(job.backend)):
         return True
-    if name == _OPENMP:
+    if name == openmp.GNU:
         return False  # a fetched toolkit has GCC's libraries among its own
     root = os.path.realpath(job.toolchain.root)
     if not path or not job.backend.accelerator or root in ("/", "/usr"):

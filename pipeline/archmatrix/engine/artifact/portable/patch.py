@@ -7,8 +7,7 @@ import os
 from pathlib import Path
 
 from archmatrix.audit import elf, read
-from archmatrix.engine.job import Job
-from archmatrix.toolchain import build_tools
+from archmatrix.toolchain import patchelf
 
 
 def binaries_in(folder: Path, *, with_programs: bool = True) -> list[Path]:
@@ -42,16 +41,10 @@ def fingerprint(path: Path) -> str:
     return state.hexdigest()
 
 
-def edit(job: Job, path: Path, *options: str) -> None:
-    path.chmod(path.stat().st_mode | 0o200)
-    command: list[str | Path] = [build_tools.program("patchelf"), *options, path]
-    job.run(f"editing {path.name}", command, env=os.environ, cwd=path.parent)
-
-
-def let_find(job: Job, path: Path, library: Path) -> None:
+def let_find(path: Path, library: Path) -> None:
     """See that a binary's search path leads to this library of the artifact."""
     if any((folder / library.name).exists() for folder in elf.own_search_folders(path)):
         return
     relative = os.path.relpath(library.parent, path.parent)
     entry = f"$ORIGIN/{relative}".removesuffix("/.")
-    edit(job, path, "--add-rpath", entry)
+    patchelf.edit(path, "--add-rpath", entry)
