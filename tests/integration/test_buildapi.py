@@ -158,6 +158,13 @@ def test_an_sdist_that_would_lack_a_header_is_refused(project):
     assert not list(project.root.glob("dist/*"))
 
 
+def test_an_sdist_that_would_lack_a_dependency_is_refused(project):
+    (project.root.parent / "beside").mkdir()
+    dependency = "dependencies: {beside: {source: ../beside, include_dirs: [.]}}"
+    project.edit("matrix.yaml", "modules:", f"{dependency}\nmodules:")
+    assert "beside" in hook(project, "build_sdist", expect=1).partition("the builds need")[2]
+
+
 def test_an_editable_install_follows_the_checkout_and_says_when_it_is_stale(project, python):
     project.edit("matrix.yaml", "modules:", 'generate: {g: {run: ["{python}", g.py]}}\nmodules:')
     project.write("g.py", "open('table.txt')")

@@ -169,6 +169,24 @@ def test_a_second_openmp_runtime_is_a_warning(project):
     assert static.startswith("lib/libwith_iomp5.so holds an OpenMP runtime of its own")
 
 
+def test_a_library_without_a_soname_is_carried_and_not_asked_for_by_its_path(project, tmp_path):
+    project.write("old.cpp", "int old() { return 42; }")
+    project.write("k.cpp", 'int old(); extern "C" int answer() { return old(); }')
+    prebuilt = tmp_path / "libold.so"
+    project.run("g++", "-shared", "-fPIC", "old.cpp", "-o", prebuilt)
+    lines = f"""
+        add_library(old SHARED IMPORTED)
+        set_target_properties(old PROPERTIES IMPORTED_LOCATION {prebuilt})
+        add_library(a SHARED k.cpp)
+        target_link_libraries(a old)
+    """
+    with_cmake(project, lines)
+    project.archmatrix("build")
+    prebuilt.unlink()
+    script = "import ctypes; print(ctypes.CDLL('artifacts/x86-64/lib/liba.so').answer())"
+    assert project.python("-c", script).stdout == "42\n"
+
+
 def with_tiles(project, size, *, model="initial-exec", alignment=16, target="x86-64-v2"):
     simple(project, targets=[target], kernel=f"flags: [-ftls-model={model}]")
     project.write(
@@ -192,7 +210,7 @@ def with_tiles(project, size, *, model="initial-exec", alignment=16, target="x86
 )
 def test_the_verdict_on_thread_local_storage_is_the_loaders(project, tiles, verdict):
     with_tiles(project, **tiles)
-    built = project.archmatrix("build", expect=int(verdict == "fails"))
+    built = project.archmatrix("build", "x86-64-v2", expect=int(verdict == "fails"))
     assert ("static thread-local storage" in built.text) == (verdict != "opens")
     script = "import ctypes; ctypes.CDLL('build/x86-64-v2/lib/libdemo.so')"
     opened = project.python("-c", script, expect=None)
@@ -201,7 +219,7 @@ def test_the_verdict_on_thread_local_storage_is_the_loaders(project, tiles, verd
 
 def test_thread_local_storage_is_judged_on_arm_too(project):
     with_tiles(project, 4096, target="aarch64")
-    assert "needs 4096 bytes" in project.archmatrix("build", expect=1).text
+    assert "needs 4096 bytes" in project.archmatrix("build", "aarch64", expect=1).text
 
 
 def test_another_library_can_make_thread_local_storage_static(project):

@@ -132,13 +132,20 @@ def features_used(elf: Elf) -> frozenset[str]:
     """
     features: set[str] = set()
     for code in _stretches_of_code(elf):
-        for start in range(0, code.size, _BLOCK):
-            before = code.number(start - _WORD_SIZE, size=_WORD_SIZE) if start else 0
-            features |= _features_in(_words(code.get_at_most(start, _BLOCK)), before)
+        features |= features_in(code)
     return frozenset(features)
 
 
-def _features_in(words: tuple[int, ...], before: int) -> set[str]:
+def features_in(code: Span) -> frozenset[str]:
+    """Return the features of one stretch of instructions."""
+    features: set[str] = set()
+    for start in range(0, code.size, _BLOCK):
+        before = code.number(start - _WORD_SIZE, size=_WORD_SIZE) if start else 0
+        features |= _features_of(_words(code.get_at_most(start, _BLOCK)), before)
+    return frozenset(features)
+
+
+def _features_of(words: tuple[int, ...], before: int) -> set[str]:
     """Return the features of some instructions. `before` is the one that precedes them."""
     features = set()
     atomics = set()

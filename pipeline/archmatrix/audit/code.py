@@ -94,6 +94,8 @@ class Piece:
     """The labels of further forms, whose targets can't be told from them."""
     unassembled: tuple[Portable, ...] = ()
     driver_needs: frozenset[DriverNeed] = frozenset()
+    releases: frozenset[str] = frozenset()
+    """Of the toolkits that made it, such as 12.9, where the code says."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +125,7 @@ def joined(scheme: str, parts: Iterable[Piece]) -> Piece:
     unidentified: list[str] = []
     unassembled: list[Portable] = []
     driver_needs: set[DriverNeed] = set()
+    releases: set[str] = set()
     opaque = False
     for part in parts:
         forms += part.forms
@@ -131,6 +134,7 @@ def joined(scheme: str, parts: Iterable[Piece]) -> Piece:
         unidentified += part.unidentified
         unassembled += part.unassembled
         driver_needs |= part.driver_needs
+        releases |= part.releases
         opaque |= part.opaque
     return Piece(
         scheme=scheme,
@@ -141,6 +145,7 @@ def joined(scheme: str, parts: Iterable[Piece]) -> Piece:
         unidentified=tuple(unidentified),
         unassembled=tuple(unassembled),
         driver_needs=frozenset(driver_needs),
+        releases=frozenset(releases),
     )
 
 

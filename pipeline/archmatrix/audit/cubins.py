@@ -83,7 +83,21 @@ def read(cubin: Elf, number: int, suffix: str) -> Piece:
     hollow: tuple[Hollow, ...] = ()
     if number >= 70:
         hollow = tuple(_hollow_functions(cubin, functions))
-    return Piece(scheme="nvidia", forms=(form,), functions=functions, hollow=hollow)
+    releases = frozenset(_releases(cubin))
+    return Piece(
+        scheme="nvidia", forms=(form,), functions=functions, hollow=hollow, releases=releases
+    )
+
+
+def _releases(cubin: Elf) -> Iterator[str]:
+    """Yield the release of CUDA that made a cubin, and after a device link those of its parts."""
+    if cubin.file["e_ident"]["EI_ABIVERSION"] > _OLD_ABI:
+        for note in cubin.contents_of(".note.nv.tkinfo"):
+            for release in re.findall(rb"release (\d+\.\d+)", note.get()):
+                yield release.decode()
+    elif isinstance(cubin.file["e_version"], int):  # 129 for 12.9, in place of ELF's own
+        major, minor = divmod(cubin.file["e_version"], 10)
+        yield f"{major}.{minor}"
 
 
 def _functions(cubin: Elf, form: str, number: int) -> Iterator[Function]:

@@ -56,9 +56,9 @@ def read(elf: Elf, section_name: str) -> list[Symbol]:
     return symbols
 
 
-def relocated(elf: Elf, kind: int) -> Iterator[int]:
-    """Yield the index in .dynsym for each of the loader's relocations of one kind."""
+def relocated(elf: Elf, kind: int | None = None) -> Iterator[int]:
+    """Yield the index in .dynsym for each relocation of data, or for each of one kind."""
     for span in elf.contents_of(".rela.dyn"):
         for _, its_kind, index, _ in _RELOCATION.iter_unpack(span.get()):
-            if its_kind == kind:
+            if kind in (None, its_kind):
                 yield index

@@ -72,6 +72,11 @@ def features_used(elf: Elf) -> frozenset[str]:
     return _features_of(codes)
 
 
+def features_in(code: Span) -> frozenset[str]:
+    """Return the features of one stretch of instructions."""
+    return _features_of(_codes_in(code))
+
+
 def _codes_in(text: Span) -> set[Any]:
     """Return the kinds of instruction in a section, which is decoded a block at a time."""
     codes = set()

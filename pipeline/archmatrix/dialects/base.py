@@ -55,6 +55,10 @@ class Dialect:
     """Entries for CMake's cache that speed up its identification of the compiler."""
     compiles_host_code: ClassVar[bool] = True
     """False where it hands the host's code to another compiler."""
+    leaves_stamp: ClassVar[bool] = False
+    """Whether its objects say which version of it made them."""
+    launch_symbol: ClassVar[str] = ""
+    """A function of the runtime's that each launch calls, if that runtime can be static."""
 
     def host_flags(self, flags: list[str]) -> list[str]:
         """Return flags that are meant for the host's code, as this compiler takes them."""
@@ -115,6 +119,7 @@ class Dialect:
 
 class Gnu(Dialect):
     name = "gnu"
+    leaves_stamp = True
     wrappers: ClassVar[tuple[str, ...]] = ("-Xclang", "-mllvm")
     options_with_value = ("-isystem", "-include")
     imprecise_flags: ClassVar[tuple[str, ...]] = (

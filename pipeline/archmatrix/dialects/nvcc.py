@@ -40,6 +40,8 @@ class Nvcc(Dialect):
     # ccache's default mode misses edits to code that only the host's pass sees.
     cache_env: ClassVar[Mapping[str, str]] = {"CCACHE_DEPEND": "1"}
     compiles_host_code = False
+    leaves_stamp = True
+    launch_symbol = "__cudaPopCallConfiguration"
 
     def host_flags(self, flags: list[str]) -> list[str]:
         wrapped = []

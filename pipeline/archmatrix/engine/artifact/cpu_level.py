@@ -9,7 +9,7 @@ from pathlib import Path
 
 from archmatrix.audit import cpu_features
 from archmatrix.audit.faults import some
-from archmatrix.engine.artifact import instructions
+from archmatrix.engine.artifact import instructions, wide_copies
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.host_code import Features, HostCode
 from archmatrix.engine.artifact.result import AuditResult
@@ -46,6 +46,7 @@ def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult)
         if job.audit_mode == "exact":
             _check_none_is_lower(code, level, allowed, result)
     instructions.check_initialisers(code, level, allowed, result)
+    wide_copies.check(code, allowed, result)
     _warn_of_single_files(code, level, allowed, result)
     instructions.warn_of_unexplained(code, level, allowed, result)
 

@@ -20,6 +20,7 @@ class HostCode:
     def __init__(self, job: Job, compiled: Compiled, contents: Contents) -> None:
         self.job = job
         self.links = compiled.links
+        self.parts_of = compiled.parts_of
         self.contents = contents
         self.flags = CpuFlags(job, compiled.inputs)
         self.commands: dict[str, Command] = {}

@@ -81,7 +81,7 @@ def warn_of_unexplained(code: HostCode, level: str, allowed: Features, result: A
 
 def _parts_using(code: HostCode, link: Link, features: Features) -> Iterator[tuple[str, Features]]:
     """Yield each source and prebuilt library that uses features without a flag, with those."""
-    for path in _parts_of(code, link):
+    for path in code.parts_of(link):
         source = path
         unexplained = features
         command = code.commands.get(path)
@@ -94,12 +94,3 @@ def _parts_using(code: HostCode, link: Link, features: Features) -> Iterator[tup
             used = _used_in(path) & unexplained
             if used:
                 yield code.shown(path), used
-
-
-def _parts_of(code: HostCode, link: Link) -> list[str]:
-    """Return a binary's objects and archives. The build's own archives give their objects."""
-    own_archives = {part.output: part.inputs for part in code.links if part.kind == "static"}
-    paths = []
-    for path in link.inputs:
-        paths += own_archives.get(path, [path])
-    return [path for path in paths if path.endswith((".o", ".a"))]

@@ -19,6 +19,7 @@ from archmatrix.model.spec import Backend
 from archmatrix.plan.builds import bundles_libraries
 from archmatrix.runtime import openmp
 from archmatrix.system import console, files, signatures
+from archmatrix.toolchain import patchelf
 
 _SANITIZER = re.compile(r"lib(a|t|l|ub|hwa)san\.so|libclang_rt\.")
 
@@ -36,9 +37,10 @@ def complete(job: Job, staging: Path, compiled: Compiled) -> None:
     users = _shipped_binaries(staging, compiled)
     originals: dict[Path, str] = {}
     for user in users:  # grows as libraries are found to be needed
+        were_paths = _need_by_name(user)
         for name in elf.needs_of(user):
             if name not in held:
-                if not is_to_ship:
+                if not is_to_ship and name not in were_paths:
                     continue
                 needed_by = originals.get(user, str(user))
                 source = _source_to_copy(job, finder, needed_by, name)
@@ -56,6 +58,20 @@ def complete(job: Job, staging: Path, compiled: Compiled) -> None:
     compiled.inputs = absent | compiled.inputs
     statics.make_private(job, staging, compiled)
     names.make_unique(job, staging, originals)
+
+
+def _need_by_name(binary: Path) -> list[str]:
+    """Turn each path that a binary asks the loader for into a name, and return those names.
+
+    For a library without a soname, the linker writes the path that it has on this machine.
+    """
+    new_names = []
+    for needed in elf.needs_of(binary):
+        if "/" in needed and not needed.startswith("$"):
+            name = os.path.basename(needed)
+            patchelf.edit(binary, "--replace-needed", needed, name)
+            new_names.append(name)
+    return new_names
 
 
 def _shipped_binaries(staging: Path, compiled: Compiled) -> list[Path]:
