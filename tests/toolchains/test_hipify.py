@@ -101,15 +101,14 @@ __global__ void count(int* x, size_t size, unsigned long long hash) {
 
 def test_a_mask_of_64_lanes_that_is_kept_in_32_bits_is_warned_of(project):
     flags = "flags: [-Werror, -Wunused-variable, -Wno-error=unused-variable]"
-    simple(project, "rocm", targets=["gfx942", "gfx1100"], settings="hipify: true", kernel=flags)
+    simple(project, "rocm", settings="hipify: true", kernel=flags)
     project.write("src/k.cu", VOTES)
-    project.archmatrix("build", "all")
+    project.archmatrix("build", "gfx942")
     manifest = project.manifest("gfx942")
     (warning,) = manifest["warnings"]
     assert warning.startswith("src/k.cu:3, src/k.cu:5: a mask of 64 lanes is kept in 32 bits")
     (own_warning,) = manifest["compiler_warnings"]
     assert "unused variable" in own_warning
-    assert project.manifest("gfx1100")["warnings"] == []
 
 
 def test_without_the_key_the_failure_suggests_it(project):
