@@ -108,6 +108,9 @@ def _about_triton(manifest: Manifest) -> list[str]:
     notes = [f"{counted(count, 'Triton specialisation')} compiled and checked, not run"]
     for each in manifest["triton"]["misfits"]:
         notes.append(f"does not fit {each['target']}: {each['specialisation']}: {each['reason']}")
+    for each in manifest["triton"].get("caught", []):
+        failure = f"{each['specialisation']}: {each['reason']}"
+        notes.append(f"warning: fails on {each['target']}, and the error is caught: {failure}")
     if unreached := manifest["triton"]["unreached"]:
         names = ", ".join(unreached[:_MOST_UNREACHED])
         if len(unreached) > _MOST_UNREACHED:

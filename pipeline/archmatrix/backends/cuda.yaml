@@ -147,7 +147,7 @@ toolchain:
 triton:
   backend: cuda
   chips:  # shared_bytes is the most that one block may ask for; processors are those of the chip's best-known card
-    "*": {warp_size: 32, threads: 1024, processors: 128}
+    "*": {warp_size: 32, threads: 1024, registers: 65536, grid_yz: 65535, processors: 128}
     sm_70: {shared_bytes: 98304, processors: 80}
     sm_75: {shared_bytes: 65536, processors: 40}
     sm_80: {shared_bytes: 166912, processors: 108}

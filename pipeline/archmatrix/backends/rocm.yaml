@@ -497,7 +497,7 @@ triton:
   backend: hip
   not_for: ["*-generic"]
   chips:  # shared_bytes is the LDS that one workgroup may have; processors are those of the chip's best-known card
-    "*": {warp_size: 32, threads: 1024, processors: 64}
+    "*": {warp_size: 32, threads: 1024, grid_yz: 65536, grid_threads: 4294967295, processors: 64}
     "gfx9*": {warp_size: 64}
     "gfx90?": {shared_bytes: 65536, processors: 104}
     gfx942: {shared_bytes: 65536, processors: 304}

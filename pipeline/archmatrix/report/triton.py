@@ -18,6 +18,8 @@ def warnings(entry: BuildEntry) -> list[str]:
     texts = []
     for misfit in compiled["misfits"]:
         texts.append(f"does not fit: {misfit['specialisation']}: {misfit['reason']}")
+    for each in compiled.get("caught", []):
+        texts.append(f"fails, and the error is caught: {each['specialisation']}: {each['reason']}")
     names = compiled["unreached"]
     if names:
         texts.append(f"{len(names)} Triton functions were never reached. The first: {names[0]}")

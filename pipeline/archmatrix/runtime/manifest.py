@@ -84,11 +84,15 @@ class MisfitEntry(TypedDict):
     reason: str
 
 
-class TritonEntry(TypedDict):
+class _Triton(TypedDict):
     version: str
     kernels: list[str]
     misfits: list[MisfitEntry]
     unreached: list[str]
+
+
+class TritonEntry(_Triton, total=False):
+    caught: list[MisfitEntry]
 
 
 class InexactEntry(TypedDict):

@@ -64,9 +64,11 @@ class TritonDriver(Driver):
 
         self._specialisations = []
         misfits = []
+        caught = []
         for launch, result in zip(launches, results, strict=True):
             self._specialisations += _copy_binaries(runner, launch, result, staging)
             misfits += _misfits(launch, result)
+            caught += _caught(job, launch, result)
             compiled.add(Compiled(inputs=runs.inputs_of(result)))
         compiled.roles = {each.path: "triton" for each in self._specialisations}
         self._entry = TritonEntry(
@@ -75,6 +77,8 @@ class TritonDriver(Driver):
             misfits=misfits,
             unreached=_unreached(job, results),
         )
+        if caught:
+            self._entry["caught"] = caught
         return compiled
 
     def check(
@@ -113,8 +117,11 @@ def _run(runner: Runner, launch: _Launch) -> Result:
             raise MachineError(reason, "Name a later one under triton.version.") from None
         raise
     if not result["compiled"]:
+        message = f"kernel {unit.name}: {unit.triton} launched no Triton kernel on {launch.chip}"
+        for each in _misfits(launch, result) + _caught(job, launch, result):
+            message += f"\n    it caught the failure of {each['specialisation']}: {each['reason']}"
         raise BuildError(
-            f"kernel {unit.name}: {unit.triton} launched no Triton kernel on {launch.chip}",
+            message,
             "It must call the kernels as their users do. "
             "Look for a branch that takes another path, as for a CPU.",
         )
@@ -149,6 +156,20 @@ def _misfits(launch: _Launch, result: Result) -> list[MisfitEntry]:
         MisfitEntry(kernel=kernel, target=chip, specialisation=about, reason=reason)
         for about, reason in result["misfits"].items()
     ]
+
+
+def _caught(job: Job, launch: _Launch, result: Result) -> list[MisfitEntry]:
+    """Return the launches whose errors the project caught, other than those that do not fit."""
+    entries = []
+    for each in result["caught"]:
+        entry = MisfitEntry(
+            kernel=launch.unit.name,
+            target=launch.chip,
+            specialisation=each["about"],
+            reason=f"{job.shown(each['place'])}: {each['reason']}",
+        )
+        entries.append(entry)
+    return entries
 
 
 def _unreached(job: Job, results: list[Result]) -> list[str]:

@@ -9,6 +9,7 @@ import json
 import os
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 
 from archmatrix.drivers.triton.child import watch
@@ -25,16 +26,24 @@ def _locate_module(file: Path) -> tuple[Path, str]:
     return top, ".".join(parts).removesuffix(".__init__")
 
 
+def _pretend_in_torch(request: Request) -> Callable[[int], str | None]:
+    """Patch torch, if it is installed. Return what says why an address is out of reach."""
+    if not importlib.util.find_spec("torch"):
+        return lambda address: None
+    from archmatrix.drivers.triton.child import places, pretend_cuda
+
+    pretend_cuda.install(request)
+    return places.PLACES.why_out_of_reach
+
+
 def _run(request: Request, folder: Path, result: Result, inputs: watch.Inputs) -> None:
     if request["triton"]:
         sys.path.insert(0, request["triton"])
     # These import Triton, so the right one must be on the path first.
-    from archmatrix.drivers.triton.child import errors, launches
+    from archmatrix.drivers.triton.child import autotune, errors, launches, stand_in
 
-    if importlib.util.find_spec("torch"):
-        from archmatrix.drivers.triton.child import pretend_cuda
-
-        pretend_cuda.install(request)
+    stand_in.install(request, folder, why_out_of_reach=_pretend_in_torch(request))
+    autotune.install()
     recorder = launches.Recorder(request, folder, result, inputs.is_projects)
     top, module_name = _locate_module(Path(request["file"]))
     sys.path[:0] = [str(top), *request["search"]]
@@ -50,7 +59,7 @@ def main(folder: Path) -> None:
     faulthandler.enable()  # LLVM aborts the process for some faults, and this then shows the launch
     request: Request = json.loads((folder / "request.json").read_bytes())
     result = Result(
-        error="", compiled=[], misfits={}, imported={}, reached=[], read={}, variables=[]
+        error="", compiled=[], misfits={}, caught=[], imported={}, reached=[], read={}, variables=[]
     )
     inputs = watch.Inputs(request["checkout"])
     try:

@@ -12,6 +12,10 @@ from typing import Any
 from triton.compiler.errors import CompilationError
 from triton.runtime.errors import OutOfResources
 
+from archmatrix.drivers.triton.child import limits
+
+_UNITS = {"shared memory": "bytes of shared memory", "tensor memory": "columns of tensor memory"}
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -50,7 +54,9 @@ def _causes(error: BaseException) -> list[BaseException]:
 def reason(error: BaseException) -> str:
     """Return why a launch failed, without the place."""
     if isinstance(error, OutOfResources):
-        return f"it needs {error.required:,} {error.name}, and the chip has {error.limit:,}"
+        return limits.shortage(error.required, _UNITS.get(error.name, error.name), error.limit)
+    if isinstance(error, limits.LaunchError):
+        return str(error)
     root_cause = _causes(error)[0]
     if isinstance(root_cause, CompilationError):
         message = str(root_cause.error_message or "an assertion failed")
@@ -59,7 +65,7 @@ def reason(error: BaseException) -> str:
     return message.strip()[-2000:]
 
 
-def _locate(error: BaseException, launched: Any, functions: Sequence[Any]) -> Place:
+def locate(error: BaseException, launched: Any, functions: Sequence[Any]) -> Place:
     """Return the innermost kernel line that an error names, or else the launched kernel's `def`."""
     candidates = [launched, *functions]
     for cause in _causes(error):
@@ -103,6 +109,6 @@ def _describe_launch(error: Exception, functions: Sequence[Any]) -> list[str]:
         failures += error.other_configs
     for failure in failures:
         launch: Launch = vars(failure)["launch"]
-        place = _locate(failure, launch.function, functions)
+        place = locate(failure, launch.function, functions)
         lines.append(f"{place}: error: {launch.about}: {reason(failure)}")
     return lines

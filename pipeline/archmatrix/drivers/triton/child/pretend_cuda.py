@@ -1,45 +1,15 @@
-"""Makes torch answer as if the chip were device 0, while every tensor stays on the CPU."""
+"""Makes torch answer as if each GPU were the chip, while every tensor stays on the CPU."""
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
 
 import torch
-from torch.autograd.function import BackwardCFunction
-from torch.overrides import TorchFunctionMode
 
+from archmatrix.drivers.triton.child import autocast, operators, tensors
+from archmatrix.drivers.triton.child.places import PLACES, gpu
 from archmatrix.drivers.triton.child.protocol import Request
-
-_DEVICE = torch.device("cuda", 0)
-_ANSWERS = {torch.Tensor.device.__get__: _DEVICE, torch.Tensor.is_cuda.__get__: True}
-
-
-def _on_cpu(device: object) -> object:
-    """Return "cpu" for anything that names a GPU, and other values as they are."""
-    if type(device) is int:
-        return "cpu"
-    if isinstance(device, str | torch.device) and str(device).startswith("cuda"):
-        return "cpu"
-    return device
-
-
-class _CudaIsCpu(TorchFunctionMode):  # type: ignore[misc]  # torch is not analysed
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in _ANSWERS and not args[0].is_meta:
-            return _ANSWERS[func]
-        if func in (torch.Tensor.cuda, torch.Tensor.pin_memory):
-            return args[0]
-        if func is torch.Tensor.to and len(args) > 1:
-            tensor, destination, *rest = args
-            args = [tensor, _on_cpu(destination), *rest]
-        kwargs = dict(kwargs or {})
-        if "device" in kwargs:
-            kwargs["device"] = _on_cpu(kwargs["device"])
-        kwargs.pop("pin_memory", None)
-        return func(*args, **kwargs)
 
 
 def _capability(request: Request) -> tuple[int, int]:
@@ -87,45 +57,44 @@ def install(request: Request) -> None:
     else:
         torch.version.cuda = None
         torch.version.hip = "7.2.0"
-    _patch_backward()
-    _CudaIsCpu().__enter__()
+    autocast.install()
+    operators.install()
+    tensors.install()
 
 
 def _patch_cuda_module(properties: SimpleNamespace) -> None:
-    stream = SimpleNamespace(
-        cuda_stream=0, device=_DEVICE, synchronize=_always(None), wait_stream=_always(None)
-    )
     answers = {
         "is_available": True,
         "is_bf16_supported": True,
         "is_current_stream_capturing": False,
         "device_count": 1,
-        "current_device": 0,
-        "current_stream": stream,
         "get_device_name": properties.name,
         "get_device_capability": (properties.major, properties.minor),
         "get_device_properties": properties,
         "mem_get_info": (properties.total_memory, properties.total_memory),
         "synchronize": None,
-        "set_device": None,
         "empty_cache": None,
         "init": None,
     }
     for name, value in answers.items():
         setattr(torch.cuda, name, _always(value))
-    torch.cuda.device.__enter__ = torch.cuda.device.__exit__ = _always(None)
-    torch.cuda.stream = _always(contextlib.nullcontext())
+    torch.cuda.current_device = lambda: PLACES.current_gpu
+    torch.cuda.set_device = _set_device
+    # Each of torch's device guards goes through these two.
+    torch.cuda._exchange_device = torch.cuda._maybe_exchange_device = PLACES.switch_to
+    torch.cuda.current_stream = _current_stream
+    torch.cuda.stream = lambda stream: torch.cuda.device(getattr(stream, "device", -1))
 
 
-def _patch_backward() -> None:
-    """Keep the pretence up during `backward`.
+def _set_device(device: object) -> None:
+    PLACES.switch_to(torch.cuda._get_device_index(device, optional=True, allow_cpu=True))
 
-    Torch leaves the mode while it handles that, and half of all kernels are launched there.
-    """
-    backward = BackwardCFunction.apply
 
-    def apply(*arguments: object) -> object:
-        with _CudaIsCpu():
-            return backward(*arguments)
-
-    BackwardCFunction.apply = apply
+def _current_stream(device: object = None) -> SimpleNamespace:
+    index = torch.cuda._get_device_index(device, optional=True, allow_cpu=True)
+    return SimpleNamespace(
+        cuda_stream=0,
+        device=gpu(max(index, 0)),
+        synchronize=_always(None),
+        wait_stream=_always(None),
+    )

@@ -24,11 +24,19 @@ class CompiledEntry(TypedDict):
     shared_bytes: int
 
 
+class FailureEntry(TypedDict):
+    about: str
+    place: str
+    reason: str
+
+
 class Result(TypedDict):
     error: str
     compiled: list[CompiledEntry]
     misfits: dict[str, str]
     """Why the chip would refuse each specialisation that the function then did without."""
+    caught: list[FailureEntry]
+    """The other launches that failed. If there is no `error`, the project caught them all."""
     imported: dict[str, str]
     """The name of each of the project's `@triton.jit` functions, by its `FILE:LINE`."""
     reached: list[str]
