@@ -67,6 +67,8 @@ REFUSED = """
         with torch.cuda.device_of(second):
             assert torch.empty(8, device="cuda").device == second.device != x.device
             fill[(1,)](second, 2)
+        with torch.accelerator.device_index(1):
+            fill[(1,)](second, 2)
         OnSecond.apply(second.requires_grad_()).sum().backward()
 
         attempt(fill[(1, 1, 65536)], x, 2)
@@ -242,6 +244,9 @@ GIVEN = """
             seen((x.cpu() @ x.cpu().T).cuda(), "product on the CPU")
             with torch.autocast("cuda", enabled=False):
                 seen(layer(x), "disabled")
+            total = torch.mm(y.detach(), y.detach().T, out_dtype=torch.float32)
+            torch.addmm(total, y.detach(), y.detach().T, out_dtype=torch.float32, out=total)
+            seen(total, "no code for the CPU")
             InFloat32.apply(y)
             loss = for_cuda(y).sum()
         y.register_hook(lambda gradient: seen(gradient, "hook"))
@@ -267,6 +272,7 @@ def test_autocast_and_operators_give_a_kernel_the_types_that_a_gpu_would(project
         "see(float32, AT=layer_norm)",
         "see(float32, AT=product on the CPU)",
         "see(float32, AT=disabled)",
+        "see(float32, AT=no code for the CPU)",
         "see(float32, AT=custom_fwd)",
         "see(float16, AT=custom_op)",
         "see(float16, AT=its backward)",

@@ -16,6 +16,8 @@ from archmatrix.drivers.triton.child import watch
 from archmatrix.drivers.triton.child.protocol import Request, Result
 from archmatrix.system import files
 
+_OLDEST_TORCH = "2.4"
+
 
 def _locate_module(file: Path) -> tuple[Path, str]:
     """Return the folder to import a file from, and the module's dotted name from there."""
@@ -30,6 +32,12 @@ def _pretend_in_torch(request: Request) -> Callable[[int], str | None]:
     """Patch torch, if it is installed. Return what says why an address is out of reach."""
     if not importlib.util.find_spec("torch"):
         return lambda address: None
+    import torch
+
+    if torch.__version__ < _OLDEST_TORCH:  # torch's string compares as a version
+        raise ImportError(
+            f"torch {torch.__version__} is too old. Install {_OLDEST_TORCH} or later."
+        )
     from archmatrix.drivers.triton.child import places, pretend_cuda
 
     pretend_cuda.install(request)

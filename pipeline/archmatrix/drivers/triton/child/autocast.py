@@ -7,19 +7,18 @@ claim to be such, which shows the call that torch would make of it.
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import torch
 from torch._C import DispatchKey, DispatchKeySet
 from torch.utils._pytree import tree_map_only
 
-from archmatrix.drivers.triton.child import tensors
+from archmatrix.drivers.triton.child import aten, tensors
 from archmatrix.drivers.triton.child.places import PLACES, gpu
 
 # No device uses this key here, and torch turns to it just before CUDA's.
 _OUR_KEY = DispatchKey.AutocastPrivateUse1
-_libraries: list[Any] = []  # a library's kernels last only as long as it does
+_ALL_OPERATORS = torch.library.Library("_", "IMPL")
 
 
 class _Reached(Exception):
@@ -77,9 +76,7 @@ def _without(key: Any) -> Any:
     return torch._C._ExcludeDispatchKeyGuard(DispatchKeySet(key))
 
 
-def _call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
-    packet, _, overload = name.removeprefix("aten::").partition(".")
-    operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
+def _call(operator: Any, /, *arguments: Any, **keywords: Any) -> Any:
     # Tensor subclasses have had their say before the call got here.
     with _without(_OUR_KEY), torch._C.DisableTorchFunctionSubclass():
         if torch.is_autocast_enabled():
@@ -91,13 +88,9 @@ def _call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
 
 def install() -> None:
     """Put our kernel before each one of torch's that autocasts for CUDA."""
-    others = torch.library.Library("_", "IMPL")
-    others.fallback(torch.library.fallthrough_kernel, _OUR_KEY.name)
-    aten = torch.library.Library("aten", "IMPL")
-    for name in torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA"):
-        if name.startswith("aten::"):
-            aten.impl(name, functools.partial(_call, name), _OUR_KEY.name)
-    _libraries.extend([others, aten])
+    _ALL_OPERATORS.m.fallback_fallthrough(_OUR_KEY.name)
+    for name in aten.names_with("AutocastCUDA"):
+        aten.register(name, _OUR_KEY.name, _call)
     torch._C._dispatch_tls_set_dispatch_key_included(_OUR_KEY, True)
     # A CPU tensor lacks this key, under which `register_autocast` puts an operator's own rule.
     torch._C._dispatch_tls_set_dispatch_key_included(DispatchKey.AutocastCUDA, True)

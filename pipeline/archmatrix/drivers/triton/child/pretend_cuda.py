@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import torch
 
-from archmatrix.drivers.triton.child import autocast, operators, tensors
+from archmatrix.drivers.triton.child import autocast, gpu_only, operators, tensors
 from archmatrix.drivers.triton.child.places import PLACES, gpu
 from archmatrix.drivers.triton.child.protocol import Request
 
@@ -57,7 +57,10 @@ def install(request: Request) -> None:
     else:
         torch.version.cuda = None
         torch.version.hip = "7.2.0"
+    if hasattr(torch, "accelerator"):
+        _patch_accelerator_module()
     autocast.install()
+    gpu_only.install()
     operators.install()
     tensors.install()
 
@@ -86,6 +89,15 @@ def _patch_cuda_module(properties: SimpleNamespace) -> None:
     torch.cuda.stream = lambda stream: torch.cuda.device(getattr(stream, "device", -1))
 
 
+def _patch_accelerator_module() -> None:
+    """Replace those of its functions that need a device. An optimiser's `step` calls some."""
+    torch.accelerator.current_device_index = torch.cuda.current_device
+    torch.accelerator.set_device_index = torch.cuda.set_device
+    torch.accelerator.device_index = torch.cuda.device
+    torch.accelerator.current_stream = torch.cuda.current_stream
+    torch.accelerator.synchronize = torch.cuda.synchronize
+
+
 def _set_device(device: object) -> None:
     PLACES.switch_to(torch.cuda._get_device_index(device, optional=True, allow_cpu=True))
 
@@ -95,6 +107,7 @@ def _current_stream(device: object = None) -> SimpleNamespace:
     return SimpleNamespace(
         cuda_stream=0,
         device=gpu(max(index, 0)),
+        is_capturing=_always(False),
         synchronize=_always(None),
         wait_stream=_always(None),
     )
