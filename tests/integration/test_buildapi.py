@@ -166,7 +166,8 @@ def test_an_sdist_that_would_lack_a_dependency_is_refused(project):
 
 
 def test_an_editable_install_follows_the_checkout_and_says_when_it_is_stale(project, python):
-    project.edit("matrix.yaml", "modules:", 'generate: {g: {run: ["{python}", g.py]}}\nmodules:')
+    step = 'generate: {g: {run: ["{python}", g.py, "{output_dir}"]}}'
+    project.edit("matrix.yaml", "modules:", f"{step}\nmodules:")
     project.write("g.py", "open('table.txt')")
     table = project.write("table.txt", "")
     pip_install(project, python, "--editable", ".")
