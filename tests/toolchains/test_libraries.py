@@ -46,6 +46,12 @@ CALLS = {
 }
 
 
+def needs_its_own_cublas(manifest):
+    """Which toolkit is taken depends on those that the cache already has."""
+    major = manifest["toolchain"]["version"].partition(".")[0]
+    return f"libcublas.so.{major}" in manifest["needs"]
+
+
 def cuda_project(project, text, libraries="cublas"):
     project.write("k.cu", GPU_SOURCE + BLAS)
     project.write("main.cpp", MAIN)
@@ -79,6 +85,15 @@ def test_kernels_and_programs_link_every_library_with_no_path(project, backend, 
     assert sorted(roles(project, target)) == ["bin/tool", "lib/libdemo.so"]
 
 
+def test_nvml_can_be_had_for_a_toolkit_whose_own_headers_are_not_packaged(project):
+    simple(project, "cuda", settings='libraries: [nvml], floors: {toolkit: "==13.0"}')
+    project.write(
+        "src/k.cu", f"{GPU_SOURCE}#include <nvml.h>\nint start() {{ return nvmlInit(); }}"
+    )
+    project.archmatrix("build", "sm_90")
+    assert "libnvidia-ml.so.1" in project.manifest("sm_90")["needs"]
+
+
 def test_a_kernel_may_name_a_library_and_needs_only_those_that_it_calls(project):
     simple(project, "cuda", settings="libraries: [cublas, driver]", kernel="link: [driver]")
     project.write("src/k.cu", GPU_SOURCE + DRIVER)
@@ -101,7 +116,7 @@ def test_a_cmake_project_finds_cublas_in_each_usual_way(project, linking):
     program = "add_executable(tool main.cpp)\ntarget_link_libraries(tool demo)"
     cuda_project(project, f"add_library(demo SHARED k.cu)\n{linking}\n{program}")
     project.archmatrix("build", "sm_90")
-    assert "libcublas.so.12" in project.manifest("sm_90")["needs"]
+    assert needs_its_own_cublas(project.manifest("sm_90"))
 
 
 def test_an_installed_toolkit_without_the_library_is_passed_over(project):
@@ -122,7 +137,7 @@ def test_an_installed_toolkit_with_the_library_is_used(project):
     )
     project.archmatrix("build", "sm_90", ARCHMATRIX_TOOLCHAIN="system", CUDACXX=f"{root}/bin/nvcc")
     manifest = project.manifest("sm_90")
-    assert manifest["toolchain"]["origin"] == "system" and "libcublas.so.12" in manifest["needs"]
+    assert manifest["toolchain"]["origin"] == "system" and needs_its_own_cublas(manifest)
 
 
 def test_a_stub_that_the_project_installs_is_left_out(project):

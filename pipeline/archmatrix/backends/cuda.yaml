@@ -127,7 +127,9 @@ toolchain:
       cmake: [CUDA::nvml]
       link: [nvidia-ml]
       symbols: 'nvml[A-Z]\w+'
-      fetch: {conda: [cuda-nvml-dev]}  # the real one comes with the driver
+      fetch:  # the real one comes with the driver; conda-forge has no headers of 13.0
+        - {recipes: "13.0", conda: [cuda-nvml-dev==12.9.79], of_another_release: true}
+        - {conda: [cuda-nvml-dev]}
     driver:
       cmake: [CUDA::cuda_driver]
       link: [cuda]

@@ -38,6 +38,7 @@ class LibrarySource:
     recipes: str = ""
     host: str = ""
     conda: Words = ()
+    of_another_release: bool = False
     debian: tuple[Data, ...] = ()
     stubs: Words = ()
     runtime: Words = ()

@@ -188,7 +188,10 @@ def of_libraries(
         source = source_for(library, recipe)
         if source and (source.conda or source.debian):
             part = Part(name, debian=source.debian, stubs=source.stubs, symbols=library.symbols)
-            parts.append(_with_conda(part, source.conda, spec, recipe))
+            part = _with_conda(part, source.conda, spec, recipe)
+            if source.of_another_release:
+                part = dataclasses.replace(part, beside=source.conda)
+            parts.append(part)
     return parts
 
 
