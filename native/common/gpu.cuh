@@ -1,9 +1,7 @@
 // What the GPU kernels share.
 #pragma once
 
-// In angle brackets, so that the tests' simulator can stand in for it.
-#include <gpu_runtime.cuh>
-
+#include "gpu_runtime.cuh"
 #include "arguments.h"
 
 namespace ek {

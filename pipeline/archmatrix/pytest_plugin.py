@@ -33,6 +33,7 @@ class ArtifactUnderTest(Artifact):
         manifest = manifests.read(folder)
         super().__init__(folder, manifest, manifest["targets"][0], device=session.get("chip"))
         self.emulated: bool = session.get("emulated", False)
+        self.simulated: bool = session.get("simulated", False)
         self.loadable = manifests.is_native(manifest)
         self.launcher: list[str] = [] if self.loadable else session.get("launcher", [])
         """What must come before one of the artifact's programs.

@@ -41,23 +41,45 @@ _ZSTD_DRIVER = DriverNeed(
 )
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Entry:
+    """A PTX text or a cubin in a fat binary."""
+
+    is_ptx: bool
+    number: int
+    suffix: str
+    code: Stored
+    is_relocatable: bool
+
+    @property
+    def form(self) -> str:
+        prefix = "compute" if self.is_ptx else "sm"
+        return f"{prefix}_{self.number}{self.suffix}"
+
+
 def pieces(section: Span) -> Iterator[Piece]:
     """Yield the code of each fat binary in a section or a file."""
+    for entries in fat_binaries(section):
+        parts = [_code_of(entry) for entry in entries]
+        yield _with_twins_matched(joined("nvidia", parts))
+
+
+def fat_binaries(section: Span) -> Iterator[list[Entry]]:
+    """Yield the entries of each fat binary in a section or a file."""
     start = section.skip_zeros(0)
     while start is not None:
         magic, _, header_size, size = _HEADER.unpack(section.get(start, _HEADER.size))
         if magic != MAGIC or header_size < _HEADER.size:
             raise ValueError("a CUDA fat binary has a wrong header")
         body = section.part(start + header_size, size)
-        parts = list(_entries(body))
-        if body.size and not parts:
+        entries = list(_entries(body))
+        if body.size and not entries:
             raise Unreadable("CUDA code that is only link-time IR")
-        yield _with_twins_matched(joined("nvidia", parts))
+        yield entries
         start = section.skip_zeros(start + header_size + size)
 
 
-def _entries(body: Span) -> Iterator[Piece]:
-    """Yield the code of each PTX text and each cubin in a fat binary."""
+def _entries(body: Span) -> Iterator[Entry]:
     start = 0
     while start < body.size:
         header = _ENTRY_HEADER.unpack(body.get(start, _ENTRY_HEADER.size))
@@ -69,19 +91,26 @@ def _entries(body: Span) -> Iterator[Piece]:
         start += header_size + size
         if kind not in (_PTX, _CUBIN):
             continue  # link-time IR, which no device runs
-        code = _stored_code(payload, flags, packed_size, unpacked_size)
-        suffix = _target_suffix(flags)
-        if kind == _PTX:
+        yield Entry(
+            is_ptx=kind == _PTX,
+            number=number,
+            suffix=_target_suffix(flags),
+            code=_stored_code(payload, flags, packed_size, unpacked_size),
             # The header ends with the options for the driver's assembler.
-            is_relocatable = b"--compile-only" in whole_header.get()
-            form = f"compute_{number}{suffix}"
-            portable = Portable(form=form, code=code, is_relocatable=is_relocatable)
-            piece = dataclasses.replace(ptx.read(code.unpacked(), form), unassembled=(portable,))
-        else:
-            piece = cubins.read(Elf(Span.of(code.unpacked())), number, suffix)
-        if code.method == "zstd":
-            piece = dataclasses.replace(piece, driver_needs=frozenset([_ZSTD_DRIVER]))
-        yield piece
+            is_relocatable=b"--compile-only" in whole_header.get(),
+        )
+
+
+def _code_of(entry: Entry) -> Piece:
+    code = entry.code
+    if entry.is_ptx:
+        portable = Portable(form=entry.form, code=code, is_relocatable=entry.is_relocatable)
+        piece = dataclasses.replace(ptx.read(code.unpacked(), entry.form), unassembled=(portable,))
+    else:
+        piece = cubins.read(Elf(Span.of(code.unpacked())), entry.number, entry.suffix)
+    if code.method == "zstd":
+        piece = dataclasses.replace(piece, driver_needs=frozenset([_ZSTD_DRIVER]))
+    return piece
 
 
 def _stored_code(payload: Span, flags: int, packed_size: int, unpacked_size: int) -> Stored:

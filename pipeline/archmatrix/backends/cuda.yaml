@@ -162,6 +162,17 @@ triton:
     sm_110: {shared_bytes: 232448, tensor_memory: 512, processors: 20}
     sm_120: {shared_bytes: 101376, processors: 170}
     sm_121: {shared_bytes: 101376, processors: 48}
+simulator:
+  chips:  # on top of those above; the memory is again that of the best-known card
+    sm_70: {processor_threads: 2048, processor_blocks: 32, memory_gb: 16}
+    sm_75: {processor_threads: 1024, processor_blocks: 16, memory_gb: 16}
+    "sm_[89]0": {processor_threads: 2048, processor_blocks: 32, memory_gb: 80}
+    "sm_8[678]": {processor_threads: 1536, processor_blocks: 16, memory_gb: 24}
+    sm_89: {processor_threads: 1536, processor_blocks: 24, memory_gb: 24}
+    "sm_10[03]": {processor_threads: 2048, processor_blocks: 32, memory_gb: 180}
+    sm_110: {processor_threads: 1536, processor_blocks: 24, memory_gb: 128}
+    sm_120: {processor_threads: 1536, processor_blocks: 24, memory_gb: 32}
+    sm_121: {processor_threads: 1536, processor_blocks: 24, memory_gb: 128}
 runtime:
   detect: {strategy: cuda-driver}
   library_dirs: [$CUDA_HOME/lib64, $CUDA_PATH/lib64, /usr/local/cuda/lib64]

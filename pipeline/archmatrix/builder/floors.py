@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from archmatrix.builder import summary
 from archmatrix.builder.parallel import build_all
 from archmatrix.drivers.base import Floor
@@ -42,7 +40,6 @@ def prove(matrix: Matrix, backend: Backend, options: Options) -> list[Record]:
 def _prove_one(floor: Floor, options: Options, attempt: Attempt) -> Record:
     wanted = floor.backend.floors.get(floor.key, "")
     oldest = floor.oldest_toolchain()
-    options = dataclasses.replace(options, build_dir=None)
     workspace = Workspace(floor.matrix, options, area=floor_area(floor.key), toolchain=oldest)
     covered = []
     uncovered = {}

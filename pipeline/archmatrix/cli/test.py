@@ -6,7 +6,7 @@ import re
 from archmatrix.cli import shared
 from archmatrix.engine.workspace import Workspace
 from archmatrix.model.errors import BuildError, Error, UsageError
-from archmatrix.model.venues import Venue
+from archmatrix.model.venues import Venue, why_skipped
 from archmatrix.system import console
 from archmatrix.testing import session
 
@@ -58,6 +58,4 @@ def run(args: argparse.Namespace) -> str | None:
         raise only
     if errors:
         raise BuildError("\n".join(f"{name}: {error}" for name, error in errors.items()))
-    if all(record["status"] == Venue.NOT_RUN.value for record in results.values()):
-        return Venue.NOT_RUN.words
-    return None
+    return why_skipped([Venue(record["status"]) for record in results.values()])

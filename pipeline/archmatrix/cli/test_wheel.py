@@ -4,7 +4,7 @@ import argparse
 import os
 
 from archmatrix.cli import shared, wheel
-from archmatrix.model.venues import Venue
+from archmatrix.model.venues import Venue, why_skipped
 from archmatrix.system import console
 from archmatrix.testing.locations import known as locations
 from archmatrix.wheel import testing
@@ -26,7 +26,6 @@ def run(args: argparse.Namespace) -> str | None:
     machine = os.uname().machine
     for each in wheels:
         if each.machine == machine:
-            has_run = testing.test(workspace, each, args.pytest)
-            return None if has_run else Venue.NOT_RUN.words
+            return why_skipped(testing.test(workspace, each, args.pytest))
     console.say(locations.nowhere(f"no wheel is for {machine}").about)
     return Venue.NOT_RUN.words

@@ -84,6 +84,10 @@ class Dialect:
         """Return the flags that make a compile reproducible, and have it print its reports."""
         return []
 
+    def for_simulator(self, command: list[str]) -> list[str]:
+        """Return a compile or a link of a build's twin, given that of the build itself."""
+        return command
+
     def threads_env(self, threads: int) -> dict[str, str]:
         """Return the variables with which one compile works on several of its targets at once."""
         return {}

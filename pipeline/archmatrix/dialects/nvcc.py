@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 _SPILL_REPORT = ".ptxas"
 """The suffix of the file beside an object that holds what ptxas said of it."""
 _RELOCATABLE = r"(^| )(-rdc[= ]true|--relocatable-device-code[= ]true|-dc|--device-c)($| )"
+_STATIC_RUNTIME = r"(?<=^-l)cudart_static$|(?<=lib)cudart_static\.a$"
+_WITH_DEBUG_CODE = r" (-G|--device-debug)( |$)"
+_WITH_CODE_OPTION = r" (-code|--gpu-code)[= ]"
+_VIRTUAL_ARCH = r" (?:-arch|--gpu-architecture)[= ](compute_\w+)"
 _ENTRY_FUNCTION = r"Compiling entry function '(\S+)' for '(\w+)'"
 _PTXAS_ERROR = r"(?m)^ptxas .*?(?:error|fatal) +: (?!Ptx assembly aborted|Memory allocation)(.+)"
 _TOO_NEW_FOR_PTXAS = r"Unsupported \.version|is not defined for option"
@@ -80,6 +84,21 @@ class Nvcc(Dialect):
             flags.append("--objdir-as-tempdir")
         return flags
 
+    def for_simulator(self, command: list[str]) -> list[str]:
+        command = [re.sub(_STATIC_RUNTIME, _shared_runtime, word) for word in command]
+        if "-c" not in command:
+            links_itself = os.path.basename(command[0]) == "nvcc"
+            return [*command, "-cudart=shared"] if links_itself else command
+        line = " ".join(self.with_ambient_flags(command))
+        extra = ["-Xcompiler=-g1"]
+        if not re.search(_WITH_DEBUG_CODE, line):
+            extra.append("-lineinfo")
+        for form in dict.fromkeys(re.findall(r"arch=(compute_\w+),code=", line)):
+            extra.append(f"-gencode=arch={form},code={form}")
+        if re.search(_WITH_CODE_OPTION, line):
+            extra += [f"-code={form}" for form in re.findall(_VIRTUAL_ARCH, line)]
+        return [*command, *extra]
+
     def threads_env(self, threads: int) -> dict[str, str]:
         # Not on the command line, which is part of a compiler cache's key.
         others = os.environ.get("NVCC_PREPEND_FLAGS", "")
@@ -117,6 +136,10 @@ class Nvcc(Dialect):
         if re.search(_TOO_NEW_FOR_PTXAS, printed):
             return []
         return re.findall(_PTXAS_ERROR, printed)
+
+
+def _shared_runtime(static: re.Match[str]) -> str:
+    return "cudart.so" if static[0].endswith(".a") else "cudart"
 
 
 def parse_spills(report: str) -> dict[tuple[str, str], int]:

@@ -14,6 +14,8 @@ from archmatrix.model.errors import UsageError
 from archmatrix.system import files
 
 MARKER = ".archmatrix"
+TWIN_AREA = "_twin"
+"""For the builds that the simulator runs."""
 
 _OWN_FILES = ("archmatrix/launcher", "archmatrix/cache.cmake")
 """Either shows that a tree is ours, though it has lost its marker."""

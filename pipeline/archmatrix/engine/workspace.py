@@ -76,7 +76,7 @@ class Workspace:
     def tree(self, build: Build) -> Path:
         """Return the folder in which a build compiles."""
         chosen = self.options.build_dir
-        if not chosen:
+        if not chosen or self.area:
             return self.layout.tree(build.id)
         subfolder = chosen / slug(build.id)
         is_shared = self.options.several_builds or self.layout.root == chosen

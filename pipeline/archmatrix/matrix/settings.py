@@ -31,6 +31,9 @@ class SuiteSettings:
     run: tuple[Words, ...] = ()
     ctest: bool = True
     coverage: bool = False
+    simulate: bool = True
+    simulate_seconds: int = 1800
+    simulate_work: float = 50
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -31,6 +31,13 @@ class EmulatorSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SimulatorSpec:
+    """Set for a backend whose code the simulator runs."""
+
+    chips: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
 class TritonSpec:
     """What Triton must be told to compile for a backend's chips."""
 
@@ -78,6 +85,7 @@ class Backend(LoadRules):
     toolchain: ToolchainSpec = field(default_factory=ToolchainSpec)
     command: CommandSpec | None = None
     emulator: EmulatorSpec | None = None
+    simulator: SimulatorSpec | None = None
     variants: tuple[Override, ...] = ()
     toolkits: Mapping[str, str] = field(default_factory=dict)
     libraries: Words = ()
@@ -93,7 +101,12 @@ class Backend(LoadRules):
         values = pick(data, tuple(each.name for each in dataclasses.fields(cls)))
         values["toolchain"] = ToolchainSpec.parse(data.get("toolchain", EMPTY))
         values["variants"] = tuple(Override.parse(entry) for entry in data.get("variants", ()))
-        sections = {"command": CommandSpec, "emulator": EmulatorSpec, "triton": TritonSpec}
+        sections = {
+            "command": CommandSpec,
+            "emulator": EmulatorSpec,
+            "simulator": SimulatorSpec,
+            "triton": TritonSpec,
+        }
         for key, section in sections.items():
             values[key] = section(**data[key]) if data.get(key) else None
         return cls(name=name, definition=data, lineage=lineage or (name,), **values)
@@ -126,6 +139,15 @@ class Backend(LoadRules):
     def host_machine(self, targets: Sequence[str]) -> str:
         """Return the CPU family of the host code for these targets, as `uname -m` names it."""
         return self.scheme.machine(targets[0]) or os.uname().machine
+
+    def chip_facts(self, chip: str) -> dict[str, int]:
+        """Return a chip's limits and sizes. Of the patterns that match it, a later one wins."""
+        facts: dict[str, int] = {}
+        for section in (self.triton, self.simulator):
+            for pattern, given in section.chips.items() if section else ():
+                if self.scheme.matches(pattern, chip):
+                    facts |= given
+        return facts
 
     @property
     def needed_libraries(self) -> dict[str, Library]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from archmatrix.matrix import loader
+from archmatrix.matrix import loader, sources
 from archmatrix.matrix.objects import Matrix, Target, Variant
 from archmatrix.matrix.rules import SANITIZERS_CLASH, sanitizers_clash
 from archmatrix.matrix.settings import Settings
@@ -155,6 +155,15 @@ def bundles_libraries(matrix: Matrix, build: Build) -> bool:
     if build.profile:
         return _is_in_wheel(matrix, build)
     return bool(matrix.wheel) or "glibc" in build.backend.floors
+
+
+def is_simulated(matrix: Matrix, build: Build) -> bool:
+    """Return whether the build may have tests, which the simulator runs where there is no device."""
+    test = build.settings.test
+    if not build.backend.simulator or not test.simulate or build.settings.launcher:
+        return False
+    may_have_ctest = test.ctest and sources.has_own_project(matrix, build.backend)
+    return bool(test.pytest or test.run or may_have_ctest)
 
 
 def load_rules(matrix: Matrix, build: Build) -> dict[str, dict[str, Any]]:

@@ -12,6 +12,7 @@ from archmatrix.report.document import Case, Cell, TestVerdict, Verdict
 from archmatrix.report.states import WHOLE_PROJECT
 from archmatrix.report.verdicts import JudgedBuild
 from archmatrix.runtime.manifest import ExcludedEntry
+from archmatrix.simulator.guest.findings import NOT_SIMULATED
 
 
 def by_kernel(
@@ -76,18 +77,25 @@ def _tested(kernel: str, test: TestVerdict, *, in_library: bool) -> Cell:
     elif not venue:
         return Cell(state="built", reason=test["message"])
 
-    passed = [case for case in cases if case["outcome"] == "passed"]
     if must_be_named:
-        passed = [case for case in passed if case["kernel"] == kernel]
-    if not passed:
-        return Cell(state="built", reason="no test of this kernel ran")
-    if not in_library and venue and venue != Venue.HARDWARE.value:
+        cases = [case for case in cases if case["kernel"] == kernel]
+    left_out = _describe_not_simulated(cases)
+    if not any(case["outcome"] == "passed" for case in cases):
+        return Cell(state="built", reason=left_out or "no test of this kernel ran")
+    if not in_library and venue == Venue.EMULATED.value:
         return Cell(state="built", reason="it has not run on a device")
     if not test["complete"]:
         return Cell(state="built", reason="only a part of the suite ran")
     if not venue:
         return Cell(state="built", reason="its own tests passed, in a run that failed")
-    return Cell(state=venue, reason="")
+    return Cell(state=venue, reason=left_out)
+
+
+def _describe_not_simulated(cases: list[Case]) -> str:
+    messages = [case["message"] for case in cases if case["message"].startswith(NOT_SIMULATED)]
+    if not messages:
+        return ""
+    return f"{len(messages)} of {len(cases)} tests {messages[0]}"
 
 
 def _describe_failures(failed: list[Case]) -> str:

@@ -21,7 +21,7 @@ from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
 
 _BUILD_STATUSES = ("built", "configured", "failed")
-_TEST_STATUSES = (*RAN, Venue.NOT_RUN.value, "failed")
+_TEST_STATUSES = (*(venue.value for venue in Venue), "failed")
 # These are read only to tell which sources a floor was tried with.
 _FLOOR_BUILD_KINDS = [attempts.build_kind(attempts.floor_area(key)) for key in PROVABLE_FLOORS]
 _STATUSES_BY_KIND = {

@@ -7,7 +7,7 @@ from archmatrix.model.venues import Venue
 
 WHOLE_PROJECT = "(whole project)"
 
-RAN: tuple[str, ...] = tuple(venue.value for venue in Venue if venue is not Venue.NOT_RUN)
+RAN: tuple[str, ...] = tuple(venue.value for venue in Venue if venue.has_run)
 """The venues in which tests do run. Each is also the status of a test that passed there."""
 
 
@@ -27,6 +27,7 @@ def _passed_in(venue: Venue, *, mark: str, rank: int) -> dict[str, State]:
 STATES = {
     **_passed_in(Venue.HARDWARE, mark="●", rank=4),
     **_passed_in(Venue.EMULATED, mark="◐", rank=3),
+    **_passed_in(Venue.SIMULATED, mark="◒", rank=3),
     "built": State(label="built only", mark="○", rank=2),
     "left-out": State(label="left out", mark="/", rank=1),
     "stale": State(label="out of date", mark="△", rank=0),
@@ -36,6 +37,7 @@ STATES = {
 STATUSES = {name: state.label for name, state in STATES.items()} | {
     "built": "built",
     Venue.NOT_RUN.value: "not run",
+    Venue.NOT_SIMULATED.value: Venue.NOT_SIMULATED.words,
     "none": "not tested",
     "proved": "proved",
     "unproved": "not proved",

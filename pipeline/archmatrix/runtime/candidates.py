@@ -1,5 +1,6 @@
 """The artifacts in a folder, each with the load rules that its manifest carries."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -47,7 +48,23 @@ def read(top: Path) -> tuple[list[Candidate], dict[str, str]]:
             unreadable[folder.name] = advice.either(builder=error.one_line(), wheel_user=fault)
         else:
             candidates.append(Candidate(folder=folder, manifest=manifest, backends=backends))
-    return candidates, unreadable
+    return _with_twin(candidates), unreadable
+
+
+def _with_twin(candidates: list[Candidate]) -> list[Candidate]:
+    """In the simulator, put the build that it can run in place of all for the same backend."""
+    folder = os.environ.get("ARCHMATRIX_TWIN")
+    if not folder:
+        return candidates
+    manifest = manifests.read(Path(folder))
+    twin = Candidate(Path(folder), manifest, backends_of(Path(folder), manifest))
+    same = ("project", "backend")
+    kept = [
+        each
+        for each in candidates
+        if any(each.manifest.get(key) != manifest.get(key) for key in same)
+    ]
+    return candidates if len(kept) == len(candidates) else [*kept, twin]
 
 
 def _artifact_folders(top: Path) -> list[Path]:

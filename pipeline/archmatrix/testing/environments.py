@@ -27,13 +27,22 @@ def create(
     environment: Path, requirements: list[str], what: str, *, main_index_first: bool = False
 ) -> None:
     """Make a new environment of this Python, and install into it."""
-    making = ["venv", "--clear", f"--python={sys.executable}", str(environment)]
-    installing = ["pip", "install", f"--python={environment}/bin/python", *requirements]
-    for arguments in (making, installing):
-        result = uv.run(arguments, main_index_first=main_index_first)
-        if result.code != 0:
-            said = " ".join(result.output.partition("error:")[2].split()) or result.describe()
-            raise MachineError(f"uv could not install {what}: {said[:600]}")
+    _run_uv(["venv", "--clear", f"--python={sys.executable}", str(environment)], what)
+    install(environment, requirements, what, main_index_first=main_index_first)
+
+
+def install(
+    environment: Path, requirements: list[str], what: str, *, main_index_first: bool = False
+) -> None:
+    arguments = ["pip", "install", f"--python={environment}/bin/python", *requirements]
+    _run_uv(arguments, what, main_index_first=main_index_first)
+
+
+def _run_uv(arguments: list[str], what: str, *, main_index_first: bool = False) -> None:
+    result = uv.run(arguments, main_index_first=main_index_first)
+    if result.code != 0:
+        said = " ".join(result.output.partition("error:")[2].split()) or result.describe()
+        raise MachineError(f"uv could not install {what}: {said[:600]}")
 
 
 def _fault(build: Build, entry: TorchEntry, torch: Torch | None) -> str | None:

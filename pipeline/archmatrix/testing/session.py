@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,18 +10,26 @@ from archmatrix.engine import again, module_links
 from archmatrix.engine.attempts import Attempt, Record
 from archmatrix.engine.workspace import Workspace
 from archmatrix.model import placeholders
-from archmatrix.model.errors import BuildError, MachineError
+from archmatrix.model.errors import MachineError
 from archmatrix.model.venues import Venue
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import fitness
 from archmatrix.runtime import manifest as manifests
+from archmatrix.simulator.simulation import FINDINGS
 from archmatrix.system import console, files
-from archmatrix.testing import coverage, current, environments, narrowing, variables
+from archmatrix.testing import (
+    coverage,
+    current,
+    environments,
+    narrowing,
+    simulating,
+    variables,
+    verdicts,
+)
+from archmatrix.testing.cases import Case
 from archmatrix.testing.locations import known as locations
 from archmatrix.testing.locations.base import Place, Subject
-from archmatrix.testing.suites import Case, Suites
-
-_FAILURES_LISTED = 10
+from archmatrix.testing.suites import Suites
 
 
 def test(
@@ -50,63 +58,70 @@ def _test(
     manifest = manifests.read(workspace.layout.artifacts / build.id)
     attempt.record["manifest"] = manifest
     subject = variables.subject_for(workspace, build, manifest)
-    place, home = _locate(subject)
+    place, suites = _locate(subject)
     attempt.record["venue"] = place.venue.value
     attempt.record["lacking"] = fitness.kernels_lacking(build.backend, manifest, place.chip)
-    if place.venue is Venue.NOT_RUN:
+    if not suites:
         attempt.record["cases"] = []
         return attempt.finish(place.venue.value, place.about)
 
-    tree = workspace.tree(build)
+    running = place.twin or subject
+    tree = running.workspace.tree(build)
     if build.settings.test.coverage:
         coverage.reset(tree)
-    suites = _prepare_suites(workspace, subject, place, home)
     with module_links.pointing_at(workspace.matrix, workspace.layout, suites.artifact):
-        cases = _run_suites(suites, subject, place, tree, pytest_arguments)
+        cases = _run_suites(suites, running, place, tree, pytest_arguments)
     attempt.record["cases"] = [case.as_entry() for case in cases]
     attempt.record["stopped_early"] = suites.stopped_early
-    counts = tally(build, cases)
-    if build.settings.test.coverage:
-        record = workspace.input_record(build)
+    verdict = verdicts.judge(build, cases, place, suites.findings)
+    attempt.record["venue"] = verdict.venue.value
+    if build.settings.test.coverage and verdict.venue.has_run:
+        record = running.workspace.input_record(build)
         compiler = record.compiler if record else ""
         coverage.write(tree, workspace.matrix.root, manifest["sources"], compiler)
 
-    summary = f"{counts}; {place.venue.words}, {place.about}"
+    summary = f"{verdict.counts}; {verdict.venue.words}, {verdict.about}"
     if attempt.record["kind"] != "test":
         summary += "; reports don't count a narrowed run"
-    return attempt.finish(place.venue.value, summary)
+    return attempt.finish(verdict.venue.value, summary)
 
 
-def _locate(subject: Subject) -> tuple[Place, Path | None]:
-    """Return where the tests can run, and their Python environment where ours won't do."""
+def _locate(subject: Subject) -> tuple[Place, Suites | None]:
+    """Return where the tests run, and unless that is nowhere, what runs them."""
     place = locations.find(subject)
     if place.venue is Venue.NOT_RUN:
         return place, None
     try:
-        return place, environments.for_artifact(subject.build, subject.manifest)
+        return place, _prepare_suites(subject, place)
     except MachineError as error:
         return locations.nowhere(str(error)), None
 
 
-def _prepare_suites(
-    workspace: Workspace, subject: Subject, place: Place, home: Path | None
-) -> Suites:
+def _prepare_suites(subject: Subject, place: Place) -> Suites:
     build = subject.build
-    artifact = workspace.layout.artifacts / build.id
-    scratch = workspace.layout.private("tests", build.id)
+    running = place.twin or subject
+    home = environments.for_artifact(build, subject.manifest)
+    scratch = subject.workspace.layout.private("tests", build.id)
     files.remove(scratch)
     scratch.mkdir(parents=True)
-    env = variables.for_place(subject, place, home)
-    env |= variables.for_plugin(build, subject.manifest, place, artifact, scratch)
-    python = str(home / "bin" / "python") if home else subject.values["python"]
+    env = variables.for_place(running, place, home)
+    env |= variables.for_plugin(build, subject.manifest, place, running.folder, scratch)
+    findings = None
+    if place.venue is Venue.SIMULATED:
+        sites = [str(environments.site_packages(home))] if home else sys.path
+        env |= simulating.start(subject, place, sites, scratch, env)
+        findings = scratch / FINDINGS
+    if place.twin:
+        env["ARCHMATRIX_TWIN"] = str(place.twin.folder)  # for tests that call `load` themselves
     return Suites(
-        root=workspace.matrix.root,
-        artifact=artifact,
+        root=subject.matrix.root,
+        artifact=running.folder,
         scratch=scratch,
         env=env,
-        python=python,
+        python=str(home / "bin" / "python") if home else subject.values["python"],
         launcher=place.launcher,
         native=manifests.is_native(subject.manifest),
+        findings=findings,
     )
 
 
@@ -128,22 +143,4 @@ def _run_suites(
         console.notice(f"note: the matrix has no test.pytest, so nothing takes {unused}")
     for command in settings.run:
         cases.append(suites.command(placeholders.fill_all(command, values)))
-    return cases
-
-
-def tally(build: Build, cases: Sequence[Case]) -> str:
-    """Return the counts of a run in words. Raises unless some test passed and none failed."""
-    failed = [case for case in cases if case.outcome == "failed"]
-    if failed:
-        lines = [f"{len(failed)} of {len(cases)} tests failed for {build.id}:"]
-        for case in failed[:_FAILURES_LISTED]:
-            first_line = case.message.partition("\n")[0]
-            lines.append(f"    {case.name}: {first_line}")
-        raise BuildError("\n".join(lines))
-    counts = Counter(case.outcome for case in cases)
-    if not counts["passed"]:
-        remedy = "Name some under test.pytest or test.run, or add CTest tests."
-        if cases:
-            remedy = "All were skipped."
-        raise BuildError(f"no test ran for {build.id}", remedy)
-    return f"{counts['passed']} passed and {counts['skipped']} skipped"
+    return cases + verdicts.stray_faults(cases, suites.findings)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import shlex
 import shutil
@@ -11,37 +10,16 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
-from xml.etree import ElementTree
 
 from archmatrix.drivers.cmake import ctest_listing
-from archmatrix.engine.attempts import CaseEntry
+from archmatrix.simulator.guest import findings
+from archmatrix.simulator.simulation import GUEST
 from archmatrix.system import console, files, foreground, process, secrets
+from archmatrix.testing import verdicts
+from archmatrix.testing.cases import Case, read_junit
 from archmatrix.toolchain import build_tools
 
 _NO_TESTS_COLLECTED = 5
-
-Outcome = Literal["passed", "failed", "skipped"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Case:
-    name: str
-    suite: str
-    outcome: Outcome
-    seconds: float = 0.0
-    message: str = ""
-    kernel: str | None = None
-
-    def as_entry(self) -> CaseEntry:
-        return CaseEntry(
-            name=self.name,
-            suite=self.suite,
-            outcome=self.outcome,
-            seconds=self.seconds,
-            message=self.message,
-            kernel=self.kernel,
-        )
 
 
 @dataclass
@@ -56,6 +34,8 @@ class Suites:
     """False for another machine's code, whose launcher can't start our Python, CMake or shell."""
     start_pytest: Sequence[str] = ("-m", "pytest")
     """The arguments with which `python` runs it."""
+    findings: Path | None = None
+    """In the simulator, the folder with a file of its findings for each test."""
     stopped_early: bool = False
     """Set once a suite has ended before all its tests had run."""
 
@@ -64,6 +44,17 @@ class Suites:
         if self.native or files.within(os.path.normpath(self.root / command[0]), self.artifact):
             return [*self.launcher, *command]
         return list(command)
+
+    def _recording(self, name: str) -> dict[str, str]:
+        """Return the variables under which the simulator records one test's findings."""
+        return {findings.VARIABLE: str(self._file_for(name))} if self.findings else {}
+
+    def _file_for(self, name: str) -> Path:
+        assert self.findings
+        return self.findings / files.digest(secrets.redacted(name))[:16]
+
+    def _judged(self, case: Case) -> Case:
+        return verdicts.with_findings(case, self._file_for(case.name)) if self.findings else case
 
     def _run(
         self, suite: str, command: Sequence[str], env: Mapping[str, str], cwd: Path
@@ -88,7 +79,7 @@ class Suites:
         """
         result = self._run(suite, command, env, cwd)
         report = self.scratch / f"{suite}.xml"
-        cases = _read_junit(report, suite)
+        cases = read_junit(report, suite)
         stopped = "ended without a report"
         if report.exists():
             stopped = files.read_text(report.with_suffix(".stopped"))
@@ -100,9 +91,18 @@ class Suites:
             cases.append(Case(name=suite, suite=suite, outcome="failed", message=message))
         return cases
 
+    def _adapted(self, test: ctest_listing.Test) -> ctest_listing.Test:
+        """Return a test of CTest's as it is to run here."""
+        properties = dict(test.properties)
+        for name, value in self._recording(test.name).items():
+            properties["ENVIRONMENT"] = [*properties.get("ENVIRONMENT", ()), f"{name}={value}"]
+        if self.findings:
+            properties.pop("TIMEOUT", None)  # it was set for a GPU, and the simulator has its own
+        return test._replace(command=self._launched(test.command), properties=properties)
+
     def ctest(self, tree: Path, devices: int) -> list[Case]:
         has_tests = ctest_listing.prepare(
-            self.artifact, self.root, self.python, tree, self.scratch, self._launched
+            self.artifact, self.root, self.python, tree, self.scratch, self._adapted
         )
         if not has_tests:
             return []
@@ -116,33 +116,40 @@ class Suites:
             if env.get("LD_LIBRARY_PATH"):
                 folders.append(env["LD_LIBRARY_PATH"])
             env["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
-        return self._reported("ctest", command, env, self.scratch)
+        return [self._judged(case) for case in self._reported("ctest", command, env, self.scratch)]
 
     def pytest(self, arguments: Sequence[str], preload: Sequence[str]) -> list[Case]:
-        env = dict(self.env)
+        env = {**self.env, **self._recording("pytest")}
         report = self.scratch / "pytest.xml"
         options = [f"--junitxml={report}"]
+        if self.findings:
+            options += ["-p", f"{GUEST}.plugin"]
         if preload:
             env["LD_PRELOAD"] = " ".join([*preload, env.get("LD_PRELOAD", "")]).strip()
             # A sanitizer ends the process, and a captured report would go with it.
             options.append("--capture=sys")
         command = self._launched([self.python, *self.start_pytest, *options, *arguments])
-        return self._reported("pytest", command, env, self.root)
+        cases = self._reported("pytest", command, env, self.root)
+        return verdicts.with_end_of_pytest(cases, self.findings) if self.findings else cases
 
     def command(self, words: Sequence[str]) -> Case:
         """Run a command of `test.run` as one case."""
         program, *arguments = words
         name = shlex.join([os.path.basename(program), *arguments])
         started = time.monotonic()
-        result = self._run(name, self._launched(words), self.env, self.root)
+        env = {**self.env, **self._recording(name)}
+        if self.findings:
+            self._file_for(name).write_text("")  # an earlier command may have had the same name
+        result = self._run(name, self._launched(words), env, self.root)
         seconds = time.monotonic() - started
         name = secrets.redacted(name)
         if result.code == 0:
-            return Case(name=name, suite="run", outcome="passed", seconds=seconds)
+            return self._judged(Case(name=name, suite="run", outcome="passed", seconds=seconds))
         message = f"it {result.describe()}"
         if result.code is None and " " in program:
             message += ". Give each argument as an item of a list"
-        return Case(name=name, suite="run", outcome="failed", seconds=seconds, message=message)
+        failed = Case(name=name, suite="run", outcome="failed", seconds=seconds, message=message)
+        return self._judged(failed)
 
 
 def _exit_fault(suite: str, result: process.Result) -> str | None:
@@ -151,47 +158,3 @@ def _exit_fault(suite: str, result: process.Result) -> str | None:
     if suite == "pytest" and result.code == _NO_TESTS_COLLECTED:
         return "selected no test"
     return result.describe()
-
-
-def _read_junit(path: Path, suite: str) -> list[Case]:
-    try:
-        report = ElementTree.parse(path)
-    except (OSError, ElementTree.ParseError):
-        return []
-    cases = []
-    for element in report.iter("testcase"):
-        cases += _cases_of(element, suite)
-    return cases
-
-
-def _cases_of(element: ElementTree.Element, suite: str) -> list[Case]:
-    """Return a case for each kernel that a test covers, or one case if it names none."""
-    outcome, message = _outcome_of(element)
-    names = dict.fromkeys([element.get("classname"), element.get("name")])
-    full_name = "::".join(name for name in names if name)
-    case = Case(
-        name=secrets.redacted(full_name),
-        suite=suite,
-        outcome=outcome,
-        seconds=float(element.get("time") or 0),
-        message=message,
-    )
-    by_kernel = []
-    for entry in element.iter("property"):
-        if entry.get("name") == "kernel":
-            by_kernel.append(dataclasses.replace(case, kernel=entry.get("value")))
-    return by_kernel or [case]
-
-
-def _outcome_of(element: ElementTree.Element) -> tuple[Outcome, str]:
-    """Return how a test ended, and its message."""
-    is_disabled = element.get("status") == "disabled"
-    for child in element:
-        if child.tag in ("failure", "error", "skipped"):
-            message = secrets.redacted(child.get("message", ""))[:1000]
-            if is_disabled or child.tag == "skipped":
-                return "skipped", message
-            return "failed", message
-    if is_disabled:
-        return "skipped", ""
-    return "passed", ""

@@ -34,7 +34,7 @@ def subject_for(workspace: Workspace, build: Build, manifest: Manifest) -> Subje
     toolchain = _toolchain_if_named(matrix, build, manifest)
     values = placeholder_values(matrix, build, workspace.layout, workspace.tree(build), toolchain)
     env = {**os.environ, **placeholders.fill_map(build.settings.env, values)}
-    return Subject(matrix=matrix, build=build, manifest=manifest, values=values, env=env)
+    return Subject(workspace=workspace, build=build, manifest=manifest, values=values, env=env)
 
 
 def for_place(subject: Subject, place: Place, home: Path | None) -> dict[str, str]:
@@ -60,6 +60,7 @@ def for_plugin(
     session = {
         "report": str(scratch / "pytest.xml"),
         "emulated": place.venue is Venue.EMULATED,
+        "simulated": place.venue is Venue.SIMULATED,
         "launcher": place.launcher,
         "chip": place.chip,
         "excluded": fitness.kernels_lacking(build.backend, manifest, place.chip),
@@ -87,6 +88,11 @@ def _toolchain_if_named(matrix: Matrix, build: Build, manifest: Manifest) -> Too
     texts = files.to_json([settings.env, settings.test, settings.launcher, emulator])
     if not _TOOLCHAIN_PLACEHOLDER.search(texts):
         return None
+    return toolchain_of(matrix, build, manifest)
+
+
+def toolchain_of(matrix: Matrix, build: Build, manifest: Manifest) -> Toolchain | None:
+    """Return the toolchain that made an artifact, if it is on this machine."""
     version = manifest["toolchain"]["version"]
     wanted = {"the artifact": f"=={version}"} if version else {}
     needs = dataclasses.replace(Needs.of_build(matrix, build), versions=wanted)

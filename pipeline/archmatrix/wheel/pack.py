@@ -9,7 +9,7 @@ import dataclasses
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -95,9 +95,20 @@ def with_builds(
         for machine in _machines(shipped):
             # A build with no code for the host goes into every wheel.
             included = [each for each in shipped if each.get("machine", machine) == machine]
-            path = _pack(workspace, plain, machine, included, scratch / machine)
+            folders = {each["id"]: workspace.layout.artifacts / each["id"] for each in included}
+            path = _pack(workspace, plain, machine, folders, scratch / machine)
+            verify.check(matrix, path, included, scratch / machine / "unpacked")
             wheels.append(Wheel(path=path, machine=machine, manifests=included))
     return wheels
+
+
+def with_twin(workspace: Workspace, wheel: Wheel, twin: Path, scratch: Path) -> Path:
+    """Pack a wheel again for the simulator, with one build's twin in the place of that build."""
+    matrix = workspace.matrix
+    plain = package.build(workspace, scratch, lambda: backend.pack_in_isolation(matrix, scratch))
+    folders = {each["id"]: workspace.layout.artifacts / each["id"] for each in wheel.manifests}
+    folders[manifests.read(twin)["id"]] = twin
+    return _pack(workspace, plain, wheel.machine, folders, scratch / wheel.machine)
 
 
 def _manifests_to_ship(workspace: Workspace, builds: Sequence[plan.Build]) -> list[Manifest]:
@@ -116,20 +127,19 @@ def _machines(shipped: Sequence[Manifest]) -> list[str]:
 
 
 def _pack(
-    workspace: Workspace, plain: Package, machine: str, included: Sequence[Manifest], scratch: Path
+    workspace: Workspace, plain: Package, machine: str, builds: Mapping[str, Path], scratch: Path
 ) -> Path:
-    """Return the checked wheel of one CPU family."""
+    """Return the wheel of one CPU family, with the artifacts in these folders, by their ids."""
     folder = Path(shutil.copytree(plain.folder, scratch / "files"))
     name = backend.section_of(workspace.matrix).package
     artifacts = loader.add(package.folder_in(folder, name))
     copies = []
+    included = [manifests.read(source) for source in builds.values()]
     for manifest in included:
         copy = artifacts / slug(manifest["id"])
-        contents.copy(workspace.layout.artifacts / manifest["id"], manifest, copy)
+        contents.copy(builds[manifest["id"]], manifest, copy)
         copies.append(copy)
     modules.place_all(workspace.matrix, folder, copies)
 
     tag = tags.of_wheel(folder, plain.tags, included, machine)
-    wheel = archive.pack(folder, tag, scratch / "packed")
-    verify.check(workspace.matrix, wheel, included, scratch / "unpacked")
-    return wheel
+    return archive.pack(folder, tag, scratch / "packed")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from archmatrix.engine.inputs import project_files
@@ -16,12 +16,12 @@ from archmatrix.model.errors import BuildError
 from archmatrix.model.venues import Venue
 from archmatrix.plan import builds
 from archmatrix.runtime import manifest as manifests
+from archmatrix.simulator.simulation import FINDINGS
 from archmatrix.system import console, files, process
-from archmatrix.testing import environments, narrowing, session, variables
-from archmatrix.testing.locations import known as locations
-from archmatrix.testing.locations.base import Place
+from archmatrix.testing import environments, narrowing, variables, verdicts
+from archmatrix.testing.locations.base import Place, Unavailable
 from archmatrix.testing.suites import Suites
-from archmatrix.wheel import isolation
+from archmatrix.wheel import isolation, simulated
 from archmatrix.wheel.backend import section_of, source_of
 from archmatrix.wheel.pack import Wheel
 
@@ -43,16 +43,12 @@ print(folder)
 """
 
 
-def test(workspace: Workspace, wheel: Wheel, pytest_arguments: Sequence[str]) -> bool:
-    """Test the wheel under each torch that it has a build for.
-
-    Returns False where none of its builds runs here.
-    """
+def test(workspace: Workspace, wheel: Wheel, pytest_arguments: Sequence[str]) -> list[Venue]:
+    """Test the wheel under each torch that it has a build for, and return how each run went."""
     torches = _torch_requirements(wheel)
     if not torches:
-        return _test_with(workspace, wheel, [], pytest_arguments)
-    ran = [_test_with(workspace, wheel, [torch], pytest_arguments) for torch in torches]
-    return any(ran)
+        return [_test_with(workspace, wheel, [], pytest_arguments)]
+    return [_test_with(workspace, wheel, [torch], pytest_arguments) for torch in torches]
 
 
 def _torch_requirements(wheel: Wheel) -> list[str]:
@@ -67,7 +63,7 @@ def _torch_requirements(wheel: Wheel) -> list[str]:
 
 def _test_with(
     workspace: Workspace, wheel: Wheel, pinned: list[str], pytest_arguments: Sequence[str]
-) -> bool:
+) -> Venue:
     """Install the wheel beside the `pinned` requirements, and test the build that it loads."""
     matrix = workspace.matrix
     section = section_of(matrix)
@@ -80,39 +76,57 @@ def _test_with(
     console.say(f"Installing {name} in a new environment")
     requirements = [str(wheel.path), "pytest", *section.test_requirements, *pinned]
     environments.create(environment, requirements, name)
-    folder = _loaded_artifact(python, section.package, name)
-    if not folder:
-        return False
+    place = Place(venue=Venue.HARDWARE, about="")
+    try:
+        folder = _loaded_artifact(python, section.package, name, os.environ)
+    except Unavailable as no_device:
+        place = simulated.set_up(workspace, wheel, scratch, str(no_device))
+        if place.venue is Venue.NOT_RUN:
+            console.say(f"{name}: {place.about}")
+            return place.venue
+        folder = _loaded_artifact(python, section.package, name, {**os.environ, **place.env})
     manifest = manifests.read(folder)
     build = builds.find(matrix, manifest["id"])
 
     values = placeholder_values(matrix, build, workspace.layout, workspace.tree(build), None)
     values |= {"artifact": str(folder), "python": python}
-    env = {**os.environ, **placeholders.fill_map(build.settings.env, values)}
+    env = {**os.environ, **placeholders.fill_map(build.settings.env, values), **place.env}
     env["PATH"] = os.pathsep.join([os.path.dirname(python), env.get("PATH", os.defpath)])
-    place = Place(venue=Venue.HARDWARE, about="")
     env |= variables.for_plugin(build, manifest, place, folder, scratch)
 
     _install_fixture(environment, section.package)
-    start = ("-I", "-m", "pytest", "-p", "archmatrix_fixture")
-    suites = Suites(matrix.root, folder, scratch, env, python, (), native=True, start_pytest=start)
+    suites = Suites(
+        root=matrix.root,
+        artifact=folder,
+        scratch=scratch,
+        env=env,
+        python=python,
+        launcher=(),
+        native=True,
+        start_pytest=("-I", "-m", "pytest", "-p", "archmatrix_fixture"),
+        findings=scratch / FINDINGS if place.venue is Venue.SIMULATED else None,
+    )
     paths = placeholders.fill_all(build.settings.test.pytest, values)
     _isolate(workspace, wheel, environment, paths)
     cases = []
     if paths:
         words = narrowing.pytest_words(matrix.root, paths, pytest_arguments)
         cases = suites.pytest(words, ())
-    console.say(f"{name}: {session.tally(build, cases)}, on its build {build.id}")
-    return True
+    cases += verdicts.stray_faults(cases, suites.findings)
+    verdict = verdicts.judge(build, cases, place, suites.findings)
+    how = f"; {verdict.venue.words}, {verdict.about}" if suites.findings else ""
+    console.say(f"{name}: {verdict.counts}, on its build {build.id}{how}")
+    return verdict.venue
 
 
-def _loaded_artifact(python: str, package: str, name: str) -> Path | None:
-    """Return the folder of the build that the installed wheel loads, or say why none can run."""
-    asked = process.run([python, "-I", "-c", _ASK.format(package=package)])
+def _loaded_artifact(python: str, package: str, name: str, env: Mapping[str, str]) -> Path:
+    """Return the folder of the build that the installed wheel loads.
+
+    Raises Unavailable where none can run.
+    """
+    asked = process.run([python, "-I", "-c", _ASK.format(package=package)], env=env)
     if asked.code == _NOTHING_FITS:
-        place = locations.nowhere(asked.output.strip())
-        console.say(f"{name}: {place.about}")
-        return None
+        raise Unavailable(asked.output.strip())
     if asked.code != 0:
         message = f"{name} installs, and cannot be loaded:\n{asked.output[-3000:]}"
         raise BuildError(message, "Check its dependencies.")

@@ -12,6 +12,7 @@ from archmatrix.dialects import lines
 from archmatrix.drivers.cmake import file_api, presets, vendor_libraries
 from archmatrix.drivers.cmake.launcher.settings import HipCompiler, LauncherSettings
 from archmatrix.engine.job import Job
+from archmatrix.engine.layout import TWIN_AREA
 from archmatrix.matrix.settings import Settings
 from archmatrix.model import placeholders
 from archmatrix.system import cache
@@ -318,6 +319,7 @@ def for_launcher(
         link_flags=config.link_flags,
         remove_flags=config.remove_flags,
         not_for_link=_not_for_link(config),
+        twin_of=job.backend.toolchain.dialect if job.layout.area == TWIN_AREA else "",
         steps=str(project.tree / STEPS),
         base=str(job.checkout),
         tree=os.path.relpath(project.tree, job.matrix.root),

@@ -10,7 +10,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from archmatrix.drivers.cmake.configuration import bracket
 from archmatrix.drivers.cmake.tree import Tree
@@ -218,13 +218,19 @@ def _project_files(top: Path) -> Iterator[Path]:
                 yield path
 
 
+class Test(NamedTuple):
+    name: str
+    command: list[str]
+    properties: dict[str, Any]
+
+
 def prepare(
     artifact: Path,
     root: Path,
     python: str,
     tree: Path,
     scratch: Path,
-    launched: Callable[[list[str]], list[str]],
+    adapted: Callable[[Test], Test],
 ) -> bool:
     """Write a test file for ctest into `scratch`. Returns False where the artifact has no tests."""
     if not (artifact / LISTING).exists():
@@ -237,12 +243,12 @@ def prepare(
     }
     lines = []
     for test in _read_listing(artifact):
-        command = launched(_with_secrets(_rewritten(test["command"], places)))
+        command = _with_secrets(_rewritten(test["command"], places))
         properties = _local_properties(test["properties"], places)
         folder = properties.get("WORKING_DIRECTORY", "")
         if files.within(folder, scratch):
             os.makedirs(folder, exist_ok=True)
-        lines += _test_definition(test["name"], command, properties)
+        lines += _test_definition(*adapted(Test(test["name"], command, properties)))
     files.write(scratch / "CTestTestfile.cmake", "\n".join(lines) + "\n")
     return True
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from archmatrix.audit import judge, read
 from archmatrix.audit.code import Function
 from archmatrix.audit.faults import fail
-from archmatrix.drivers.triton.toolchain import chip_facts
 from archmatrix.engine.artifact.result import OVER_BUDGET, AuditResult, function_entry
 from archmatrix.matrix.units import Unit
 from archmatrix.model.spec import Backend
@@ -67,6 +66,6 @@ def check(
     result.fail(wrong_chips, remedy)
     fail(excesses, OVER_BUDGET)
     for chip in dict.fromkeys(each.chip for each in specialisations):
-        if "shared_bytes" not in chip_facts(backend, chip):
+        if "shared_bytes" not in backend.chip_facts(chip):
             reason = f"the shared memory of {chip} is not known; give it under triton.chips"
             result.unverified.append(reason)

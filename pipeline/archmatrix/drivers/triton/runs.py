@@ -12,7 +12,7 @@ from pathlib import Path
 from archmatrix.audit import cubins, elf, read
 from archmatrix.dialects.nvcc import parse_spills
 from archmatrix.drivers.triton.child.protocol import CompiledEntry, Request, Result
-from archmatrix.drivers.triton.toolchain import Triton, chip_facts
+from archmatrix.drivers.triton.toolchain import Triton
 from archmatrix.engine.inputs import verdict
 from archmatrix.engine.inputs.record import InputRecord
 from archmatrix.engine.inputs.verdict import Part
@@ -84,7 +84,7 @@ class Runner:
             checkout=str(job.checkout),
             backend=job.backend.triton.backend,
             chip=chip,
-            facts=chip_facts(job.backend, chip),
+            facts=job.backend.chip_facts(chip),
         )
 
     def _own_environment(self, scratch: Path) -> dict[str, str]:

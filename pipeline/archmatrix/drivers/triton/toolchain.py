@@ -78,16 +78,6 @@ def parts_to_lock(matrix: Matrix, backend: Backend) -> list[Part]:
     return wanted
 
 
-def chip_facts(backend: Backend, chip: str) -> dict[str, int]:
-    """Return a chip's limits and sizes. Of the patterns that match it, a later one wins."""
-    assert backend.triton
-    facts: dict[str, int] = {}
-    for pattern, given in backend.triton.chips.items():
-        if backend.scheme.matches(pattern, chip):
-            facts |= given
-    return facts
-
-
 def _read(folder: str, *, from_index: bool) -> Triton | None:
     text = files.read_text(f"{folder}/__init__.py")
     found = re.search(r"""^__version__ = ['"]([\d.]+)""", text, re.M)

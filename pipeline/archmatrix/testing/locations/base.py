@@ -6,8 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import ClassVar
 
+from archmatrix.engine.workspace import Workspace
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.spec import Backend
 from archmatrix.model.venues import Venue
@@ -19,13 +21,21 @@ from archmatrix.runtime.manifest import Manifest
 class Subject:
     """An artifact whose tests are to run."""
 
-    matrix: Matrix
+    workspace: Workspace
     build: Build
     manifest: Manifest
     values: Mapping[str, str]
     """For placeholders."""
     env: Mapping[str, str]
     """The environment that the tests start from."""
+
+    @property
+    def matrix(self) -> Matrix:
+        return self.workspace.matrix
+
+    @property
+    def folder(self) -> Path:
+        return self.workspace.layout.artifacts / self.build.id
 
     @cached_property
     def backend(self) -> Backend:
@@ -45,6 +55,8 @@ class Place:
     devices: int = 1
     chip: str | None = None
     """The target of the device that the tests get first, where that is known."""
+    twin: Subject | None = None
+    """Another build of the same sources, where that runs in the artifact's place."""
 
 
 class Unavailable(Exception):

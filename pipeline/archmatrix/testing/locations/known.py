@@ -9,8 +9,9 @@ from archmatrix.testing.locations.base import Location, Place, Subject, Unavaila
 from archmatrix.testing.locations.device import Device
 from archmatrix.testing.locations.emulator import Emulator
 from archmatrix.testing.locations.launcher import Launcher
+from archmatrix.testing.locations.simulator import Simulator
 
-LOCATIONS: list[Location] = [Launcher(), Device(), Emulator()]
+LOCATIONS: list[Location] = [Launcher(), Device(), Emulator(), Simulator()]
 """In order of preference."""
 
 _REQUIRE_DEVICE = "ARCHMATRIX_REQUIRE_DEVICE"

@@ -56,6 +56,8 @@ def _compile(
     weight = settings["weights"].get(value_after(command, "-c"), settings["weight"])
     command = flags.final(command, settings["flags"].get(language, []), settings["remove_flags"])
     command = flags.relative(command, settings["base"])
+    if settings["twin_of"]:
+        command = dialect.for_simulator(command)
     line = Compile(command, tree=settings["tree"], through_sccache=caching.has_sccache(chain))
     command = [*command, *dialect.extra_flags(line)]
     env = {**settings["cache_env"], **dialect.cache_env}
@@ -96,6 +98,8 @@ def _link(
     command = [command[0], *flags.ensure(arguments, settings["link_flags"])]
     if settings["dialects"] and "-shared" in command:
         command += _HIDE_CXX_LIBRARY
+    if settings["twin_of"]:
+        command = DIALECTS[settings["twin_of"]].for_simulator(command)
     places = lookups.library_places(command, settings["link_folders"])
     missing = [lookups.first_missing(place) for place in places]
     absent = list(dict.fromkeys(path for path in missing if path))

@@ -26,6 +26,8 @@ class LauncherSettings(TypedDict):
     remove_flags: list[str]
     not_for_link: list[str]
     """The compile flags to take off link lines."""
+    twin_of: str
+    """In a twin for the simulator, the dialect of the backend's compiler."""
 
     steps: str
     """The folder for the records of the steps."""

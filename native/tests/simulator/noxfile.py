@@ -1,3 +1,0 @@
-import archmatrix
-
-archmatrix.register()

@@ -1,0 +1,1 @@
+"""Runs CUDA programs on the CPU. docs/simulator.md describes it, and its last section its parts."""

@@ -1,0 +1,80 @@
+"""Compiles the simulator's C++, and the C++ that it writes, into the user cache."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from archmatrix.simulator.errors import NotSimulated
+from archmatrix.system import files, process
+from archmatrix.system.locks import locked
+
+NATIVE = Path(__file__).with_name("native")
+
+_FLAGS = (
+    "-std=c++17",
+    "-fPIC",
+    "-w",
+    f"-I{NATIVE}",
+    # Arithmetic is as the PTX says: integers wrap round, and nothing is fused.
+    "-fwrapv",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+    # Fibers change stacks behind the back of a shadow stack.
+    "-fcf-protection=none",
+)
+_KERNEL_FLAGS = ("-shared", "-nostdlib", "-fno-exceptions", "-fno-plt", "-fno-stack-protector")
+_LONGEST_OPTIMISED = 12_000  # lines
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compiler:
+    program: str
+    cpu_flags: tuple[str, ...]
+    folder: Path
+    """Its part of the cache, which is another for each version of it and of the simulator."""
+
+    def path(self, name: str, key: object) -> Path:
+        """Return where a result is kept. `key` has all that may vary of its inputs."""
+        return self.folder / "compiled" / files.digest(key)[:24] / name
+
+    def make(self, name: str, key: object, arguments: Sequence[str | Path]) -> Path:
+        """Return the result of a compile or a link."""
+        result = self.path(name, key)
+        if result.exists():
+            return result
+        with locked(result.with_name("lock")):
+            if not result.exists():
+                self._run(arguments, result)
+        return result
+
+    def source(self, name: str, text: str) -> Path:
+        """Return a file in the cache with this text."""
+        path = self.folder / "sources" / files.digest(text)[:24] / name
+        if not path.exists():
+            files.write(path, text)
+        return path
+
+    def kernel(self, text: str) -> Path:
+        """Return the library of a translated kernel."""
+        level = "-O1" if text.count("\n") <= _LONGEST_OPTIMISED else "-O0"
+        return self.make(
+            "kernel.so", text, [level, *_KERNEL_FLAGS, self.source("kernel.cpp", text)]
+        )
+
+    def _run(self, arguments: Sequence[str | Path], result: Path) -> None:
+        partial = result.with_name("partial")
+        command = [self.program, *_FLAGS, *self.cpu_flags, *arguments, "-o", partial]
+        # The test's own variables are not for the compiler.
+        env = {name: os.environ[name] for name in ("PATH", "TMPDIR") if name in os.environ}
+        done = process.run(command, env=env)
+        if done.code != 0:
+            errors = [
+                line for line in done.output.splitlines() if "error" in line or "cannot" in line
+            ]
+            said = errors[0] if errors else done.describe()
+            raise NotSimulated(f"{self.program} could not compile the simulator's code: {said}")
+        partial.replace(result)

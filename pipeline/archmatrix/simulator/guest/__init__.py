@@ -1,0 +1,1 @@
+"""What runs in the tests' own Python. It is copied there, and imports nothing else of ours."""

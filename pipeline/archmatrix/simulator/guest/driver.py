@@ -1,0 +1,38 @@
+"""The simulator's own calls in the libcuda that is preloaded. See native/cuda/extensions.h."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from pathlib import Path
+
+_library = ctypes.CDLL("libcuda.so.1")
+_library.simHostView.restype = ctypes.c_uint64
+
+
+def setting(name: str) -> str:
+    words = Path(os.environ["ARCHMATRIX_SIMULATOR"]).read_text().split("\0")
+    return dict(zip(words[0::2], words[1::2], strict=False))[name]
+
+
+def begin_test() -> None:
+    _library.simBeginTest()
+
+
+def end_test() -> None:
+    _library.simEndTest()
+
+
+def give_up(reason: str) -> RuntimeError:
+    """Make the running test "not simulated". Returns an error with which to end it."""
+    _library.simGiveUp(reason.encode())
+    return RuntimeError(f"not simulated: {reason}")
+
+
+def host_view(pointer: int) -> int:
+    """Return where the host can reach the memory behind a device pointer, or 0 if there is none."""
+    return int(_library.simHostView(ctypes.c_uint64(pointer)))
+
+
+def mark_written(pointer: int, size: int) -> None:
+    _library.simMarkWritten(ctypes.c_uint64(pointer), ctypes.c_size_t(size))

@@ -1,0 +1,230 @@
+// Launches, which are refused as the chip would refuse them.
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "core/findings.h"
+#include "core/grid.h"
+#include "core/text.h"
+#include "cuda/driver/allocations.h"
+#include "cuda/driver/calls.h"
+#include "cuda/driver/chip.h"
+#include "cuda/driver/modules.h"
+
+using namespace sim;
+
+namespace {
+
+constexpr u32 kLongestName = 200;
+constexpr u32 kWorkspaceBytes = 64;
+
+u64 rounded_up(u64 value, u64 step) { return (value + step - 1) / step * step; }
+
+// A thread gets its registers eight at a time, and they come from four banks, one for each warp.
+u32 threads_by_registers(const CUfunc_st& function) {
+  const u32 threads = kBlockRegisters / rounded_up(std::max(function.registers, 1u), 8);
+  return threads / (4 * kWarpSize) * (4 * kWarpSize);
+}
+
+u32 most_threads(const CUfunc_st& function) {
+  const u32 bound = function.bound ? function.bound : kBlockThreads;
+  return std::min({kBlockThreads, bound, threads_by_registers(function)});
+}
+
+u32 blocks_per_processor(const CUfunc_st& function, u64 threads, u64 dynamic_shared) {
+  if (threads > most_threads(function) || dynamic_shared > function.dynamic_shared_limit) return 0;
+  const u64 in_whole_warps = rounded_up(threads, kWarpSize);
+  const u64 shared = function.static_shared + dynamic_shared + chip().reserved_shared;
+  return std::min<u64>({chip().processor_blocks, chip().processor_threads / in_whole_warps,
+                        threads_by_registers(function) / in_whole_warps,
+                        chip().processor_shared() / rounded_up(std::max<u64>(shared, 1), 128)});
+}
+
+bool fits(Dim size, Dim largest) {
+  return size.count() && size.x <= largest.x && size.y <= largest.y && size.z <= largest.z;
+}
+
+void check_shape(const CUfunc_st& function, const Launch& launch) {
+  const Dim block = launch.block;
+  require(fits(launch.grid, kLargestGrid) && fits(block, kLargestBlock));
+  require(block.count() <= kBlockThreads);
+  require(!function.bound || block.count() <= function.bound);
+  require(!function.required.x || !std::memcmp(&block, &function.required, sizeof block));
+  require(launch.dynamic_shared <= function.dynamic_shared_limit);
+  require(block.count() <= most_threads(function), CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+}
+
+std::vector<u8> packed_parameters(const CUfunc_st& function, void** values, void** extra) {
+  if (function.parameters.empty()) return {};
+  const Range last = function.parameters.back();
+  std::vector<u8> packed(last.start + last.size);
+  if (values) {
+    for (const Range& each : function.parameters)
+      std::memcpy(&packed[each.start], *values++, each.size);
+    return packed;
+  }
+  const void* buffer = nullptr;
+  size_t size = 0;
+  for (; extra && *extra != CU_LAUNCH_PARAM_END; extra += 2) {
+    if (*extra == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = extra[1];
+    if (*extra == CU_LAUNCH_PARAM_BUFFER_SIZE) size = get<size_t>(extra[1]);
+  }
+  require(buffer);
+  std::memcpy(packed.data(), buffer, std::min(size, packed.size()));
+  return packed;
+}
+
+std::string readable(const std::string& symbol) {
+  char* demangled = symbol.rfind("_Z", 0) == 0
+                        ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr)
+                        : nullptr;
+  const std::string name = demangled ? demangled : symbol;
+  std::free(demangled);
+  return name.size() <= kLongestName ? name : name.substr(0, kLongestName) + "...";
+}
+
+// Turns the way in which a kernel ended into what the program gets to see.
+void conclude(const Outcome& outcome) {
+  switch (outcome.ending) {
+    case Ending::finished:
+      return;
+    case Ending::not_simulated:
+      throw Refusal{CUDA_ERROR_NOT_SUPPORTED};
+    case Ending::failed_assertion:
+      std::fprintf(stderr, "%s\n", outcome.explanation.c_str());
+      return leave_error(CUDA_ERROR_ASSERT, outcome.explanation);
+    default:
+      return leave_error(CUDA_ERROR_LAUNCH_FAILED, outcome.explanation);
+  }
+}
+
+CUresult serve_launch(CUfunction function, Dim grid, Dim block, u32 dynamic_shared, void** values,
+                      void** extra, bool is_cooperative) {
+  return serve([&] {
+    require(function, CUDA_ERROR_INVALID_HANDLE);
+    require(!has_given_up(), CUDA_ERROR_NOT_SUPPORTED);
+    Launch launch{};
+    launch.grid = grid;
+    launch.block = block;
+    launch.dynamic_shared = dynamic_shared;
+    check_shape(*function, launch);
+    launch.processors = chip().processors;
+    const u32 per_processor = blocks_per_processor(*function, block.count(), dynamic_shared);
+    launch.resident_blocks = launch.processors * std::max(per_processor, 1u);
+    require(!is_cooperative || grid.count() <= launch.resident_blocks,
+            CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
+
+    const std::string name = readable(function->name);
+    std::vector<u8> parameters = packed_parameters(*function, values, extra);
+    launch.name = name.c_str();
+    launch.kernel = &function->kernel();
+    launch.parameters = parameters.data();
+    launch.variables = function->module->addresses.data();
+    if (is_cooperative) launch.workspace = allocate_or_refuse(kWorkspaceBytes, Allocation::managed);
+    const Outcome outcome = run_grid(launch);
+    if (is_cooperative) release(launch.workspace);
+    conclude(outcome);
+  });
+}
+
+// Returns whether a launch's attributes make it cooperative. The others are hints, apart from
+// clusters.
+bool asks_for_cooperation(const CUlaunchConfig& config) {
+  bool is_cooperative = false;
+  for (unsigned index = 0; index < config.numAttrs; ++index) {
+    const CUlaunchAttribute& attribute = config.attrs[index];
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
+      is_cooperative = attribute.value.cooperative;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION &&
+        get<Dim>(&attribute.value).count() > 1) {
+      refuse_as_not_simulated("a launch in clusters of blocks");
+    }
+  }
+  return is_cooperative;
+}
+
+}  // namespace
+
+extern "C" {
+
+CUresult cuLaunchKernel(CUfunction function, u32 gx, u32 gy, u32 gz, u32 bx, u32 by, u32 bz,
+                        u32 shared, CUstream, void** values, void** extra) {
+  return serve_launch(function, {gx, gy, gz}, {bx, by, bz}, shared, values, extra, false);
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, u32 gx, u32 gy, u32 gz, u32 bx, u32 by,
+                                   u32 bz, u32 shared, CUstream, void** values) {
+  return serve_launch(function, {gx, gy, gz}, {bx, by, bz}, shared, values, nullptr, true);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction function, void** values,
+                          void** extra) {
+  bool is_cooperative = false;
+  const CUresult refusal = serve([&] { is_cooperative = asks_for_cooperation(*c); });
+  if (refusal) return refusal;
+  return serve_launch(function, {c->gridDimX, c->gridDimY, c->gridDimZ},
+                      {c->blockDimX, c->blockDimY, c->blockDimZ}, c->sharedMemBytes, values, extra,
+                      is_cooperative);
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
+  if (!function) return CUDA_ERROR_INVALID_HANDLE;
+  switch (attribute) {
+    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
+      return answer(value, most_threads(*function));
+    case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES:
+      return answer(value, function->static_shared);
+    case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES:
+      return answer(value, function->local_bytes);
+    case CU_FUNC_ATTRIBUTE_NUM_REGS:
+      return answer(value, function->registers);
+    case CU_FUNC_ATTRIBUTE_PTX_VERSION:
+    case CU_FUNC_ATTRIBUTE_BINARY_VERSION:
+      return answer(value, function->ptx_version);
+    case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
+      return answer(value, function->dynamic_shared_limit);
+    case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:
+      return answer(value, CU_SHAREDMEM_CARVEOUT_DEFAULT);
+    default:
+      return answer(value, 0);
+  }
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  return serve([&] {
+    require(function, CUDA_ERROR_INVALID_HANDLE);
+    const bool is_of_clusters = attribute >= CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH &&
+                                attribute <= CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH;
+    if (is_of_clusters && value > 1) refuse_as_not_simulated("a launch in clusters of blocks");
+    if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return;
+    require(value >= 0 && function->static_shared + value <= chip().shared_bytes);
+    function->dynamic_shared_limit = value;
+  });
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction function, int threads,
+                                                     size_t dynamic_shared) {
+  if (!function || threads <= 0) return CUDA_ERROR_INVALID_VALUE;
+  return answer(blocks, blocks_per_processor(*function, threads, dynamic_shared));
+}
+
+CUresult cuOccupancyMaxPotentialBlockSize(int* grid, int* block, CUfunction function,
+                                          CUoccupancyB2DSize shared_for, size_t shared, int limit) {
+  if (!function) return CUDA_ERROR_INVALID_VALUE;
+  *grid = *block = 0;
+  int best = 0;
+  const int largest = std::min<int>(limit ? limit : kBlockThreads, most_threads(*function));
+  for (int threads = largest; threads > 0; threads = (threads - 1) / kWarpSize * kWarpSize) {
+    const int blocks =
+        blocks_per_processor(*function, threads, shared_for ? shared_for(threads) : shared);
+    if (blocks * threads <= best) continue;
+    best = blocks * threads;
+    *grid = blocks * chip().processors;
+    *block = threads;
+  }
+  return CUDA_SUCCESS;
+}
+}

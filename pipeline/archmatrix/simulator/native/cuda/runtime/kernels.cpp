@@ -1,0 +1,228 @@
+// The calls by which nvcc's host code registers its device code and launches it.
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "cuda/runtime/calls.h"
+
+namespace {
+
+struct ManagedVariable {
+  void** pointer;
+  const char* name;
+};
+
+// The device code of one source. torch registers thousands, so none is read until it is used.
+struct Image {
+  const void* wrapper;
+  CUmodule module;
+  std::vector<const void*> symbols;
+  std::vector<ManagedVariable> managed;
+};
+
+struct Symbol {
+  Image* image;
+  const char* name;
+};
+
+struct Registry {
+  std::mutex mutex;
+  std::unordered_map<const void*, Symbol> symbols;  // by the host's function or variable
+};
+
+Registry& registry() {
+  static auto* all = new Registry;
+  return *all;
+}
+
+void add_symbol(Image* image, const void* on_host, const char* name) {
+  const std::lock_guard lock(registry().mutex);
+  registry().symbols.emplace(on_host, Symbol{image, name});
+  image->symbols.push_back(on_host);
+}
+
+CUresult load(Image& image) {
+  if (image.module) return CUDA_SUCCESS;
+  CUresult error = cuModuleLoadData(&image.module, image.wrapper);
+  for (const auto& [pointer, name] : image.managed) {
+    if (error) break;
+    error = cuModuleGetGlobal(reinterpret_cast<CUdeviceptr*>(pointer), nullptr, image.module, name);
+  }
+  return error;
+}
+
+// Loads a symbol's module, and calls `use` with that and its name.
+template <class Use>
+cudaError_t with_symbol(const void* on_host, cudaError_t if_unknown, Use use) {
+  const std::lock_guard lock(registry().mutex);
+  const auto found = registry().symbols.find(on_host);
+  if (found == registry().symbols.end()) return noted(if_unknown);
+  const auto [image, name] = found->second;
+  CUresult error = load(*image);
+  if (!error) error = use(image->module, name);
+  // The host's pass over a source saw it, and the pass for this chip did not.
+  return error == CUDA_ERROR_NOT_FOUND ? noted(if_unknown) : noted(error);
+}
+
+cudaError_t find_function(const void* on_host, CUfunction* function) {
+  return with_symbol(on_host, cudaErrorInvalidDeviceFunction,
+                     [&](CUmodule module, const char* name) {
+                       return cuModuleGetFunction(function, module, name);
+                     });
+}
+
+template <class Use>
+cudaError_t with_function(const void* on_host, Use use) {
+  CUfunction function;
+  const cudaError_t error = find_function(on_host, &function);
+  return error ? error : noted(use(function));
+}
+
+bool is_valid_configuration(dim3 grid, dim3 block) {
+  const size_t threads = size_t{block.x} * block.y * block.z;
+  if (!threads || threads > 1024 || block.z > 64) return false;
+  return grid.x && grid.y && grid.z && grid.x <= 0x7fffffff && grid.y <= 65535 && grid.z <= 65535;
+}
+
+struct Configuration {
+  unsigned grid[3], block[3];
+  size_t shared;
+  cudaStream_t stream;
+};
+
+// An argument of one launch may make another.
+thread_local Configuration configurations[16];
+thread_local size_t depth;
+
+}  // namespace
+
+cudaError_t find_symbol(const void* symbol, CUdeviceptr* address, size_t* size) {
+  return with_symbol(symbol, cudaErrorInvalidSymbol, [&](CUmodule module, const char* name) {
+    return cuModuleGetGlobal(address, size, module, name);
+  });
+}
+
+extern "C" {
+
+Image* __cudaRegisterFatBinary(const void* wrapper) { return new Image{wrapper, nullptr, {}, {}}; }
+
+void __cudaUnregisterFatBinary(Image* image) {
+  const std::lock_guard lock(registry().mutex);
+  for (const void* symbol : image->symbols) registry().symbols.erase(symbol);
+  delete image;
+}
+
+void __cudaRegisterFunction(Image* image, const void* function, const char*, const char* name) {
+  add_symbol(image, function, name);
+}
+
+void __cudaRegisterVar(Image* image, const void* variable, const char*, const char* name) {
+  add_symbol(image, variable, name);
+}
+
+void __cudaRegisterManagedVar(Image* image, void** pointer, const char*, const char* name) {
+  image->managed.push_back({pointer, name});
+}
+
+// The host calls this before it first touches a managed variable.
+char __cudaInitModule(Image* image) {
+  const std::lock_guard lock(registry().mutex);
+  return load(*image) == CUDA_SUCCESS;
+}
+
+unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, cudaStream_t stream) {
+  if (depth == std::size(configurations)) return noted(cudaErrorInvalidConfiguration);
+  configurations[depth++] = {{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared, stream};
+  return 0;
+}
+
+cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared,
+                                       cudaStream_t* stream) {
+  if (!depth) return noted(cudaErrorMissingConfiguration);
+  const Configuration& top = configurations[--depth];
+  *grid = {top.grid[0], top.grid[1], top.grid[2]};
+  *block = {top.block[0], top.block[1], top.block[2]};
+  *shared = top.shared;
+  *stream = top.stream;
+  return cudaSuccess;
+}
+
+// A kernel's handle is its function on the host.
+cudaError_t __cudaGetKernel(const void** handle, const void* function) {
+  *handle = function;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetFuncBySymbol(cudaFunction_t* function, const void* on_host) {
+  return find_function(on_host, function);
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* given, const void* kernel,
+                                void** values) {
+  const dim3 grid = given->gridDim, block = given->blockDim;
+  if (!is_valid_configuration(grid, block)) return noted(cudaErrorInvalidConfiguration);
+  if (given->dynamicSmemBytes >> 32) return noted(cudaErrorInvalidValue);
+  // Both APIs lay out a launch's attributes alike.
+  const CUlaunchConfig config{grid.x,
+                              grid.y,
+                              grid.z,
+                              block.x,
+                              block.y,
+                              block.z,
+                              static_cast<unsigned>(given->dynamicSmemBytes),
+                              given->stream,
+                              reinterpret_cast<CUlaunchAttribute*>(given->attrs),
+                              given->numAttrs};
+  return with_function(kernel, [&](CUfunction function) {
+    return cuLaunchKernelEx(&config, function, values, nullptr);
+  });
+}
+
+cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** values,
+                             size_t shared, cudaStream_t stream) {
+  const cudaLaunchConfig_t config{grid, block, shared, stream, nullptr, 0};
+  return cudaLaunchKernelExC(&config, kernel, values);
+}
+
+cudaError_t cudaLaunchCooperativeKernel(const void* kernel, dim3 grid, dim3 block, void** values,
+                                        size_t shared, cudaStream_t stream) {
+  cudaLaunchAttribute together{};
+  together.id = cudaLaunchAttributeCooperative;
+  together.val.cooperative = true;
+  const cudaLaunchConfig_t config{grid, block, shared, stream, &together, 1};
+  return cudaLaunchKernelExC(&config, kernel, values);
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* result, const void* kernel) {
+  return with_function(kernel, [&](CUfunction function) {
+    const auto ask = [&](CUfunction_attribute attribute) {
+      int value;
+      cuFuncGetAttribute(&value, attribute, function);
+      return value;
+    };
+    *result = {};
+    result->sharedSizeBytes = ask(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+    result->localSizeBytes = ask(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
+    result->maxThreadsPerBlock = ask(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+    result->numRegs = ask(CU_FUNC_ATTRIBUTE_NUM_REGS);
+    result->ptxVersion = ask(CU_FUNC_ATTRIBUTE_PTX_VERSION);
+    result->binaryVersion = ask(CU_FUNC_ATTRIBUTE_BINARY_VERSION);
+    result->maxDynamicSharedSizeBytes = ask(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+    result->preferredShmemCarveout = ask(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT);
+    return CUDA_SUCCESS;
+  });
+}
+
+cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value) {
+  return with_function(kernel, [&](CUfunction function) {
+    return cuFuncSetAttribute(function, static_cast<CUfunction_attribute>(attribute), value);
+  });
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* kernel,
+                                                          int threads, size_t shared) {
+  return with_function(kernel, [&](CUfunction function) {
+    return cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, shared);
+  });
+}
+}

@@ -1,0 +1,140 @@
+"""Sets the simulator up for one test session, and gives the environment that turns it on."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from archmatrix.simulator import libraries
+from archmatrix.simulator.compiler import Compiler
+from archmatrix.simulator.errors import NotSimulated
+from archmatrix.simulator.libraries import Runtime
+from archmatrix.system import cache, files, process
+
+GUEST = "archmatrix_simulator"
+"""The name under which the tests' Python imports guest/."""
+FINDINGS = "findings"
+"""The folder for them, within the one that `start` is given."""
+
+_PACKAGE = Path(__file__).parent
+_CPU_FEATURES = ("avx2", "fma")
+_ENTRY_POINTS = f"[torch.backends]\n{GUEST} = {GUEST}.torch_support:install\n"
+_METADATA = f"Metadata-Version: 2.1\nName: {GUEST}\nVersion: 0\n"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    seconds: int
+    """For the whole session."""
+    instructions: int
+    """For each test."""
+    cores: int
+    memory: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulation:
+    chip: str
+    facts: Mapping[str, int]
+    """The chip's limits and sizes."""
+    limits: Limits
+    runtimes: Sequence[Runtime]
+    """One for each major version of CUDA that a test may use."""
+    shipped: Mapping[str, int | None] = field(default_factory=dict)
+    """Each kernel's registers in the shipped code, or None if none of that runs on the chip."""
+    refused: Mapping[str, str] = field(default_factory=dict)
+    """The reason why each of the vendor libraries' functions that are used is not simulated."""
+    absent: Sequence[str] = ()
+    """The sonames of the vendor libraries that are needed, and not installed."""
+
+    def start(self, scratch: Path, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables to add to `env`, building the simulator if this is its first use."""
+        compiler = _host_compiler()
+        builder = libraries.Builder(compiler, self.limits.cores)
+        driver = builder.driver(max(self.runtimes, key=lambda runtime: runtime.version))
+        preloaded = [driver, *(builder.runtime(runtime, driver) for runtime in self.runtimes)]
+        if self.refused:
+            preloaded.append(builder.refusals(self.refused, driver))
+        # LD_PRELOAD can hold no path with a space, so these are found by name.
+        folder = scratch / "lib"
+        folder.mkdir(parents=True)
+        (scratch / FINDINGS).mkdir()
+        for library in [*preloaded, *(builder.placeholder(name) for name in self.absent)]:
+            (folder / library.name).symlink_to(library)
+
+        settings = scratch / "settings"
+        pairs = self._settings(compiler, scratch)
+        files.write(settings, "".join(f"{name}\0{value}\0" for name, value in pairs))
+        _install_guest(scratch / "python")
+        return {
+            "ARCHMATRIX_SIMULATOR": str(settings),
+            # It comes first in the search, where torch's RPATH would beat LD_LIBRARY_PATH.
+            "LD_PRELOAD": _added(env, "LD_PRELOAD", *(library.name for library in preloaded)),
+            "LD_LIBRARY_PATH": _added(env, "LD_LIBRARY_PATH", str(folder)),
+            "PYTHONPATH": _added(env, "PYTHONPATH", str(scratch / "python")),
+            "CUDA_VISIBLE_DEVICES": "0",
+            # Its allocator's large blocks would hide overruns.
+            "PYTORCH_NO_CUDA_MEMORY_CACHING": "1",
+            "TRITON_LIBCUDA_PATH": str(folder),
+            # What is tuned here must not be taken for a GPU's best.
+            "TRITON_CACHE_DIR": str(cache.root() / "simulator" / "triton"),
+            "TORCHINDUCTOR_CACHE_DIR": str(cache.root() / "simulator" / "inductor"),
+        }
+
+    def _settings(self, compiler: Compiler, scratch: Path) -> list[tuple[str, object]]:
+        """Return what native/core/settings.h gives to the simulator."""
+        limits = self.limits
+        translator = [sys.executable, "-E", "-m", __package__, self.chip]
+        translator += [compiler.program, " ".join(compiler.cpu_flags), str(compiler.folder)]
+        billions = f"{limits.instructions / 1e9:g}"
+        pairs: list[tuple[str, object]] = [
+            *self.facts.items(),
+            *(("translator", word) for word in translator),
+            ("capability", self.chip.removeprefix("sm_")),
+            ("modules", compiler.folder / "modules" / self.chip),
+            ("findings", scratch / FINDINGS / "outside-any-test"),
+            ("cores", limits.cores),
+            ("host_memory", limits.memory),
+            ("budget", limits.instructions),
+            ("deadline", int(time.time()) + limits.seconds),
+            (
+                "over_budget",
+                f"it takes more than {billions} billion instructions (test.simulate_work)",
+            ),
+            ("out_of_time", f"the session's {limits.seconds} s were up (test.simulate_seconds)"),
+        ]
+        for name, registers in self.shipped.items():
+            pairs.append((f"shipped {name}", "0" if registers is None else f"1 {registers}"))
+        return pairs
+
+
+def _host_compiler() -> Compiler:
+    program = shutil.which("g++")
+    if not program:
+        raise NotSimulated("the simulator needs g++")
+    features = files.peek("/proc/cpuinfo").split()
+    cpu_flags = tuple(f"-m{feature}" for feature in _CPU_FEATURES if feature in features)
+    sources = [path for path in _PACKAGE.rglob("*") if path.suffix in (".py", ".cpp", ".h")]
+    version = process.run([program, "--version"]).stdout
+    key = files.digest([files.sha256(path) for path in sorted(sources)], version, cpu_flags)
+    return Compiler(
+        program=program, cpu_flags=cpu_flags, folder=cache.root() / "simulator" / key[:16]
+    )
+
+
+def _install_guest(site: Path) -> None:
+    """Make a folder from which any Python can import guest/, and torch does so by itself."""
+    shutil.copytree(_PACKAGE / "guest", site / GUEST, ignore=shutil.ignore_patterns("__pycache__"))
+    files.write(site / f"{GUEST}-0.dist-info" / "METADATA", _METADATA)
+    files.write(site / f"{GUEST}-0.dist-info" / "entry_points.txt", _ENTRY_POINTS)
+
+
+def _added(env: Mapping[str, str], variable: str, *items: str) -> str:
+    """Return a list such as PYTHONPATH with more items at its end."""
+    given = env.get(variable)
+    return os.pathsep.join([given, *items] if given else items)

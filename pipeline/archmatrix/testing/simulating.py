@@ -1,0 +1,131 @@
+"""Tells the simulator what it needs to know of a build and of the tests' Python."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from archmatrix.engine import budget
+from archmatrix.model.errors import MachineError
+from archmatrix.runtime import libraries
+from archmatrix.simulator import exports
+from archmatrix.simulator.errors import NotSimulated
+from archmatrix.simulator.libraries import DRIVER, Runtime
+from archmatrix.simulator.simulation import Limits, Simulation
+from archmatrix.testing import variables
+from archmatrix.testing.locations.base import Place, Subject
+
+_IN_A_TOOLKIT = ("targets/*-linux", ".")
+_IN_SITE_PACKAGES = ("nvidia/cu*", "nvidia/cuda_runtime")
+_TRITONS_HEADERS = "triton/backends/nvidia/include"
+
+
+def start(
+    subject: Subject, place: Place, sites: Sequence[str], scratch: Path, env: Mapping[str, str]
+) -> dict[str, str]:
+    """Return the variables under which the tests run in the simulator.
+
+    `sites` are where their Python finds packages. Raises MachineError where it can't run.
+    """
+    assert place.chip
+    running = place.twin or subject
+    settings = subject.build.settings.test
+    limits = Limits(
+        seconds=settings.simulate_seconds,
+        instructions=int(settings.simulate_work * 1e9),
+        cores=budget.cores(),
+        memory=budget.free_memory() // 2,
+    )
+    runtimes = _runtimes(running, sites)
+    if not runtimes:
+        raise MachineError("the simulator needs a CUDA toolkit, or a CUDA build of torch")
+    simulation = Simulation(
+        chip=place.chip,
+        facts=subject.backend.chip_facts(place.chip),
+        limits=limits,
+        runtimes=runtimes,
+        shipped=_shipped_registers(subject, place.chip),
+        refused=_vendor_calls(running),
+        absent=_absent_libraries(running, sites),
+    )
+    try:
+        return simulation.start(scratch, env)
+    except NotSimulated as reason:
+        raise MachineError(str(reason)) from None
+
+
+def _runtimes(subject: Subject, sites: Sequence[str]) -> list[Runtime]:
+    """Return the newest runtime of each major version, of the toolkit's and pip's."""
+    tops: list[Path] = []
+    if "machine" in subject.manifest:
+        toolchain = variables.toolchain_of(subject.matrix, subject.build, subject.manifest)
+        if toolchain:
+            tops += _matching([toolchain.root], _IN_A_TOOLKIT)
+    tops += _matching(sites, _IN_SITE_PACKAGES)
+    # pip's runtime includes some headers that only a compiler's package has.
+    candidates = [*(top / "include" for top in tops), *_matching(sites, [_TRITONS_HEADERS])]
+    with_compilers = [folder for folder in candidates if (folder / "crt").is_dir()]
+
+    found = []
+    for top in tops:
+        library = next(_matching([top], ["lib*/libcudart.so.*", "lib/*/libcudart.so.*"]), None)
+        if library and (top / "include/cuda.h").exists():
+            include_dirs = (top / "include", *with_compilers[:1])
+            found.append(Runtime(library=library, include_dirs=include_dirs))
+    found.sort(key=lambda runtime: runtime.version)
+    return list({runtime.soname: runtime for runtime in found}.values())
+
+
+def _matching(folders: Sequence[str | Path], patterns: Sequence[str]) -> Iterator[Path]:
+    for folder in folders:
+        for pattern in patterns:
+            yield from [Path(folder)] if pattern == "." else sorted(Path(folder).glob(pattern))
+
+
+def _shipped_registers(subject: Subject, chip: str) -> dict[str, int | None]:
+    """Return each function's registers in the machine code that the chip would take."""
+    scheme = subject.backend.scheme
+    by_name = defaultdict(list)
+    for function in subject.manifest["functions"]:
+        if "specialisation" not in function:  # which only Triton's have
+            by_name[function["name"]].append(function)
+
+    shipped: dict[str, int | None] = {}
+    for name, copies in by_name.items():
+        best = scheme.best_rank([each["target"] for each in copies], chip)
+        taken = [each for each in copies if scheme.rank(each["target"], chip) == best]
+        registers = {each["registers"] for each in taken}
+        if not best:
+            shipped[name] = None
+        # Static functions of two sources may share a name, and PTX has no registers.
+        elif len(registers) == 1 and None not in registers:
+            shipped[name] = registers.pop()
+    return shipped
+
+
+def _vendor_calls(subject: Subject) -> dict[str, str]:
+    """Return the functions of vendor libraries that the binaries call, each with a reason."""
+    patterns = {}
+    for name, library in subject.backend.toolchain.libraries.items():
+        if library.symbols and name != "driver":
+            patterns[name] = re.compile(library.symbols)
+    reasons = {}
+    for entry in subject.manifest["files"]:
+        for symbol in exports.symbols(subject.folder / entry["path"], ".dynsym", is_defined=False):
+            for name, pattern in patterns.items():
+                if pattern.fullmatch(symbol):
+                    reasons[symbol] = f"the vendor library {name}"
+    return reasons
+
+
+def _absent_libraries(subject: Subject, sites: Sequence[str]) -> list[str]:
+    """Return the vendor's libraries that the binaries need, and that the build had only as stubs."""
+    links = set()
+    for library in subject.backend.toolchain.libraries.values():
+        links.update(f"lib{word}" for word in library.link)
+    needs = subject.manifest["needs"]
+    folders = libraries.runtime_folders(subject.backend, needs, libraries.pip_folders(sites))
+    missing = [name for name, folder in folders.items() if not folder and name != DRIVER]
+    return [name for name in missing if name.partition(".so")[0] in links]

@@ -1,0 +1,57 @@
+"""Readies an installed wheel for the simulator, on a machine where none of its builds runs."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from pathlib import Path
+
+from archmatrix.engine.workspace import Workspace
+from archmatrix.model.errors import MachineError
+from archmatrix.plan import builds
+from archmatrix.runtime import torch_builds
+from archmatrix.system import files
+from archmatrix.testing import environments, simulating, variables
+from archmatrix.testing.locations import known as locations
+from archmatrix.testing.locations.base import Place, Subject, Unavailable
+from archmatrix.testing.locations.simulator import Simulator
+from archmatrix.wheel import pack
+from archmatrix.wheel.pack import Wheel
+
+
+def set_up(workspace: Workspace, wheel: Wheel, scratch: Path, no_device: str) -> Place:
+    """Replace the wheel in `scratch`'s environment by one that has a build's twin in its place.
+
+    Returns the place in the simulator, or else one that says why the tests are not run.
+    """
+    nowhere = locations.nowhere(no_device)  # raises where the user has required a device
+    environment = scratch / "environment"
+    site = environments.site_packages(environment)
+    subject = _first_to_simulate(workspace, wheel, site)
+    if not subject:
+        return nowhere
+    try:
+        place = Simulator().place_for(subject)
+        env = simulating.start(subject, place, [str(site)], scratch, subject.env)
+    except (Unavailable, MachineError) as reason:
+        return locations.nowhere(f"{no_device}; {reason}")
+    if place.twin:
+        (scratch / "twin").mkdir()
+        copy = pack.with_twin(workspace, wheel, place.twin.folder, scratch / "twin")
+        environments.install(environment, ["--reinstall", "--no-deps", str(copy)], copy.name)
+    # The tests' Python is isolated, and so does not read PYTHONPATH.
+    files.write(site / "archmatrix_simulator.pth", env.pop("PYTHONPATH").rpartition(os.pathsep)[2])
+    return dataclasses.replace(place, env=env)
+
+
+def _first_to_simulate(workspace: Workspace, wheel: Wheel, site: Path) -> Subject | None:
+    """Return the wheel's first build that has tests to simulate, and suits the installed torch."""
+    torch = torch_builds.read(str(site / "torch"))
+    for manifest in wheel.manifests:
+        if "torch" in manifest and torch_builds.fault(manifest["torch"], torch):
+            continue
+        build = workspace.adjusted(builds.find(workspace.matrix, manifest["id"]))
+        subject = variables.subject_for(workspace, build, manifest)
+        if build.settings.test.pytest and Simulator().applies_to(subject):
+            return subject
+    return None
