@@ -30,12 +30,18 @@ _KERNEL_FLAGS = ("-shared", "-nostdlib", "-fno-exceptions", "-fno-plt", "-fno-st
 _LONGEST_OPTIMISED = 12_000  # lines
 
 
+def hash_of(*patterns: str) -> str:
+    """Return a hash of the simulator's own files that match these globs."""
+    paths = [path for pattern in patterns for path in sorted(NATIVE.parent.glob(pattern))]
+    return files.digest([files.sha256(path) for path in paths])
+
+
 @dataclass(frozen=True, kw_only=True)
 class Compiler:
     program: str
     cpu_flags: tuple[str, ...]
     folder: Path
-    """Its part of the cache, which is another for each version of it and of the simulator."""
+    """Its part of the cache, which is another for each version of it and of our headers."""
 
     def path(self, name: str, key: object) -> Path:
         """Return where a result is kept. `key` has all that may vary of its inputs."""

@@ -1,4 +1,4 @@
-"""Builds the libraries that take the place of NVIDIA's: libcuda, libcudart and the vendor's others."""
+"""Builds the libraries that take the place of NVIDIA's: libcuda, libcudart and others."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from archmatrix.simulator import exports
-from archmatrix.simulator.compiler import NATIVE, Compiler
+from archmatrix.simulator.compiler import NATIVE, Compiler, hash_of
 from archmatrix.simulator.errors import NotSimulated
 from archmatrix.system import files
 
@@ -47,12 +47,13 @@ class Builder:
     def __init__(self, compiler: Compiler, jobs: int) -> None:
         self._compiler = compiler
         self._jobs = jobs
+        self._version = hash_of("native/**/*.cpp", "exports.py", "libraries.py")
 
     def driver(self, runtime: Runtime) -> Path:
         """Return libcuda, which holds the simulator itself, as of a runtime's release."""
         if runtime.version // 1000 not in _MAJOR_VERSIONS:
             raise NotSimulated(f"the simulator knows CUDA 12 and 13, not {runtime.version // 1000}")
-        key = (DRIVER, runtime.driver_header)
+        key = (DRIVER, runtime.driver_header, self._version)
         built = self._compiler.path(DRIVER, key)
         if built.exists():
             return built
@@ -63,7 +64,7 @@ class Builder:
         return self._link(DRIVER, key, script, [*core, *self._completed(calls, wanted), "-ldl"])
 
     def runtime(self, runtime: Runtime, driver: Path) -> Path:
-        key = (runtime.soname, runtime.driver_header)
+        key = (runtime.soname, runtime.driver_header, self._version)
         built = self._compiler.path(runtime.soname, key)
         if built.exists():
             return built
@@ -94,7 +95,7 @@ class Builder:
                 flags.append(f"-I{self._compiler.source(name, text).parent}")
 
         def compile_one(source: Path) -> Path:
-            key = (str(source.relative_to(NATIVE)), header)
+            key = (source.read_text(), header)
             return self._compiler.make(f"{source.stem}.o", key, [*flags, source])
 
         with ThreadPoolExecutor(self._jobs) as pool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from archmatrix.simulator import libraries
-from archmatrix.simulator.compiler import Compiler
+from archmatrix.simulator.compiler import Compiler, hash_of
 from archmatrix.simulator.errors import NotSimulated
 from archmatrix.simulator.libraries import Runtime
 from archmatrix.system import cache, files, process
@@ -23,6 +23,11 @@ FINDINGS = "findings"
 
 _PACKAGE = Path(__file__).parent
 _CPU_FEATURES = ("avx2", "fma")
+# It finds our packages as this process does, whatever the test's folder and variables.
+_TRANSLATOR = (
+    "import runpy, sys; sys.path = sys.argv.pop(1).split(':'); "
+    f"runpy.run_module('{__package__}', run_name='__main__')"
+)
 _ENTRY_POINTS = f"[torch.backends]\n{GUEST} = {GUEST}.torch_support:install\n"
 _METADATA = f"Metadata-Version: 2.1\nName: {GUEST}\nVersion: 0\n"
 
@@ -89,14 +94,17 @@ class Simulation:
     def _settings(self, compiler: Compiler, scratch: Path) -> list[tuple[str, object]]:
         """Return what native/core/settings.h gives to the simulator."""
         limits = self.limits
-        translator = [sys.executable, "-E", "-m", __package__, self.chip]
+        translator = [sys.executable, "-I", "-c", _TRANSLATOR, os.pathsep.join(sys.path), self.chip]
         translator += [compiler.program, " ".join(compiler.cpu_flags), str(compiler.folder)]
         billions = f"{limits.instructions / 1e9:g}"
         pairs: list[tuple[str, object]] = [
             *self.facts.items(),
             *(("translator", word) for word in translator),
             ("capability", self.chip.removeprefix("sm_")),
-            ("modules", compiler.folder / "modules" / self.chip),
+            (
+                "modules",
+                compiler.folder / "modules" / hash_of("*.py", "ptx/**/*.py")[:16] / self.chip,
+            ),
             ("findings", scratch / FINDINGS / "outside-any-test"),
             ("cores", limits.cores),
             ("host_memory", limits.memory),
@@ -119,9 +127,8 @@ def _host_compiler() -> Compiler:
         raise NotSimulated("the simulator needs g++")
     features = files.peek("/proc/cpuinfo").split()
     cpu_flags = tuple(f"-m{feature}" for feature in _CPU_FEATURES if feature in features)
-    sources = [path for path in _PACKAGE.rglob("*") if path.suffix in (".py", ".cpp", ".h")]
     version = process.run([program, "--version"]).stdout
-    key = files.digest([files.sha256(path) for path in sorted(sources)], version, cpu_flags)
+    key = files.digest(hash_of("native/**/*.h", "compiler.py"), version, cpu_flags)
     return Compiler(
         program=program, cpu_flags=cpu_flags, folder=cache.root() / "simulator" / key[:16]
     )

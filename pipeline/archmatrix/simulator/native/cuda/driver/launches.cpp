@@ -196,6 +196,9 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
   return serve([&] {
     require(function, CUDA_ERROR_INVALID_HANDLE);
+    // Callers try newer attributes, and do without where the driver refuses them.
+    require(attribute >= CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES &&
+            attribute <= CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE);
     const bool is_of_clusters = attribute >= CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH &&
                                 attribute <= CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH;
     if (is_of_clusters && value > 1) refuse_as_not_simulated("a launch in clusters of blocks");
