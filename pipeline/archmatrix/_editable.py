@@ -58,7 +58,11 @@ class _Finder:
     def _under_test(self) -> str | None:
         """Return the artifact of the running test session, if that is one of this checkout's."""
         folder = os.environ.get("ARCHMATRIX_ARTIFACT")
-        if folder and os.path.dirname(os.path.abspath(folder)) == self._artifacts:
+        if not folder:
+            return None
+        checkout = os.path.dirname(self._artifacts)
+        is_twin = folder == os.environ.get("ARCHMATRIX_TWIN") and folder.startswith(f"{checkout}/")
+        if is_twin or os.path.dirname(os.path.abspath(folder)) == self._artifacts:
             return folder
         return None
 
@@ -99,7 +103,7 @@ class _Finder:
         from .runtime import watch_list
 
         name = artifact.manifest["id"]
-        if name in self._checked:
+        if name in self._checked or self._under_test():  # a test session has just checked
             return
         self._checked.add(name)
         reason = watch_list.why_stale(artifact.path)

@@ -109,6 +109,24 @@ def test_each_session_has_one_job(mixed):
     assert cache["build-sm_80-cu128"] == cache["build-sm_90-cu128"] != cache["build-sm_80-cu130"]
 
 
+def test_builds_with_tests_and_no_runner_are_simulated_where_they_are_built(mixed):
+    mixed.edit("matrix.yaml", "backends:\n  cuda", "test: {pytest: [tests]}\nbackends:\n  cuda")
+    assert sessions(mixed, "--kind", "simulate") == ["test-sm_80-cu128", "test-sm_80-cu130"]
+    planned = outputs(mixed.archmatrix("ci", "github", "--outputs").stdout)
+    assert all(job["runner"] for job in planned["test"])
+    assert planned["simulate"][0]["download"] == "artifacts-build-sm_80-cu128"
+
+    on_github = document(mixed, "github", "--workflow", "--preinstalled")["jobs"]["simulate"]
+    assert on_github["runs-on"] == ["ubuntu-24.04"]
+    assert "ARCHMATRIX_REQUIRE_DEVICE" not in on_github["env"]
+    on_gitlab = document(mixed, "gitlab", "--preinstalled")["test-sm_80-cu128"]
+    assert on_gitlab["variables"] == {"ARCHMATRIX_NO_BUILD": "1"}
+    assert on_gitlab["needs"] == ["build-sm_80-cu128"]
+
+    mixed.edit("matrix.yaml", "[tests]}", "[tests], simulate: false}")
+    assert sessions(mixed, "--kind", "simulate") == []
+
+
 def test_filters(mixed):
     assert sessions(mixed, "--backend", "cuda", "--kind", "test") == [
         "test-sm_90-cu128",

@@ -17,7 +17,7 @@ from packing import installed, wheel_of
 from support import REPO, Project
 
 KERNELS = ["token_bitmask", "rms_norm", "gemm"]
-SOFTMAX_TESTS = 6  # of a Triton kernel, which only a GPU can run
+SOFTMAX_TESTS = 6  # of a Triton kernel, which need a CUDA build of torch
 LIBRARY = "lib/libexample_kernels.so"
 
 
@@ -49,9 +49,9 @@ def bare_nox(example):
     return example.nox()
 
 
-def assert_suite_passed(done, times=1):
+def assert_suite_passed(done):
     summaries = re.findall(r"(\d+) passed(.*) in [\d.]+s", done.text)
-    assert len(summaries) == times, done.text
+    assert len(summaries) == 1, done.text
     skipped = f", {SOFTMAX_TESTS} skipped"
     assert all(int(count) > 100 and rest.startswith(skipped) for count, rest in summaries), (
         done.text
@@ -115,13 +115,10 @@ def test_the_narrow_vectors_pass_under_asan(example):
     assert_suite_passed(example.nox("-s", "test-x86-64-v2-asan"))
 
 
-def test_the_gpu_sources_are_right_on_simulated_waves_of_32_and_64(tmp_path):
-    project = copy_of_example(tmp_path)
-    done = project.nox(
-        "-f", "native/tests/simulator/noxfile.py", "-s", "test-wave32", "test-wave64"
-    )
-    assert_suite_passed(done, times=2)
-    assert "emulated" in done.text
+def test_the_same_suite_passes_in_the_simulator(example):
+    done = example.nox("-s", "test-sm_90")
+    assert_suite_passed(done)
+    assert "; simulated, as sm_90" in done.text
 
 
 def test_its_wheel_runs_with_neither_archmatrix_nor_a_compiler(tmp_path):

@@ -579,5 +579,5 @@ def test_tests_and_load_judge_a_forward_compatible_driver_alike(project, built):
     assert reason in json.loads(project.python("-c", LOAD, CUDA=12020).stdout)["error"]
     # NVML lists the GPU, but a test session makes sure that the driver starts.
     said = project.archmatrix("test", "sm_80", INIT=802).text
-    assert "built, not run" in said
+    assert "run on hardware" not in said
     assert "cuInit gives error 802" in said

@@ -15,7 +15,7 @@ from archmatrix.ci.jobs import KINDS, Job, packs_a_wheel
 from archmatrix.ci.setup import (
     EXCHANGE,
     NO_BUILD,
-    TEST_VARIABLES,
+    REQUIRE_DEVICE,
     Setup,
     installing_ccache,
     tar_files,
@@ -79,7 +79,8 @@ def workflow(setup: Setup, branch: str, *, with_wheel: bool) -> Node:
         "plan": _plan_job(setup, with_wheel=with_wheel),
         "build": _session_job(setup, "build", _caches()),
         "floor": _session_job(setup, "floor", _caches()),
-        "test": _test_job(setup),
+        "test": _job_on_devices(setup),
+        "simulate": _test_job(setup, "simulate", _caches()),
     }
     if with_wheel:
         jobs["wheel"] = _wheel_job(setup)
@@ -170,8 +171,8 @@ def _session_job(setup: Setup, kind: str, preparation: list[Node]) -> Node:
     }
 
 
-def _test_job(setup: Setup) -> Node:
-    preparation = []
+def _test_job(setup: Setup, kind: str, caches: list[Node]) -> Node:
+    preparation = list(caches)
     install = setup.installing_for_tests('"$BACKEND"')
     if install:
         env = {"BACKEND": "${{ matrix.backend }}"}
@@ -179,15 +180,19 @@ def _test_job(setup: Setup) -> Node:
     preparation.append(_download("${{ matrix.download }}"))
     preparation.append(_run("Unpack the artifact", [setup.unpacking("artifacts")]))
 
-    condition = "!cancelled() && needs.plan.outputs.test != ''"
-    if not setup.allow_forks:
-        condition += f" && {_NOT_A_FORK}"
-
-    job = _session_job(setup, "test", preparation)
+    job = _session_job(setup, kind, preparation)
     job["needs"] = ["plan", "build"]
-    job["if"] = _expression(condition)
+    job["if"] = _expression(f"!cancelled() && needs.plan.outputs.{kind} != ''")
+    job["env"] |= {NO_BUILD: "1", "NEEDS_TREE": "${{ matrix.needs_tree }}"}
+    return job
+
+
+def _job_on_devices(setup: Setup) -> Node:
+    job = _test_job(setup, "test", caches=[])
+    if not setup.allow_forks:
+        job["if"] = _expression(f"!cancelled() && needs.plan.outputs.test != '' && {_NOT_A_FORK}")
     job["runs-on"] = "${{ matrix.runner }}"
-    job["env"] |= {**TEST_VARIABLES, "NEEDS_TREE": "${{ matrix.needs_tree }}"}
+    job["env"][REQUIRE_DEVICE] = "1"
     return job
 
 
@@ -211,7 +216,7 @@ def _report_job(setup: Setup) -> Node:
     if _is_closed_to_forks(setup):
         condition += f" && {_NOT_A_FORK}"
     return {
-        "needs": ["plan", "build", "floor", "test"],
+        "needs": ["plan", *KINDS],
         "if": _expression(condition),
         "runs-on": setup.runner,
         "steps": [
@@ -285,7 +290,7 @@ def _caches() -> list[Node]:
 
 def _run_sessions(setup: Setup, kind: str) -> Node:
     lines = []
-    if kind == "test":
+    if kind in ("test", "simulate"):
         lines.append(f'if [ "$NEEDS_TREE" = true ]; then unset {NO_BUILD}; fi  # coverage')
     lines.append('read -ra sessions <<< "$SESSION"')
     names = "sessions[@]"

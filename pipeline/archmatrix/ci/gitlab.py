@@ -9,7 +9,7 @@ from archmatrix.ci.jobs import Job, packs_a_wheel
 from archmatrix.ci.setup import (
     EXCHANGE,
     NO_BUILD,
-    TEST_VARIABLES,
+    REQUIRE_DEVICE,
     Setup,
     installing_ccache,
     tar_files,
@@ -40,8 +40,8 @@ def pipeline(matrix: Matrix, setup: Setup, jobs: dict[str, list[Job]]) -> Node:
     document = _empty_pipeline(setup, ["build", "test", "report"])
     for job in jobs["build"] + jobs["floor"]:
         document[job.title] = _compiling_job(matrix, setup, job)
-    for job in jobs["test"]:
-        document[job.title] = _test_job(setup, job, job.producers(jobs["build"]))
+    for job in jobs["test"] + jobs["simulate"]:
+        document[job.title] = _test_job(matrix, setup, job, job.producers(jobs["build"]))
     if packs_a_wheel(matrix, jobs):
         document["wheel"] = _wheel_job(setup)
     document["report"] = _report_job(setup)
@@ -91,24 +91,27 @@ def _plan_job(setup: Setup, child: str) -> Node:
 
 def _compiling_job(matrix: Matrix, setup: Setup, job: Job) -> Node:
     node = _session_job(setup, job, "build", _SET_UP_CACHES, variables={})
-    node["cache"] = [
-        _cache("toolchains", job.toolchain_key(matrix)),
-        _cache("ccache", job.key),
-    ]
+    node["cache"] = _caches(matrix, job)
     return node
+
+
+def _caches(matrix: Matrix, job: Job) -> list[Node]:
+    return [_cache("toolchains", job.toolchain_key(matrix)), _cache("ccache", job.key)]
 
 
 def _cache(folder: str, key: str) -> Node:
     return {"key": f"{folder}-{key}", "paths": [f"{_WORK}/{folder}"], "when": "always"}
 
 
-def _test_job(setup: Setup, job: Job, producers: list[Job]) -> Node:
+def _test_job(matrix: Matrix, setup: Setup, job: Job, producers: list[Job]) -> Node:
     preparation = setup.installing_for_tests(shlex.quote(job.backend))
     preparation.append(setup.unpacking("artifacts"))
-    variables = dict(TEST_VARIABLES)
-    if job.needs_tree:
-        variables[NO_BUILD] = "0"
-    node = _session_job(setup, job, "test", preparation, variables)
+    variables = {NO_BUILD: "0" if job.needs_tree else "1"}
+    if job.runner:
+        node = _session_job(setup, job, "test", preparation, {REQUIRE_DEVICE: "1", **variables})
+    else:  # it builds a twin for the simulator
+        node = _session_job(setup, job, "test", _SET_UP_CACHES + preparation, variables)
+        node["cache"] = _caches(matrix, job)
 
     titles = [producer.title for producer in producers]
     if len(titles) <= MOST_NEEDS:
@@ -117,7 +120,7 @@ def _test_job(setup: Setup, job: Job, producers: list[Job]) -> Node:
         node["dependencies"] = titles  # this has no limit, but waits for the whole stage
 
     rules = []
-    if not setup.allow_forks:
+    if job.runner and not setup.allow_forks:
         rules.append({"if": _FORK, "when": "never"})
     # A failed build spares the GPU runner its job, unless other targets share either job.
     is_alone = len(job.names) == 1 and len(producers[0].names) == 1

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError, nearest
 from archmatrix.model.load_rules import Words
-from archmatrix.plan.builds import Build, in_wheel
+from archmatrix.plan.builds import Build, in_wheel, is_simulated
 from archmatrix.plan.sessions import Session, all_sessions
 from archmatrix.system import files, signatures
 from archmatrix.toolchain import dependencies
 from archmatrix.toolchain.recipes import Needs
 
-KINDS = ("build", "floor", "test")
+KINDS = ("build", "floor", "test", "simulate")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Filters:
     def keeps(self, session: Session) -> bool:
         if self.backends and session.backend not in self.backends:
             return False
-        if self.kinds and session.kind not in self.kinds:
+        if self.kinds and _kind(session) not in self.kinds:
             return False
         return not self.tags or any(tag in session.tags for tag in self.tags)
 
@@ -44,7 +44,7 @@ class Job:
 
     @property
     def kind(self) -> str:
-        return self.sessions[0].kind
+        return _kind(self.sessions[0])
 
     @property
     def backend(self) -> str:
@@ -83,7 +83,7 @@ class Job:
 
     def producers(self, jobs: Sequence[Job]) -> list[Job]:
         """Return the jobs that build what this one tests."""
-        if self.kind != "test":
+        if self.sessions[0].kind != "test":
             return []
         wanted = {_build_session(build) for build in self.builds}
         return [job for job in jobs if not wanted.isdisjoint(job.names)]
@@ -129,6 +129,11 @@ def _recipe_versions(matrix: Matrix, builds: Sequence[Build]) -> set[str]:
     return versions
 
 
+def _kind(session: Session) -> str:
+    """Return the kind of a session's job. A test with no runner of its own is simulated."""
+    return "simulate" if session.kind == "test" and not _runner(session) else session.kind
+
+
 def _runner(session: Session) -> Words:
     """Return the labels of the runner that a session asks for. Only a test asks for one."""
     if session.kind != "test" or not session.build:
@@ -171,7 +176,9 @@ def _runs_in_ci(matrix: Matrix, session: Session) -> bool:
         return False  # it stands for other sessions
     if session.kind == "floor":
         return bool(matrix.floors_to_prove(matrix.backends[session.backend]))
-    return session.kind == "build" or bool(_runner(session))
+    if _kind(session) == "simulate":
+        return bool(session.build and is_simulated(matrix, session.build))
+    return True
 
 
 def with_builds(matrix: Matrix, sessions: Sequence[Session]) -> list[Session]:
@@ -188,7 +195,7 @@ def by_kind(sessions: Sequence[Session], limit: int) -> dict[str, list[Job]]:
     """Divide the sessions into at most `limit` jobs of each kind."""
     jobs = {}
     for kind in KINDS:
-        own = [session for session in sessions if session.kind == kind]
+        own = [session for session in sessions if _kind(session) == kind]
         jobs[kind] = pack(own, limit)
     return jobs
 

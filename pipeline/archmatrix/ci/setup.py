@@ -23,7 +23,7 @@ EXCHANGE = "build/_ci"
 The services' own archives lose file modes and refuse a `:`.
 """
 NO_BUILD = "ARCHMATRIX_NO_BUILD"
-TEST_VARIABLES = {"ARCHMATRIX_REQUIRE_DEVICE": "1", NO_BUILD: "1"}
+REQUIRE_DEVICE = "ARCHMATRIX_REQUIRE_DEVICE"
 
 _OUR_PROJECT_NAME = re.compile(r"""^name\s*=\s*["']archmatrix["']""", re.MULTILINE)
 _CREDENTIALS = re.compile(r"://(?!git@)[^/]*@")

@@ -56,7 +56,7 @@ def _session_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("which sessions")
     filters = {
         "--backend": "only those of this backend",
-        "--kind": "only those of this kind: build, floor or test",
+        "--kind": "only those of this kind: build, floor, test or simulate",
         "--tag": "only those of this Nox tag",
     }
     for option, text in filters.items():

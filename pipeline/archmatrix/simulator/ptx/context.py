@@ -11,7 +11,10 @@ from archmatrix.simulator.ptx.module import Function, Module
 
 CODE_WINDOW = 2**45 - 6 * 2**32
 """kCodeWindow of native/core/kernel.h. Variables' initial values hold such addresses too."""
+(RESERVED_SHARED,) = declarations.parse(".shared .b8 %reserved_smem_offset_1[512]")
+"""Cooperative groups keep their state in shared memory that the driver reserves, and clears."""
 
+_FIRST_SHARED = 1024  # kFirstShared of native/core/races.cpp
 _SHARED_GAP = 256
 _SHARED_ALIGNMENT = 128
 _DYNAMIC_ALIGNMENT = 1024  # the swizzled layouts of wgmma count on it
@@ -32,7 +35,7 @@ class KernelContext:
         """Where each static variable of shared memory starts."""
         self.cell_size = 4
         self.takes_turns = False
-        self._shared_end = _DYNAMIC_ALIGNMENT
+        self._shared_end = _FIRST_SHARED
         self._variable_numbers = {each: number for number, each in enumerate(module.variables)}
 
     def function_name(self, function: Function) -> str:
@@ -48,7 +51,9 @@ class KernelContext:
         """Return where a variable is in shared memory. There is a gap after each."""
         if not variable.size:
             return "kDynamicShared"
-        if variable not in self.shared:
+        if variable is RESERVED_SHARED:
+            self.shared[variable] = _FIRST_SHARED - variable.size - _SHARED_GAP
+        elif variable not in self.shared:
             alignment = max(variable.alignment, _SHARED_ALIGNMENT)
             self.shared[variable] = declarations.aligned(self._shared_end, alignment)
             self._shared_end = self.shared[variable] + variable.size + _SHARED_GAP

@@ -112,6 +112,8 @@ class Step:
             return reinterpreted(f"{literals.bits(operand, wanted):#x}ul", U64, wanted)
         if operand in SPECIAL_REGISTERS:
             return reinterpreted(f"u64({SPECIAL_REGISTERS[operand]})", U64, wanted)
+        if operand == context.RESERVED_SHARED.name:
+            return f"{wanted.cxx}({self.kernel.shared_address(context.RESERVED_SHARED)})"
         name, offset = self._with_offset(operand)
         symbol = self.lookup(name)
         if isinstance(symbol, Variable) and symbol.space == "reg":

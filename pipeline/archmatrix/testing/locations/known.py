@@ -5,6 +5,7 @@ from __future__ import annotations
 from archmatrix.model import switches
 from archmatrix.model.errors import MachineError
 from archmatrix.model.venues import Venue
+from archmatrix.system import console
 from archmatrix.testing.locations.base import Location, Place, Subject, Unavailable
 from archmatrix.testing.locations.device import Device
 from archmatrix.testing.locations.emulator import Emulator
@@ -26,9 +27,13 @@ def find(subject: Subject) -> Place:
         if location.is_a_substitute and switches.is_on(_REQUIRE_DEVICE):
             continue
         try:
-            return location.place_for(subject)
+            place = location.place_for(subject)
         except Unavailable as reason:
             reasons.append(str(reason))
+        else:
+            for passed_over in reasons:  # so that a broken driver does not go unnoticed
+                console.say(f"{subject.build.id}: {passed_over}")
+            return place
         if location.excludes_others:
             break
     return nowhere("; ".join(reasons))

@@ -8,6 +8,8 @@
 namespace sim {
 namespace {
 
+constexpr u32 kFirstShared = 1024;  // what lies below is the driver's, and starts as zeros
+
 struct Cells {
   Cell *first, *last;
 
@@ -45,7 +47,7 @@ void report_race(Thread& t, const char* access, const char* others_access, Stamp
 
 void warn_if_unwritten(Thread& t, const Cell& cell, Site site) {
   Block& block = block_of(t);
-  if (cell.write >= block.start) return;
+  if (cell.write >= block.start || &cell < cells_of(block, kFirstShared, 0).first) return;
   block.find(Finding::warning, "unwritten", t, site,
              [] { return "a read of shared memory that was never written"; });
 }
