@@ -56,6 +56,21 @@ def cuda_python(project):
     return f"{found.rpartition('Folders are in ')[2].strip()}/{name}/bin/python"
 
 
+def check_torch_and_triton_in_the_simulator(example):
+    """Run more tests in the example's session, as that has a CUDA build of torch."""
+    more = [REPO / "tests/simulated/with_torch.py", REPO / "native/tests/test_softmax.py"]
+    copies = [example.write(f"tests/more/test_{path.name}", path.read_text()) for path in more]
+    env = {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": REPO / "native/python"}
+    said = example.archmatrix("test", "sm_90-torch2.14", "tests/more/", expect=1, **env).text
+    lines = copies[0].read_text().splitlines()
+    faulty = next(number for number, line in enumerate(lines, 1) if "# the fault" in line)
+    shutil.rmtree(example.root / "tests/more")
+    assert "1 failed, 13 passed, 1 skipped" in said, said
+    fault = "a read of 4 bytes at offset 400 of an allocation of 400 bytes"
+    assert f"test_a_missing_mask: {copies[0]}:{faulty}: {fault}" in said
+    assert "1 not simulated: the call cudaStreamBeginCapture" in said
+
+
 def test_the_example_builds_for_every_vendor_and_is_tested_under_its_own_torch(example):
     built = example.archmatrix(
         "build", "sm_90-torch2.14", "gfx942-torch2.14", "x86-64-v2-torch2.14"
@@ -86,6 +101,10 @@ def test_the_example_builds_for_every_vendor_and_is_tested_under_its_own_torch(e
     on_gpu = "torch._C._dispatch_has_kernel_for_dispatch_key('gated::silu_mul', 'CUDA')"
     script = USE.format(target="sm_90", expression=on_gpu)
     assert "True" in example.run(cuda_python(example), "-c", script).stdout
+
+    said = example.archmatrix("test", "sm_90-torch2.14", CUDA_VISIBLE_DEVICES="").text
+    assert "14 passed and 0 skipped; simulated, as sm_90" in said
+    check_torch_and_triton_in_the_simulator(example)
 
     example.edit(
         "matrix.yaml",

@@ -27,6 +27,8 @@ _FLAGS = (
     "-fcf-protection=none",
 )
 _KERNEL_FLAGS = ("-shared", "-nostdlib", "-fno-exceptions", "-fno-plt", "-fno-stack-protector")
+# Values that are hoisted out of loops would fill each fiber's stack, and so the CPU's cache.
+_OPTIMISED = ("-O1", "-fno-tree-loop-optimize", "-fno-tree-loop-im", "-fno-move-loop-invariants")
 _LONGEST_OPTIMISED = 12_000  # lines
 
 
@@ -66,9 +68,9 @@ class Compiler:
 
     def kernel(self, text: str) -> Path:
         """Return the library of a translated kernel."""
-        level = "-O1" if text.count("\n") <= _LONGEST_OPTIMISED else "-O0"
+        level = _OPTIMISED if text.count("\n") <= _LONGEST_OPTIMISED else ("-O0",)
         return self.make(
-            "kernel.so", text, [level, *_KERNEL_FLAGS, self.source("kernel.cpp", text)]
+            "kernel.so", text, [*level, *_KERNEL_FLAGS, self.source("kernel.cpp", text)]
         )
 
     def _run(self, arguments: Sequence[str | Path], result: Path) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import sys
 import time
@@ -18,8 +19,10 @@ from archmatrix.system import cache, files, process
 
 GUEST = "archmatrix_simulator"
 """The name under which the tests' Python imports guest/."""
+
+# Folders within the one that `start` is given: for the findings, and for the tests' Python path.
 FINDINGS = "findings"
-"""The folder for them, within the one that `start` is given."""
+PYTHON = "python"
 
 _PACKAGE = Path(__file__).parent
 _CPU_FEATURES = ("avx2", "fma")
@@ -65,23 +68,23 @@ class Simulation:
         preloaded = [driver, *(builder.runtime(runtime, driver) for runtime in self.runtimes)]
         if self.refused:
             preloaded.append(builder.refusals(self.refused, driver))
-        # LD_PRELOAD can hold no path with a space, so these are found by name.
         folder = scratch / "lib"
         folder.mkdir(parents=True)
         (scratch / FINDINGS).mkdir()
-        for library in [*preloaded, *(builder.placeholder(name) for name in self.absent)]:
+        for library in [driver, *(builder.placeholder(name) for name in self.absent)]:
             (folder / library.name).symlink_to(library)
+        (folder / "libcuda.so").symlink_to(driver)  # Triton links to it
 
         settings = scratch / "settings"
         pairs = self._settings(compiler, scratch)
         files.write(settings, "".join(f"{name}\0{value}\0" for name, value in pairs))
-        _install_guest(scratch / "python")
+        _install_guest(scratch / PYTHON)
         return {
             "ARCHMATRIX_SIMULATOR": str(settings),
             # It comes first in the search, where torch's RPATH would beat LD_LIBRARY_PATH.
-            "LD_PRELOAD": _added(env, "LD_PRELOAD", *(library.name for library in preloaded)),
+            "LD_PRELOAD": _added(env, "LD_PRELOAD", *map(str, preloaded)),
             "LD_LIBRARY_PATH": _added(env, "LD_LIBRARY_PATH", str(folder)),
-            "PYTHONPATH": _added(env, "PYTHONPATH", str(scratch / "python")),
+            "PYTHONPATH": _added(env, "PYTHONPATH", str(scratch / PYTHON)),
             "CUDA_VISIBLE_DEVICES": "0",
             # Its allocator's large blocks would hide overruns.
             "PYTORCH_NO_CUDA_MEMORY_CACHING": "1",
@@ -122,6 +125,11 @@ class Simulation:
 
 
 def _host_compiler() -> Compiler:
+    if re.search(r"[ :]", str(cache.root())):  # LD_PRELOAD is split at both
+        raise NotSimulated(
+            "the simulator needs a user cache with no space or colon in its path; "
+            "set ARCHMATRIX_CACHE"
+        )
     program = shutil.which("g++")
     if not program:
         raise NotSimulated("the simulator needs g++")

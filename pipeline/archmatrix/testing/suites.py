@@ -98,6 +98,7 @@ class Suites:
             properties["ENVIRONMENT"] = [*properties.get("ENVIRONMENT", ()), f"{name}={value}"]
         if self.findings:
             properties.pop("TIMEOUT", None)  # it was set for a GPU, and the simulator has its own
+            properties.setdefault("SKIP_RETURN_CODE", findings.NOT_SIMULATED_STATUS)
         return test._replace(command=self._launched(test.command), properties=properties)
 
     def ctest(self, tree: Path, devices: int) -> list[Case]:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-import os
+import shutil
 from pathlib import Path
 
 from archmatrix.engine.workspace import Workspace
 from archmatrix.model.errors import MachineError
 from archmatrix.plan import builds
 from archmatrix.runtime import torch_builds
-from archmatrix.system import files
+from archmatrix.simulator.simulation import PYTHON
 from archmatrix.testing import environments, simulating, variables
 from archmatrix.testing.locations import known as locations
 from archmatrix.testing.locations.base import Place, Subject, Unavailable
@@ -40,7 +40,7 @@ def set_up(workspace: Workspace, wheel: Wheel, scratch: Path, no_device: str) ->
         copy = pack.with_twin(workspace, wheel, place.twin.folder, scratch / "twin")
         environments.install(environment, ["--reinstall", "--no-deps", str(copy)], copy.name)
     # The tests' Python is isolated, and so does not read PYTHONPATH.
-    files.write(site / "archmatrix_simulator.pth", env.pop("PYTHONPATH").rpartition(os.pathsep)[2])
+    shutil.copytree(scratch / PYTHON, site, dirs_exist_ok=True)
     return dataclasses.replace(place, env=env)
 
 

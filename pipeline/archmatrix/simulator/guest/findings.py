@@ -9,6 +9,8 @@ VARIABLE = "ARCHMATRIX_FINDINGS"
 """Names the file for the running test's findings."""
 NOT_SIMULATED = "not simulated: "
 """Starts the message of a test that is skipped for this reason."""
+NOT_SIMULATED_STATUS = 77
+"""With which the simulator ends a program."""
 
 
 @dataclass

@@ -208,13 +208,6 @@ inline u8* written_flag(u64 address) {
   return reinterpret_cast<u8*>(kWrittenTable + address % kViewSize / 4);
 }
 
-// Notes a read. Of the reads that are not known to be over, a cell keeps the first.
-inline void note_read(Thread& t, Cell& cell, Site site) {
-  if (cell.read >= t.warp_horizon) return;
-  const u32 warp = cell.read % 1024 / kWarpSize;
-  if (cell.read < t.horizon || warp == t.warp()) cell.read = t.stamp(site);
-}
-
 // ---- What C programs expect ----
 
 s32 print(Thread& t, u64 format, u64 arguments, Site site);

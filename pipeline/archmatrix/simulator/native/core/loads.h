@@ -14,15 +14,27 @@ inline bool is_one_cell(const BlockState& block, u64 address) {
   return sizeof(T) == SIM_CELL_SIZE && address < block.shared_end && address % sizeof(T) == 0;
 }
 
+template <class T>
+static __attribute__((noinline)) T load_with_care(Thread& t, Space space, u64 address, Site site) {
+  T value;
+  read(t, space, address, &value, sizeof value, site);
+  return value;
+}
+
+template <class T>
+static __attribute__((noinline)) void store_with_care(Thread& t, Space space, u64 address, T value,
+                                                      Site site) {
+  write(t, space, address, &value, sizeof value, site);
+}
+
 template <Space space, class T>
 SIM_ACCESS T load(Thread& t, u64 address, Site site) {
   if constexpr (space == Space::shared) {
     BlockState& block = *t.block;
     if (__builtin_expect(is_one_cell<T>(block, address), 1)) {
-      Cell& cell = block.cells[address / SIM_CELL_SIZE];
-      // Written by this block, and before the horizon.
-      if (__builtin_expect(cell.write - block.start < t.horizon - block.start, 1)) {
-        note_read(t, cell, site);
+      const Cell& cell = block.cells[address / SIM_CELL_SIZE];
+      // Its last write is over, and it already has a read that a later write would race with.
+      if (__builtin_expect(cell.write < t.horizon && cell.read >= t.warp_horizon, 1)) {
         return get<T>(block.shared + address);
       }
     }
@@ -30,9 +42,7 @@ SIM_ACCESS T load(Thread& t, u64 address, Site site) {
     const bool is_sound = is_allocated(address, sizeof(T)) && address % sizeof(T) == 0;
     if (__builtin_expect(is_sound && *written_flag(address), 1)) return get<T>(bytes_at(address));
   }
-  T value;
-  read(t, space, address, &value, sizeof value, site);
-  return value;
+  return load_with_care<T>(t, space, address, site);
 }
 
 template <Space space, class T>
@@ -52,8 +62,7 @@ SIM_ACCESS void store(Thread& t, u64 address, T value, Site site) {
       return put(bytes_at(address), value);
     }
   }
-  const T copy = value;  // so that `value` can stay in a register
-  write(t, space, address, &copy, sizeof copy, site);
+  store_with_care(t, space, address, value, site);
 }
 
 // A volatile, relaxed or acquiring load.

@@ -33,6 +33,13 @@ bool is_over(const Thread& t, Stamp access) {
   return access < t.warp_horizon && thread_of(access) / kWarpSize == t.warp();
 }
 
+// Of the reads that are not known to be over, a cell keeps the first.
+void note_read(const Thread& t, Cell& cell, Site site) {
+  if (cell.read >= t.warp_horizon) return;
+  if (cell.read < t.horizon || thread_of(cell.read) / kWarpSize == t.warp())
+    cell.read = t.stamp(site);
+}
+
 void report_race(Thread& t, const char* access, const char* others_access, Stamp other, Site site) {
   Block& block = block_of(t);
   block.find(Finding::fault, "race", t, site, [&] {

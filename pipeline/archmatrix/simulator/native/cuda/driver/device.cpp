@@ -152,6 +152,11 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
   return answer_for(device, value, found == attributes->end() ? 0 : found->second);
 }
 
+CUresult cuDeviceComputeCapability(int* major, int* minor, CUdevice device) {
+  *major = chip().major;
+  return answer_for(device, minor, chip().minor);
+}
+
 CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
   return answer_for(device | peer, can, 0);
 }
