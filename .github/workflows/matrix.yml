@@ -23,6 +23,7 @@ jobs:
       build: ${{ steps.plan.outputs.build }}
       floor: ${{ steps.plan.outputs.floor }}
       test: ${{ steps.plan.outputs.test }}
+      simulate: ${{ steps.plan.outputs.simulate }}
       wheel: ${{ steps.plan.outputs.wheel }}
     steps:
       - uses: actions/checkout@v5
@@ -201,7 +202,68 @@ jobs:
     env:
       SESSION: ${{ matrix.session }}
       KEY: ${{ matrix.key }}
+      ARCHMATRIX_NO_BUILD: '1'
+      NEEDS_TREE: ${{ matrix.needs_tree }}
       ARCHMATRIX_REQUIRE_DEVICE: '1'
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+          submodules: recursive
+      - if: runner.environment == 'github-hosted'
+        uses: actions/setup-python@v6
+        with:
+          python-version: '3.12'
+      - if: runner.environment != 'github-hosted'
+        uses: astral-sh/setup-uv@v7
+      - name: Get Python
+        if: runner.environment != 'github-hosted'
+        run: |-
+          uv venv --clear --managed-python --python 3.12 "$RUNNER_TEMP/python"
+          echo "$RUNNER_TEMP/python/bin" >> "$GITHUB_PATH"
+      - name: Install archmatrix
+        run: |-
+          python3 -m venv "$RUNNER_TEMP/venv"
+          export PATH="$RUNNER_TEMP/venv/bin:$PATH"
+          python3 -m pip install --quiet '.[example]'
+          echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
+      - uses: actions/download-artifact@v7
+        with:
+          pattern: ${{ matrix.download }}
+          path: build/_ci
+          merge-multiple: true
+      - name: Unpack the artifact
+        run: for file in build/_ci/artifacts-*.tar; do if [ -e "$file" ]; then tar -xf "$file" -C .; fi; done
+      - name: Run the session
+        run: |-
+          if [ "$NEEDS_TREE" = true ]; then unset ARCHMATRIX_NO_BUILD; fi  # coverage
+          read -ra sessions <<< "$SESSION"
+          nox -s "${sessions[@]}"
+      - name: Pack the results
+        if: ${{ !cancelled() }}
+        run: |-
+          mkdir -p build/_ci build/_records artifacts
+          (cd . && find build/_records -name '*.json' | tar -cf - -T -) > "build/_ci/records-$KEY.tar"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v6
+        with:
+          name: records-${{ matrix.key }}
+          path: build/_ci/records-${{ matrix.key }}.tar
+          overwrite: true
+  simulate:
+    name: ${{ matrix.name || 'simulate' }}
+    needs:
+      - plan
+      - build
+    if: ${{ !cancelled() && needs.plan.outputs.simulate != '' }}
+    runs-on:
+      - ubuntu-24.04
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.simulate) }}
+    env:
+      SESSION: ${{ matrix.session }}
+      KEY: ${{ matrix.key }}
       ARCHMATRIX_NO_BUILD: '1'
       NEEDS_TREE: ${{ matrix.needs_tree }}
     steps:
@@ -226,6 +288,22 @@ jobs:
           export PATH="$RUNNER_TEMP/venv/bin:$PATH"
           python3 -m pip install --quiet '.[example]'
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
+      - name: Set up the caches
+        run: |-
+          command -v ccache || { sudo -n apt-get update -q && sudo -n apt-get install -qy ccache; } || echo 'Building without ccache.'
+          echo "ARCHMATRIX_CACHE=$RUNNER_TEMP/archmatrix" >> "$GITHUB_ENV"
+          echo "CCACHE_DIR=$RUNNER_TEMP/ccache" >> "$GITHUB_ENV"
+      - name: Cache toolchains
+        uses: actions/cache@v5
+        with:
+          path: ${{ runner.temp }}/archmatrix/toolchains
+          key: toolchains-${{ runner.arch }}-${{ matrix.toolchain }}
+      - name: Cache compiled code
+        uses: actions/cache@v5
+        with:
+          path: ${{ runner.temp }}/ccache
+          key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.sha }}
+          restore-keys: ccache-${{ runner.arch }}-${{ matrix.key }}@
       - uses: actions/download-artifact@v7
         with:
           pattern: ${{ matrix.download }}
@@ -300,6 +378,7 @@ jobs:
       - build
       - floor
       - test
+      - simulate
     if: ${{ always() }}
     runs-on:
       - ubuntu-24.04

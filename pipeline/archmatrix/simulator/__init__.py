@@ -1,1 +1,1 @@
-"""Runs CUDA programs on the CPU. docs/simulator.md describes it, and its last section its parts."""
+"""Runs CUDA programs on the CPU. docs/architecture.md lists its parts."""

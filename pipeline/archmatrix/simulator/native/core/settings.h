@@ -1,4 +1,4 @@
-// What the test session tells the simulator. simulator/settings.py writes it.
+// What the test session tells the simulator. simulator/simulation.py writes it.
 #pragma once
 
 #include <string>
