@@ -26,8 +26,8 @@ class Simulator:
         self.top = next(Path(self.toolchain.root).glob("targets/*-linux"))
         library = next(self.top.glob("lib/libcudart.so.*"))
         simulation = Simulation(
-            chip=chip,
-            facts=backend.chip_facts(chip),
+            chip=backend.scheme.chip(chip),
+            facts=backend.chip_facts(backend.scheme.chip(chip)),
             limits=Limits(seconds=3600, instructions=10**9, cores=4, memory=1 << 30),
             runtimes=[Runtime(library=library, include_dirs=(self.top / "include",))],
         )

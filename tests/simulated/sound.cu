@@ -1,4 +1,5 @@
 // Programs that are right, and must run with no finding.
+#include <cuda_fp8.h>
 #include <cuda_occupancy.h>
 
 #include <cassert>
@@ -162,6 +163,22 @@ CASE(atomics_come_in_the_order_of_the_threads) {
   float expected = 0;
   for (int i = 0; i < 300 * 64; ++i) expected += term(i);
   CHECK(*sum == expected);
+}
+
+// Only Blackwell has instructions for these.
+CASE(scales_agree_with_the_host) {
+  const auto scale = [] __host__ __device__(unsigned i) {
+    const unsigned bits = i >> 2 << 21;
+    float x;
+    memcpy(&x, &bits, sizeof x);
+    const auto rounding = i & 1 ? cudaRoundZero : cudaRoundPosInf;
+    const auto byte = __nv_cvt_float_to_e8m0(x, i & 2 ? __NV_SATFINITE : __NV_NOSAT, rounding);
+    return byte << 16 | __nv_cvt_e8m0_to_bf16raw(byte).x;
+  };
+  int* x = managed<int>(8192);
+  launch(32, 256, [=] __device__(int i) { x[i] = scale(i); });
+  finish();
+  for (int i = 0; i < 8192; ++i) CHECK(x[i] == scale(i));
 }
 
 CASE(printing) {

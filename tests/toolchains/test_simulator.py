@@ -28,7 +28,7 @@ def run_all(simulator, source):
 
 
 @pytest.mark.parametrize(
-    ("cuda", "chip", "most_shared"), [("13.0", "sm_90", 227), ("12.9", "sm_120", 99)]
+    ("cuda", "chip", "most_shared"), [("13.0", "sm_90", 227), ("12.9", "sm_120a", 99)]
 )
 def test_sound_programs_run_as_on_that_chip(tmp_path, cuda, chip, most_shared):
     printed = run_all(Simulator(tmp_path, cuda, chip), "sound.cu")

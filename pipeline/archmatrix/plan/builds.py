@@ -158,7 +158,7 @@ def bundles_libraries(matrix: Matrix, build: Build) -> bool:
 
 
 def is_simulated(matrix: Matrix, build: Build) -> bool:
-    """Return whether the build may have tests, which the simulator runs where there is no device."""
+    """Return whether the build may have tests for the simulator to run, given no device."""
     test = build.settings.test
     if not build.backend.simulator or not test.simulate or build.settings.launcher:
         return False

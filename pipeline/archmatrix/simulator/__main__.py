@@ -54,7 +54,9 @@ def _translate(folder: Path, number: int, program: str, cpu_flags: str, cache: s
         raise NotSimulated("a launch in clusters of blocks")
     compiler = Compiler(program=program, cpu_flags=tuple(cpu_flags.split()), folder=Path(cache))
     library = compiler.kernel(kernel.translate(module, entry))
-    files.link(folder / f"{number}.so", library)
+    partial = folder / f"link-{os.getpid()}"  # another process may be doing the same
+    files.link(partial, library)
+    partial.replace(folder / f"{number}.so")
 
 
 def main(arguments: list[str]) -> None:

@@ -20,7 +20,7 @@ _WITHOUT_EFFECT = re.compile(
     r"|cu(da)?(Func|Ctx|Device)Set(Cache|SharedMem)Config|cu(da)?Profiler(Start|Stop)"
     r"|cu(da)?Mem(Advise|PrefetchAsync|PoolSetAttribute|PoolTrimTo)"
     r"|cu(da)?Stream(WaitEvent|AttachMemAsync|SetAttribute)|cu(da)?CtxResetPersistingL2Cache"
-    r"|cu(da)?ThreadExchangeStreamCaptureMode|cu(da)?Logs(Un[r]|R)egisterCallback"
+    r"|cu(da)?ThreadExchangeStreamCaptureMode|cu(da)?Logs(Unr|R)egisterCallback"
 )
 
 # The first of each pair has the same parameters as the second, or also some that don't matter here.
@@ -113,7 +113,7 @@ def of_driver(header: str) -> set[str]:
 
 
 def error_tables(library: Path, driver_header: str) -> dict[str, str]:
-    """Return C++ for the errors' names and descriptions, in NVIDIA's words, by the file to hold it."""
+    """Return C++ for the errors' names and descriptions, in NVIDIA's words, by file name."""
     runtime = ctypes.CDLL(str(library))
     runtime.cudaGetErrorName.restype = ctypes.c_char_p
     runtime.cudaGetErrorString.restype = ctypes.c_char_p

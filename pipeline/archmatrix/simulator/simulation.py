@@ -86,6 +86,7 @@ class Simulation:
             "LD_LIBRARY_PATH": _added(env, "LD_LIBRARY_PATH", str(folder)),
             "PYTHONPATH": _added(env, "PYTHONPATH", str(scratch / PYTHON)),
             "CUDA_VISIBLE_DEVICES": "0",
+            "ASAN_OPTIONS": _added(env, "ASAN_OPTIONS", "verify_asan_link_order=0"),
             # Its allocator's large blocks would hide overruns.
             "PYTORCH_NO_CUDA_MEMORY_CACHING": "1",
             "TRITON_LIBCUDA_PATH": str(folder),

@@ -121,8 +121,8 @@ def _vendor_calls(subject: Subject) -> dict[str, str]:
 
 
 def _absent_libraries(subject: Subject, sites: Sequence[str]) -> list[str]:
-    """Return the vendor's libraries that the binaries need, and that the build had only as stubs."""
-    links = set()
+    """Return the vendor's libraries that the binaries need, and that this machine lacks."""
+    links: set[str] = set()
     for library in subject.backend.toolchain.libraries.values():
         links.update(f"lib{word}" for word in library.link)
     needs = subject.manifest["needs"]

@@ -1,7 +1,7 @@
 """Runs torch's own CUDA operators on the CPU, on views of the simulated device's memory.
 
-They come with no PTX, and are not what is under test. As the dispatcher is given these kernels, they
-also serve calls from C++ and from autograd.
+They come with no PTX, and are not what is under test. As the dispatcher is given these kernels,
+they also serve calls from C++ and from autograd.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """Works out which of a function's local arrays an address belongs to.
 
 nvcc lays them end to end in one block, so an overrun of one would pass for an access to the next.
-But each address starts as `add %r, %SPL, START`, and that can be followed from register to register.
+But each address starts as `add %r, %SPL, START`, and can be followed from register to register.
 """
 
 from __future__ import annotations

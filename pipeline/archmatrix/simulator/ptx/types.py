@@ -57,8 +57,11 @@ _ALL = [
     Type("f32x2", 64, "float", lanes=2),
     *(Type(name, 16, "float") for name in ("f16", "bf16")),
     *(Type(f"{name}x2", 32, "float", lanes=2) for name in ("f16", "bf16")),
-    *(Type(name, 8, "float") for name in ("e4m3", "e5m2", "e3m2", "e2m3", "e2m1")),
-    *(Type(f"{name}x2", 16, "float", lanes=2) for name in ("e4m3", "e5m2", "e3m2", "e2m3")),
+    *(Type(name, 8, "float") for name in ("e4m3", "e5m2", "e3m2", "e2m3", "e2m1", "ue8m0")),
+    *(
+        Type(f"{name}x2", 16, "float", lanes=2)
+        for name in ("e4m3", "e5m2", "e3m2", "e2m3", "ue8m0")
+    ),
     Type("e2m1x2", 8, "float", lanes=2),
 ]
 TYPES = {each.name: each for each in _ALL}

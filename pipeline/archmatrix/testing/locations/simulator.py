@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from archmatrix.drivers.cmake import ctest_listing
 from archmatrix.model.venues import Venue
 from archmatrix.plan import builds
 from archmatrix.testing import twin
@@ -21,6 +22,9 @@ class Simulator(Location):
     def place_for(self, subject: Subject) -> Place:
         backend = subject.backend
         chip = backend.scheme.chip(subject.build.targets[0])
+        test = subject.build.settings.test
+        if not (test.pytest or test.run or (subject.folder / ctest_listing.LISTING).exists()):
+            raise Unavailable("it has no tests to simulate")
         if os.uname().machine != "x86_64":
             raise Unavailable("the simulator needs an x86-64 machine")
         if not set(_NEEDED_FACTS) <= set(backend.chip_facts(chip)):

@@ -8,6 +8,8 @@ namespace {
 
 constexpr s32 kDoubleFraction = 52;
 constexpr s32 kDoubleBias = 1023;
+constexpr s32 kScaleBias = 127;
+constexpr s32 kScaleNan = 255;
 
 s32 least_exponent(const Format& format) { return 2 - (1 << (format.exponent_bits - 1)); }
 u32 sign_bit(const Format& format) { return 1u << (format.exponent_bits + format.fraction_bits); }
@@ -75,6 +77,16 @@ u32 encode(const Format& format, f64 value, Rounding rounding, bool saturates) {
     if (overflows && !saturates) magnitude = format.has_infinity ? format.largest + 1 : format.nan;
   }
   return magnitude | (is_negative ? sign_bit(format) : 0);
+}
+
+f64 decode_scale(u8 bits) { return bits == kScaleNan ? NAN : power_of_two(bits - kScaleBias); }
+
+u32 encode_scale(f64 value, Rounding rounding, bool saturates) {
+  if (std::isnan(value)) return kScaleNan;
+  const f64 size = std::clamp(std::fabs(value), decode_scale(0), 0x1p128);
+  s32 exponent = std::ilogb(size);
+  if (rounding == Rounding::up && size > power_of_two(exponent)) ++exponent;
+  return std::min(exponent + kScaleBias, kScaleNan - saturates);
 }
 
 f64 sum_to_encode(f64 a, f64 b) {

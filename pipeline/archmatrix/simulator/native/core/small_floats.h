@@ -33,6 +33,10 @@ __attribute__((pure)) u32 encode(const Format& format, f64 value,
                                  Rounding rounding = Rounding::nearest_even,
                                  bool saturates = false);
 
+// The same for a scale: a byte that holds only an exponent, with no sign and no zero.
+__attribute__((const)) f64 decode_scale(u8 bits);
+__attribute__((const)) u32 encode_scale(f64 value, Rounding rounding, bool saturates);
+
 // These round to odd, so that `encode` rounds their results as it would the exact ones.
 __attribute__((const)) f64 sum_to_encode(f64 a, f64 b);
 __attribute__((const)) f64 integer_to_encode(s128 value);

@@ -13,10 +13,10 @@ from archmatrix.simulator.ptx.types import TYPES, Type
 
 class Form(NamedTuple):
     spelling: str
-    """The opcode and its modifiers, without the first type, rounding, `.ftz` or a float's `.sat`."""
+    """The opcode and modifiers, without the first type, rounding, `.ftz` or a float's `.sat`."""
     types: str
     code: str
-    """The result, from the operands {a} to {d}. {T} is its type, {U} unsigned, {W} twice as wide."""
+    """The result, from operands {a} to {d}. {T} is the type, {U} unsigned, {W} twice as wide."""
     operands: str = ""
     """The types of the result and the operands, as far as they are not all T."""
 

@@ -10,10 +10,7 @@ from archmatrix.simulator.ptx.instructions.memory import vector_of, write_member
 from archmatrix.simulator.ptx.step import Handler, Step
 from archmatrix.simulator.ptx.types import PRED, S32, TYPES, U32, U64, Type
 
-_ELEMENT_BITS = {
-    **{"f64": 64, "f32": 32, "tf32": 32, "s32": 32, "f16": 16, "bf16": 16},
-    **{"e4m3": 8, "e5m2": 8, "s8": 8, "u8": 8, "s4": 4, "u4": 4},
-}
+_ELEMENTS = ("f64", "f32", "tf32", "f16", "bf16", "e4m3", "e5m2", "s32", "s8", "u8", "s4", "u4")
 _WARPS_IN_A_GROUP = 4
 
 
@@ -33,7 +30,7 @@ def _shape(step: Step) -> _Shape:
 
 
 def _elements(step: Step, count: int) -> list[str]:
-    return [step.require(*_ELEMENT_BITS) for _ in range(count)]
+    return [step.require(*_ELEMENTS) for _ in range(count)]
 
 
 def _register_type(element: str) -> Type:
@@ -80,7 +77,7 @@ def _wmma(step: Step) -> None:
     if action == "mma":
         step.ignore("row", "col")  # the loads have taken care of that
         d, second = _elements(step, 2)
-        is_of_halves = not set(step.modifiers) & set(_ELEMENT_BITS)
+        is_of_halves = not set(step.modifiers) & set(_ELEMENTS)
         others = ["f16", "f16", second] if is_of_halves else [second, *_elements(step, 2)]
         return _multiply(step, shape, [d, *others])
 
@@ -100,7 +97,7 @@ def _wmma(step: Step) -> None:
 def _declare_tile(step: Step, shape: _Shape, element: str, place: str) -> None:
     role = step.require("a", "b", "c", "d")
     rows, columns = {"a": (shape.m, shape.k), "b": (shape.n, shape.k)}.get(role, shape[:2])
-    if _ELEMENT_BITS[element] < 8:
+    if element in ("s4", "u4"):
         raise step.unknown()
     has_adjacent_columns = step.require("row", "col") == ("col" if role == "b" else "row")
     stride = str(columns if has_adjacent_columns else rows)
@@ -108,7 +105,7 @@ def _declare_tile(step: Step, shape: _Shape, element: str, place: str) -> None:
         stride = step.read(step.operands[2], U32)
     strides = f"{stride}, 1" if has_adjacent_columns else f"1, {stride}"
     space = step.space()
-    step.kernel.note_access(space, _ELEMENT_BITS[element] // 8)
+    step.kernel.note_access(space, TYPES[element].bits // 8)
     fields = f"Space::{space}, {step.address(place, space)}, {rows}, {columns}, {strides}"
     step.emit(f"const Tile tile{{{fields}, Element::{element}, {int(role in 'cd')}}};")
 

@@ -64,7 +64,7 @@ class _Access:
         return f"{self.step.function.bytes_of(variable)} + {offset}"
 
     def address(self) -> str:
-        """Return the address. If it is into a known local array, first check that array's bounds."""
+        """Return the address. If it is into a known local array, first check its bounds."""
         step = self.step
         address = step.address(self.place, self.space)
         array = step.function.local_arrays.get(step.address_parts(self.place).base)

@@ -1,6 +1,6 @@
 """Unpacks values into numbers that C++ can compute with, and packs the results.
 
-A float that the host has no type for becomes a double. A packed type gives one number for each lane.
+A float that the host has no type for becomes a double. A packed type gives a number for each lane.
 """
 
 from __future__ import annotations
@@ -31,6 +31,8 @@ def unpacked(code: str, given: Type, *, flush: bool = False) -> list[str]:
             number = reinterpreted(number, TYPES["b128"], lane)
         if lane.name == "bf16":
             number = f"f64(as_f32({number} << 16))"
+        elif lane.name == "ue8m0":
+            number = f"decode_scale({number})"
         elif lane.is_small_float:
             number = f"decode({lane.format}, {number})"
         numbers.append(flushed(number, lane) if flush else number)
@@ -47,6 +49,8 @@ def flushed(number: str, given: Type) -> str:
 
 def encoded(number: str, wanted: Type, rounding: str = "rn", *, saturates: bool = False) -> str:
     """Return the bits of a double in a narrower format."""
+    if wanted.name == "ue8m0":
+        return f"encode_scale({number}, {ROUNDINGS[rounding]}, {int(saturates)})"
     code = f"encode({wanted.format}, {number}, {ROUNDINGS[rounding]}, {int(saturates)})"
     return f"({code} << {_TF32_SHIFT})" if wanted.name == "tf32" else code
 
