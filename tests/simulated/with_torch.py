@@ -71,6 +71,19 @@ def test_tritons_matmul(dtype, transposed, block, k, instruction):
 
 
 @triton.jit
+def sum_of_squares(x, out):
+    values = tl.load(x + tl.program_id(0) * 128 + tl.arange(0, 128))
+    tl.store(out + tl.program_id(0), tl.sum(values * values))
+
+
+def test_lanes_that_round_one_sum_differently_do_not_race():
+    x = torch.randn(64, 128, device="cuda")
+    out = torch.empty(64, device="cuda")
+    sum_of_squares[(64,)](x, out)
+    torch.testing.assert_close(out, x.square().sum(1))
+
+
+@triton.jit
 def copy_without_a_mask(x, out, count):
     places = tl.arange(0, 128)
     values = tl.load(x + places)  # the fault

@@ -65,7 +65,7 @@ def check_torch_and_triton_in_the_simulator(example):
     lines = copies[0].read_text().splitlines()
     faulty = next(number for number, line in enumerate(lines, 1) if "# the fault" in line)
     shutil.rmtree(example.root / "tests/more")
-    assert "1 failed, 13 passed, 1 skipped" in said, said
+    assert "1 failed, 14 passed, 1 skipped" in said, said
     fault = "a read of 4 bytes at offset 400 of an allocation of 400 bytes"
     assert f"test_a_missing_mask: {copies[0]}:{faulty}: {fault}" in said
     assert "1 not simulated: the call cudaStreamBeginCapture" in said

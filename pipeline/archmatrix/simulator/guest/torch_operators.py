@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,16 +20,18 @@ from . import driver
 _LEFT_ALONE = re.compile(
     r"empty(_strided)?|resize_|set_|view(_as_real|_as_complex)?|as_strided|_reshape_alias|unfold"
     r"|is_set_to|record_stream|is_pinned|_pin_memory|_efficientzerotensor|_fused_sdp_choice"
-    r"|_nested_view_from_buffer"
+    r"|_nested_view_from_buffer|_use_cudnn_.*"
 )
 # They have no kernel for CUDA alone, but choose one by their tensors' device.
 _ALSO_SENT = ("copy_", "convolution", "_convolution", "convolution_backward")
 _MIXING_DEVICES = re.compile(
-    r"copy_|_?index(_put.*)?|_unsafe_index.*|_foreach_copy_?|_ctc_loss.*|_pack_padded_sequence"
+    r"copy_|_?index(_put.*)?|_unsafe_index.*|_foreach_.*|_fused_(adam|sgd).*|_ctc_loss.*|_pack_padded_sequence"
 )
+# On a GPU, these can also give floats for halves.
+_WIDENING_HALVES = re.compile(r"_(log_)?softmax(_backward_data)?")
 _CPU = torch.device("cpu")
 _MISSING_ON_THE_CPU = re.compile(
-    r"not implemented for '|Could not run '|(not|only) supported .*CPU"
+    r"not implemented for '|Could not run '|(not|only) supported .*CPU|MKL FFT doesn't support"
 )
 
 _library = torch.library.Library("aten", "IMPL")
@@ -47,25 +49,24 @@ def _run(name: str, *arguments: Any, **options: Any) -> Any:
     torch._C._cuda_synchronize()  # so that a kernel's error is raised, as the next launch would
     operator = _operator(name)
     views = _Views(may_mix=bool(_MIXING_DEVICES.fullmatch(name.partition(".")[0])))
-    on_cpu = views.of(arguments)
+    on_cpu = _with_tensors_for_numbers(operator, views.of(arguments))
     options_on_cpu = {key: views.of(value) for key, value in options.items()}
-    generator = views.generator or _default_generator(operator)
+    generator = views.generator
+    if generator is None and torch.Tag.nondeterministic_seeded in operator.tags:
+        generator = torch.cuda.default_generators[0]
+
     # Autograd has already seen this call, and autocast has cast its arguments.
-    with (
-        torch._C._AutoDispatchBelowADInplaceOrView(),
-        torch._C._DisableAutocast(),
-        _seeded_from(generator),
-    ):
+    with torch._C._AutoDispatchBelowADInplaceOrView(), torch._C._DisableAutocast():
         try:
-            result = _implementation(name)(*on_cpu, **options_on_cpu)
+            with _seeded_from(generator):
+                result = _implementation(name)(*on_cpu, **options_on_cpu)
         except RuntimeError as error:
             if _MISSING_ON_THE_CPU.search(str(error)):
-                raise driver.give_up(
-                    f"torch's {name}, which the CPU can't run for these arguments"
-                ) from error
+                reason = f"torch's {name}, which the CPU can't run for these arguments"
+                raise driver.give_up(reason) from error
             raise
         views.finish(operator, on_cpu, options_on_cpu)
-    return views.back(result)
+        return views.back(result)
 
 
 @functools.cache
@@ -75,43 +76,29 @@ def _operator(name: str) -> Any:
 
 
 @functools.cache
-def _implementation(name: str) -> Callable[..., Any]:
+def _implementation(name: str) -> Any:
     """Return the operator, or where the CPU lacks it in whole or part, its definition by others."""
-    from torch._decomp import decomposition_table
-
     operator = _operator(name)
     has_kernel = torch._C._dispatch_has_computed_kernel_for_dispatch_key(f"aten::{name}", "CPU")
-    # On a GPU, these can also widen halves to floats.
-    widens = re.fullmatch(r"_(log_)?softmax(_backward_data)?", name)
-    if (widens or not has_kernel) and operator in decomposition_table:
-        return decomposition_table[operator]  # type: ignore[no-any-return]
-    return functools.partial(_call, operator)
+    if has_kernel and not _WIDENING_HALVES.fullmatch(name):
+        return operator
+    from torch._decomp import decomposition_table  # here, as it takes a second
+
+    return decomposition_table.get(operator, operator)
 
 
-def _call(operator: Any, *arguments: Any, **options: Any) -> Any:
-    # A scalar that was wrapped in a tensor reaches us as a number again.
-    with torch._C._DisableTorchDispatch(), _numbers_as_tensors(operator, arguments) as given:
-        return operator(*given, **options)
-
-
-@contextmanager
-def _numbers_as_tensors(operator: Any, arguments: tuple[Any, ...]) -> Iterator[list[Any]]:
-    given = list(arguments)
-    takes_numbers = torch._C._should_allow_numbers_as_tensors(operator._schema.name[6:])
-    for index, (value, declared) in enumerate(
-        zip(arguments, operator._schema.arguments, strict=False)
-    ):
-        is_number = isinstance(value, (bool, int, float, complex))
-        if is_number and not takes_numbers and isinstance(declared.type, torch.TensorType):
-            given[index] = torch.tensor(
-                value, dtype=torch.float64 if type(value) is float else None, device=_CPU
-            )
-    yield given
-
-
-def _default_generator(operator: Any) -> Any:
-    is_random = torch.Tag.nondeterministic_seeded in operator.tags
-    return torch.cuda.default_generators[0] if is_random else None
+def _with_tensors_for_numbers(operator: Any, arguments: list[Any]) -> list[Any]:
+    """Wrap each scalar again that torch had wrapped in a tensor, and has given us as a number."""
+    schema = operator._schema
+    if torch._C._should_allow_numbers_as_tensors(schema.name.removeprefix("aten::")):
+        return arguments
+    wrapped = []
+    for value, declared in zip(arguments, schema.arguments, strict=False):
+        if isinstance(value, (int, float, complex)) and isinstance(declared.type, torch.TensorType):
+            dtype = torch.float64 if isinstance(value, float) else None
+            value = torch.tensor(value, dtype=dtype, device=_CPU)
+        wrapped.append(value)
+    return wrapped
 
 
 @contextmanager
@@ -188,9 +175,8 @@ class _Views:
             return self._originals[id(result)][1]
         if result.layout != torch.strided:
             raise driver.give_up("torch's sparse tensors")
-        with torch._C._AutoDispatchBelowADInplaceOrView():
-            on_device = torch.empty_like(result, device="cuda")
-            _view_of(on_device).copy_(result)
+        on_device = torch.empty_like(result, device="cuda")
+        _view_of(on_device).copy_(result)
         _mark_written(on_device)
         return on_device
 

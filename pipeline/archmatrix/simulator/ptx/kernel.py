@@ -20,6 +20,7 @@ from archmatrix.simulator.ptx.step import Step
 from archmatrix.simulator.ptx.types import PRED
 
 _MOST_INLINED_ACCESSES = 150
+_TRITONS_SHARED = "global_smem"
 
 _SOURCE = """\
 #define SIM_CELL_SIZE {cell_size}
@@ -33,7 +34,8 @@ constexpr u32 kDynamicShared = {dynamic_shared_start};
 static const char* const kSites[] = {{{sites}}};
 static const Range kShared[] = {{{shared}{{0, 0}}}};
 extern "C" const Kernel sim_kernel = {{
-  function0, kSites, kShared, kDynamicShared, {cell_size}, {stack_bytes}, {takes_turns}}};
+  function0, kSites, kShared, kDynamicShared, {cell_size}, {stack_bytes}, {takes_turns},
+  {writes_copies}}};
 """
 
 
@@ -67,6 +69,7 @@ def translate(module: Module, entry: Function) -> str:
         shared="".join(shared),
         stack_bytes=sum(function.stack_bytes for function in done),
         takes_turns=int(kernel.takes_turns),
+        writes_copies=int(_TRITONS_SHARED in entry.unit.symbols),
     )
 
 

@@ -77,6 +77,9 @@ struct Kernel {
   u32 cell_size;  // its narrowest access to shared memory, or 4
   u32 stack_bytes;
   bool takes_turns;  // whether its blocks may talk to each other; see grid.h
+  // Whether its compiler has threads write copies of one sum, which each has rounded in its own
+  // way.
+  bool writes_copies;
 };
 
 struct Launch {

@@ -120,8 +120,9 @@ void check_shared_write(Thread& t, u32 address, const void* value, u32 size, Sit
   for (Cell& cell : cells_of(block, address, size)) {
     Stamp stamp = t.stamp(site);
     if (!is_over(t, cell.write)) {
-      const bool agrees = !(cell.write & kSummed) && !std::memcmp(old_bytes, new_bytes, cell_size);
-      if (agrees) {
+      const bool is_copy = block.launch->kernel->writes_copies && site_of(cell.write) == site;
+      const bool is_same = !std::memcmp(old_bytes, new_bytes, cell_size);
+      if ((is_copy || is_same) && !(cell.write & kSummed)) {
         stamp |= kUnanimous;
       } else {
         report_race(t, "a write", "a write", cell.write, site);
