@@ -58,7 +58,7 @@ u8* locate(Thread& t, Access& access) {
   return t.block->shared + access.address;
 }
 
-void read(Thread& t, Access access, void* into) {
+void read(Thread& t, Access&& access, void* into) {
   const u8* bytes = locate(t, access);
   if (!bytes) {
     std::memset(into, 0, access.size);
@@ -73,7 +73,7 @@ void read(Thread& t, Access access, void* into) {
   std::memcpy(into, bytes, access.size);
 }
 
-bool write(Thread& t, Access access, const void* from) {
+bool write(Thread& t, Access&& access, const void* from) {
   u8* bytes = locate(t, access);
   if (!bytes) return false;
   if (access.space == Space::shared) {

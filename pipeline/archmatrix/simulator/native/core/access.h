@@ -19,7 +19,7 @@ u8* locate(Thread& t, Access& access);
 
 // Like `read` and `write`, for an access whose alignment is not its size. The second returns
 // whether it wrote.
-void read(Thread& t, Access access, void* into);
-bool write(Thread& t, Access access, const void* from);
+void read(Thread& t, Access&& access, void* into);
+bool write(Thread& t, Access&& access, const void* from);
 
 }  // namespace sim
