@@ -7,7 +7,9 @@ import re
 from collections.abc import Mapping
 
 _LOCATION = re.compile(r"(\d+)\s+(\d+)\s+(\d+)(?:.*inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?")
-_LIBRARY = re.compile(r"/(site|dist)-packages/|/targets/[\w-]+/include/|^/usr/(include|local/cuda)")
+_LIBRARY = re.compile(
+    r"/(site|dist)-packages/|^/usr/include/|/targets/[\w-]+/include/|/include/(cutlass|cute)/"
+)
 _UNKNOWN = "a line that the PTX does not give"
 
 _Place = tuple[int, ...]
