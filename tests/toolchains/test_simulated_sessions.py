@@ -88,6 +88,11 @@ def test_exit(artifact):
 def test_slow(seconds):
     time.sleep(seconds)
 """
+AT_IMPORT = """\
+import archmatrix
+
+assert archmatrix.load("artifacts").cdll.graph(0) == 0
+"""
 MATRIX = """
     project: {name: demo}
     wheel: {package: demo}
@@ -119,8 +124,8 @@ def demo(tmp_path_factory):
     return demo_in(tmp_path_factory.mktemp("a project"))
 
 
-def reported(project, expect=0):
-    project.archmatrix("report", expect=expect)
+def reported(project):
+    project.archmatrix("report")
     (entry,) = json.loads((project.root / "build/report/report.json").read_text())["builds"]
     return entry
 
@@ -146,6 +151,9 @@ def test_each_test_gets_its_own_verdict_and_what_is_shipped_stays(demo):
     said = demo.nox("-s", "test-sm_90", "--", "-k", "graph").text
     assert "0 passed, 3 not simulated and 0 skipped; not simulated" in said
     assert "skipped: not simulated" in said
+    demo.write("more/test_more.py", AT_IMPORT)
+    said = demo.archmatrix("test", "sm_90", "more/", "-k", "more").text
+    assert "sm_90: 1 not simulated: the call cudaGraphCreate\n" in said
     said = demo.archmatrix("test", "sm_90", "-k", "exit").text
     assert "1 not simulated: the call cudaGraphCreate. That ended pytest" in said
     said = demo.archmatrix("test", "sm_90", "-k", "slow and 0 and not 600").text
@@ -224,7 +232,7 @@ def test_ctest_and_commands_of_a_cmake_project(project):
         """
     )
     assert "2 of 5 tests failed" in project.archmatrix("test", "sm_80", expect=1).text
-    found = outcomes(reported(project, expect=1))
+    found = outcomes(reported(project))
     assert found["right"][0] == "passed"
     assert found["overrun"] == found["check 1"] == ("failed", f"{project.root}/{OVERRUN}")
     refused = ("skipped", "not simulated: the vendor library cublas")

@@ -178,7 +178,7 @@ def _runs_in_ci(matrix: Matrix, session: Session) -> bool:
         return bool(matrix.floors_to_prove(matrix.backends[session.backend]))
     if _kind(session) == "simulate":
         return bool(session.build and is_simulated(matrix, session.build))
-    return True
+    return session.kind in KINDS
 
 
 def with_builds(matrix: Matrix, sessions: Sequence[Session]) -> list[Session]:

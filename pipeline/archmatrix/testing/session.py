@@ -28,7 +28,8 @@ from archmatrix.testing import (
 )
 from archmatrix.testing.cases import Case
 from archmatrix.testing.locations import known as locations
-from archmatrix.testing.locations.base import Place, Subject
+from archmatrix.testing.locations.base import Place
+from archmatrix.testing.subject import Subject, subject_for
 from archmatrix.testing.suites import Suites
 
 
@@ -57,7 +58,7 @@ def _test(
 ) -> Record:
     manifest = manifests.read(workspace.layout.artifacts / build.id)
     attempt.record["manifest"] = manifest
-    subject = variables.subject_for(workspace, build, manifest)
+    subject = subject_for(workspace, build, manifest)
     place, suites = _locate(subject)
     attempt.record["venue"] = place.venue.value
     attempt.record["lacking"] = fitness.kernels_lacking(build.backend, manifest, place.chip)

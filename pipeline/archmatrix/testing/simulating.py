@@ -14,8 +14,8 @@ from archmatrix.simulator import exports
 from archmatrix.simulator.errors import NotSimulated
 from archmatrix.simulator.libraries import DRIVER, Runtime
 from archmatrix.simulator.simulation import Limits, Simulation
-from archmatrix.testing import variables
-from archmatrix.testing.locations.base import Place, Subject
+from archmatrix.testing.locations.base import Place
+from archmatrix.testing.subject import Subject, toolchain_of
 
 _IN_A_TOOLKIT = ("targets/*-linux", ".")
 _IN_SITE_PACKAGES = ("nvidia/cu*", "nvidia/cuda_runtime")
@@ -60,7 +60,7 @@ def _runtimes(subject: Subject, sites: Sequence[str]) -> list[Runtime]:
     """Return the newest runtime of each major version, of the toolkit's and pip's."""
     tops: list[Path] = []
     if "machine" in subject.manifest:
-        toolchain = variables.toolchain_of(subject.matrix, subject.build, subject.manifest)
+        toolchain = toolchain_of(subject.matrix, subject.build, subject.manifest)
         if toolchain:
             tops += _matching([toolchain.root], _IN_A_TOOLKIT)
     tops += _matching(sites, _IN_SITE_PACKAGES)

@@ -10,9 +10,9 @@ import dataclasses
 
 from archmatrix.builder.parallel import build_all
 from archmatrix.engine.layout import TWIN_AREA
+from archmatrix.model.errors import BuildError
 from archmatrix.system import console
-from archmatrix.testing import variables
-from archmatrix.testing.locations.base import Subject, Unavailable
+from archmatrix.testing.subject import Subject, subject_for
 
 _NOT_AUDITED = {"audit": "none"}
 
@@ -26,5 +26,5 @@ def of(subject: Subject) -> Subject:
         console.say(f"{build.id}: building its twin for the simulator")
     (outcome,) = build_all(workspace, [build])
     if not outcome.manifest:
-        raise Unavailable(f"its twin for the simulator could not be built: {outcome.error}")
-    return variables.subject_for(workspace, build, outcome.manifest)
+        raise BuildError(f"its twin for the simulator could not be built: {outcome.error}")
+    return subject_for(workspace, build, outcome.manifest)

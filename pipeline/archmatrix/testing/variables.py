@@ -1,17 +1,11 @@
-"""The placeholders and environment variables with which a build's tests run."""
+"""The environment variables with which a build's tests run."""
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import re
 from pathlib import Path
 
-from archmatrix.engine.job import placeholder_values
-from archmatrix.engine.workspace import Workspace
-from archmatrix.matrix.objects import Matrix
-from archmatrix.model import placeholders
-from archmatrix.model.errors import MachineError, UsageError
 from archmatrix.model.venues import Venue
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import fitness, libraries
@@ -19,22 +13,10 @@ from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import console, files
 from archmatrix.testing import environments, real_libraries
-from archmatrix.testing.locations.base import Place, Subject
-from archmatrix.toolchain.choose import Chooser
-from archmatrix.toolchain.chosen import Toolchain
-from archmatrix.toolchain.recipes import Needs
+from archmatrix.testing.locations.base import Place
+from archmatrix.testing.subject import Subject
 
-_TOOLCHAIN_PLACEHOLDER = re.compile(r"\{(toolchain_root|compiler)\}")
 _SANITIZER = re.compile(r"lib[at]san\.so")
-
-
-def subject_for(workspace: Workspace, build: Build, manifest: Manifest) -> Subject:
-    """Return what is to be tested, with the placeholders and variables that the matrix gives it."""
-    matrix = workspace.matrix
-    toolchain = _toolchain_if_named(matrix, build, manifest)
-    values = placeholder_values(matrix, build, workspace.layout, workspace.tree(build), toolchain)
-    env = {**os.environ, **placeholders.fill_map(build.settings.env, values)}
-    return Subject(workspace=workspace, build=build, manifest=manifest, values=values, env=env)
 
 
 def for_place(subject: Subject, place: Place, home: Path | None) -> dict[str, str]:
@@ -79,27 +61,6 @@ def preloaded(manifest: Manifest) -> list[str]:
     if sanitizers and manifests.is_native(manifest):
         return [*sanitizers, "libstdc++.so.6"]
     return []
-
-
-def _toolchain_if_named(matrix: Matrix, build: Build, manifest: Manifest) -> Toolchain | None:
-    """Return the toolchain if a placeholder asks where it is. Tests need none otherwise."""
-    settings = build.settings
-    emulator = build.backend.specialised(build.targets).emulator
-    texts = files.to_json([settings.env, settings.test, settings.launcher, emulator])
-    if not _TOOLCHAIN_PLACEHOLDER.search(texts):
-        return None
-    return toolchain_of(matrix, build, manifest)
-
-
-def toolchain_of(matrix: Matrix, build: Build, manifest: Manifest) -> Toolchain | None:
-    """Return the toolchain that made an artifact, if it is on this machine."""
-    version = manifest["toolchain"]["version"]
-    wanted = {"the artifact": f"=={version}"} if version else {}
-    needs = dataclasses.replace(Needs.of_build(matrix, build), versions=wanted)
-    try:
-        return Chooser(matrix, needs).choose(may_fetch=False)
-    except (MachineError, UsageError):
-        return None
 
 
 def _library_folders(subject: Subject, place: Place, home: Path | None) -> list[str]:

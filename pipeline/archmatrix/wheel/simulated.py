@@ -11,10 +11,11 @@ from archmatrix.model.errors import MachineError
 from archmatrix.plan import builds
 from archmatrix.runtime import torch_builds
 from archmatrix.simulator.simulation import PYTHON
-from archmatrix.testing import environments, simulating, variables
+from archmatrix.testing import environments, simulating
 from archmatrix.testing.locations import known as locations
-from archmatrix.testing.locations.base import Place, Subject, Unavailable
+from archmatrix.testing.locations.base import Place, Unavailable
 from archmatrix.testing.locations.simulator import Simulator
+from archmatrix.testing.subject import Subject, subject_for
 from archmatrix.wheel import pack
 from archmatrix.wheel.pack import Wheel
 
@@ -51,7 +52,7 @@ def _first_to_simulate(workspace: Workspace, wheel: Wheel, site: Path) -> Subjec
         if "torch" in manifest and torch_builds.fault(manifest["torch"], torch):
             continue
         build = workspace.adjusted(builds.find(workspace.matrix, manifest["id"]))
-        subject = variables.subject_for(workspace, build, manifest)
+        subject = subject_for(workspace, build, manifest)
         if build.settings.test.pytest and Simulator().applies_to(subject):
             return subject
     return None

@@ -5,41 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path
 from typing import ClassVar
 
-from archmatrix.engine.workspace import Workspace
-from archmatrix.matrix.objects import Matrix
-from archmatrix.model.spec import Backend
 from archmatrix.model.venues import Venue
-from archmatrix.plan.builds import Build
-from archmatrix.runtime.manifest import Manifest
-
-
-@dataclass(frozen=True, kw_only=True)
-class Subject:
-    """An artifact whose tests are to run."""
-
-    workspace: Workspace
-    build: Build
-    manifest: Manifest
-    values: Mapping[str, str]
-    """For placeholders."""
-    env: Mapping[str, str]
-    """The environment that the tests start from."""
-
-    @property
-    def matrix(self) -> Matrix:
-        return self.workspace.matrix
-
-    @property
-    def folder(self) -> Path:
-        return self.workspace.layout.artifacts / self.build.id
-
-    @cached_property
-    def backend(self) -> Backend:
-        return self.build.backend.specialised(self.build.targets)
+from archmatrix.testing.subject import Subject
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,8 @@ from archmatrix.runtime import fitness
 from archmatrix.runtime.probe import visibility
 from archmatrix.runtime.probe.findings import Findings
 from archmatrix.testing import devices
-from archmatrix.testing.locations.base import Location, Place, Subject, Unavailable
+from archmatrix.testing.locations.base import Location, Place, Unavailable
+from archmatrix.testing.subject import Subject
 
 _IN_ORDER_OF_THE_BUS = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 """With this, the driver gives the devices the same numbers in every process."""

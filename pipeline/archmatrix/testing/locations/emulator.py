@@ -7,7 +7,8 @@ import shutil
 
 from archmatrix.model import placeholders
 from archmatrix.model.venues import Venue
-from archmatrix.testing.locations.base import Location, Place, Subject, Unavailable
+from archmatrix.testing.locations.base import Location, Place, Unavailable
+from archmatrix.testing.subject import Subject
 
 
 class Emulator(Location):

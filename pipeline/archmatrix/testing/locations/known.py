@@ -6,11 +6,12 @@ from archmatrix.model import switches
 from archmatrix.model.errors import MachineError
 from archmatrix.model.venues import Venue
 from archmatrix.system import console
-from archmatrix.testing.locations.base import Location, Place, Subject, Unavailable
+from archmatrix.testing.locations.base import Location, Place, Unavailable
 from archmatrix.testing.locations.device import Device
 from archmatrix.testing.locations.emulator import Emulator
 from archmatrix.testing.locations.launcher import Launcher
 from archmatrix.testing.locations.simulator import Simulator
+from archmatrix.testing.subject import Subject
 
 LOCATIONS: list[Location] = [Launcher(), Device(), Emulator(), Simulator()]
 """In order of preference."""

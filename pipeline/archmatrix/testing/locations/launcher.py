@@ -11,7 +11,8 @@ from archmatrix.model.venues import Venue
 from archmatrix.runtime import fitness
 from archmatrix.runtime.probe.findings import json_in
 from archmatrix.system import process
-from archmatrix.testing.locations.base import Location, Place, Subject, Unavailable
+from archmatrix.testing.locations.base import Location, Place, Unavailable
+from archmatrix.testing.subject import Subject
 
 
 class Launcher(Location):

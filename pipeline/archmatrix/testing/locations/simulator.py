@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 
 from archmatrix.drivers.cmake import ctest_listing
+from archmatrix.model.errors import BuildError
 from archmatrix.model.venues import Venue
 from archmatrix.plan import builds
 from archmatrix.testing import twin
-from archmatrix.testing.locations.base import Location, Place, Subject, Unavailable
+from archmatrix.testing.locations.base import Location, Place, Unavailable
+from archmatrix.testing.subject import Subject
 
 _NEEDED_FACTS = ("shared_bytes", "processors", "processor_threads", "processor_blocks", "memory_gb")
 
@@ -29,11 +32,10 @@ class Simulator(Location):
             raise Unavailable("the simulator needs an x86-64 machine")
         if not set(_NEEDED_FACTS) <= set(backend.chip_facts(chip)):
             raise Unavailable(f"the simulator does not know {chip}")
-        # Triton compiles its kernels as the tests run.
-        has_binaries = "machine" in subject.manifest
-        return Place(
-            venue=Venue.SIMULATED,
-            about=f"as {chip}",
-            chip=chip,
-            twin=twin.of(subject) if has_binaries else None,
-        )
+        place = Place(venue=Venue.SIMULATED, about=f"as {chip}", chip=chip)
+        if "machine" not in subject.manifest:  # it has only Triton kernels, which the tests compile
+            return place
+        try:
+            return dataclasses.replace(place, twin=twin.of(subject))
+        except BuildError as error:
+            raise Unavailable(str(error)) from None
