@@ -83,7 +83,7 @@ def test_a_toy_driver_and_a_toy_location_give_a_build_a_test_and_a_report(projec
     project.matrix("""
         backends: {cuda: {targets: [sm_90]}}
         kernels: {greet: {sources: [greet.toy]}}
-        test: {run: [["{python}", check.py]]}
+        test: {simulate: false, run: [["{python}", check.py]]}
     """)
     project.env["CUDA_VISIBLE_DEVICES"] = ""
 

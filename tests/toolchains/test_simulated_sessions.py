@@ -194,6 +194,7 @@ def test_a_wheel_with_only_cuda_builds_is_tested_and_holds_no_twin(demo):
     packed = zipfile.ZipFile(wheel).read("demo/_kernels/artifacts/sm_90/lib/libdemo.so")
     assert packed == (demo.root / "artifacts/sm_90/lib/libdemo.so").read_bytes()
     assert OVERRUN in demo.archmatrix("test-wheel", "-k", "overrun", expect=1).text
+    demo.archmatrix("test-wheel", expect=3, ARCHMATRIX_REQUIRE_DEVICE=1)
 
 
 def test_ctest_and_commands_of_a_cmake_project(project):

@@ -15,7 +15,9 @@ from archmatrix.simulator.errors import NotSimulated
 from archmatrix.simulator.libraries import DRIVER, Runtime
 from archmatrix.simulator.simulation import Limits, Simulation
 from archmatrix.testing.locations.base import Place
-from archmatrix.testing.subject import Subject, toolchain_of
+from archmatrix.testing.subject import Subject
+from archmatrix.toolchain.choose import Chooser
+from archmatrix.toolchain.recipes import Needs
 
 _IN_A_TOOLKIT = ("targets/*-linux", ".")
 _IN_SITE_PACKAGES = ("nvidia/cu*", "nvidia/cuda_runtime")
@@ -38,7 +40,7 @@ def start(
         cores=budget.cores(),
         memory=budget.free_memory() // 2,
     )
-    runtimes = _runtimes(running, sites)
+    runtimes = _runtimes(place.twin, sites)
     if not runtimes:
         raise MachineError("the simulator needs a CUDA toolkit, or a CUDA build of torch")
     simulation = Simulation(
@@ -56,13 +58,13 @@ def start(
         raise MachineError(str(reason)) from None
 
 
-def _runtimes(subject: Subject, sites: Sequence[str]) -> list[Runtime]:
+def _runtimes(twin: Subject | None, sites: Sequence[str]) -> list[Runtime]:
     """Return the newest runtime of each major version, of the toolkit's and pip's."""
     tops: list[Path] = []
-    if "machine" in subject.manifest:
-        toolchain = toolchain_of(subject.matrix, subject.build, subject.manifest)
-        if toolchain:
-            tops += _matching([toolchain.root], _IN_A_TOOLKIT)
+    record = twin.workspace.input_record(twin.build) if twin else None
+    if twin and record:
+        chooser = Chooser(twin.matrix, Needs.of_build(twin.matrix, twin.build))
+        tops += _matching([chooser.exactly(record.compiler).root], _IN_A_TOOLKIT)
     tops += _matching(sites, _IN_SITE_PACKAGES)
     # pip's runtime includes some headers that only a compiler's package has.
     candidates = [*(top / "include" for top in tops), *_matching(sites, [_TRITONS_HEADERS])]

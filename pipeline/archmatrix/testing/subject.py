@@ -67,11 +67,6 @@ def _toolchain_if_named(matrix: Matrix, build: Build, manifest: Manifest) -> Too
     texts = files.to_json([settings.env, settings.test, settings.launcher, emulator])
     if not _TOOLCHAIN_PLACEHOLDER.search(texts):
         return None
-    return toolchain_of(matrix, build, manifest)
-
-
-def toolchain_of(matrix: Matrix, build: Build, manifest: Manifest) -> Toolchain | None:
-    """Return the toolchain that made an artifact, if it is on this machine."""
     version = manifest["toolchain"]["version"]
     wanted = {"the artifact": f"=={version}"} if version else {}
     needs = dataclasses.replace(Needs.of_build(matrix, build), versions=wanted)

@@ -22,6 +22,10 @@ def of(subject: Subject) -> Subject:
     options = dataclasses.replace(subject.workspace.options, no_configure=False, quiet=True)
     workspace = dataclasses.replace(subject.workspace, options=options, area=TWIN_AREA)
     build = subject.build.with_layer(_NOT_AUDITED)
+    version = subject.manifest["toolchain"]["version"]
+    if version:  # the artifact may come from a machine that chose another compiler than this would
+        backend = build.backend.changed({"floors": {"toolkit": f"=={version}"}})
+        build = dataclasses.replace(build, backend=backend)
     if workspace.must_build(workspace.adjusted(build), needs_tree=True):
         console.say(f"{build.id}: building its twin for the simulator")
     (outcome,) = build_all(workspace, [build])

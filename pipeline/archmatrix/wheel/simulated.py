@@ -23,19 +23,18 @@ from archmatrix.wheel.pack import Wheel
 def set_up(workspace: Workspace, wheel: Wheel, scratch: Path, no_device: str) -> Place:
     """Replace the wheel in `scratch`'s environment by one that has a build's twin in its place.
 
-    Returns the place in the simulator, or else one that says why the tests are not run.
+    Returns the place in the simulator, or raises Unavailable.
     """
-    nowhere = locations.nowhere(no_device)  # raises where the user has required a device
     environment = scratch / "environment"
     site = environments.site_packages(environment)
     subject = _first_to_simulate(workspace, wheel, site)
-    if not subject:
-        return nowhere
+    if not subject or locations.requires_device():
+        raise Unavailable(no_device)
     try:
         place = Simulator().place_for(subject)
         env = simulating.start(subject, place, [str(site)], scratch, subject.env)
     except (Unavailable, MachineError) as reason:
-        return locations.nowhere(f"{no_device}; {reason}")
+        raise Unavailable(f"{no_device}; {reason}") from None
     if place.twin:
         (scratch / "twin").mkdir()
         copy = pack.with_twin(workspace, wheel, place.twin.folder, scratch / "twin")

@@ -19,6 +19,7 @@ from archmatrix.runtime import manifest as manifests
 from archmatrix.simulator.simulation import FINDINGS
 from archmatrix.system import console, files, process
 from archmatrix.testing import environments, narrowing, variables, verdicts
+from archmatrix.testing.locations import known as locations
 from archmatrix.testing.locations.base import Place, Unavailable
 from archmatrix.testing.suites import Suites
 from archmatrix.wheel import isolation, simulated
@@ -76,15 +77,11 @@ def _test_with(
     console.say(f"Installing {name} in a new environment")
     requirements = [str(wheel.path), "pytest", *section.test_requirements, *pinned]
     environments.create(environment, requirements, name)
-    place = Place(venue=Venue.HARDWARE, about="")
     try:
-        folder = _loaded_artifact(python, section.package, name, os.environ)
-    except Unavailable as no_device:
-        place = simulated.set_up(workspace, wheel, scratch, str(no_device))
-        if place.venue is Venue.NOT_RUN:
-            console.say(f"{name}: {place.about}")
-            return place.venue
-        folder = _loaded_artifact(python, section.package, name, {**os.environ, **place.env})
+        place, folder = _locate(workspace, wheel, scratch, python, name)
+    except Unavailable as reason:
+        console.say(f"{name}: {locations.nowhere(str(reason)).about}")
+        return Venue.NOT_RUN
     manifest = manifests.read(folder)
     build = builds.find(matrix, manifest["id"])
 
@@ -117,6 +114,19 @@ def _test_with(
     how = f"; {verdict.venue.words}, {verdict.about}" if suites.findings else ""
     console.say(f"{name}: {verdict.counts}, on its build {build.id}{how}")
     return verdict.venue
+
+
+def _locate(
+    workspace: Workspace, wheel: Wheel, scratch: Path, python: str, name: str
+) -> tuple[Place, Path]:
+    """Return where the tests run, and the installed build that they get. Raises Unavailable."""
+    package = section_of(workspace.matrix).package
+    try:
+        folder = _loaded_artifact(python, package, name, os.environ)
+        return Place(venue=Venue.HARDWARE, about=""), folder
+    except Unavailable as no_device:
+        place = simulated.set_up(workspace, wheel, scratch, str(no_device))
+    return place, _loaded_artifact(python, package, name, {**os.environ, **place.env})
 
 
 def _loaded_artifact(python: str, package: str, name: str, env: Mapping[str, str]) -> Path:

@@ -19,13 +19,17 @@ LOCATIONS: list[Location] = [Launcher(), Device(), Emulator(), Simulator()]
 _REQUIRE_DEVICE = "ARCHMATRIX_REQUIRE_DEVICE"
 
 
+def requires_device() -> bool:
+    return switches.is_on(_REQUIRE_DEVICE)
+
+
 def find(subject: Subject) -> Place:
     """Return the first place that can run the tests, or else one that says why none can."""
     reasons = []
     for location in LOCATIONS:
         if not location.applies_to(subject):
             continue
-        if location.is_a_substitute and switches.is_on(_REQUIRE_DEVICE):
+        if location.is_a_substitute and requires_device():
             continue
         try:
             place = location.place_for(subject)
@@ -42,7 +46,7 @@ def find(subject: Subject) -> Place:
 
 def nowhere(reason: str) -> Place:
     """Return the place of tests that are not run. Raises where the user has required a device."""
-    if switches.is_on(_REQUIRE_DEVICE):
+    if requires_device():
         raise MachineError(
             f"{_REQUIRE_DEVICE} is set, and {reason}",
             "Run this session on a machine with the device.",
