@@ -16,7 +16,7 @@ SOURCES = REPO / "tests/simulated"
 
 
 class Simulator:
-    def __init__(self, folder, cuda, chip):
+    def __init__(self, folder, cuda, chip, shipped=()):
         matrix = loader.default()
         backend = matrix.backends["cuda"]
         needs = Needs(backend=backend, targets=(chip,), versions={"the test": f"=={cuda}"})
@@ -30,6 +30,7 @@ class Simulator:
             facts=backend.chip_facts(backend.scheme.chip(chip)),
             limits=Limits(seconds=3600, instructions=10**9, cores=4, memory=1 << 30),
             runtimes=[Runtime(library=library, include_dirs=(self.top / "include",))],
+            shipped=dict(shipped),
         )
         self.env = simulation.start(folder, os.environ)
         self._runs = itertools.count()

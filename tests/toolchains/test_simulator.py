@@ -105,6 +105,28 @@ def test_each_fault_is_found_at_its_line_and_in_the_same_words_each_time(hopper)
         assert not found.faults
 
 
+def test_the_shipped_machine_code_decides_whether_a_kernel_can_be_launched(tmp_path):
+    (tmp_path / "three.cu").write_text("""
+        #include <cstdio>
+        extern "C" __global__ void light() {}
+        extern "C" __global__ void heavy() {}
+        extern "C" __global__ void absent() {}
+        int main() {
+          for (auto kernel : {light, heavy, absent}) {
+            kernel<<<1, 1024>>>();
+            std::puts(cudaGetErrorString(cudaGetLastError()));
+          }
+        }
+    """)
+    shipped = {"light": 64, "heavy": 65, "absent": None}
+    simulator = Simulator(tmp_path, "13.0", "sm_90", shipped)
+    assert simulator.run(simulator.compile(tmp_path / "three.cu")).stdout.splitlines() == [
+        "no error",
+        "too many resources requested for launch",
+        "no kernel image is available for execution on the device",
+    ]
+
+
 def test_relocatable_and_debug_code_runs(hopper, tmp_path):
     (tmp_path / "linked.cu").write_text(f"""
         #include "{SOURCES}/cases.cuh"

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from archmatrix.simulator import exports
 from archmatrix.simulator.compiler import NATIVE, Compiler, hash_of
-from archmatrix.simulator.errors import NotSimulated
 from archmatrix.system import files
 
 DRIVER = "libcuda.so.1"
@@ -35,6 +34,10 @@ class Runtime:
         return int(re.findall(r"#define CUDA_VERSION (\d+)", self.driver_header)[0])
 
     @property
+    def is_known(self) -> bool:
+        return self.version // 1000 in _MAJOR_VERSIONS
+
+    @property
     def soname(self) -> str:
         return f"libcudart.so.{self.version // 1000}"
 
@@ -51,8 +54,6 @@ class Builder:
 
     def driver(self, runtime: Runtime) -> Path:
         """Return libcuda, which holds the simulator itself, as of a runtime's release."""
-        if runtime.version // 1000 not in _MAJOR_VERSIONS:
-            raise NotSimulated(f"the simulator knows CUDA 12 and 13, not {runtime.version // 1000}")
         key = (DRIVER, runtime.driver_header, self._version)
         built = self._compiler.path(DRIVER, key)
         if built.exists():

@@ -62,10 +62,13 @@ class Simulation:
 
     def start(self, scratch: Path, env: Mapping[str, str]) -> dict[str, str]:
         """Return the variables to add to `env`, building the simulator if this is its first use."""
+        runtimes = [runtime for runtime in self.runtimes if runtime.is_known]
+        if not runtimes:
+            raise NotSimulated("the simulator needs CUDA 12 or 13, from a toolkit or with torch")
         compiler = _host_compiler()
         builder = libraries.Builder(compiler, self.limits.cores)
-        driver = builder.driver(max(self.runtimes, key=lambda runtime: runtime.version))
-        preloaded = [driver, *(builder.runtime(runtime, driver) for runtime in self.runtimes)]
+        driver = builder.driver(max(runtimes, key=lambda runtime: runtime.version))
+        preloaded = [driver, *(builder.runtime(runtime, driver) for runtime in runtimes)]
         if self.refused:
             preloaded.append(builder.refusals(self.refused, driver))
         folder = scratch / "lib"
@@ -100,26 +103,21 @@ class Simulation:
         limits = self.limits
         translator = [sys.executable, "-I", "-c", _TRANSLATOR, os.pathsep.join(sys.path), self.chip]
         translator += [compiler.program, " ".join(compiler.cpu_flags), str(compiler.folder)]
-        billions = f"{limits.instructions / 1e9:g}"
-        pairs: list[tuple[str, object]] = [
-            *self.facts.items(),
-            *(("translator", word) for word in translator),
-            ("capability", self.chip.removeprefix("sm_")),
-            (
-                "modules",
-                compiler.folder / "modules" / hash_of("*.py", "ptx/**/*.py")[:16] / self.chip,
-            ),
-            ("findings", scratch / FINDINGS / "outside-any-test"),
-            ("cores", limits.cores),
-            ("host_memory", limits.memory),
-            ("budget", limits.instructions),
-            ("deadline", int(time.time()) + limits.seconds),
-            (
-                "over_budget",
-                f"it takes more than {billions} billion instructions (test.simulate_work)",
-            ),
-            ("out_of_time", f"the session's {limits.seconds} s were up (test.simulate_seconds)"),
-        ]
+        modules = compiler.folder / "modules" / hash_of("*.py", "ptx/**/*.py")[:16] / self.chip
+        work = f"{limits.instructions / 1e9:g} billion instructions"
+        values = {
+            **self.facts,
+            "capability": self.chip.removeprefix("sm_"),
+            "modules": modules,
+            "findings": scratch / FINDINGS / "outside-any-test",
+            "cores": limits.cores,
+            "host_memory": limits.memory,
+            "budget": limits.instructions,
+            "deadline": int(time.time()) + limits.seconds,
+            "over_budget": f"it takes more than {work} (test.simulate_work)",
+            "out_of_time": f"the session's {limits.seconds} s were up (test.simulate_seconds)",
+        }
+        pairs = [*values.items(), *(("translator", word) for word in translator)]
         for name, registers in self.shipped.items():
             pairs.append((f"shipped {name}", "0" if registers is None else f"1 {registers}"))
         return pairs

@@ -19,7 +19,6 @@ from archmatrix.testing.subject import Subject
 from archmatrix.toolchain.choose import Chooser
 from archmatrix.toolchain.recipes import Needs
 
-_IN_A_TOOLKIT = ("targets/*-linux", ".")
 _IN_SITE_PACKAGES = ("nvidia/cu*", "nvidia/cuda_runtime")
 _TRITONS_HEADERS = "triton/backends/nvidia/include"
 
@@ -40,14 +39,11 @@ def start(
         cores=budget.cores(),
         memory=budget.free_memory() // 2,
     )
-    runtimes = _runtimes(place.twin, sites)
-    if not runtimes:
-        raise MachineError("the simulator needs a CUDA toolkit, or a CUDA build of torch")
     simulation = Simulation(
         chip=place.chip,
         facts=subject.backend.chip_facts(place.chip),
         limits=limits,
-        runtimes=runtimes,
+        runtimes=_runtimes(place.twin, sites),
         shipped=_shipped_registers(subject, place.chip),
         refused=_vendor_calls(running),
         absent=_absent_libraries(running, sites),
@@ -64,7 +60,8 @@ def _runtimes(twin: Subject | None, sites: Sequence[str]) -> list[Runtime]:
     record = twin.workspace.input_record(twin.build) if twin else None
     if twin and record:
         chooser = Chooser(twin.matrix, Needs.of_build(twin.matrix, twin.build))
-        tops += _matching([chooser.exactly(record.compiler).root], _IN_A_TOOLKIT)
+        root = Path(chooser.exactly(record.compiler).root)
+        tops += [*root.glob("targets/*-linux"), root]
     tops += _matching(sites, _IN_SITE_PACKAGES)
     # pip's runtime includes some headers that only a compiler's package has.
     candidates = [*(top / "include" for top in tops), *_matching(sites, [_TRITONS_HEADERS])]
@@ -83,7 +80,7 @@ def _runtimes(twin: Subject | None, sites: Sequence[str]) -> list[Runtime]:
 def _matching(folders: Sequence[str | Path], patterns: Sequence[str]) -> Iterator[Path]:
     for folder in folders:
         for pattern in patterns:
-            yield from [Path(folder)] if pattern == "." else sorted(Path(folder).glob(pattern))
+            yield from sorted(Path(folder).glob(pattern))
 
 
 def _shipped_registers(subject: Subject, chip: str) -> dict[str, int | None]:

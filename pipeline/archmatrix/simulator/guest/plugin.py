@@ -11,6 +11,7 @@ import os
 import signal
 import time
 from collections.abc import Generator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ import pytest
 from . import driver, findings
 from .findings import NOT_SIMULATED, Findings
 
-_FOLDER = Path(os.environ[findings.VARIABLE]).parent
+_file = Path(os.environ[findings.VARIABLE])
+"""For the findings of the running test."""
 _DEADLINE = int(driver.setting("deadline"))
 _OUT_OF_TIME = driver.setting("out_of_time")
 _WAS_SKIPPED = pytest.StashKey[bool]()
@@ -30,17 +32,14 @@ _spoilt_fixtures: dict[str, str] = {}
 
 def _begin() -> None:
     """Start a new file of findings. The session takes the newest for that of the last test."""
-    finished = Path(os.environ[findings.VARIABLE])
-    if finished.exists() and not finished.stat().st_size:
-        finished.unlink()
-    file = _FOLDER / f"pytest-{os.getpid()}-{next(_numbers)}"
-    file.touch()
-    os.environ[findings.VARIABLE] = str(file)
+    global _file
+    with suppress(FileNotFoundError):  # xdist's workers all start with the same one
+        if not _file.stat().st_size:
+            _file.unlink()
+    _file = _file.with_name(f"pytest-{os.getpid()}-{next(_numbers)}")
+    _file.touch()
+    os.environ[findings.VARIABLE] = str(_file)
     driver.begin_test()
-
-
-def _so_far() -> Findings:
-    return findings.read(Path(os.environ[findings.VARIABLE]))
 
 
 def _interrupt(*_: object) -> None:
@@ -76,7 +75,7 @@ def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest
     """Judge what a module does as it is imported."""
     _begin()
     report = yield
-    _judge(report, _so_far())
+    _judge(report, findings.read(_file))
     return report
 
 
@@ -97,7 +96,7 @@ def pytest_fixture_setup(fixturedef: pytest.FixtureDef[Any]) -> Generator[None, 
     try:
         return (yield)
     finally:
-        reason = _so_far().not_simulated
+        reason = findings.read(_file).not_simulated
         if reason and fixturedef.scope != "function":
             _spoilt_fixtures[fixturedef.argname] = reason
 
@@ -122,7 +121,7 @@ def pytest_runtest_makereport(
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     driver.end_test()
-    found = _so_far()
+    found = findings.read(_file)
     if call.when == "setup" and report.failed and not found.not_simulated:
         # pytest raises a fixture's first error again for every test that uses it.
         reasons = [_spoilt_fixtures.get(name) for name in getattr(item, "fixturenames", ())]
