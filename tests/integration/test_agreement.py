@@ -87,6 +87,7 @@ BUILDABLE = {
         "target_variables": ["MY_TARGETS"],
         "toolchain": {"flags": ["-DT"]},
         "emulator": {"launcher": ["env"]},
+        "simulator": {"chips": {"*": {"memory_gb": 1}}},
         "variants": [{"targets": ["x86*"], "toolchain": {"flags": ["-DV"]}}],
         "runtime": {"library_dirs": ["/opt/acme/lib"]},
     },
