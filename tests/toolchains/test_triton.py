@@ -302,7 +302,7 @@ def toolchain_and_limits(project, backend, version):
     build = builds.find(matrix, {"cuda": "sm_90", "rocm": "gfx942"}[backend])
     return choose.for_build(
         matrix, build, constrain=lambda needs: needs
-    ), lambda chip: triton.chip_facts(build.backend, chip)["shared_bytes"]
+    ), lambda chip: build.backend.chip_facts(chip)["shared_bytes"]
 
 
 def test_nvidias_limits_are_those_of_its_occupancy_calculator(project):

@@ -11,6 +11,7 @@ from archmatrix.simulator.ptx import declarations
 from archmatrix.simulator.ptx.declarations import Variable
 
 _IGNORED = re.compile(r"(\.file[^\n]*)|//[^\n]*|/\*.*?\*/|\.pragma[^;]*;", re.S)
+_INLINE_ASSEMBLY = re.compile(r"// begin inline asm.*?// end inline asm", re.S)
 _ITEM = re.compile(
     r"\s*(?:\.(?P<directive>version|target|address_size|file|loc)\b(?P<rest>[^\n]*)"
     r"|(?P<head>[^;{=]*(?:=[^;]*)?)(?P<ending>[;{]))"
@@ -81,7 +82,8 @@ class Module:
         return self._visible.get(name)
 
     def _read(self, source: str) -> None:
-        text = _IGNORED.sub(r"\1", source)
+        text = _INLINE_ASSEMBLY.sub(_without_locations, source)
+        text = _IGNORED.sub(r"\1", text)
         unit = Unit()
         position = 0
         while item := _ITEM.match(text, position):
@@ -132,6 +134,11 @@ class Module:
         """Add a definition. Returns False where another unit's stands for it."""
         unit.symbols[symbol.name] = symbol
         return not symbol.is_visible or self._visible.setdefault(symbol.name, symbol) is symbol
+
+
+def _without_locations(assembly: re.Match[str]) -> str:
+    """Return inline assembly without its `.loc`s, which take its own lines for the source's."""
+    return re.sub(r"\.loc\s[^\n]*", "", assembly[0])
 
 
 def _note_directive(unit: Unit, directive: str, rest: str) -> None:
