@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import zlib
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, ClassVar
 
@@ -90,7 +91,8 @@ class Nvcc(Dialect):
             links_itself = os.path.basename(command[0]) == "nvcc"
             return [*command, "-cudart=shared"] if links_itself else command
         line = " ".join(self.with_ambient_flags(command))
-        extra = ["-Xcompiler=-g1"]
+        # Line numbers come with whole paths, so a macro keeps checkouts apart in a compiler cache.
+        extra = ["-Xcompiler=-g1", f"-DARCHMATRIX_TWIN={zlib.crc32(os.getcwdb())}"]
         if not re.search(_WITH_DEBUG_CODE, line):
             extra.append("-lineinfo")
         for form in dict.fromkeys(re.findall(r"arch=(compute_\w+),code=", line)):

@@ -82,6 +82,9 @@ class Simulation:
         pairs = self._settings(compiler, scratch)
         files.write(settings, "".join(f"{name}\0{value}\0" for name, value in pairs))
         _install_guest(scratch / PYTHON)
+        # What is tuned here must not be taken for a GPU's best. Nor may checkouts share it, as
+        # Triton's PTX names the files that it was first compiled from.
+        own_cache = cache.root() / "simulator" / "compiled-by-tests" / files.digest(scratch)[:16]
         return {
             "ARCHMATRIX_SIMULATOR": str(settings),
             # It comes first in the search, where torch's RPATH would beat LD_LIBRARY_PATH.
@@ -93,9 +96,8 @@ class Simulation:
             # Its allocator's large blocks would hide overruns.
             "PYTORCH_NO_CUDA_MEMORY_CACHING": "1",
             "TRITON_LIBCUDA_PATH": str(folder),
-            # What is tuned here must not be taken for a GPU's best.
-            "TRITON_CACHE_DIR": str(cache.root() / "simulator" / "triton"),
-            "TORCHINDUCTOR_CACHE_DIR": str(cache.root() / "simulator" / "inductor"),
+            "TRITON_CACHE_DIR": str(own_cache / "triton"),
+            "TORCHINDUCTOR_CACHE_DIR": str(own_cache / "inductor"),
         }
 
     def _settings(self, compiler: Compiler, scratch: Path) -> list[tuple[str, object]]:
