@@ -237,10 +237,12 @@ void give_up(Thread& t, const char* reason, Site site) {
   block.end_launch(Ending::not_simulated);
 }
 
-void bad_jump(Thread& t, Site site) {
+void fail_launch(Thread& t, const char* problem, Site site) {
   Block& block = block_of(t);
-  block.find(Finding::fault, "jump", t, site, [] { return "a call or jump leads to no code"; });
+  block.find(Finding::fault, problem, t, site, [&] { return problem; });
   block.end_launch(Ending::faulted);
 }
+
+void bad_jump(Thread& t, Site site) { fail_launch(t, "a call or jump leads to no code", site); }
 
 }  // namespace sim

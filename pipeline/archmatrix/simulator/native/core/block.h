@@ -143,4 +143,7 @@ struct Block : BlockState {
 inline Block& block_of(const Thread& t) { return *static_cast<Block*>(t.block); }
 inline Fiber& fiber_of(Thread& t) { return static_cast<Fiber&>(t); }
 
+// Reports a fault that the thread can't go on from, and ends the launch.
+[[noreturn]] void fail_launch(Thread& t, const char* problem, Site site);
+
 }  // namespace sim

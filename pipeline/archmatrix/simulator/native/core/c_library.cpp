@@ -37,7 +37,7 @@ struct Arguments {
 
   template <class T>
   T next() {
-    address = (address + sizeof(T) - 1) / sizeof(T) * sizeof(T);
+    address = rounded_up(address, sizeof(T));
     T value;
     read(t, Space::generic, address, &value, sizeof value, site);
     address += sizeof value;

@@ -25,6 +25,8 @@ using f64 = double;
 constexpr u32 kWarpSize = 32;
 constexpr u32 kAllLanes = ~0u;
 
+inline u64 rounded_up(u64 value, u64 step) { return (value + step - 1) / step * step; }
+
 struct Dim {
   u32 x, y, z;
   u64 count() const { return u64{x} * y * z; }

@@ -32,7 +32,7 @@ Heap& heap() {
   return *state;
 }
 
-u64 whole_pages(u64 size) { return (size + kPageSize - 1) / kPageSize * kPageSize; }
+u64 whole_pages(u64 size) { return rounded_up(size, kPageSize); }
 
 // An overrun by as much as the allocation's own size still lands in the gap after it.
 u64 room_for(u64 size) {

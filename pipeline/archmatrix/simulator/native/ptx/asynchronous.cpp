@@ -28,12 +28,6 @@ u8* bytes_of(Thread& t, Mbarrier place, Atomic kind) {
   return locate_atomic(t, place.space, place.address, sizeof(Counts), kind, place.site);
 }
 
-[[noreturn]] void stop_at(Thread& t, Mbarrier place, const char* problem) {
-  Block& block = block_of(t);
-  block.find(Finding::fault, problem, t, place.site, [&] { return problem; });
-  block.end_launch(Ending::faulted);
-}
-
 }  // namespace
 
 void start_copy(Thread& t, u32 to, u64 from, u32 size, u32 count, Site site) {
@@ -87,7 +81,9 @@ u64 advance_mbarrier(Thread& t, Mbarrier place, u32 arrivals, u32 leaving, s32 b
   counts.expected -= leaving;
   counts.pending -= static_cast<s32>(arrivals);
   counts.bytes += bytes;
-  if (counts.pending < 0) stop_at(t, place, "an mbarrier gets more arrivals than it expects");
+  if (counts.pending < 0) {
+    fail_launch(t, "an mbarrier gets more arrivals than it expects", place.site);
+  }
   if (counts.pending == 0 && counts.bytes == 0) {
     counts.phase ^= 1;
     counts.pending = counts.expected;
@@ -107,7 +103,7 @@ bool has_phase_ended(Thread& t, Mbarrier place, u64 phase) {
   }
   Block& block = block_of(t);
   if (++block.fruitless_waits > kFruitlessWaits * block.threads.size()) {
-    stop_at(t, place, "a wait at an mbarrier can't complete");
+    fail_launch(t, "a wait at an mbarrier can't complete", place.site);
   }
   yield(t);
   return false;

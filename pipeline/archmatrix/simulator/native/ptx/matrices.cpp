@@ -178,10 +178,7 @@ void fetch_factors(Lanes lanes, Workspace& space) {
 void require_whole_warp(Lanes lanes) {
   if (lanes.mask == kAllLanes) return;
   Fiber& t = lanes.first();
-  Block& block = block_of(t);
-  block.find(Finding::fault, "part of a warp", t, t.site,
-             [] { return "a matrix instruction needs all 32 lanes, and some have exited"; });
-  block.end_launch(Ending::faulted);
+  fail_launch(t, "a matrix instruction needs all 32 lanes, and some have exited", t.site);
 }
 
 void compute_product(Lanes lanes) {

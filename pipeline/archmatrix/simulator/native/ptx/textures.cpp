@@ -20,10 +20,7 @@ constexpr u64 kTexelCost = 30;     // in instructions
 const Texture& texture_at(Thread& t, u64 handle, Site site) {
   const auto found = textures().find(handle);
   if (found != textures().end()) return found->second;
-  Block& block = block_of(t);
-  block.find(Finding::fault, "texture", t, site,
-             [] { return "a texture or surface object that does not exist is used"; });
-  block.end_launch(Ending::faulted);
+  fail_launch(t, "a texture or surface object that does not exist is used", site);
 }
 
 f64 channel_value(const Texture& texture, const u8* bytes) {

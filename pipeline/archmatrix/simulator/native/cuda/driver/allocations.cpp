@@ -95,7 +95,7 @@ CUresult cuMemAllocHost(void** pointer, size_t size) {
 
 CUresult cuMemAllocPitch(CUdeviceptr* pointer, size_t* pitch, size_t width, size_t height,
                          unsigned) {
-  *pitch = (width + kPitchAlignment - 1) / kPitchAlignment * kPitchAlignment;
+  *pitch = rounded_up(width, kPitchAlignment);
   return cuMemAlloc(pointer, *pitch * height);
 }
 

@@ -11,6 +11,16 @@ constexpr u32 kBlockThreads = 1024;
 constexpr u32 kBlockRegisters = 1 << 16;
 constexpr u32 kSharedWithoutOptIn = 48 << 10;
 
+inline bool fits(Dim size, Dim largest) {
+  return size.count() && size.x <= largest.x && size.y <= largest.y && size.z <= largest.z;
+}
+
+// Returns whether any kernel may have such a grid and block. The runtime asks too, as it has its
+// own error for that.
+inline bool is_valid_shape(Dim grid, Dim block) {
+  return fits(grid, kLargestGrid) && fits(block, kLargestBlock) && block.count() <= kBlockThreads;
+}
+
 struct Chip {
   u32 major, minor;
   u32 processors;

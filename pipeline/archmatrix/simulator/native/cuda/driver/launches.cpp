@@ -21,8 +21,6 @@ namespace {
 constexpr u32 kLongestName = 200;
 constexpr u32 kWorkspaceBytes = 64;
 
-u64 rounded_up(u64 value, u64 step) { return (value + step - 1) / step * step; }
-
 // A thread gets its registers eight at a time, and they come from four banks, one for each warp.
 u32 threads_by_registers(const CUfunc_st& function) {
   const u32 threads = kBlockRegisters / rounded_up(std::max(function.registers, 1u), 8);
@@ -43,14 +41,9 @@ u32 blocks_per_processor(const CUfunc_st& function, u64 threads, u64 dynamic_sha
                         chip().processor_shared() / rounded_up(std::max<u64>(shared, 1), 128)});
 }
 
-bool fits(Dim size, Dim largest) {
-  return size.count() && size.x <= largest.x && size.y <= largest.y && size.z <= largest.z;
-}
-
 void check_shape(const CUfunc_st& function, const Launch& launch) {
   const Dim block = launch.block;
-  require(fits(launch.grid, kLargestGrid) && fits(block, kLargestBlock));
-  require(block.count() <= kBlockThreads);
+  require(is_valid_shape(launch.grid, block));
   require(!function.bound || block.count() <= function.bound);
   require(!function.required.x || !std::memcmp(&block, &function.required, sizeof block));
   require(launch.dynamic_shared <= function.dynamic_shared_limit);

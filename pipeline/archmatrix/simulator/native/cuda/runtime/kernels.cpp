@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "cuda/driver/chip.h"
 #include "cuda/runtime/calls.h"
 
 namespace {
@@ -76,12 +77,6 @@ cudaError_t with_function(const void* on_host, Use use) {
   CUfunction function;
   const cudaError_t error = find_function(on_host, &function);
   return error ? error : noted(use(function));
-}
-
-bool is_valid_configuration(dim3 grid, dim3 block) {
-  const size_t threads = size_t{block.x} * block.y * block.z;
-  if (!threads || threads > 1024 || block.z > 64) return false;
-  return grid.x && grid.y && grid.z && grid.x <= 0x7fffffff && grid.y <= 65535 && grid.z <= 65535;
 }
 
 struct Configuration {
@@ -159,8 +154,9 @@ cudaError_t cudaGetFuncBySymbol(cudaFunction_t* function, const void* on_host) {
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* given, const void* kernel,
                                 void** values) {
-  const dim3 grid = given->gridDim, block = given->blockDim;
-  if (!is_valid_configuration(grid, block)) return noted(cudaErrorInvalidConfiguration);
+  const sim::Dim grid{given->gridDim.x, given->gridDim.y, given->gridDim.z};
+  const sim::Dim block{given->blockDim.x, given->blockDim.y, given->blockDim.z};
+  if (!sim::is_valid_shape(grid, block)) return noted(cudaErrorInvalidConfiguration);
   if (given->dynamicSmemBytes >> 32) return noted(cudaErrorInvalidValue);
   // Both APIs lay out a launch's attributes alike.
   const CUlaunchConfig config{grid.x,
