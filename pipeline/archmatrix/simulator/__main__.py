@@ -9,6 +9,7 @@ test is not simulated.
 
 from __future__ import annotations
 
+import math
 import os
 import pickle
 import sys
@@ -46,11 +47,7 @@ def _translate(folder: Path, number: int, program: str, cpu_flags: str, cache: s
 
     module = pickle.loads((folder / "module").read_bytes())
     entry = module.kernels[number]
-    if ".reqnctapercluster" in entry.directives and entry.dimensions("reqnctapercluster") != [
-        1,
-        1,
-        1,
-    ]:
+    if math.prod(entry.dimensions("reqnctapercluster")) > 1:
         raise NotSimulated("a launch in clusters of blocks")
     compiler = Compiler(program=program, cpu_flags=tuple(cpu_flags.split()), folder=Path(cache))
     library = compiler.kernel(kernel.translate(module, entry))

@@ -8,14 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from archmatrix.audit import cubins, nvidia
+from archmatrix.audit import cubins, elf, nvidia
 from archmatrix.audit.code import Function
-from archmatrix.audit.elf import Elf
 from archmatrix.audit.span import Span
 from archmatrix.model.targets import SCHEMES
 from archmatrix.simulator.errors import NotSimulated
 
-_ELF_MAGIC = b"\x7fELF"
 _SCHEME = SCHEMES["nvidia"]
 
 
@@ -31,8 +29,8 @@ def read(data: bytes, chip: str) -> Image | None:
     """Return the code in a fat binary, a cubin or PTX. Returns None if the chip can run none."""
     if data.startswith(nvidia.MAGIC):
         return _of_fat_binaries(list(nvidia.fat_binaries(Span.of(data))), chip)
-    if data.startswith(_ELF_MAGIC):
-        piece = cubins.read_bare(Elf(Span.of(data)))
+    if data.startswith(elf.MAGIC):
+        piece = cubins.read_bare(elf.Elf(Span.of(data)))
         if not _SCHEME.best_rank(piece.forms, chip):
             return None
         return Image([_ptx_beside(data, piece.functions)], piece.functions)
@@ -45,8 +43,8 @@ def _of_fat_binaries(all_entries: list[list[nvidia.Entry]], chip: str) -> Image 
     cubin = _best([entry for entry in first if not entry.is_ptx], chip)
     figures: Sequence[Function] = ()
     if cubin:
-        elf = Elf(Span.of(cubin.code.unpacked()))
-        figures = cubins.read(elf, cubin.number, cubin.suffix).functions
+        binary = elf.Elf(Span.of(cubin.code.unpacked()))
+        figures = cubins.read(binary, cubin.number, cubin.suffix).functions
     texts = []
     for entries in parts or [first]:
         ptx = _best([entry for entry in entries if entry.is_ptx], chip)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from archmatrix.simulator import exports
@@ -28,7 +29,7 @@ class Runtime:
     include_dirs: tuple[Path, ...]
     """The first has its headers. Others may have the compiler's, which those include."""
 
-    @property
+    @cached_property
     def version(self) -> int:
         """Return it as CUDA writes it, such as 12090."""
         return int(re.findall(r"#define CUDA_VERSION (\d+)", self.driver_header)[0])
@@ -41,7 +42,7 @@ class Runtime:
     def soname(self) -> str:
         return f"libcudart.so.{self.version // 1000}"
 
-    @property
+    @cached_property
     def driver_header(self) -> str:
         return files.read_text(self.include_dirs[0] / "cuda.h")
 

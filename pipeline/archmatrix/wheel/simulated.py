@@ -51,7 +51,6 @@ def _first_to_simulate(workspace: Workspace, wheel: Wheel, site: Path) -> Subjec
         if "torch" in manifest and torch_builds.fault(manifest["torch"], torch):
             continue
         build = workspace.adjusted(builds.find(workspace.matrix, manifest["id"]))
-        subject = subject_for(workspace, build, manifest)
-        if build.settings.test.pytest and Simulator().applies_to(subject):
-            return subject
+        if build.settings.test.pytest and builds.is_simulated(workspace.matrix, build):
+            return subject_for(workspace, build, manifest)
     return None

@@ -6,6 +6,8 @@ import ctypes
 import os
 from pathlib import Path
 
+from .findings import NOT_SIMULATED
+
 _library = ctypes.CDLL("libcuda.so.1")
 _library.simHostView.restype = ctypes.c_uint64
 
@@ -26,7 +28,7 @@ def end_test() -> None:
 def give_up(reason: str) -> RuntimeError:
     """Make the running test "not simulated". Returns an error with which to end it."""
     _library.simGiveUp(reason.encode())
-    return RuntimeError(f"not simulated: {reason}")
+    return RuntimeError(NOT_SIMULATED + reason)
 
 
 def host_view(pointer: int) -> int:
