@@ -1,4 +1,4 @@
-"""Tests that test_simulated_torch.py runs in the simulator, under a CUDA build of torch."""
+"""Tests that test_torch.py runs in the simulator, under a CUDA build of torch."""
 
 import pytest
 import torch

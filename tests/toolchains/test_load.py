@@ -581,3 +581,5 @@ def test_tests_and_load_judge_a_forward_compatible_driver_alike(project, built):
     said = project.archmatrix("test", "sm_80", INIT=802).text
     assert "run on hardware" not in said
     assert "cuInit gives error 802" in said
+    project.edit("matrix.yaml", "test: {", "test: {simulate: false, ")
+    assert "built, not run" in project.archmatrix("test", "sm_80", INIT=802).text
