@@ -5,6 +5,8 @@ The installed torch is 2.13 for the CPU.
 
 import json
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -50,10 +52,11 @@ def example(tmp_path_factory):
 def cuda_python(project):
     """Return the Python that a test session sets up for torch 2.14, which is a CUDA build."""
     found = project.archmatrix("toolchain", "list").stdout
-    name = next(
-        word for word in found.split() if word.startswith("torch-2.14") and "-environment-" in word
-    )
-    return f"{found.rpartition('Folders are in ')[2].strip()}/{name}/bin/python"
+    toolchains = Path(found.rpartition("Folders are in ")[2].strip())
+    # Each checkout that shares the cache has an environment of its own there.
+    outer = toolchains.glob("torch-2.14*-environment-*/lib/*/site-packages/outer.pth")
+    (ours,) = [path for path in outer if f'"{sys.prefix}/' in path.read_text()]
+    return ours.parents[3] / "bin/python"
 
 
 def check_torch_and_triton_in_the_simulator(example):
