@@ -4,9 +4,11 @@ import itertools
 import os
 from pathlib import Path
 
+from archmatrix.dialects.known import DIALECTS
 from archmatrix.matrix import loader
 from archmatrix.simulator.guest import findings
-from archmatrix.simulator.libraries import Runtime
+from archmatrix.simulator.cuda import Cuda, Runtime
+from archmatrix.simulator.hip import Hip
 from archmatrix.simulator.simulation import Limits, Simulation
 from archmatrix.toolchain.choose import Chooser
 from archmatrix.toolchain.recipes import Needs
@@ -15,25 +17,42 @@ from support import REPO, finished
 SOURCES = REPO / "tests/simulated"
 
 
-class Simulator:
-    def __init__(self, folder, cuda, chip, shipped=()):
+class _Simulator:
+    def __init__(self, folder, backend_name, version, chip, shipped=()):
         matrix = loader.default()
-        backend = matrix.backends["cuda"]
-        needs = Needs(backend=backend, targets=(chip,), versions={"the test": f"=={cuda}"})
+        backend = matrix.backends[backend_name].changed({"libraries": self.libraries})
+        needs = Needs(backend=backend, targets=(chip,), versions={"the test": f"=={version}"})
         self.toolchain = Chooser(matrix, needs).choose(may_fetch=True)
         self.folder = folder
         self.chip = chip
-        self.top = next(Path(self.toolchain.root).glob("targets/*-linux"))
-        library = next(self.top.glob("lib/libcudart.so.*"))
         simulation = Simulation(
             chip=backend.scheme.chip(chip),
             facts=backend.chip_facts(backend.scheme.chip(chip)),
             limits=Limits(seconds=3600, instructions=10**9, cores=4, memory=1 << 30),
-            runtimes=[Runtime(library=library, include_dirs=(self.top / "include",))],
+            vendor=self.vendor(),
             shipped=dict(shipped),
         )
         self.env = simulation.start(folder, os.environ)
         self._runs = itertools.count()
+
+    def run(self, *command, expect=0):
+        """Return the finished process, with its findings in `.found`."""
+        file = self.folder / f"findings-{next(self._runs)}"
+        done = finished(command, expect=expect, env=self.env | {findings.VARIABLE: file})
+        done.found = findings.read(file)
+        return done
+
+
+class Simulator(_Simulator):
+    libraries = ()
+
+    def __init__(self, folder, cuda, chip, shipped=()):
+        super().__init__(folder, "cuda", cuda, chip, shipped)
+
+    def vendor(self):
+        self.top = next(Path(self.toolchain.root).glob("targets/*-linux"))
+        library = next(self.top.glob("lib/libcudart.so.*"))
+        return Cuda([Runtime(library=library, include_dirs=(self.top / "include",))])
 
     def compile(self, *sources, flags=()):
         program = self.folder / Path(sources[0]).stem
@@ -45,9 +64,21 @@ class Simulator:
         finished([*command, "-o", program])
         return program
 
-    def run(self, *command, expect=0):
-        """Return the finished process, with its findings in `.found`."""
-        file = self.folder / f"findings-{next(self._runs)}"
-        done = finished(command, expect=expect, env=self.env | {findings.VARIABLE: file})
-        done.found = findings.read(file)
-        return done
+
+class HipSimulator(_Simulator):
+    def __init__(self, folder, rocm, chip, libraries=()):
+        self.libraries = list(libraries)
+        super().__init__(folder, "rocm", rocm, chip)
+
+    def vendor(self):
+        return Hip(Path(self.toolchain.root), self.toolchain.compiler)
+
+    def compile(self, *sources, flags=()):
+        program = self.folder / Path(sources[0]).stem
+        root = self.toolchain.root
+        command = [self.toolchain.compiler, f"--offload-arch={self.chip}", f"--rocm-path={root}"]
+        command += ["-std=c++17", "-O1", "-w", f"-I{root}/include", *flags]
+        # The flags that a twin's compile gets.
+        twin = DIALECTS["hip"].for_simulator(["-c"])[1:]
+        finished([*command, *twin, "-xhip", *(SOURCES / name for name in sources), "-o", program])
+        return program

@@ -53,7 +53,7 @@ FAULTS = {
     "misaligned": "a write of 16 bytes at an address that is not a multiple of 16",
     "host_pointer_in_a_kernel": "through a pointer that is not the device's",
     "device_pointer_on_the_host": "the host touches device memory, at offset 12 of an allocation",
-    "copy_in_the_wrong_direction": "host memory is given where CUDA expects a device pointer",
+    "copy_in_the_wrong_direction": "host memory is given where a call expects a device pointer",
     "copy_past_the_end": "a write of 20 bytes at offset 0 of an allocation of 16 bytes",
     "double_free": "memory is freed at offset 0 of a freed allocation",
     "shared_overrun": "at offset 128 of a shared variable of 128 bytes, in thread (32, 0, 0)",

@@ -53,17 +53,19 @@ def pieces(section: Span) -> Iterator[Piece]:
     """Yield the code of each offload bundle in a section or a file."""
     start = section.skip_zeros(0)
     while start is not None:
-        rest = section.part(start)
-        if rest.starts_with(COMPRESSED):
-            piece, size = _read_compressed_bundle(rest)
-        else:
-            piece, size = _read_bundle(rest)
-        yield piece
+        entries, size = bundled(section.part(start))
+        yield joined("amdgpu", [_read_entry(name, code) for name, code in entries.items()])
         start = section.skip_zeros(start + size)
 
 
-def _read_compressed_bundle(span: Span) -> tuple[Piece, int]:
-    """Return the code of the compressed bundle at the start of `span`, and its size there."""
+def bundled(span: Span) -> tuple[dict[str, Span], int]:
+    """Return the entries of the bundle at the start of `span` by their ids, and its size there."""
+    if span.starts_with(COMPRESSED):
+        return _read_compressed_bundle(span)
+    return _read_bundle(span)
+
+
+def _read_compressed_bundle(span: Span) -> tuple[dict[str, Span], int]:
     version = span.number(4, size=2)
     if version not in _COMPRESSED_HEADERS:
         raise Unreadable("a compressed offload bundle of an unknown version")
@@ -72,26 +74,25 @@ def _read_compressed_bundle(span: Span) -> tuple[Piece, int]:
     method = "zstd" if is_zstd else "zlib"
     packed = span.get(header.size, size - header.size)
     unpacked = inflate(method, packed, unpacked_size)
-    piece, _ = _read_bundle(Span.of(unpacked))
-    return piece, size
+    entries, _ = _read_bundle(Span.of(unpacked))
+    return entries, size
 
 
-def _read_bundle(span: Span) -> tuple[Piece, int]:
-    """Return the code of the bundle at the start of `span`, and the bundle's size."""
+def _read_bundle(span: Span) -> tuple[dict[str, Span], int]:
     if not span.starts_with(BUNDLE):
         raise ValueError("an offload bundle has a wrong header")
     count = span.number(len(BUNDLE), size=8)
     position = len(BUNDLE) + 8
     end_of_code = 0
-    parts = []
+    entries = {}
     for _ in range(count):
         offset, size, name_length = _ENTRY_HEADER.unpack(span.get(position, _ENTRY_HEADER.size))
         position += _ENTRY_HEADER.size
         name = span.get(position, name_length).decode()
         position += name_length
-        parts.append(_read_entry(name, span.part(offset, size)))
+        entries[name] = span.part(offset, size)
         end_of_code = max(end_of_code, offset + size)
-    return joined("amdgpu", parts), max(end_of_code, position)
+    return entries, max(end_of_code, position)
 
 
 def _read_entry(name: str, code: Span) -> Piece:
@@ -110,7 +111,7 @@ def _read_entry(name: str, code: Span) -> Piece:
 
 def code_object(code: Elf, label: str | None = None) -> Piece:
     """Return the code of a code object. `label` is the target that a bundle lists it under."""
-    notes = _metadata_notes(code)
+    notes = metadata_notes(code)
     # The label is what was asked for; the code object says what was made.
     made_for = [target_in(note.get("amdhsa.target", "")) for note in notes]
     forms = [form for form in dict.fromkeys([*made_for, label]) if form]
@@ -129,7 +130,7 @@ def code_object(code: Elf, label: str | None = None) -> Piece:
     )
 
 
-def _metadata_notes(code: Elf) -> list[dict[str, Any]]:
+def metadata_notes(code: Elf) -> list[dict[str, Any]]:
     """Return each note that describes kernels. A link in partitions leaves one for each."""
     found = []
     sections: list[Any] = [each for each in code.sections if each["sh_type"] == "SHT_NOTE"]

@@ -163,6 +163,7 @@ triton:
     sm_120: {shared_bytes: 101376, processors: 170}
     sm_121: {shared_bytes: 101376, processors: 48}
 simulator:
+  runs_torch: true
   chips:  # on top of those above; the memory is again that of the best-known card
     sm_70: {processor_threads: 2048, processor_blocks: 32, memory_gb: 16}
     sm_75: {processor_threads: 1024, processor_blocks: 16, memory_gb: 16}

@@ -505,6 +505,15 @@ triton:
     "gfx1[01]??": {shared_bytes: 65536}
     "gfx120?": {shared_bytes: 65536}
     gfx1250: {shared_bytes: 327680}
+simulator:
+  chips:  # on top of those above; the memory is again that of the best-known card
+    "gfx90[68]": {processor_threads: 2048, processor_blocks: 32, processor_registers: 65536, memory_gb: 32}
+    gfx90a: {processor_threads: 2048, processor_blocks: 32, processor_registers: 131072, memory_gb: 64}
+    gfx942: {processor_threads: 2048, processor_blocks: 32, processor_registers: 131072, memory_gb: 192}
+    gfx950: {processor_threads: 2048, processor_blocks: 32, processor_registers: 131072, memory_gb: 288}
+    "gfx1[01]??": {processor_threads: 2048, processor_blocks: 32, processor_registers: 131072, memory_gb: 16}
+    "gfx110[01]": {processor_registers: 196608, memory_gb: 24}
+    "gfx120?": {processor_threads: 2048, processor_blocks: 32, processor_registers: 196608, memory_gb: 16}
 runtime:
   name: ROCm
   library_dirs: [$ROCM_PATH/lib, /opt/rocm/lib]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import zlib
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, ClassVar
 
@@ -138,6 +139,11 @@ class Gnu(Dialect):
         if "-g" in step.command:
             return [f"-fdebug-prefix-map={os.getcwd()}={step.tree}"]
         return []
+
+
+def twin_macro() -> str:
+    """Return a flag that keeps checkouts' twins apart in a compiler cache, as they hold paths."""
+    return f"-DARCHMATRIX_TWIN={zlib.crc32(os.getcwdb())}"
 
 
 def value_after(command: list[str], option: str) -> str:

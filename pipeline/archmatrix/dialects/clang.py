@@ -7,11 +7,13 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, ClassVar
 
 from archmatrix.dialects import lane_masks
-from archmatrix.dialects.base import Compile, Gnu
+from archmatrix.dialects.base import Compile, Gnu, twin_macro
 
 if TYPE_CHECKING:
     from pathlib import Path
 
+_FOR_SIMULATOR = ("-gline-tables-only", "-Xclang", "-fembed-bitcode=bitcode")
+"""These leave the IR in each code object as it is before any optimisation, with line numbers."""
 _MASK_REPORT = ".masks"
 """The suffix of the file beside an object that lists where its source cuts a lane mask short."""
 _MASK_IS_CUT = (
@@ -96,6 +98,11 @@ class Hip(_Offloading):
         if lane_masks.is_left_to_us(step.command):
             flags += lane_masks.FLAGS
         return flags
+
+    def for_simulator(self, command: list[str]) -> list[str]:
+        if "-c" not in command:
+            return command
+        return [*command, *_FOR_SIMULATOR, twin_macro()]
 
     def take_reports(self, step: Compile, printed: bytes) -> bytes:
         printed = super().take_reports(step, printed)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-import zlib
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, ClassVar
 
-from archmatrix.dialects.base import Compile, Dialect
+from archmatrix.dialects.base import Compile, Dialect, twin_macro
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -91,8 +90,7 @@ class Nvcc(Dialect):
             links_itself = os.path.basename(command[0]) == "nvcc"
             return [*command, "-cudart=shared"] if links_itself else command
         line = " ".join(self.with_ambient_flags(command))
-        # Line numbers come with whole paths, so a macro keeps checkouts apart in a compiler cache.
-        extra = ["-Xcompiler=-g1", f"-DARCHMATRIX_TWIN={zlib.crc32(os.getcwdb())}"]
+        extra = ["-Xcompiler=-g1", twin_macro()]
         if not re.search(_WITH_DEBUG_CODE, line):
             extra.append("-lineinfo")
         for form in dict.fromkeys(re.findall(r"arch=(compute_\w+),code=", line)):

@@ -35,6 +35,7 @@ class SimulatorSpec:
     """Set for a backend whose code the simulator runs."""
 
     chips: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    runs_torch: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

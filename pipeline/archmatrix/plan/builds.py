@@ -159,6 +159,13 @@ def bundles_libraries(matrix: Matrix, build: Build) -> bool:
 
 def is_simulated(matrix: Matrix, build: Build) -> bool:
     """Return whether the build may have tests for the simulator to run, given no device."""
+    simulator = build.backend.simulator
+    has_its_torch = not matrix.torch_of(build.backend) or (simulator and simulator.runs_torch)
+    return asks_for_simulator(matrix, build) and bool(has_its_torch)
+
+
+def asks_for_simulator(matrix: Matrix, build: Build) -> bool:
+    """Return whether the build's backend has a simulator, and it may have tests that want one."""
     test = build.settings.test
     if not build.backend.simulator or not test.simulate or build.settings.launcher:
         return False

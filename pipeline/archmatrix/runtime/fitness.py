@@ -55,6 +55,9 @@ def look(
     may_start_driver: bool = False,
 ) -> Findings:
     """Detect the devices: through the driver's libraries if possible, and else by tools."""
+    simulated = backend.scheme.known(os.environ.get("ARCHMATRIX_SIMULATED_DEVICE", ""))
+    if simulated:
+        return Findings(devices=(Device(name=f"{simulated} (simulated)", target=simulated),))
     ask = functools.partial(
         detect, backend, seconds=seconds, cwd=cwd, env=env, may_start_driver=may_start_driver
     )

@@ -1,68 +1,66 @@
-"""The translator, which the simulated driver runs when it first meets a module or a kernel.
+"""The translator, which the simulator runs when it first meets a module or a kernel.
 
-    CHIP COMPILER CPU_FLAGS CACHE describe FOLDER IMAGE
-    CHIP COMPILER CPU_FLAGS CACHE translate FOLDER KERNEL_NUMBER
+    FRONT_END CHIP CLANG COMPILER CPU_FLAGS CACHE describe FOLDER IMAGE
+    FRONT_END CHIP CLANG COMPILER CPU_FLAGS CACHE translate FOLDER KERNEL_NUMBER
 
 Each leaves its result in the module's folder. What it prints when it fails is the reason why the
 test is not simulated.
+
+A front end is a package. Its `description.read` returns the module in an image and its description,
+or None if the chip can run nothing of it. Its `kernel.build` returns the library of one kernel.
+Each command imports only its own, as it runs for every new kernel.
 """
 
 from __future__ import annotations
 
-import math
+import importlib
 import os
 import pickle
 import sys
 from pathlib import Path
 
+from archmatrix.simulator.compiler import Compiler
+from archmatrix.simulator.description import NOTHING_FOR_THE_CHIP
 from archmatrix.simulator.errors import NotSimulated
 from archmatrix.system import files
 
 
-def _describe(folder: Path, image_file: Path, chip: str) -> None:
-    # Each command imports only what it needs, as it runs for every new kernel.
+def _describe(front_end: str, folder: Path, image: Path, chip: str, compiler: Compiler) -> None:
     from archmatrix.audit.code import Unreadable
-    from archmatrix.simulator import description, images
-    from archmatrix.simulator.ptx.module import Module
 
-    data = image_file.read_bytes()
-    image_file.unlink()
+    reader = importlib.import_module(f"{front_end}.description")
+    data = image.read_bytes()
+    image.unlink()
     try:
-        image = images.read(data, chip)
+        module, text = reader.read(data, chip, compiler) or (None, NOTHING_FOR_THE_CHIP)
     except Unreadable as what:
         raise NotSimulated(str(what)) from None
-    text = description.NOTHING_FOR_THE_CHIP
-    if image:
-        module = Module(image.texts)
-        partial = folder / f"module-{os.getpid()}"
-        partial.write_bytes(pickle.dumps(module))
-        partial.replace(folder / "module")
-        text = description.describe(module, image.figures)
+    partial = folder / f"module-{os.getpid()}"  # another process may be doing the same
+    partial.write_bytes(pickle.dumps(module))
+    partial.replace(folder / "module")
     files.write(folder / "description", text)
 
 
-def _translate(folder: Path, number: int, program: str, cpu_flags: str, cache: str) -> None:
-    from archmatrix.simulator.compiler import Compiler
-    from archmatrix.simulator.ptx import kernel
-
+def _translate(front_end: str, folder: Path, number: int, compiler: Compiler) -> None:
+    translator = importlib.import_module(f"{front_end}.kernel")
     module = pickle.loads((folder / "module").read_bytes())
-    entry = module.kernels[number]
-    if math.prod(entry.dimensions("reqnctapercluster")) > 1:
-        raise NotSimulated("a launch in clusters of blocks")
-    compiler = Compiler(program=program, cpu_flags=tuple(cpu_flags.split()), folder=Path(cache))
-    library = compiler.kernel(kernel.translate(module, entry))
-    partial = folder / f"link-{os.getpid()}"  # another process may be doing the same
+    library = translator.build(module, number, compiler)
+    partial = folder / f"link-{os.getpid()}"
     files.link(partial, library)
     partial.replace(folder / f"{number}.so")
 
 
 def main(arguments: list[str]) -> None:
-    chip, program, cpu_flags, cache, command, folder, subject = arguments
+    name, chip, clang, program, cpu_flags, cache, command, folder, subject = arguments
+    front_end = f"{__package__}.{name}"
+    compiler = Compiler(
+        program=program, clang=clang, cpu_flags=tuple(cpu_flags.split()), folder=Path(cache)
+    )
     try:
         if command == "describe":
-            _describe(Path(folder), Path(subject), chip)
+            _describe(front_end, Path(folder), Path(subject), chip, compiler)
         else:
-            _translate(Path(folder), int(subject), program, cpu_flags, cache)
+            _translate(front_end, Path(folder), int(subject), compiler)
     except NotSimulated as reason:
         sys.exit(str(reason))
 

@@ -41,6 +41,8 @@ def hash_of(*patterns: str) -> str:
 @dataclass(frozen=True, kw_only=True)
 class Compiler:
     program: str
+    clang: str = ""
+    """The toolkit's, for a front end that reads LLVM IR."""
     cpu_flags: tuple[str, ...]
     folder: Path
     """Its part of the cache, which is another for each version of it and of our headers."""
@@ -51,12 +53,18 @@ class Compiler:
 
     def make(self, name: str, key: object, arguments: Sequence[str | Path]) -> Path:
         """Return the result of a compile or a link."""
+        return self.keep(name, key, [self.program, *_FLAGS, *self.cpu_flags, *arguments])
+
+    def keep(self, name: str, key: object, command: Sequence[str | Path]) -> Path:
+        """Return the result of a command that takes -o, running it only the first time."""
         result = self.path(name, key)
         if result.exists():
             return result
         with locked(result.with_name("lock")):
             if not result.exists():
-                self._run(arguments, result)
+                partial = result.with_name("partial")
+                run(command, partial)
+                partial.replace(result)
         return result
 
     def source(self, name: str, text: str) -> Path:
@@ -66,23 +74,19 @@ class Compiler:
             files.write(path, text)
         return path
 
-    def kernel(self, text: str) -> Path:
-        """Return the library of a translated kernel."""
+    def kernel(self, text: str, objects: Sequence[Path] = ()) -> Path:
+        """Return the library of a translated kernel. `objects` must be results of `keep`."""
         level = _OPTIMISED if text.count("\n") <= _LONGEST_OPTIMISED else ("-O0",)
-        return self.make(
-            "kernel.so", text, [*level, *_KERNEL_FLAGS, self.source("kernel.cpp", text)]
-        )
+        inputs: list[str | Path] = [self.source("kernel.cpp", text), *objects, "-lgcc"]
+        return self.make("kernel.so", (text, *map(str, objects)), [*level, *_KERNEL_FLAGS, *inputs])
 
-    def _run(self, arguments: Sequence[str | Path], result: Path) -> None:
-        partial = result.with_name("partial")
-        command = [self.program, *_FLAGS, *self.cpu_flags, *arguments, "-o", partial]
-        # The test's own variables are not for the compiler.
-        env = {name: os.environ[name] for name in ("PATH", "TMPDIR") if name in os.environ}
-        done = process.run(command, env=env)
-        if done.code != 0:
-            errors = [
-                line for line in done.output.splitlines() if "error" in line or "cannot" in line
-            ]
-            said = errors[0] if errors else done.describe()
-            raise NotSimulated(f"{self.program} could not compile the simulator's code: {said}")
-        partial.replace(result)
+
+def run(command: Sequence[str | Path], result: Path) -> None:
+    """Run a compiler, which is to write `result`."""
+    # The test's own variables are not for the compiler.
+    env = {name: os.environ[name] for name in ("PATH", "TMPDIR") if name in os.environ}
+    done = process.run([*command, "-o", result], env=env)
+    if done.code != 0:
+        errors = [line for line in done.output.splitlines() if "error" in line or "cannot" in line]
+        said = errors[0] if errors else done.describe()
+        raise NotSimulated(f"{command[0]} could not compile the simulator's code: {said}")

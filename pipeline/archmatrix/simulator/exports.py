@@ -1,56 +1,29 @@
-"""Completes our CUDA libraries, so that each exports all that NVIDIA's does.
+"""Completes our libraries, so that each exports all that the vendor's does.
 
-A function that native/cuda does not define has no effect here, is another one under a second name,
+A function that our C++ does not define has no effect here, is another one under a second name,
 or makes the test "not simulated".
 """
 
 from __future__ import annotations
 
-import ctypes
-import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from archmatrix.audit import elf
 
-_WITHOUT_EFFECT = re.compile(
-    r"cuInit|cuModuleUnload|cuDevicePrimaryCtxRelease|__cudaRegisterFatBinaryEnd|cudaInitDevice"
-    r"|cu(da)?(Func|Ctx|Device)Set(Cache|SharedMem)Config|cu(da)?Profiler(Start|Stop)"
-    r"|cu(da)?Mem(Advise|PrefetchAsync|PoolSetAttribute|PoolTrimTo)"
-    r"|cu(da)?Stream(WaitEvent|AttachMemAsync|SetAttribute)|cu(da)?CtxResetPersistingL2Cache"
-    r"|cu(da)?ThreadExchangeStreamCaptureMode|cu(da)?Logs(Unr|R)egisterCallback"
-)
+_SUFFIXES = re.compile(r"(_v\d)?(_pt[sd][sz]|_spt)?$")
 
-# The first of each pair has the same parameters as the second, or also some that don't matter here.
-_SAME_AS = {
-    "__cudaLaunchKernel": "cudaLaunchKernel",
-    "cudaGetKernel": "__cudaGetKernel",
-    "cudaHostAlloc": "cudaMallocHost",
-    "cudaMallocFromPoolAsync": "cudaMalloc",
-    "cudaDeviceGetMemPool": "cudaDeviceGetDefaultMemPool",
-    "cudaThreadSynchronize": "cudaDeviceSynchronize",
-    "cudaEventRecordWithFlags": "cudaEventRecord",
-    "cudaStreamGetCaptureInfo": "cudaStreamIsCapturing",
-    "cudaDestroySurfaceObject": "cudaDestroyTextureObject",
-    "cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags": (
-        "cudaOccupancyMaxActiveBlocksPerMultiprocessor"
-    ),
-    "cuMemHostAlloc": "cuMemAllocHost",
-    "cuDeviceGetMemPool": "cuDeviceGetDefaultMemPool",
-    "cuMemcpy2DUnaligned": "cuMemcpy2D",
-    "cuModuleLoadDataEx": "cuModuleLoadData",
-    "cuModuleLoadFatBinary": "cuModuleLoadData",
-    "cuEventRecordWithFlags": "cuEventRecord",
-    "cuStreamGetCaptureInfo": "cuStreamIsCapturing",
-    "cuSurfObjectDestroy": "cuTexObjectDestroy",
-    "cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags": (
-        "cuOccupancyMaxActiveBlocksPerMultiprocessor"
-    ),
-}
-_SUFFIXES = re.compile(r"(_v\d)?(_pt[sd][sz])?$")
-_HIGHEST_ERROR = 999
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """For the functions of one API. They go by their names without a version or a stream's mark."""
+
+    without_effect: str
+    """A pattern."""
+    same_as: Mapping[str, str]
+    """The first of each pair has the parameters of the second, and maybe more that don't matter."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +33,7 @@ class Completion:
     aliases: dict[str, str]
 
 
-def complete(wanted: Iterable[str], defined: Collection[str]) -> Completion:
+def complete(wanted: Iterable[str], defined: Collection[str], rules: Rules) -> Completion:
     """Return how to supply the wanted functions, given those that are defined."""
     by_stem = {_stem(name): name for name in sorted(defined, reverse=True)}
     lines = []
@@ -68,10 +41,10 @@ def complete(wanted: Iterable[str], defined: Collection[str]) -> Completion:
     unserved = []
     for name in sorted(set(wanted) - set(defined)):
         stem = _stem(name)
-        served_as = _SAME_AS.get(stem, stem.removesuffix("Async"))
+        served_as = rules.same_as.get(stem, stem.removesuffix("Async"))
         if served_as in by_stem:
             aliases[name] = by_stem[served_as]
-        elif _WITHOUT_EFFECT.fullmatch(stem):
+        elif re.fullmatch(rules.without_effect, stem):
             lines.append(f'extern "C" int {name}() {{ return 0; }}')
         else:
             unserved.append(name)
@@ -101,32 +74,3 @@ def symbols(path: Path, table: str, *, is_defined: bool) -> list[str]:
             if is_global and (symbol["st_shndx"] != "SHN_UNDEF") == is_defined:
                 names.append(symbol.name)
     return names
-
-
-def of_driver(header: str) -> set[str]:
-    """Return the driver's functions under all their names, from cuda.h."""
-    names = set(re.findall(r"CUresult CUDAAPI (cu\w+)", header))
-    names.update(re.findall(r"\bcu[A-Z]\w+_v\d\b", header), ["cuProfilerStart", "cuProfilerStop"])
-    for suffix, name in re.findall(r"__CUDA_API_(PT[SD][SZ])\((cu\w+)\)", header):
-        names.add(f"{name}_{suffix.lower()}")
-    return names
-
-
-def error_tables(library: Path, driver_header: str) -> dict[str, str]:
-    """Return C++ for the errors' names and descriptions, in NVIDIA's words, by file name."""
-    runtime = ctypes.CDLL(str(library))
-    runtime.cudaGetErrorName.restype = ctypes.c_char_p
-    runtime.cudaGetErrorString.restype = ctypes.c_char_p
-
-    def row(number: int, name: str) -> str:
-        description = runtime.cudaGetErrorString(number).decode()
-        return f'{{{number}, "{name}", {json.dumps(description)}}},\n'
-
-    of_runtime = ""
-    for number in range(_HIGHEST_ERROR + 1):
-        name = runtime.cudaGetErrorName(number).decode()
-        if name.startswith("cuda"):
-            of_runtime += row(number, name)
-    named = re.findall(r"\b(CUDA_SUCCESS|CUDA_ERROR_\w+) *= (\d+)", driver_header)
-    of_the_driver = "".join(row(int(number), name) for name, number in named)
-    return {"runtime_errors.inc": of_runtime, "driver_errors.inc": of_the_driver}

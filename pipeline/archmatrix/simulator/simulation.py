@@ -11,28 +11,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from archmatrix.simulator import libraries
+from archmatrix.simulator import guest, libraries
 from archmatrix.simulator.compiler import Compiler, hash_of
 from archmatrix.simulator.errors import NotSimulated
-from archmatrix.simulator.libraries import Runtime
+from archmatrix.simulator.vendor import Vendor
 from archmatrix.system import cache, files, process
-
-GUEST = "archmatrix_simulator"
-"""The name under which the tests' Python imports guest/."""
 
 # Folders within the one that `start` is given: for the findings, and for the tests' Python path.
 FINDINGS = "findings"
 PYTHON = "python"
 
 _PACKAGE = Path(__file__).parent
-_CPU_FEATURES = ("avx2", "fma")
+_CPU_FEATURES = ("avx2", "fma", "f16c")
 # It finds our packages as this process does, whatever the test's folder and variables.
 _TRANSLATOR = (
     "import runpy, sys; sys.path = sys.argv.pop(1).split(':'); "
     f"runpy.run_module('{__package__}', run_name='__main__')"
 )
-_ENTRY_POINTS = f"[torch.backends]\n{GUEST} = {GUEST}.torch_support:install\n"
-_METADATA = f"Metadata-Version: 2.1\nName: {GUEST}\nVersion: 0\n"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,8 +46,7 @@ class Simulation:
     facts: Mapping[str, int]
     """The chip's limits and sizes."""
     limits: Limits
-    runtimes: Sequence[Runtime]
-    """One for each major version of CUDA that a test may use."""
+    vendor: Vendor
     shipped: Mapping[str, int | None] = field(default_factory=dict)
     """Each kernel's registers in the shipped code, or None if none of that runs on the chip."""
     refused: Mapping[str, str] = field(default_factory=dict)
@@ -62,54 +56,50 @@ class Simulation:
 
     def start(self, scratch: Path, env: Mapping[str, str]) -> dict[str, str]:
         """Return the variables to add to `env`, building the simulator if this is its first use."""
-        runtimes = [runtime for runtime in self.runtimes if runtime.is_known]
-        if not runtimes:
-            raise NotSimulated("the simulator needs CUDA 12 or 13, from a toolkit or with torch")
         compiler = _host_compiler()
         builder = libraries.Builder(compiler, self.limits.cores)
-        driver = builder.driver(max(runtimes, key=lambda runtime: runtime.version))
-        preloaded = [driver, *(builder.runtime(runtime, driver) for runtime in runtimes)]
+        preloaded = self.vendor.libraries(builder)
+        simulator = preloaded[0]
         if self.refused:
-            preloaded.append(builder.refusals(self.refused, driver))
+            preloaded.append(builder.refusals(self.refused, simulator))
         folder = scratch / "lib"
         folder.mkdir(parents=True)
         (scratch / FINDINGS).mkdir()
-        for library in [driver, *(builder.placeholder(name) for name in self.absent)]:
+        for library in [simulator, *(builder.placeholder(name) for name in self.absent)]:
             (folder / library.name).symlink_to(library)
-        (folder / "libcuda.so").symlink_to(driver)  # Triton links to it
 
         settings = scratch / "settings"
-        pairs = self._settings(compiler, scratch)
+        pairs = self._settings(compiler, simulator, scratch)
         files.write(settings, "".join(f"{name}\0{value}\0" for name, value in pairs))
-        _install_guest(scratch / PYTHON)
-        # What is tuned here must not be taken for a GPU's best. Nor may checkouts share it, as
-        # Triton's PTX names the files that it was first compiled from.
-        own_cache = cache.root() / "simulator" / "compiled-by-tests" / files.digest(scratch)[:16]
+        site = scratch / PYTHON
+        no_bytecode = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(_PACKAGE / "guest", site / guest.NAME, ignore=no_bytecode)
         return {
             "ARCHMATRIX_SIMULATOR": str(settings),
             # It comes first in the search, where torch's RPATH would beat LD_LIBRARY_PATH.
             "LD_PRELOAD": _added(env, "LD_PRELOAD", *map(str, preloaded)),
             "LD_LIBRARY_PATH": _added(env, "LD_LIBRARY_PATH", str(folder)),
-            "PYTHONPATH": _added(env, "PYTHONPATH", str(scratch / PYTHON)),
-            "CUDA_VISIBLE_DEVICES": "0",
+            "PYTHONPATH": _added(env, "PYTHONPATH", str(site)),
             "ASAN_OPTIONS": _added(env, "ASAN_OPTIONS", "verify_asan_link_order=0"),
-            # Its allocator's large blocks would hide overruns.
-            "PYTORCH_NO_CUDA_MEMORY_CACHING": "1",
-            "TRITON_LIBCUDA_PATH": str(folder),
-            "TRITON_CACHE_DIR": str(own_cache / "triton"),
-            "TORCHINDUCTOR_CACHE_DIR": str(own_cache / "inductor"),
+            **self.vendor.prepare(self.chip, folder, site),
         }
 
-    def _settings(self, compiler: Compiler, scratch: Path) -> list[tuple[str, object]]:
+    def _settings(
+        self, compiler: Compiler, simulator: Path, scratch: Path
+    ) -> list[tuple[str, object]]:
         """Return what native/core/settings.h gives to the simulator."""
         limits = self.limits
-        translator = [sys.executable, "-I", "-c", _TRANSLATOR, os.pathsep.join(sys.path), self.chip]
+        front_end = self.vendor.front_end
+        translator = [sys.executable, "-I", "-c", _TRANSLATOR, os.pathsep.join(sys.path)]
+        translator += [front_end, self.chip, self.vendor.clang]
         translator += [compiler.program, " ".join(compiler.cpu_flags), str(compiler.folder)]
-        modules = compiler.folder / "modules" / hash_of("*.py", "ptx/**/*.py")[:16] / self.chip
+        version = hash_of("*.py", f"{front_end}/**/*.py", f"native/{front_end}/*.cpp")
+        modules = compiler.folder / "modules" / version[:16] / self.chip
         work = f"{limits.instructions / 1e9:g} billion instructions"
         values = {
             **self.facts,
-            "capability": self.chip.removeprefix("sm_"),
+            "chip": self.chip,
+            "library": simulator,
             "modules": modules,
             "findings": scratch / FINDINGS / "outside-any-test",
             "cores": limits.cores,
@@ -141,13 +131,6 @@ def _host_compiler() -> Compiler:
     return Compiler(
         program=program, cpu_flags=cpu_flags, folder=cache.root() / "simulator" / key[:16]
     )
-
-
-def _install_guest(site: Path) -> None:
-    """Make a folder from which any Python can import guest/, and torch does so by itself."""
-    shutil.copytree(_PACKAGE / "guest", site / GUEST, ignore=shutil.ignore_patterns("__pycache__"))
-    files.write(site / f"{GUEST}-0.dist-info" / "METADATA", _METADATA)
-    files.write(site / f"{GUEST}-0.dist-info" / "entry_points.txt", _ENTRY_POINTS)
 
 
 def _added(env: Mapping[str, str], variable: str, *items: str) -> str:

@@ -9,14 +9,17 @@ from pathlib import Path
 
 from archmatrix.engine import budget
 from archmatrix.model.errors import MachineError
-from archmatrix.runtime import libraries
+from archmatrix.runtime import libraries, torch_builds
 from archmatrix.simulator import exports
+from archmatrix.simulator.cuda import DRIVER, Cuda, Runtime
 from archmatrix.simulator.errors import NotSimulated
-from archmatrix.simulator.libraries import DRIVER, Runtime
+from archmatrix.simulator.hip import Hip
 from archmatrix.simulator.simulation import Limits, Simulation
+from archmatrix.simulator.vendor import Vendor
 from archmatrix.testing.locations.base import Place
 from archmatrix.testing.subject import Subject
 from archmatrix.toolchain.choose import Chooser
+from archmatrix.toolchain.chosen import Toolchain
 from archmatrix.toolchain.recipes import Needs
 
 _IN_SITE_PACKAGES = ("nvidia/cu*", "nvidia/cuda_runtime")
@@ -39,28 +42,43 @@ def start(
         cores=budget.cores(),
         memory=budget.free_memory() // 2,
     )
-    simulation = Simulation(
-        chip=place.chip,
-        facts=subject.backend.chip_facts(place.chip),
-        limits=limits,
-        runtimes=_runtimes(place.twin, sites),
-        shipped=_shipped_registers(subject, place.chip),
-        refused=_vendor_calls(running),
-        absent=_absent_libraries(running, sites),
-    )
     try:
+        simulation = Simulation(
+            chip=place.chip,
+            facts=subject.backend.chip_facts(place.chip),
+            limits=limits,
+            vendor=_VENDORS[subject.backend.toolchain.dialect](place.twin, sites),
+            shipped=_shipped_registers(subject, place.chip),
+            refused=_vendor_calls(running),
+            absent=_absent_libraries(running, sites),
+        )
         return simulation.start(scratch, env)
     except NotSimulated as reason:
         raise MachineError(str(reason)) from None
 
 
-def _runtimes(twin: Subject | None, sites: Sequence[str]) -> list[Runtime]:
-    """Return the newest runtime of each major version, of the toolkit's and pip's."""
-    tops: list[Path] = []
+def _toolchain_of(twin: Subject | None) -> Toolchain | None:
     record = twin.workspace.input_record(twin.build) if twin else None
-    if twin and record:
-        chooser = Chooser(twin.matrix, Needs.of_build(twin.matrix, twin.build))
-        root = Path(chooser.exactly(record.compiler).root)
+    if not twin or not record:
+        return None
+    return Chooser(twin.matrix, Needs.of_build(twin.matrix, twin.build)).exactly(record.compiler)
+
+
+def _hip(twin: Subject | None, sites: Sequence[str]) -> Vendor:
+    torch = torch_builds.read(str(next(_matching(sites, ["torch"]), "")))
+    if torch and torch.flavour == "rocm":  # it would take the simulator for a GPU
+        raise NotSimulated(f"the tests' Python has {torch}, which the simulator can't run")
+    toolchain = _toolchain_of(twin)
+    assert toolchain
+    return Hip(Path(toolchain.root), toolchain.compiler)
+
+
+def _cuda(twin: Subject | None, sites: Sequence[str]) -> Vendor:
+    """Return CUDA with the newest runtime of each major version, of the toolkit's and pip's."""
+    tops: list[Path] = []
+    toolchain = _toolchain_of(twin)
+    if toolchain:
+        root = Path(toolchain.root)
         tops += [*root.glob("targets/*-linux"), root]
     tops += _matching(sites, _IN_SITE_PACKAGES)
     # pip's runtime includes some headers that only a compiler's package has.
@@ -74,7 +92,11 @@ def _runtimes(twin: Subject | None, sites: Sequence[str]) -> list[Runtime]:
             include_dirs = (top / "include", *with_compilers[:1])
             found.append(Runtime(library=library, include_dirs=include_dirs))
     found.sort(key=lambda runtime: runtime.version)
-    return list({runtime.soname: runtime for runtime in found}.values())
+    return Cuda(list({runtime.soname: runtime for runtime in found}.values()))
+
+
+_VENDORS = {"nvcc": _cuda, "hip": _hip}
+"""By the dialect of a backend's compiler."""
 
 
 def _matching(folders: Sequence[str | Path], patterns: Sequence[str]) -> Iterator[Path]:

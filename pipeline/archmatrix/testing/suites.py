@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from archmatrix.drivers.cmake import ctest_listing
+from archmatrix.simulator.guest import NAME as GUEST
 from archmatrix.simulator.guest import findings
-from archmatrix.simulator.simulation import GUEST
 from archmatrix.system import console, files, foreground, process, secrets
 from archmatrix.testing import verdicts
 from archmatrix.testing.cases import Case, read_junit

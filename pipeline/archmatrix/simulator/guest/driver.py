@@ -1,4 +1,4 @@
-"""The simulator's own calls in the libcuda that is preloaded. See native/cuda/extensions.h."""
+"""The simulator's own calls in the library that is preloaded. See native/api/extensions.h."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from pathlib import Path
 
 from .findings import NOT_SIMULATED
 
-_library = ctypes.CDLL("libcuda.so.1")
-_library.simHostView.restype = ctypes.c_uint64
-
 
 def setting(name: str) -> str:
     words = Path(os.environ["ARCHMATRIX_SIMULATOR"]).read_text().split("\0")
     return dict(zip(words[0::2], words[1::2], strict=False))[name]
+
+
+_library = ctypes.CDLL(setting("library"))
+_library.simHostView.restype = ctypes.c_uint64
 
 
 def begin_test() -> None:

@@ -4,71 +4,42 @@ from __future__ import annotations
 
 import re
 
-from archmatrix.simulator.errors import NotSimulated
+from archmatrix.simulator import description
+from archmatrix.simulator.kernel_facts import FIRST_SHARED, SHARED_GAP, KernelFacts
 from archmatrix.simulator.ptx import declarations
 from archmatrix.simulator.ptx.declarations import Variable
 from archmatrix.simulator.ptx.module import Function, Module
 
-CODE_WINDOW = 2**45 - 6 * 2**32
-"""kCodeWindow of native/core/kernel.h. Variables' initial values hold such addresses too."""
 (RESERVED_SHARED,) = declarations.parse(".shared .b8 %reserved_smem_offset_1[512]")
 """Cooperative groups keep their state in shared memory that the driver reserves, and clears."""
 
-_FIRST_SHARED = 1024  # kFirstShared of native/core/races.cpp
-_SHARED_GAP = 256
-_SHARED_ALIGNMENT = 128
-_DYNAMIC_ALIGNMENT = 1024  # the swizzled layouts of wgmma count on it
-_MOST_SITES = 1 << 18
-
 
 def address_of(module: Module, function: Function) -> int:
-    return CODE_WINDOW + 16 * module.functions.index(function)
+    return description.address_of_function(module.functions.index(function))
 
 
-class KernelContext:
+class KernelContext(KernelFacts):
     def __init__(self, module: Module) -> None:
+        super().__init__()
         self.module = module
         self.functions: dict[Function, str] = {}
         """The C++ names of those that the kernel can reach."""
-        self.sites: dict[str, int] = {}
-        self.shared: dict[Variable, int] = {}
-        """Where each static variable of shared memory starts."""
-        self.cell_size = 4
-        self.takes_turns = False
-        self._shared_end = _FIRST_SHARED
         self._variable_numbers = {each: number for number, each in enumerate(module.variables)}
 
     def function_name(self, function: Function) -> str:
         """Return a function's name in C++, and see to it that it is translated."""
         return self.functions.setdefault(function, f"function{len(self.functions)}")
 
-    def site(self, position: str) -> int:
-        if len(self.sites) == _MOST_SITES:
-            raise NotSimulated(f"a kernel of more than {_MOST_SITES} lines")
-        return self.sites.setdefault(position, len(self.sites))
-
     def shared_address(self, variable: Variable) -> str:
-        """Return where a variable is in shared memory. There is a gap after each."""
         if not variable.size:
             return "kDynamicShared"
         if variable is RESERVED_SHARED:
-            self.shared[variable] = _FIRST_SHARED - variable.size - _SHARED_GAP
-        elif variable not in self.shared:
-            alignment = max(variable.alignment, _SHARED_ALIGNMENT)
-            self.shared[variable] = declarations.aligned(self._shared_end, alignment)
-            self._shared_end = self.shared[variable] + variable.size + _SHARED_GAP
-        return f"{self.shared[variable]}u"
-
-    @property
-    def dynamic_shared_start(self) -> int:
-        return declarations.aligned(self._shared_end, _DYNAMIC_ALIGNMENT)
+            end = FIRST_SHARED - SHARED_GAP
+            self.shared[variable] = range(end - variable.size, end)
+        return f"{self.place_shared(variable, variable.size, variable.alignment)}u"
 
     def global_address(self, variable: Variable) -> str:
         return f"t.block->launch->variables[{self._variable_numbers[variable]}]"
-
-    def note_access(self, space: str, size: int) -> None:
-        if space in ("shared", "generic"):
-            self.cell_size = min(self.cell_size, size)
 
 
 class FunctionContext:

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 from archmatrix.simulator.errors import NotSimulated
+from archmatrix.simulator.kernel_facts import aligned
 from archmatrix.simulator.ptx import literals
 from archmatrix.simulator.ptx.types import TYPES, Type
 
@@ -72,10 +73,6 @@ def parse(text: str) -> list[Variable]:
         )
         variables.append(variable)
     return variables
-
-
-def aligned(offset: int, alignment: int) -> int:
-    return math.ceil(offset / alignment) * alignment
 
 
 def offsets(variables: list[Variable]) -> list[int]:

@@ -6,10 +6,13 @@ launch as "not simulated", but only if a thread reaches it.
 
 from __future__ import annotations
 
-import json
+import math
 from dataclasses import dataclass
+from pathlib import Path
 
+from archmatrix.simulator.compiler import Compiler
 from archmatrix.simulator.errors import NotSimulated
+from archmatrix.simulator.kernel_facts import quoted
 from archmatrix.simulator.ptx import body, local_arrays
 from archmatrix.simulator.ptx.body import Instruction, Label
 from archmatrix.simulator.ptx.context import FunctionContext, KernelContext
@@ -19,58 +22,39 @@ from archmatrix.simulator.ptx.module import Function, Module
 from archmatrix.simulator.ptx.step import Step
 from archmatrix.simulator.ptx.types import PRED
 
-_MOST_INLINED_ACCESSES = 150
+_WARP_SIZE = 32
 _TRITONS_SHARED = "global_smem"
-
-_SOURCE = """\
-#define SIM_CELL_SIZE {cell_size}
-#define SIM_ACCESS static __attribute__(({inlining})) inline
-#include "core/loads.h"
-#include "ptx/instructions.h"
-using namespace sim;
-
-constexpr u32 kDynamicShared = {dynamic_shared_start};
-{functions}
-static const char* const kSites[] = {{{sites}}};
-static const Range kShared[] = {{{shared}{{0, 0}}}};
-extern "C" const Kernel sim_kernel = {{
-  function0, kSites, kShared, kDynamicShared, {cell_size}, {stack_bytes}, {takes_turns},
-  {writes_copies}}};
-"""
+_HEADERS = '#include "core/loads.h"\n#include "ptx/instructions.h"\nusing namespace sim;'
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Translated:
     signature: str
     lines: list[str]
-    stack_bytes: int
-    accesses: int
 
 
-def translate(module: Module, entry: Function) -> str:
+def build(module: Module, number: int, compiler: Compiler) -> Path:
+    entry = module.kernels[number]
+    if math.prod(entry.dimensions("reqnctapercluster")) > 1:
+        raise NotSimulated("a launch in clusters of blocks")
+    return compiler.kernel(_translate(module, entry))
+
+
+def _translate(module: Module, entry: Function) -> str:
     kernel = KernelContext(module)
-    kernel.function_name(entry)
+    name = kernel.function_name(entry)
     done: list[_Translated] = []
     while len(done) < len(kernel.functions):  # each may reach more
         waiting = list(kernel.functions)[len(done) :]
         done += [_translate_function(kernel, function) for function in waiting]
 
-    lines = [f"{function.signature};" for function in done]
+    lines = [f"#define {macro} {value}" for macro, value in kernel.macros.items()]
+    lines += [_HEADERS, f"constexpr u32 kDynamicShared = {kernel.dynamic_shared_start};"]
+    lines += [f"{function.signature};" for function in done]
     for function in done:
         lines += [f"{function.signature} {{", *function.lines, "}"]
-    accesses = sum(function.accesses for function in done)
-    shared = [f"{{{start}, {variable.size}}}, " for variable, start in kernel.shared.items()]
-    return _SOURCE.format(
-        cell_size=kernel.cell_size,
-        inlining="always_inline" if accesses <= _MOST_INLINED_ACCESSES else "noinline",
-        dynamic_shared_start=kernel.dynamic_shared_start,
-        functions="\n".join(lines),
-        sites=",\n".join(_quoted(site) for site in [*kernel.sites, ""]),
-        shared="".join(shared),
-        stack_bytes=sum(function.stack_bytes for function in done),
-        takes_turns=int(kernel.takes_turns),
-        writes_copies=int(_TRITONS_SHARED in entry.unit.symbols),
-    )
+    writes_copies = _TRITONS_SHARED in entry.unit.symbols
+    return "\n".join([*lines, kernel.source(name, _WARP_SIZE, writes_copies=writes_copies)])
 
 
 def _translate_function(kernel: KernelContext, function: Function) -> _Translated:
@@ -93,14 +77,14 @@ def _translate_function(kernel: KernelContext, function: Function) -> _Translate
             lines.append(_translate_instruction(Step(context, statement, index)))
             uncounted += 1
 
+    kernel.stack_bytes += context.stack_bytes + 16 * len(instructions)
+    kernel.accesses += sum(
+        each.opcode in ("ld", "st") and "param" not in each.spelling for each in instructions
+    )
     given = "u8* parameters" if function.is_kernel else "u8* const* arguments"
     return _Translated(
         signature=f"static void {kernel.function_name(function)}(Thread& t, {given})",
         lines=["u64 work = 1;", "bool carry = false;", *context.declarations, *lines],
-        stack_bytes=context.stack_bytes + 16 * len(instructions),
-        accesses=sum(
-            each.opcode in ("ld", "st") and "param" not in each.spelling for each in instructions
-        ),
     )
 
 
@@ -114,12 +98,8 @@ def _translate_instruction(step: Step) -> str:
             raise step.unknown()
         code = " ".join(step.lines)
     except NotSimulated as reason:
-        code = f"give_up(t, {_quoted(str(reason))}, {step.site});"
+        code = f"give_up(t, {quoted(str(reason))}, {step.site});"
     guard = step.instruction.guard
     if guard:
         return f"if ({step.read(guard, PRED)}) {{ {code} }}"
     return code if len(step.lines) == 1 else f"{{ {code} }}"
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)

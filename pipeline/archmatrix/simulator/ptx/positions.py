@@ -6,10 +6,9 @@ import os
 import re
 from collections.abc import Mapping
 
+from archmatrix.simulator import kernel_facts
+
 _LOCATION = re.compile(r"(\d+)\s+(\d+)\s+(\d+)(?:.*inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?")
-_LIBRARY = re.compile(
-    r"/(site|dist)-packages/|^/usr/include/|/targets/[\w-]+/include/|/include/(cutlass|cute)/"
-)
 _UNKNOWN = "a line that the PTX does not give"
 
 _Place = tuple[int, ...]
@@ -37,6 +36,5 @@ class Positions:
         self._chains[place] = chain
 
         lines = [f"{self._files.get(file, '?')}:{line}" for file, line, _ in chain if line]
-        own = [line for line in lines if not _LIBRARY.search(line)]
         if lines:
-            self.current = ", called from ".join(dict.fromkeys(own or lines[-1:]))
+            self.current = kernel_facts.position_of(lines)

@@ -20,7 +20,7 @@ class Simulator(Location):
     is_a_substitute = True
 
     def applies_to(self, subject: Subject) -> bool:
-        return builds.is_simulated(subject.matrix, subject.build)
+        return builds.asks_for_simulator(subject.matrix, subject.build)
 
     def place_for(self, subject: Subject) -> Place:
         backend = subject.backend
@@ -32,8 +32,12 @@ class Simulator(Location):
             raise Unavailable("the simulator needs an x86-64 machine")
         if not set(_NEEDED_FACTS) <= set(backend.chip_facts(chip)):
             raise Unavailable(f"the simulator does not know {chip}")
+        has_only_triton = "machine" not in subject.manifest
+        needs_torch = has_only_triton or "torch" in subject.manifest
+        if needs_torch and not (backend.simulator and backend.simulator.runs_torch):
+            raise Unavailable(f"it needs torch for {backend.name}, which the simulator can't run")
         place = Place(venue=Venue.SIMULATED, about=f"as {chip}", chip=chip)
-        if "machine" not in subject.manifest:  # it has only Triton kernels, which the tests compile
+        if has_only_triton:  # whose kernels the tests compile
             return place
         try:
             return dataclasses.replace(place, twin=twin.of(subject))

@@ -24,14 +24,17 @@ void Block::prepare(Grid& its_grid) {
   grid = &its_grid;
   launch = &grid->launch;
   const Dim size = launch->block;
+  const Kernel& kernel = *launch->kernel;
+  warp_size = kernel.warp_size;
   threads.resize(size.count());
   for (u32 index = 0; index < threads.size(); ++index) {
     Fiber& t = threads[index];
     t.id = {index % size.x, index / size.x % size.y, index / size.x / size.y};
     t.index = index;
+    t.warp = index / warp_size;
+    t.lane = index % warp_size;
     t.block = this;
   }
-  const Kernel& kernel = *launch->kernel;
   stacks.reserve(threads.size(), 2 * kernel.stack_bytes + kSpareStack + kStackForRecursion);
 
   cell_shift = __builtin_ctz(kernel.cell_size);
@@ -57,12 +60,15 @@ void Block::run(u64 its_number) {
     t.frame = nullptr;
     t.context = nullptr;
     t.polled[0] = t.polled[1] = 0;
+    t.call_depth = 0;
+    t.has_heard = false;
     t.copies.clear();
   }
   live_warps = warp_count();
   for (u32 warp = 0; warp < live_warps; ++warp) {
-    const u32 absent = kWarpSize - std::min<u32>(kWarpSize, threads.size() - warp * kWarpSize);
-    warps[warp] = {kAllLanes >> absent, kAllLanes >> absent, 0, 0, false};
+    const u32 lanes = std::min<u32>(warp_size, threads.size() - warp * warp_size);
+    warps[warp] = {};
+    warps[warp].alive = warps[warp].ready = ~Mask{0} >> (64 - lanes);
   }
   barriers = {};
   std::fill(shared_bytes.begin(), shared_bytes.end(), 0);
@@ -107,9 +113,9 @@ void Block::switch_to(Fiber* next, Context* from) {
 }
 
 inline Fiber* Block::next_after(const Fiber& t) {
-  const u32 later = warps[t.warp()].ready & (~1u << t.lane());
-  if (later) return &threads[t.warp() * kWarpSize + *Bits{later}];
-  return next_round(t.warp());
+  const Mask later = warps[t.warp].ready & (~Mask{1} << t.lane);
+  if (later) return lanes_of(t.warp) + *Bits{later};
+  return next_round(t.warp);
 }
 
 // Returns the thread to run once each ready lane of a warp has had a go, or null if none can run.
@@ -122,7 +128,7 @@ Fiber* Block::next_round(u32 current) {
   do {
     for (u32 step = 0; step < count; ++step) {
       const u32 warp = (first + step) % count;
-      if (warps[warp].ready) return &threads[warp * kWarpSize + *Bits{warps[warp].ready}];
+      if (warps[warp].ready) return lanes_of(warp) + *Bits{warps[warp].ready};
     }
   } while (live_warps && release_barrier_of_exited(*this));
   return nullptr;
@@ -130,11 +136,11 @@ Fiber* Block::next_round(u32 current) {
 
 // Ends a thread, which others need then no longer wait for. Returns the next to run.
 inline Fiber* Block::retire(Fiber& t) {
-  Warp& warp = warps[t.warp()];
-  warp.alive &= ~(1u << t.lane());
+  Warp& warp = warps[t.warp];
+  warp.alive &= ~t.lane_bit();
   warp.ready &= warp.alive;
   if (!warp.alive) --live_warps;
-  if (!warp.alive || warp.gathering) stop_waiting_for_exited(*this, t.warp());
+  if (!warp.alive || warp.gathering || warp.in_step) stop_waiting_for_exited(*this, t.warp);
   return next_after(t);
 }
 
@@ -190,14 +196,14 @@ void refuel(Thread& t) {
 
 void yield(Thread& t) {
   Block& block = block_of(t);
-  block.warps[t.warp()].gives_way = true;
+  block.warps[t.warp].gives_way = true;
   block.wait(fiber_of(t));
 }
 
 void poll(Thread& t, Space space, u64 address) {
   Block& block = block_of(t);
   Fiber& fiber = fiber_of(t);
-  block.warps[t.warp()].gives_way = true;
+  block.warps[t.warp].gives_way = true;
   const bool others_ran = block.wait(fiber);
   if ((space == Space::generic ? space_of(address) : space) != Space::global) return;
 

@@ -17,15 +17,16 @@
 namespace sim {
 
 constexpr u32 kMostThreads = 1024;
+constexpr u32 kMostWarps = 32;
 constexpr u32 kBarriers = 16;
 
 // For a loop over the numbers of the bits that are set.
 struct Bits {
-  u32 rest;
+  u64 rest;
 
   Bits begin() const { return *this; }
   Bits end() const { return {0}; }
-  u32 operator*() const { return __builtin_ctz(rest); }
+  u32 operator*() const { return __builtin_ctzl(rest); }
   void operator++() { rest &= rest - 1; }
   bool operator!=(Bits other) const { return rest != other.rest; }
 };
@@ -35,8 +36,9 @@ struct Fiber;
 // The lanes of one warp that have met for an operation.
 struct Lanes {
   Fiber* warp;
-  u32 mask;
+  Mask mask;
 
+  bool has(u32 lane) const { return mask >> lane & 1; }
   Fiber& first() const;
   template <class Operands>
   Operands& of(u32 lane) const;
@@ -55,8 +57,11 @@ struct Fiber : Thread {
   // What it waits for, if it does.
   Combine combine;
   void* operands;
-  u32 mask;
+  Mask mask;
+  u64 position;  // in a warp that runs in step
   Site site;
+  u32 call_depth;
+  bool has_heard;  // whether it has made an atomic update since its last fence
   u64 polled[2];
   u32 copy_group;
   std::vector<PendingCopy> copies;
@@ -69,13 +74,14 @@ Operands& Lanes::of(u32 lane) const {
   return *static_cast<Operands*>(warp[lane].operands);
 }
 
-// Each mask is of lanes.
 struct Warp {
-  u32 alive;
-  u32 ready;       // the running thread is among them
-  u32 gathering;   // they wait for the lanes that they have named
-  u32 converging;  // they wait for whichever lanes may come
-  bool gives_way;  // other warps run before its lanes' next round
+  Mask alive;
+  Mask ready;       // the running thread is among them
+  Mask gathering;   // they wait for the lanes that they have named
+  Mask converging;  // they wait for whichever lanes may come
+  Mask in_step;     // they wait for all lanes that are behind them
+  Mask asleep;      // they wait at a barrier for other warps
+  bool gives_way;   // other warps run before its lanes' next round
 };
 
 struct Barrier {
@@ -109,13 +115,15 @@ struct Block : BlockState {
     }
   }
   std::string site_text(Site site) const { return launch->kernel->sites[site]; }
-  u32 warp_count() const { return (threads.size() + kWarpSize - 1) / kWarpSize; }
+  u32 warp_count() const { return threads.back().warp + 1; }
+  Fiber* lanes_of(u32 warp) { return &threads[warp * warp_size]; }
 
   Grid* grid;
   u64 number;
   std::vector<Fiber> threads;
-  std::array<Warp, kMostThreads / kWarpSize> warps;
+  std::array<Warp, kMostWarps> warps;
   std::array<Barrier, kBarriers> barriers;
+  u32 warp_size;
   u32 live_warps;
   u32 cell_shift;
   bool has_turn;

@@ -1,4 +1,6 @@
 // printf, assert, malloc and free, as device code calls them.
+#include "core/c_library.h"
+
 #include <cstdio>
 #include <cstring>
 #include <string>
@@ -9,6 +11,32 @@
 
 namespace sim {
 namespace {
+
+template <class T>
+std::string formatted(const std::string& conversion, T value) {
+  std::string result(std::snprintf(nullptr, 0, conversion.c_str(), value), '\0');
+  std::snprintf(result.data(), result.size() + 1, conversion.c_str(), value);
+  return result;
+}
+
+// Returns the text for one conversion, such as "%8.3f".
+std::string convert(std::string conversion, PrintArguments& arguments) {
+  for (size_t star; (star = conversion.find('*')) != conversion.npos;) {
+    conversion.replace(star, 1, std::to_string(s32(arguments.next_number(4))));
+  }
+  const char letter = conversion.back();
+  if (letter == '%') return "%";
+  if (letter == 's') return formatted(conversion, arguments.next_string().c_str());
+  if (std::strchr("aAeEfFgG", letter)) {
+    const u64 bits = arguments.next_number(8);
+    return formatted(conversion, get<f64>(&bits));
+  }
+  if (!std::strchr("cdiouxXp", letter)) return conversion;
+  const bool is_wide = conversion.find_first_of("lzjtp") != conversion.npos;
+  return formatted(conversion, arguments.next_number(is_wide ? 8 : 4));
+}
+
+}  // namespace
 
 std::string read_string(Thread& t, u64 address, Site site) {
   if (!address) return "(null)";
@@ -21,50 +49,7 @@ std::string read_string(Thread& t, u64 address, Site site) {
   }
 }
 
-template <class T>
-std::string formatted(const std::string& conversion, T value) {
-  std::string result(std::snprintf(nullptr, 0, conversion.c_str(), value), '\0');
-  std::snprintf(result.data(), result.size() + 1, conversion.c_str(), value);
-  return result;
-}
-
-// printf's arguments, which lie in memory like the members of a struct.
-struct Arguments {
-  Thread& t;
-  u64 address;
-  Site site;
-  s32 count = 0;
-
-  template <class T>
-  T next() {
-    address = rounded_up(address, sizeof(T));
-    T value;
-    read(t, Space::generic, address, &value, sizeof value, site);
-    address += sizeof value;
-    ++count;
-    return value;
-  }
-
-  // Returns the text for one conversion, such as "%8.3f".
-  std::string convert(std::string conversion) {
-    for (size_t star; (star = conversion.find('*')) != conversion.npos;) {
-      conversion.replace(star, 1, std::to_string(next<s32>()));
-    }
-    const char letter = conversion.back();
-    if (letter == '%') return "%";
-    if (letter == 's') return formatted(conversion, read_string(t, next<u64>(), site).c_str());
-    if (std::strchr("aAeEfFgG", letter)) return formatted(conversion, next<f64>());
-    if (!std::strchr("cdiouxXp", letter)) return conversion;
-    const bool is_wide = conversion.find_first_of("lzjtp") != conversion.npos;
-    return is_wide ? formatted(conversion, next<u64>()) : formatted(conversion, next<u32>());
-  }
-};
-
-}  // namespace
-
-s32 print(Thread& t, u64 format_address, u64 arguments_address, Site site) {
-  const std::string format = read_string(t, format_address, site);
-  Arguments arguments{t, arguments_address, site};
+u64 print_formatted(Thread& t, const std::string& format, PrintArguments& arguments) {
   std::string output;
   size_t done = 0;
   while (true) {
@@ -73,14 +58,14 @@ s32 print(Thread& t, u64 format_address, u64 arguments_address, Site site) {
     const size_t last = format.find_first_not_of("-+ #0123456789.*hlzjt", start + 1);
     if (last == format.npos) break;
     output += format.substr(done, start - done);
-    output += arguments.convert(format.substr(start, last + 1 - start));
+    output += convert(format.substr(start, last + 1 - start), arguments);
     done = last + 1;
   }
   output += format.substr(done);
   Block& block = block_of(t);
   block.grid->print(block.number, output);
   spend(t, 1000 * output.size());  // so that the budget also bounds the output
-  return arguments.count;
+  return output.size();
 }
 
 void fail_assertion(Thread& t, u64 condition, u64 file, u32 line, u64 function, Site site) {

@@ -22,8 +22,8 @@ using s128 = __int128;
 using f32 = float;
 using f64 = double;
 
-constexpr u32 kWarpSize = 32;
-constexpr u32 kAllLanes = ~0u;
+// A set of the lanes of a warp, which has 32 or 64.
+using Mask = u64;
 
 inline u64 rounded_up(u64 value, u64 step) { return (value + step - 1) / step * step; }
 
@@ -78,6 +78,7 @@ struct Kernel {
   u32 dynamic_shared_start;
   u32 cell_size;  // its narrowest access to shared memory, or 4
   u32 stack_bytes;
+  u32 warp_size;
   bool takes_turns;  // whether its blocks may talk to each other; see grid.h
   // Whether its compiler has threads write copies of one sum, which each has rounded in its own
   // way.
@@ -91,7 +92,8 @@ struct Launch {
   u32 dynamic_shared;
   u8* parameters;
   const u64* variables;  // the addresses of its module's variables
-  u64 workspace;         // for the barrier of a cooperative grid
+  u64 workspace;         // for the barrier of a cooperative grid, or 0
+  u64 packet;            // where an AMD kernel reads its launch; see gcn/intrinsics.h
   u32 processors;
   u64 resident_blocks;  // how many the chip would hold at once
 };
@@ -123,13 +125,13 @@ struct Frame;
 struct Thread {
   Dim id;
   u32 index;
+  u32 warp, lane;
   BlockState* block;
   Stamp horizon;       // every access before this time is known to be over
   Stamp warp_horizon;  // the same for the accesses of its own warp; never the earlier of the two
   Frame* frame;
 
-  u32 lane() const { return index % kWarpSize; }
-  u32 warp() const { return index / kWarpSize; }
+  Mask lane_bit() const { return Mask{1} << lane; }
   Stamp stamp(Site site) const { return block->now | site << kStampSiteShift | index; }
 };
 
@@ -215,8 +217,8 @@ inline u8* written_flag(u64 address) {
 
 // ---- What C programs expect ----
 
-s32 print(Thread& t, u64 format, u64 arguments, Site site);
 [[noreturn]] void fail_assertion(Thread& t, u64 text, u64 file, u32 line, u64 function, Site site);
+inline u64 read_clock(Thread& t) { return t.block->clock += 256; }
 u64 heap_allocate(Thread& t, u64 size);
 void heap_free(Thread& t, u64 address, Site site);
 

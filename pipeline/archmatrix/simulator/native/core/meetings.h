@@ -6,10 +6,17 @@
 namespace sim {
 
 // Waits for those lanes of `mask` that are alive, and has one of them run `combine` for all.
-void gather(Thread& t, u32 mask, Combine combine, void* operands, Site site);
+void gather(Thread& t, Mask mask, Combine combine, void* operands, Site site);
 
 // Waits until no other lane can come, and returns the lanes that came to this `place` of the code.
-u32 converge(Thread& t, const void* place);
+Mask converge(Thread& t, const void* place);
+
+// The same as `gather`, for a warp that has one program counter, and runs each instruction for all
+// the lanes that reach it. Such lanes name no others. Each `position` of the code has a number
+// that is higher than those which lead to it, and the lanes that are furthest behind go on first.
+// That joins them after a branch. To join them in a loop, its start counts as a position after its
+// end. Lanes within a call are behind all that are outside it.
+void step(Thread& t, u32 position, Combine combine, void* operands, Site site);
 
 struct Arrival {
   u32 barrier;
@@ -20,7 +27,8 @@ struct Arrival {
   u32 votes, voters;
 };
 
-void arrive(Thread& t, Arrival& arrival, Site site);
+// The operation of a barrier, on an Arrival. Barriers count whole warps.
+void warp_arrives(Lanes lanes);
 
 // ---- For the scheduler ----
 

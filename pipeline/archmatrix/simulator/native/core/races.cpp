@@ -23,6 +23,7 @@ Cells cells_of(const Block& block, u32 address, u32 size) {
 }
 
 u32 thread_of(Stamp stamp) { return stamp % kMostThreads; }
+u32 warp_of(const Thread& t, Stamp stamp) { return block_of(t).threads[thread_of(stamp)].warp; }
 Site site_of(Stamp stamp) { return stamp % kTick >> kStampSiteShift; }
 
 // Returns whether an earlier access is known to this thread to be over.
@@ -30,13 +31,13 @@ bool is_over(const Thread& t, Stamp access) {
   if (access < t.horizon) return true;
   if (access & kInFlight) return false;
   if (thread_of(access) == t.index) return true;
-  return access < t.warp_horizon && thread_of(access) / kWarpSize == t.warp();
+  return access < t.warp_horizon && warp_of(t, access) == t.warp;
 }
 
 // Of the reads that are not known to be over, a cell keeps the first.
 void note_read(const Thread& t, Cell& cell, Site site) {
   if (cell.read >= t.warp_horizon) return;
-  if (cell.read < t.horizon || thread_of(cell.read) / kWarpSize == t.warp())
+  if (cell.read < t.horizon || warp_of(t, cell.read) == t.warp)
     cell.read = t.stamp(site);
 }
 

@@ -18,7 +18,7 @@ Table* read_table() {
     std::fputs("archmatrix: the simulator runs only in a test session's environment\n", stderr);
     std::_Exit(1);
   }
-  auto* table = new Table;  // never freed: programs call CUDA from their own static destructors
+  auto* table = new Table;  // never freed: programs make calls from their own static destructors
   std::string name, value;
   while (std::getline(file, name, '\0') && std::getline(file, value, '\0')) {
     (*table)[name].push_back(value);

@@ -8,6 +8,13 @@
 
 namespace sim {
 
+constexpr u32 kWarpSize = 32;
+constexpr u32 kAllLanes = ~0u;
+
+// ---- printing.cpp ----
+
+s32 print(Thread& t, u64 format, u64 arguments, Site site);
+
 // ---- warps.cpp ----
 
 enum class Shuffle { up, down, bfly, idx };
@@ -122,8 +129,6 @@ enum class Border { trap, clamp, zero };
 // `point.at[0]` counts bytes.
 void access_surface(Thread& t, u64 surface, const Point& point, Border border, void* value,
                     u32 size, bool writes, Site site);
-
-inline u64 read_clock(Thread& t) { return t.block->clock += 256; }
 
 }  // namespace sim
 

@@ -166,7 +166,7 @@ void fetch_factors(Lanes lanes, Workspace& space) {
   if (first.a.registers) {
     unpack_factor(lanes, &Operands::a, a, p.a, space.a);
   } else {
-    read_factor(t, first.a, t.warp() % 4 * p.m, a, p.a, space.a);
+    read_factor(t, first.a, t.warp % 4 * p.m, a, p.a, space.a);
   }
   if (first.b.registers) {
     unpack_factor(lanes, &Operands::b, b, p.b, space.b);
@@ -282,7 +282,7 @@ void load_tile(Thread& t, const Tile& tile, void* registers, u32 size, Site site
   const u32 width = bits_in(tile.element) / 8;
   // A fragment of halves has more registers than it needs, which repeat its elements.
   for (u32 index = 0; index < size / width; ++index) {
-    const u64 address = address_in(tile, layout.place(t.lane(), index % layout.per_lane()));
+    const u64 address = address_in(tile, layout.place(t.lane, index % layout.per_lane()));
     read(t, tile.space, address, static_cast<u8*>(registers) + index * width, width, site);
   }
   meet(t, site);
@@ -293,7 +293,7 @@ void store_tile(Thread& t, const Tile& tile, const void* registers, Site site) {
   const Layout layout = layout_of(tile);
   const u32 width = bits_in(tile.element) / 8;
   for (u32 index = 0; index < layout.per_lane(); ++index) {
-    const u64 address = address_in(tile, layout.place(t.lane(), index));
+    const u64 address = address_in(tile, layout.place(t.lane, index));
     write(t, tile.space, address, static_cast<const u8*>(registers) + index * width, width, site);
   }
   meet(t, site);

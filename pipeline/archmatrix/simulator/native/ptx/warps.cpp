@@ -13,7 +13,7 @@ void exchange(Lanes lanes) {
   for (const u32 lane : Bits{lanes.mask}) {
     Exchange& own = lanes.of<Exchange>(lane);
     // PTX leaves the value of a lane that takes no part undefined.
-    own.taken = lanes.mask >> own.source & 1 ? lanes.of<Exchange>(own.source).given : 0;
+    own.taken = lanes.has(own.source) ? lanes.of<Exchange>(own.source).given : 0;
   }
 }
 
@@ -23,7 +23,7 @@ struct Ballot {
 };
 
 void count_votes(Lanes lanes) {
-  Votes votes{0, lanes.mask};
+  Votes votes{0, u32(lanes.mask)};
   for (const u32 lane : Bits{lanes.mask}) votes.in_favour |= lanes.of<Ballot>(lane).value << lane;
   for (const u32 lane : Bits{lanes.mask}) lanes.of<Ballot>(lane).votes = votes;
 }
@@ -31,7 +31,7 @@ void count_votes(Lanes lanes) {
 void find_matches(Lanes lanes) {
   for (const u32 lane : Bits{lanes.mask}) {
     Ballot& own = lanes.of<Ballot>(lane);
-    own.votes = {0, lanes.mask};
+    own.votes = {0, u32(lanes.mask)};
     for (const u32 other : Bits{lanes.mask}) {
       if (lanes.of<Ballot>(other).value == own.value) own.votes.in_favour |= 1u << other;
     }
@@ -61,7 +61,7 @@ s64 apply(Reduction operation, s64 a, s64 b) {
 }
 
 void reduce_terms(Lanes lanes) {
-  Term total = lanes.of<Term>(lanes.first().lane());
+  Term total = lanes.of<Term>(lanes.first().lane);
   const u32 others = lanes.mask & (lanes.mask - 1);
   for (const u32 lane : Bits{others}) {
     total.value = apply(total.operation, total.value, lanes.of<Term>(lane).value);
@@ -72,7 +72,7 @@ void reduce_terms(Lanes lanes) {
 }  // namespace
 
 Shuffled shuffle(Thread& t, Shuffle mode, u32 value, u32 operand, u32 limits, u32 mask, Site site) {
-  const s32 own = t.lane();
+  const s32 own = t.lane;
   const s32 given = operand % kWarpSize;
   const s32 segment = limits >> 8 & 31;
   const s32 bound = (own & segment) | (limits & 31 & ~segment);
@@ -109,7 +109,7 @@ u32 active_mask(Thread& t) { return converge(t, __builtin_return_address(0)); }
 
 Votes barrier(Thread& t, u32 number, u32 expected, bool waits, bool in_favour, Site site) {
   Arrival arrival{number, expected, waits, in_favour, 0, 0};
-  arrive(t, arrival, site);
+  gather(t, kAllLanes, warp_arrives, &arrival, site);
   return {arrival.votes, arrival.voters};
 }
 

@@ -74,7 +74,7 @@ def _elect(step: Step) -> None:
     _, mask = step.exactly(2)
     lanes = f"vote(t, true, {step.read(mask, U32)}, {step.site}).cast"
     step.emit(f"const u32 leader = __builtin_ctz({lanes});")
-    _write_pair(step, U32, "leader", "leader == t.lane()")
+    _write_pair(step, U32, "leader", "leader == t.lane")
 
 
 def _activemask(step: Step) -> None:

@@ -1,10 +1,10 @@
-#include "cuda/driver/allocations.h"
+// Allocations, and what is known of a pointer.
+#include "api/allocations.h"
 
-#include <algorithm>
+#include <cuda.h>
 
+#include "api/calls.h"
 #include "core/text.h"
-#include "cuda/driver/calls.h"
-#include "cuda/driver/chip.h"
 
 using namespace sim;
 
@@ -15,8 +15,6 @@ namespace {
 constexpr u64 kPitchAlignment = 512;
 
 CUmemPoolHandle_st only_pool;
-
-u64 free_bytes() { return chip().memory_bytes - std::min(allocated_bytes(), chip().memory_bytes); }
 
 template <class Pointer>
 CUresult serve_allocation(Pointer* pointer, u64 size, Allocation::Kind kind) {
@@ -30,12 +28,7 @@ CUresult serve_allocation(Pointer* pointer, u64 size, Allocation::Kind kind) {
 CUresult serve_release(u64 address, bool of_pinned) {
   return serve_regardless([&] {
     if (!address) return;
-    const auto allocation = allocation_of(address);
-    if (!allocation || allocation->address != address || allocation->is_variable) {
-      refuse_as_fault(text("memory is freed ", describe_address(address)));
-    }
-    require(allocation->kind != Allocation::registered);
-    require((allocation->kind == Allocation::pinned) == of_pinned);
+    require((allocation_to_free(address).kind == Allocation::pinned) == of_pinned);
     release(address);
   });
 }
@@ -72,13 +65,6 @@ void describe_pointer(void* result, CUpointer_attribute attribute, u64 address) 
 
 }  // namespace
 
-u64 sim::allocate_or_refuse(u64 size, Allocation::Kind kind, bool is_variable) {
-  require(kind != Allocation::device || size <= free_bytes(), CUDA_ERROR_OUT_OF_MEMORY);
-  const u64 address = allocate(size, kind, is_variable);
-  if (!address) refuse_as_not_simulated("it needs more memory than this machine can spare");
-  return address;
-}
-
 extern "C" {
 
 CUresult cuMemAlloc(CUdeviceptr* pointer, size_t size) {
@@ -105,21 +91,11 @@ CUresult cuMemFreeHost(void* pointer) {
 }
 
 CUresult cuMemHostRegister(void* pointer, size_t size, unsigned) {
-  return serve([&] {
-    const u64 address = reinterpret_cast<u64>(pointer);
-    require(address && size && !is_in_views(address));
-    require(!allocation_of(address), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
-    register_host_memory(address, size);
-  });
+  return serve([&] { register_or_refuse(reinterpret_cast<u64>(pointer), size); });
 }
 
 CUresult cuMemHostUnregister(void* pointer) {
-  return serve([&] {
-    const auto allocation = allocation_of(reinterpret_cast<u64>(pointer));
-    require(allocation && allocation->kind == Allocation::registered,
-            CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
-    release(allocation->address);
-  });
+  return serve([&] { unregister_or_refuse(reinterpret_cast<u64>(pointer)); });
 }
 
 CUresult cuMemHostGetDevicePointer(CUdeviceptr* result, void* pointer, unsigned) {
@@ -128,8 +104,8 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr* result, void* pointer, unsigned)
 }
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
-  *free = free_bytes();
-  return answer(total, chip().memory_bytes);
+  *free = free_device_bytes();
+  return answer(total, device_bytes());
 }
 
 CUresult cuMemGetAddressRange(CUdeviceptr* start, size_t* size, CUdeviceptr pointer) {
@@ -160,10 +136,4 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
     for (unsigned i = 0; i < count; ++i) describe_pointer(results[i], attributes[i], pointer);
   });
 }
-
-CUdeviceptr simHostView(CUdeviceptr pointer) {
-  return allocation_of(pointer) ? reinterpret_cast<u64>(host_bytes(pointer)) : 0;
-}
-
-void simMarkWritten(CUdeviceptr pointer, size_t size) { mark_written(pointer, size); }
 }

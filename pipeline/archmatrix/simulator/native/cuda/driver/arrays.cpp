@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "core/text.h"
-#include "cuda/driver/allocations.h"
-#include "cuda/driver/calls.h"
+#include "api/allocations.h"
+#include "api/calls.h"
 
 using namespace sim;
 

@@ -1,42 +1,15 @@
-#include "cuda/driver/calls.h"
-
+// The calls by which a program finds the driver's other calls, and the texts of its errors.
+#include <cuda.h>
 #include <dlfcn.h>
 
-#include <atomic>
-#include <cstdlib>
 #include <cstring>
 
-#include "core/findings.h"
-#include "core/host_access.h"
-#include "core/memory.h"
+#include "api/calls.h"
 #include "core/text.h"
 
 using namespace sim;
 
 namespace {
-
-struct State {
-  std::recursive_mutex mutex;
-  bool has_started = false;
-  CUresult error = CUDA_SUCCESS;
-  std::string unseen_error;
-  std::atomic<unsigned> tests_ended{0};
-};
-
-State& state() {
-  static auto* all = new State;
-  return *all;
-}
-
-void start() {
-  if (!reserve_memory()) {
-    refuse_as_not_simulated("this process may not map the simulator's 600 GB of address space");
-  }
-  catch_host_accesses();
-  watch_the_time();
-  std::atexit(simEndTest);
-  state().has_started = true;
-}
 
 struct ErrorText {
   int number;
@@ -66,54 +39,7 @@ CUresult unknown_function() { return simGiveUp("a function of a newer CUDA drive
 
 }  // namespace
 
-std::unique_lock<std::recursive_mutex> sim::enter() {
-  std::unique_lock lock(state().mutex);
-  if (!state().has_started) start();
-  return lock;
-}
-
-void sim::refuse_as_fault(const std::string& message) {
-  report(Finding::fault, message);
-  throw Refusal{CUDA_ERROR_INVALID_VALUE};
-}
-
-void sim::refuse_as_not_simulated(const std::string& reason) {
-  throw Refusal{simGiveUp(reason.c_str())};
-}
-
-void sim::leave_error(CUresult error, const std::string& explanation) {
-  state().error = error;
-  state().unseen_error = explanation;
-}
-
-void sim::clear_error() {
-  const std::lock_guard lock(state().mutex);
-  state().error = CUDA_SUCCESS;
-}
-
 extern "C" {
-
-CUresult simGiveUp(const char* reason) {
-  report(Finding::not_simulated, reason);
-  return CUDA_ERROR_NOT_SUPPORTED;
-}
-
-CUresult simPendingError() {
-  const std::lock_guard lock(state().mutex);
-  state().unseen_error.clear();
-  return state().error;
-}
-
-void simBeginTest() { begin_test(); }
-
-void simEndTest() {
-  const std::lock_guard lock(state().mutex);
-  if (!state().unseen_error.empty()) report(Finding::fault, state().unseen_error);
-  leave_error(CUDA_SUCCESS, "");
-  ++state().tests_ended;
-}
-
-unsigned simTestsEnded() { return state().tests_ended; }
 
 CUresult cuGetErrorName(CUresult error, const char** name) {
   return find_error_text(error, &ErrorText::name, name);

@@ -5,6 +5,7 @@
 
 namespace sim {
 
+constexpr u32 kWarpSize = 32;
 constexpr Dim kLargestBlock{1024, 1024, 64};
 constexpr Dim kLargestGrid{0x7fffffff, 65535, 65535};
 constexpr u32 kBlockThreads = 1024;
@@ -27,7 +28,6 @@ struct Chip {
   u32 processor_threads, processor_blocks;
   u32 shared_bytes;     // the most that one block may ask for
   u32 reserved_shared;  // what the driver takes of each block's
-  u64 memory_bytes;
 
   u32 processor_shared() const { return shared_bytes + reserved_shared; }
 };

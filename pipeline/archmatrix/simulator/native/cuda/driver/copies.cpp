@@ -1,50 +1,15 @@
 // Copies and fills that the host asks for.
-#include <cstring>
+#include "api/copies.h"
 
-#include "core/memory.h"
-#include "core/text.h"
+#include "api/calls.h"
 #include "cuda/driver/arrays.h"
-#include "cuda/driver/calls.h"
 
 using namespace sim;
 
 namespace {
 
-// Returns where the host finds some bytes, having checked that they are all in one allocation.
-u8* checked(u64 address, u64 size, const char* access) {
-  require(address);
-  if (is_in_views(address) && !allocation_of(address, size)) {
-    refuse_as_fault(text("the host asks for ", access, " of ", bytes_text(size), " ",
-                         describe_address(address)));
-  }
-  return host_bytes(address);
-}
-
-void check_side(u64 address, SimSide side) {
-  require(address);
-  if (side == SimSide::host && is_device_pointer(address)) {
-    refuse_as_fault("a device pointer is given where CUDA expects one to host memory");
-  }
-  if (side == SimSide::device && !is_in_views(address) && !allocation_of(address)) {
-    refuse_as_fault("a pointer to host memory is given where CUDA expects a device pointer");
-  }
-}
-
-struct End {
-  u64 address;
-  SimSide side;
-};
-
-End on_host(const void* pointer) { return {reinterpret_cast<u64>(pointer), SimSide::host}; }
-End on_device(CUdeviceptr pointer) { return {pointer, SimSide::device}; }
-
-void copy(End to, End from, u64 size) {
-  if (!size) return;
-  check_side(to.address, to.side);
-  check_side(from.address, from.side);
-  std::memmove(checked(to.address, size, "a write"), checked(from.address, size, "a read"), size);
-  mark_written(to.address, size);
-}
+End on_host(const void* pointer) { return {reinterpret_cast<u64>(pointer), Side::host}; }
+End on_device(CUdeviceptr pointer) { return {pointer, Side::device}; }
 
 CUresult serve_copy(End to, End from, u64 size) {
   return serve([&] { copy(to, from, size); });
@@ -68,7 +33,7 @@ struct Box {
     }
     require(down == 0 || width <= pitch);
     End end = type == CU_MEMORYTYPE_HOST ? on_host(host) : on_device(device);
-    if (type == CU_MEMORYTYPE_UNIFIED) end.side = SimSide::either;
+    if (type == CU_MEMORYTYPE_UNIFIED) end.side = Side::either;
     end.address += ((z + deep) * height + y + down) * pitch + x_bytes;
     return end;
   }
@@ -85,28 +50,16 @@ CUresult copy_rows(const Box& to, const Box& from, u64 width, u64 height, u64 de
 }
 
 template <class T>
-CUresult fill(CUdeviceptr address, u64 pitch, T value, u64 width, u64 height) {
-  return serve([&] {
-    for (u64 row = 0; width && row < height; ++row, address += pitch) {
-      check_side(address, SimSide::device);
-      require(address % sizeof(T) == 0);
-      u8* bytes = checked(address, width * sizeof(T), "a fill");
-      std::fill_n(reinterpret_cast<T*>(bytes), width, value);
-      mark_written(address, width * sizeof(T));
-    }
-  });
+CUresult serve_fill(CUdeviceptr address, T value, u64 count, u64 rows = 1, u64 pitch = 0) {
+  return serve([&] { fill(address, value, sizeof value, count, rows, pitch); });
 }
 
 }  // namespace
 
 extern "C" {
 
-CUresult simCheckSide(const void* pointer, SimSide side) {
-  return serve([&] { check_side(reinterpret_cast<u64>(pointer), side); });
-}
-
 CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size) {
-  return serve_copy({to, SimSide::either}, {from, SimSide::either}, size);
+  return serve_copy({to, Side::either}, {from, Side::either}, size);
 }
 
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t size) {
@@ -139,15 +92,15 @@ CUresult cuMemcpy3D(const CUDA_MEMCPY3D* c) {
   return copy_rows(to, from, c->WidthInBytes, c->Height, c->Depth);
 }
 
-CUresult cuMemsetD8(CUdeviceptr to, u8 value, size_t count) { return fill(to, 0, value, count, 1); }
+CUresult cuMemsetD8(CUdeviceptr to, u8 value, size_t count) { return serve_fill(to, value, count); }
 CUresult cuMemsetD16(CUdeviceptr to, u16 value, size_t count) {
-  return fill(to, 0, value, count, 1);
+  return serve_fill(to, value, count);
 }
 CUresult cuMemsetD32(CUdeviceptr to, u32 value, size_t count) {
-  return fill(to, 0, value, count, 1);
+  return serve_fill(to, value, count);
 }
 
 CUresult cuMemsetD2D8(CUdeviceptr to, size_t pitch, u8 value, size_t width, size_t height) {
-  return fill(to, pitch, value, width, height);
+  return serve_fill(to, value, width, height, pitch);
 }
 }

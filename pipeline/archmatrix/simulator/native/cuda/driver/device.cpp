@@ -1,13 +1,15 @@
 // The one device, and its one context.
+#include <cuda.h>
+
 #include <atomic>
 #include <cstdio>
 #include <cstring>
 #include <map>
 #include <vector>
 
-#include "core/memory.h"
+#include "api/allocations.h"
 #include "core/settings.h"
-#include "cuda/driver/calls.h"
+#include "api/calls.h"
 #include "cuda/driver/chip.h"
 
 using namespace sim;
@@ -28,14 +30,14 @@ thread_local size_t context_depth;
 
 Chip read_chip() {
   Chip read{};
-  read.major = number_setting("capability") / 10;
-  read.minor = number_setting("capability") % 10;
+  const u32 capability = std::stoul(setting("chip").substr(std::strlen("sm_")));
+  read.major = capability / 10;
+  read.minor = capability % 10;
   read.processors = number_setting("processors");
   read.processor_threads = number_setting("processor_threads");
   read.processor_blocks = number_setting("processor_blocks");
   read.shared_bytes = number_setting("shared_bytes");
   read.reserved_shared = read.major >= 8 ? 1024 : 0;
-  read.memory_bytes = number_setting("memory_gb") << 30;
   return read;
 }
 
@@ -109,7 +111,8 @@ std::map<int, int> list_attributes(const Chip& chip) {
 
 template <class Result, class Value>
 CUresult answer_for(CUdevice device, Result* result, Value value) {
-  return device == 0 ? answer(result, value) : CUDA_ERROR_INVALID_DEVICE;
+  if (device != 0) return CUDA_ERROR_INVALID_DEVICE;
+  return answer(result, value);
 }
 
 CUresult create_context(CUcontext* created, CUdevice device) {
@@ -145,7 +148,7 @@ CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
 }
 
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
-  return answer_for(device, bytes, chip().memory_bytes);
+  return answer_for(device, bytes, device_bytes());
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {

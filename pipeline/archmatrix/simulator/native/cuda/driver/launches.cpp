@@ -1,38 +1,32 @@
 // Launches, which are refused as the chip would refuse them.
-#include <cxxabi.h>
+#include "api/launches.h"
+
+#include <cuda.h>
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
-#include "core/findings.h"
-#include "core/grid.h"
-#include "core/text.h"
-#include "cuda/driver/allocations.h"
-#include "cuda/driver/calls.h"
+#include "api/calls.h"
 #include "cuda/driver/chip.h"
-#include "cuda/driver/modules.h"
 
 using namespace sim;
 
 namespace {
 
-constexpr u32 kLongestName = 200;
-constexpr u32 kWorkspaceBytes = 64;
+Function* function_of(CUfunction handle) { return reinterpret_cast<Function*>(handle); }
 
 // A thread gets its registers eight at a time, and they come from four banks, one for each warp.
-u32 threads_by_registers(const CUfunc_st& function) {
+u32 threads_by_registers(const Function& function) {
   const u32 threads = kBlockRegisters / rounded_up(std::max(function.registers, 1u), 8);
   return threads / (4 * kWarpSize) * (4 * kWarpSize);
 }
 
-u32 most_threads(const CUfunc_st& function) {
+u32 most_threads(const Function& function) {
   const u32 bound = function.bound ? function.bound : kBlockThreads;
   return std::min({kBlockThreads, bound, threads_by_registers(function)});
 }
 
-u32 blocks_per_processor(const CUfunc_st& function, u64 threads, u64 dynamic_shared) {
+u32 blocks_per_processor(const Function& function, u64 threads, u64 dynamic_shared) {
   if (threads > most_threads(function) || dynamic_shared > function.dynamic_shared_limit) return 0;
   const u64 in_whole_warps = rounded_up(threads, kWarpSize);
   const u64 shared = function.static_shared + dynamic_shared + chip().reserved_shared;
@@ -41,7 +35,7 @@ u32 blocks_per_processor(const CUfunc_st& function, u64 threads, u64 dynamic_sha
                         chip().processor_shared() / rounded_up(std::max<u64>(shared, 1), 128)});
 }
 
-void check_shape(const CUfunc_st& function, const Launch& launch) {
+void check_shape(const Function& function, const Launch& launch) {
   const Dim block = launch.block;
   require(is_valid_shape(launch.grid, block));
   require(!function.bound || block.count() <= function.bound);
@@ -50,76 +44,22 @@ void check_shape(const CUfunc_st& function, const Launch& launch) {
   require(block.count() <= most_threads(function), CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
 }
 
-std::vector<u8> packed_parameters(const CUfunc_st& function, void** values, void** extra) {
-  if (function.parameters.empty()) return {};
-  const Range last = function.parameters.back();
-  std::vector<u8> packed(last.start + last.size);
-  if (values) {
-    for (const Range& each : function.parameters)
-      std::memcpy(&packed[each.start], *values++, each.size);
-    return packed;
-  }
-  const void* buffer = nullptr;
-  size_t size = 0;
-  for (; extra && *extra != CU_LAUNCH_PARAM_END; extra += 2) {
-    if (*extra == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = extra[1];
-    if (*extra == CU_LAUNCH_PARAM_BUFFER_SIZE) size = get<size_t>(extra[1]);
-  }
-  require(buffer);
-  std::memcpy(packed.data(), buffer, std::min(size, packed.size()));
-  return packed;
-}
-
-std::string readable(const std::string& symbol) {
-  char* demangled = symbol.rfind("_Z", 0) == 0
-                        ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr)
-                        : nullptr;
-  const std::string name = demangled ? demangled : symbol;
-  std::free(demangled);
-  return name.size() <= kLongestName ? name : name.substr(0, kLongestName) + "...";
-}
-
-// Turns the way in which a kernel ended into what the program gets to see.
-void conclude(const Outcome& outcome) {
-  switch (outcome.ending) {
-    case Ending::finished:
-      return;
-    case Ending::not_simulated:
-      throw Refusal{CUDA_ERROR_NOT_SUPPORTED};
-    case Ending::failed_assertion:
-      std::fprintf(stderr, "%s\n", outcome.explanation.c_str());
-      return leave_error(CUDA_ERROR_ASSERT, outcome.explanation);
-    default:
-      return leave_error(CUDA_ERROR_LAUNCH_FAILED, outcome.explanation);
-  }
-}
-
-CUresult serve_launch(CUfunction function, Dim grid, Dim block, u32 dynamic_shared, void** values,
+CUresult serve_launch(CUfunction handle, Dim grid, Dim block, u32 dynamic_shared, void** values,
                       void** extra, bool is_cooperative) {
   return serve([&] {
-    require(function, CUDA_ERROR_INVALID_HANDLE);
-    require(!has_given_up(), CUDA_ERROR_NOT_SUPPORTED);
+    require(handle, CUDA_ERROR_INVALID_HANDLE);
+    Function& function = *function_of(handle);
     Launch launch{};
     launch.grid = grid;
     launch.block = block;
     launch.dynamic_shared = dynamic_shared;
-    check_shape(*function, launch);
+    check_shape(function, launch);
     launch.processors = chip().processors;
-    const u32 per_processor = blocks_per_processor(*function, block.count(), dynamic_shared);
+    const u32 per_processor = blocks_per_processor(function, block.count(), dynamic_shared);
     launch.resident_blocks = launch.processors * std::max(per_processor, 1u);
-    require(!is_cooperative || grid.count() <= launch.resident_blocks,
-            CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
-
-    const std::string name = readable(function->name);
-    std::vector<u8> parameters = packed_parameters(*function, values, extra);
-    launch.name = name.c_str();
-    launch.kernel = &function->kernel();
+    std::vector<u8> parameters = packed_parameters(function, values, extra, CU_LAUNCH_PARAM_END);
     launch.parameters = parameters.data();
-    launch.variables = function->module->addresses.data();
-    if (is_cooperative) launch.workspace = allocate_or_refuse(kWorkspaceBytes, Allocation::managed);
-    const Outcome outcome = run_grid(launch);
-    if (is_cooperative) release(launch.workspace);
-    conclude(outcome);
+    run_launch(function, launch, is_cooperative);
   });
 }
 
@@ -163,7 +103,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction function, void** v
                       is_cooperative);
 }
 
-CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction handle) {
+  Function* function = function_of(handle);
   if (!function) return CUDA_ERROR_INVALID_HANDLE;
   switch (attribute) {
     case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
@@ -186,7 +127,8 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
   }
 }
 
-CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute, int value) {
+  Function* function = function_of(handle);
   return serve([&] {
     require(function, CUDA_ERROR_INVALID_HANDLE);
     // Callers try newer attributes, and do without where the driver refuses them.
@@ -201,14 +143,16 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
   });
 }
 
-CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction function, int threads,
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction handle, int threads,
                                                      size_t dynamic_shared) {
+  Function* function = function_of(handle);
   if (!function || threads <= 0) return CUDA_ERROR_INVALID_VALUE;
   return answer(blocks, blocks_per_processor(*function, threads, dynamic_shared));
 }
 
-CUresult cuOccupancyMaxPotentialBlockSize(int* grid, int* block, CUfunction function,
+CUresult cuOccupancyMaxPotentialBlockSize(int* grid, int* block, CUfunction handle,
                                           CUoccupancyB2DSize shared_for, size_t shared, int limit) {
+  Function* function = function_of(handle);
   if (!function) return CUDA_ERROR_INVALID_VALUE;
   *grid = *block = 0;
   int best = 0;

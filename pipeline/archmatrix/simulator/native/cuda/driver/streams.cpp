@@ -1,28 +1,14 @@
 // Streams and events, which have nothing to wait for.
-#include <chrono>
-#include <optional>
+#include "api/streams.h"
 
-#include "cuda/driver/calls.h"
+#include <cuda.h>
 
 using namespace sim;
 
-struct CUstream_st {
-  unsigned flags;
-  int priority;
-};
-
-struct CUevent_st {
-  unsigned flags;
-  std::optional<std::chrono::steady_clock::time_point> recorded;
-};
-
-namespace {
+struct CUstream_st : Stream {};
+struct CUevent_st : Event {};
 
 constexpr int kGreatestPriority = -5;
-
-bool is_built_in(CUstream stream) { return stream <= CU_STREAM_PER_THREAD; }
-
-}  // namespace
 
 extern "C" {
 
@@ -88,18 +74,9 @@ CUresult cuEventDestroy(CUevent event) {
   return event ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
-CUresult cuEventRecord(CUevent event, CUstream) {
-  if (!event) return CUDA_ERROR_INVALID_HANDLE;
-  event->recorded = std::chrono::steady_clock::now();
-  return CUDA_SUCCESS;
-}
+CUresult cuEventRecord(CUevent event, CUstream) { return record(event); }
 
 CUresult cuEventElapsedTime_v2(float* milliseconds, CUevent start, CUevent end) {
-  for (const CUevent event : {start, end}) {
-    const bool has_time = event && event->recorded && !(event->flags & CU_EVENT_DISABLE_TIMING);
-    if (!has_time) return CUDA_ERROR_INVALID_HANDLE;
-  }
-  const std::chrono::duration<float, std::milli> elapsed = *end->recorded - *start->recorded;
-  return answer(milliseconds, elapsed.count());
+  return time_between(milliseconds, start, end);
 }
 }

@@ -2,9 +2,10 @@
 // of the release that it stands for.
 #pragma once
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
-#include "cuda/extensions.h"
+#include "api/extensions.h"
 
 // Keeps an error for cudaGetLastError, and returns it. Both APIs give an error the same number.
 cudaError_t noted(cudaError_t error);

@@ -1,53 +1,21 @@
 // The calls by which nvcc's host code registers its device code and launches it.
-#include <mutex>
-#include <unordered_map>
-#include <vector>
-
+#include "api/registry.h"
 #include "cuda/driver/chip.h"
 #include "cuda/runtime/calls.h"
 
+using sim::Configurations, sim::Registry, sim::Source;
+
 namespace {
 
-struct ManagedVariable {
-  void** pointer;
-  const char* name;
-};
+CUmodule& module_of(Source& source) { return reinterpret_cast<CUmodule&>(source.module); }
 
-// The device code of one source. torch registers thousands, so none is read until it is used.
-struct Image {
-  const void* wrapper;
-  CUmodule module;
-  std::vector<const void*> symbols;
-  std::vector<ManagedVariable> managed;
-};
-
-struct Symbol {
-  Image* image;
-  const char* name;
-};
-
-struct Registry {
-  std::mutex mutex;
-  std::unordered_map<const void*, Symbol> symbols;  // by the host's function or variable
-};
-
-Registry& registry() {
-  static auto* all = new Registry;
-  return *all;
-}
-
-void add_symbol(Image* image, const void* on_host, const char* name) {
-  const std::lock_guard lock(registry().mutex);
-  registry().symbols.emplace(on_host, Symbol{image, name});
-  image->symbols.push_back(on_host);
-}
-
-CUresult load(Image& image) {
-  if (image.module) return CUDA_SUCCESS;
-  CUresult error = cuModuleLoadData(&image.module, image.wrapper);
-  for (const auto& [pointer, name] : image.managed) {
+CUresult load(Source& source) {
+  if (source.module) return CUDA_SUCCESS;
+  CUmodule& module = module_of(source);
+  CUresult error = cuModuleLoadData(&module, source.wrapper);
+  for (const auto& [pointer, name] : source.managed) {
     if (error) break;
-    error = cuModuleGetGlobal(reinterpret_cast<CUdeviceptr*>(pointer), nullptr, image.module, name);
+    error = cuModuleGetGlobal(reinterpret_cast<CUdeviceptr*>(pointer), nullptr, module, name);
   }
   return error;
 }
@@ -55,12 +23,12 @@ CUresult load(Image& image) {
 // Loads a symbol's module, and calls `use` with that and its name.
 template <class Use>
 cudaError_t with_symbol(const void* on_host, cudaError_t if_unknown, Use use) {
-  const std::lock_guard lock(registry().mutex);
-  const auto found = registry().symbols.find(on_host);
-  if (found == registry().symbols.end()) return noted(if_unknown);
-  const auto [image, name] = found->second;
-  CUresult error = load(*image);
-  if (!error) error = use(image->module, name);
+  const std::lock_guard lock(Registry::only().mutex);
+  const auto found = Registry::only().symbols.find(on_host);
+  if (found == Registry::only().symbols.end()) return noted(if_unknown);
+  const auto [source, name] = found->second;
+  CUresult error = load(*source);
+  if (!error) error = use(module_of(*source), name);
   // The host's pass over a source saw it, and the pass for this chip did not.
   return error == CUDA_ERROR_NOT_FOUND ? noted(if_unknown) : noted(error);
 }
@@ -79,16 +47,6 @@ cudaError_t with_function(const void* on_host, Use use) {
   return error ? error : noted(use(function));
 }
 
-struct Configuration {
-  unsigned grid[3], block[3];
-  size_t shared;
-  cudaStream_t stream;
-};
-
-// An argument of one launch may make another.
-thread_local Configuration configurations[16];
-thread_local size_t depth;
-
 }  // namespace
 
 cudaError_t find_symbol(const void* symbol, CUdeviceptr* address, size_t* size) {
@@ -99,47 +57,36 @@ cudaError_t find_symbol(const void* symbol, CUdeviceptr* address, size_t* size) 
 
 extern "C" {
 
-Image* __cudaRegisterFatBinary(const void* wrapper) { return new Image{wrapper, nullptr, {}, {}}; }
+Source* __cudaRegisterFatBinary(const void* wrapper) { return new Source{wrapper}; }
+void __cudaUnregisterFatBinary(Source* source) { Registry::only().remove(source); }
 
-void __cudaUnregisterFatBinary(Image* image) {
-  const std::lock_guard lock(registry().mutex);
-  for (const void* symbol : image->symbols) registry().symbols.erase(symbol);
-  delete image;
+void __cudaRegisterFunction(Source* source, const void* function, const char*, const char* name) {
+  Registry::only().add(source, function, name);
 }
 
-void __cudaRegisterFunction(Image* image, const void* function, const char*, const char* name) {
-  add_symbol(image, function, name);
+void __cudaRegisterVar(Source* source, const void* variable, const char*, const char* name) {
+  Registry::only().add(source, variable, name);
 }
 
-void __cudaRegisterVar(Image* image, const void* variable, const char*, const char* name) {
-  add_symbol(image, variable, name);
-}
-
-void __cudaRegisterManagedVar(Image* image, void** pointer, const char*, const char* name) {
-  image->managed.push_back({pointer, name});
+void __cudaRegisterManagedVar(Source* source, void** pointer, const char*, const char* name) {
+  source->managed.push_back({pointer, name});
 }
 
 // The host calls this before it first touches a managed variable.
-char __cudaInitModule(Image* image) {
-  const std::lock_guard lock(registry().mutex);
-  return load(*image) == CUDA_SUCCESS;
+char __cudaInitModule(Source* source) {
+  const std::lock_guard lock(Registry::only().mutex);
+  return load(*source) == CUDA_SUCCESS;
 }
 
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, cudaStream_t stream) {
-  if (depth == std::size(configurations)) return noted(cudaErrorInvalidConfiguration);
-  configurations[depth++] = {{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared, stream};
-  return 0;
+  if (Configurations::of_this_thread().push(grid, block, shared, stream)) return 0;
+  return noted(cudaErrorInvalidConfiguration);
 }
 
 cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared,
                                        cudaStream_t* stream) {
-  if (!depth) return noted(cudaErrorMissingConfiguration);
-  const Configuration& top = configurations[--depth];
-  *grid = {top.grid[0], top.grid[1], top.grid[2]};
-  *block = {top.block[0], top.block[1], top.block[2]};
-  *shared = top.shared;
-  *stream = top.stream;
-  return cudaSuccess;
+  if (Configurations::of_this_thread().pop(grid, block, shared, stream)) return cudaSuccess;
+  return noted(cudaErrorMissingConfiguration);
 }
 
 // A kernel's handle is its function on the host.

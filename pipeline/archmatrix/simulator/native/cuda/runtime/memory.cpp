@@ -1,4 +1,5 @@
 // Allocations, and copies and fills of plain memory.
+#include "api/copies.h"
 #include "cuda/runtime/calls.h"
 
 namespace {
@@ -11,12 +12,6 @@ cudaError_t allocate_unless_empty(void** pointer, size_t size, Allocate allocate
   if (!pointer || size) return noted(allocate());
   *pointer = nullptr;
   return noted(cudaSuccess);
-}
-
-SimSide side_of(cudaMemcpyKind kind, cudaMemcpyKind across_to_device) {
-  if (kind == cudaMemcpyDefault) return SimSide::either;
-  const bool is_on_device = kind == cudaMemcpyDeviceToDevice || kind == across_to_device;
-  return is_on_device ? SimSide::device : SimSide::host;
 }
 
 cudaError_t symbol_bytes(const void* symbol, size_t offset, size_t count, void** bytes) {
@@ -93,8 +88,8 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* result, const void* 
 cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind kind) {
   if (kind > cudaMemcpyDefault) return noted(cudaErrorInvalidMemcpyDirection);
   CUresult error = CUDA_SUCCESS;
-  if (size) error = simCheckSide(to, side_of(kind, cudaMemcpyHostToDevice));
-  if (size && !error) error = simCheckSide(from, side_of(kind, cudaMemcpyDeviceToHost));
+  if (size) error = simCheckSide(to, sim::side_of(kind, true));
+  if (size && !error) error = simCheckSide(from, sim::side_of(kind, false));
   return noted(error ? error : cuMemcpy(address_of(to), address_of(from), size));
 }
 

@@ -1,4 +1,4 @@
-// What all calls of the driver API share.
+// What all calls of CUDA and HIP share.
 //
 // Every call has finished its work when it returns, so streams and events order nothing.
 #pragma once
@@ -6,18 +6,13 @@
 #include <mutex>
 #include <string>
 
-#include "core/kernel.h"
-#include "cuda/extensions.h"
+#include "api/extensions.h"
 
 namespace sim {
 
-// Thrown to end a call with an error.
-struct Refusal {
-  CUresult error;
-};
-
-inline void require(bool holds, CUresult error = CUDA_ERROR_INVALID_VALUE) {
-  if (!holds) throw Refusal{error};
+// Ends the call with an error, unless a condition holds.
+inline void require(bool holds, int error = Status::kInvalidValue) {
+  if (!holds) throw Status{error};
 }
 
 // These report a finding, and end the call.
@@ -26,7 +21,7 @@ inline void require(bool holds, CUresult error = CUDA_ERROR_INVALID_VALUE) {
 
 // Makes every later call fail, as a kernel's error does. If the program makes none, the explanation
 // is reported as a fault.
-void leave_error(CUresult error, const std::string& explanation);
+void leave_error(int error, const std::string& explanation);
 void clear_error();
 
 // Starts the simulator if need be, and keeps other threads out of it.
@@ -34,21 +29,21 @@ std::unique_lock<std::recursive_mutex> enter();
 
 // Runs the body of a call, whether or not a kernel has left an error.
 template <class Body>
-CUresult serve_regardless(Body body) {
+Status serve_regardless(Body body) {
   try {
     const auto lock = enter();
     body();
-    return CUDA_SUCCESS;
-  } catch (const Refusal& refusal) {
-    return refusal.error;
+    return {0};
+  } catch (const Status& refusal) {
+    return refusal;
   }
 }
 
 // Runs the body of a call that works on the device.
 template <class Body>
-CUresult serve(Body body) {
+Status serve(Body body) {
   return serve_regardless([&] {
-    const CUresult error = simPendingError();
+    const int error = simPendingError();
     require(!error, error);
     body();
   });
@@ -56,10 +51,10 @@ CUresult serve(Body body) {
 
 // Answers through a pointer.
 template <class Result, class Value>
-CUresult answer(Result* result, Value value) {
-  if (!result) return CUDA_ERROR_INVALID_VALUE;
+Status answer(Result* result, Value value) {
+  if (!result) return {Status::kInvalidValue};
   *result = value;
-  return CUDA_SUCCESS;
+  return {0};
 }
 
 }  // namespace sim
