@@ -33,7 +33,7 @@ def has_sccache(chain: list[str]) -> bool:
 
 def run(command: list[str], chain: list[str], env: dict[str, str]) -> tuple[int, bytes]:
     """Run a command through the launchers in `chain`, and again without them if a cache failed."""
-    code, printed = child.run([*chain, *command], env)
+    code, printed = child.run(_through(chain, command), env)
     if not code or not chain:
         return code, printed
     if _REFUSAL in printed:
@@ -43,6 +43,22 @@ def run(command: list[str], chain: list[str], env: dict[str, str]) -> tuple[int,
         code, printed = child.run(command, env)  # a broken cache must only cost time
         return code, b"warning: compiling without the cache: " + faults[-1] + b"\n" + printed
     return code, printed
+
+
+def _through(chain: list[str], command: list[str]) -> list[str]:
+    """Return a command behind its launchers.
+
+    Older releases of ccache, such as 4.7, move a flag like -DX away from the -Xarch_host before it,
+    which then applies to another. --ccache-skip keeps both in their places.
+    """
+    if not chain or os.path.basename(chain[-1]) != "ccache":
+        return [*chain, *command]
+    words = list(chain)
+    for before, word in zip(["", *command], command, strict=False):
+        if before.startswith("-Xarch_") or word.startswith("-Xarch_"):
+            words.append("--ccache-skip")
+        words.append(word)
+    return words
 
 
 def compile_cached(
