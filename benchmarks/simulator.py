@@ -13,32 +13,34 @@ from pathlib import Path
 REPO = Path(__file__).resolve().parents[1]
 
 
-def test_session(folder: Path) -> str:
-    command = [sys.executable, "-m", "nox", "-s", "test-sm_90"]
-    env = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+def test_session(folder: Path, chip: str) -> str:
+    command = [sys.executable, "-m", "nox", "-s", f"test-{chip}"]
+    env = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "ROCR_VISIBLE_DEVICES": ""}
     done = subprocess.run(command, cwd=folder, env=env, check=True, capture_output=True, text=True)
-    assert "; simulated, as sm_90" in done.stdout, done.stdout
+    assert f"; simulated, as {chip}" in done.stdout, done.stdout
     return done.stdout
 
 
-def time_kernels(folder: Path) -> None:
+def time_kernels(folder: Path, chip: str) -> None:
     shutil.copytree(REPO / "benchmarks/simulated", folder)
     shutil.copy(REPO / "noxfile.py", folder)
     # A kernel's file is part of its translation, so in a new folder none is cached.
     print("| Kernel | Simulated | Plain C++ | Ratio | First launch adds |\n|---|--:|--:|--:|--:|")
-    for line in test_session(folder).splitlines():
+    for line in test_session(folder, chip).splitlines():
         if line.startswith("| "):
             print(line)
 
 
-def time_the_example() -> None:
-    test_session(REPO)
+def time_the_example(chip: str) -> None:
+    test_session(REPO, chip)
     started = time.monotonic()
-    counts = test_session(REPO).splitlines()[-1]
+    counts = test_session(REPO, chip).splitlines()[-1]
     print(f"\nThe example, once warm: {time.monotonic() - started:.0f} s for {counts}")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        time_kernels(Path(scratch, "project"))
-    time_the_example()
+    for simulated in ("sm_90", "gfx942"):
+        print(f"\n{simulated}\n")
+        with tempfile.TemporaryDirectory() as scratch:
+            time_kernels(Path(scratch, "project"), simulated)
+        time_the_example(simulated)

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from pathlib import Path
 
 from archmatrix.dialects.known import DIALECTS
@@ -15,6 +16,10 @@ from archmatrix.toolchain.recipes import Needs
 from support import REPO, finished
 
 SOURCES = REPO / "tests/simulated"
+
+
+def cases_in(source):
+    return re.findall(r"(?m)^CASE\((\w+)\)", (SOURCES / source).read_text())
 
 
 class _Simulator:
@@ -41,6 +46,16 @@ class _Simulator:
         done = finished(command, expect=expect, env=self.env | {findings.VARIABLE: file})
         done.found = findings.read(file)
         return done
+
+    def run_all(self, source, *flags):
+        """Run each case of a program that is right, and return what each printed."""
+        program = self.compile(source, flags=flags)
+        printed = {}
+        for case in cases_in(source):
+            done = self.run(program, case)
+            assert (done.found.faults, done.found.warnings) == ([], []), case
+            printed[case] = done.stdout
+        return printed
 
 
 class Simulator(_Simulator):
@@ -78,6 +93,7 @@ class HipSimulator(_Simulator):
         root = self.toolchain.root
         command = [self.toolchain.compiler, f"--offload-arch={self.chip}", f"--rocm-path={root}"]
         command += ["-std=c++17", "-O1", "-w", f"-I{root}/include", *flags]
+        command += ["--rtlib=compiler-rt", "--unwindlib=libgcc"]  # as CMake links HIP
         # The flags that a twin's compile gets.
         twin = DIALECTS["hip"].for_simulator(["-c"])[1:]
         finished([*command, *twin, "-xhip", *(SOURCES / name for name in sources), "-o", program])

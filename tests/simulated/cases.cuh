@@ -1,7 +1,23 @@
 // Lets one program hold many cases. Its argument names the one to run.
 #pragma once
 
+#ifdef __HIP__
+#include <hip/hip_runtime.h>
+// So that HIP can share these helpers, and faults.cu.
+#define cudaDeviceSynchronize hipDeviceSynchronize
+#define cudaFree hipFree
+#define cudaGetLastError hipGetLastError
+#define cudaGraph_t hipGraph_t
+#define cudaGraphCreate hipGraphCreate
+#define cudaMalloc hipMalloc
+#define cudaMallocManaged hipMallocManaged
+#define cudaMemcpy hipMemcpy
+#define cudaMemcpyHostToDevice hipMemcpyHostToDevice
+#define cudaMemset hipMemset
+#define cudaSuccess hipSuccess
+#else
 #include <cuda_runtime.h>
+#endif
 
 #include <cstdio>
 #include <cstdlib>

@@ -1,5 +1,9 @@
 // Faults that a GPU would hide. A comment marks the line that each must be reported at.
+#ifdef __HIP__
+#define __syncwarp __builtin_amdgcn_wave_barrier
+#else
 #include <cuda_pipeline.h>
+#endif
 
 #include <cassert>
 
@@ -31,7 +35,7 @@ CASE(use_after_free) {
 CASE(misaligned) {
   float* x = zeros_on_device<float>(64);
   launch(1, 1, [=] __device__(int) {
-    *reinterpret_cast<float4*>(x + 1) = {1, 2, 3, 4};  // misaligned
+    *reinterpret_cast<float4*>(reinterpret_cast<char*>(x) + 2) = {1, 2, 3, 4};  // misaligned
   });
 }
 
@@ -123,9 +127,9 @@ CASE(no_barrier_before_a_write) {
 }
 
 CASE(only_the_warp_is_synchronised) {
-  int* x = zeros_on_device<int>(64);
-  launch(1, 64, [=] __device__(int i) {
-    __shared__ int tile[64];
+  int* x = zeros_on_device<int>(128);
+  launch(1, 128, [=] __device__(int i) {
+    __shared__ int tile[128];
     tile[i] = i;
     __syncwarp();
     x[i] = tile[i % 32];  // only_the_warp_is_synchronised
@@ -143,6 +147,7 @@ CASE(sums_read_too_soon) {
   });
 }
 
+#ifndef __HIP__
 CASE(copy_not_waited_for) {
   int* x = zeros_on_device<int>(32);
   launch(1, 32, [=] __device__(int i) {
@@ -169,6 +174,7 @@ CASE(two_different_barriers) {
     if (i >= 32) asm volatile("bar.sync 2, 64;");
   });
 }
+#endif
 
 CASE(unchecked_assertion) {
   launch(1, 2, [] __device__(int i) {
@@ -196,7 +202,11 @@ CASE(unwritten_shared) {
 
 CASE(unknown_instruction) {
   unsigned* x = zeros_on_device<unsigned>(1);
+#ifdef __HIP__
+  launch(1, 1, [=] __device__(int) { asm("v_not_b32 %0, %0" : "+v"(*x)); });
+#else
   launch(1, 1, [=] __device__(int) { asm("prmt.b32.rc8 %0, %0, 1, 2;" : "+r"(*x)); });
+#endif
 }
 
 CASE(unknown_call) {

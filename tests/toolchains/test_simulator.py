@@ -1,10 +1,8 @@
-"""What nvcc's code does in the simulator. The programs are in tests/simulated."""
-
-import re
+"""What nvcc's code does in the simulator, and the faults of HIP's. See tests/simulated."""
 
 import pytest
 
-from simulating import SOURCES, Simulator
+from simulating import SOURCES, HipSimulator, Simulator, cases_in
 
 
 @pytest.fixture(scope="module")
@@ -12,37 +10,22 @@ def hopper(tmp_path_factory):
     return Simulator(tmp_path_factory.mktemp("hopper"), "13.0", "sm_90")
 
 
-def cases_in(source):
-    return re.findall(r"(?m)^CASE\((\w+)\)", (SOURCES / source).read_text())
-
-
-def run_all(simulator, source):
-    """Run each case of a program that is right, and return what each printed."""
-    program = simulator.compile(source)
-    printed = {}
-    for case in cases_in(source):
-        done = simulator.run(program, case)
-        assert (done.found.faults, done.found.warnings) == ([], []), case
-        printed[case] = done.stdout
-    return printed
-
-
 @pytest.mark.parametrize(
     ("cuda", "chip", "most_shared"), [("13.0", "sm_90", 227), ("12.9", "sm_120a", 99)]
 )
 def test_sound_programs_run_as_on_that_chip(tmp_path, cuda, chip, most_shared):
-    printed = run_all(Simulator(tmp_path, cuda, chip), "sound.cu")
+    printed = Simulator(tmp_path, cuda, chip).run_all("sound.cu")
     assert printed["refused_launches"] == f"{most_shared * 1024}\n"
     lines = [f"block {block:3} {block / 2} 10000000000%\n" for block in (0, 99, 198)]
     assert printed["printing"] == "".join(lines)
 
 
 def test_arithmetic_agrees_with_the_hosts_side_of_nvidias_headers(hopper):
-    assert len(run_all(hopper, "headers.cu")) == 7
+    assert len(hopper.run_all("headers.cu")) == 7
 
 
 def test_nvidias_libraries_agree_with_the_hosts_algorithms(hopper):
-    assert len(run_all(hopper, "libraries.cu")) == 7
+    assert len(hopper.run_all("libraries.cu")) == 7
 
 
 FAULTS = {
@@ -62,7 +45,7 @@ FAULTS = {
     "second_local_overrun": "of 4 bytes at offset ",
     "no_barrier_before_a_read": "a read of shared memory races with a write by thread (0, 0, 0)",
     "no_barrier_before_a_write": "a write of shared memory races with a read by thread (0, 0, 0)",
-    "only_the_warp_is_synchronised": "in thread (32, 0, 0)",
+    "only_the_warp_is_synchronised": "a read of shared memory races with a write by thread (0, 0, 0)",
     "sums_read_too_soon": "an atomic sum of shared memory races with a read",
     "copy_not_waited_for": "does not wait for the asynchronous copy",
     "shuffle_of_half_a_warp": "can't complete, as thread (16, 0, 0) waits for a barrier",
@@ -89,20 +72,44 @@ def place_of(case):
     return ""
 
 
-def test_each_fault_is_found_at_its_line_and_in_the_same_words_each_time(hopper):
-    assert cases_in("faults.cu") == [*FAULTS, *WARNINGS, *NOT_SIMULATED]
-    program = hopper.compile("faults.cu")
-    for case, words in (FAULTS | WARNINGS).items():
-        found = hopper.run(program, case).found
+def check_faults(simulator, expected):
+    """Run the cases of faults.cu that `expected` has the words for."""
+    program = simulator.compile("faults.cu")
+    for case, words in expected.items():
+        if case in NOT_SIMULATED:
+            found = simulator.run(program, case, expect=77).found
+            assert words in found.not_simulated
+            assert not found.faults
+            continue
+        found = simulator.run(program, case).found
         assert bool(found.faults) == (case in FAULTS), found
         first = (found.faults or found.warnings)[0]
         assert first.startswith(place_of(case)), (case, first)
         assert words in first, case
-        assert hopper.run(program, case).found == found
-    for case, reason in NOT_SIMULATED.items():
-        found = hopper.run(program, case, expect=77).found
-        assert reason in found.not_simulated
-        assert not found.faults
+        assert simulator.run(program, case).found == found
+
+
+def test_each_fault_is_found_at_its_line_and_in_the_same_words_each_time(hopper):
+    assert cases_in("faults.cu") == [*FAULTS, *WARNINGS, *NOT_SIMULATED]
+    check_faults(hopper, FAULTS | WARNINGS | NOT_SIMULATED)
+
+
+def test_the_same_faults_are_found_in_hip(tmp_path):
+    in_other_words = {
+        "misaligned": "a write of 16 bytes at an address that is not a multiple of 4",
+        "unknown_instruction": "inline assembly (",
+        "unknown_call": "the call hipGraphCreate",
+    }
+    expected = FAULTS | WARNINGS | NOT_SIMULATED | in_other_words
+    # HIP has nothing like the first three, and refuses the last.
+    for case in (
+        "copy_not_waited_for",
+        "shuffle_of_half_a_warp",
+        "two_different_barriers",
+        "huge_grid",
+    ):
+        del expected[case]
+    check_faults(HipSimulator(tmp_path, "6.2", "gfx942"), expected)
 
 
 def test_the_shipped_machine_code_decides_whether_a_kernel_can_be_launched(tmp_path):

@@ -239,6 +239,11 @@ toolchain:
       programs: [bin/hipcc]
       cmake: [HIP_HIPCC_EXECUTABLE]
       fetch: {recipes: "7.2"}  # part of that recipe
+    hiprtc:
+      headers: [hip/hiprtc.h]
+      link: [hiprtc]
+      symbols: 'hiprtc[A-Z]\w+'
+      fetch: [{recipes: "6.2"}, {recipes: "7.2"}]  # part of both
     hipify:
       programs: [bin/hipify-perl]
       fetch:

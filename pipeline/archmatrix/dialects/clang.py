@@ -12,8 +12,12 @@ from archmatrix.dialects.base import Compile, Gnu, twin_macro
 if TYPE_CHECKING:
     from pathlib import Path
 
-_FOR_SIMULATOR = ("-gline-tables-only", "-Xclang", "-fembed-bitcode=bitcode")
-"""These leave the IR in each code object as it is before any optimisation, with line numbers."""
+_FOR_SIMULATOR = ("-gline-tables-only", "-Xarch_device", "-Wp,-fembed-bitcode=bitcode")
+"""These leave the IR in each code object as it is before any optimisation, with line numbers.
+
+-Wp is the one way to give an option to the device's pass alone. IR in the host's objects would make
+`ar` leave their symbols out of its index.
+"""
 _MASK_REPORT = ".masks"
 """The suffix of the file beside an object that lists where its source cuts a lane mask short."""
 _MASK_IS_CUT = (

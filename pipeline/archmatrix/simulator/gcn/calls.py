@@ -18,6 +18,7 @@ _COPY_OR_FILL = re.compile(r"llvm\.mem(cpy|move|set)\.(inline\.)?p.*")
 _NOT_PORTABLE = re.compile(r"llvm\.(amdgcn|r600|read_|write_|[gs]et\.|stack|va_).*|.*\.p\d+\b.*")
 _ASSEMBLY = re.compile(r' asm [a-z ]*"(?P<code>[^"]*)", "(?P<constraints>[^"]*)"')
 _NO_CODE = re.compile(r"(\s|\\0[9A]|;((?!\\0A).)*)*")
+_READ_REGISTER = "llvm.read_register."
 _MAY_TAKE_TURNS = ("ockl_dm_alloc", "ockl_dm_dealloc", "ockl_grid_sync")
 
 
@@ -35,6 +36,8 @@ def is_of_a_wave(kernel: KernelWriter, instruction: Instruction) -> bool:
     ours = supplied.find(name[1:])
     if ours:
         return supplied.is_of_a_wave(ours)
+    if name.startswith(f"@{_READ_REGISTER}"):
+        return True
     return name[1:] in kernel.with_waves or bool(matrices.NAME.fullmatch(name[1:]))
 
 
@@ -53,6 +56,8 @@ def rewrite(writer: Writer, instruction: Instruction) -> None:
     elif ours := supplied.find(name):
         writer.facts.takes_turns |= ours in _MAY_TAKE_TURNS
         writer.intrinsic(ours, arguments, result if result.value else None)
+    elif name.startswith(_READ_REGISTER):
+        _read_register(writer, arguments[0], result)
     elif _COPY_OR_FILL.fullmatch(name):
         memory.copy_or_fill(writer, arguments)
     elif product := matrices.NAME.fullmatch(name):
@@ -65,6 +70,14 @@ def rewrite(writer: Writer, instruction: Instruction) -> None:
 
 def _emit(writer: Writer, text: str, result: Operand) -> None:
     writer.emit(f"{result.value} = {text}" if result.value else text)
+
+
+def _read_register(writer: Writer, register: Operand, result: Operand) -> None:
+    """Rewrite a read of the mask of active lanes, which LLVM makes of a vote that all must win."""
+    name = writer.kernel.module.metadata[register.value].split('"')[1]
+    if name not in ("exec", "exec_lo"):
+        raise NotSimulated(f"the register {name}")
+    writer.intrinsic("ballot", [Operand("i1", "true")], result)
 
 
 def _assembly(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
 import re
 from collections.abc import Callable
 
@@ -17,7 +19,31 @@ _EXPRESSION = re.compile(
     r"\b(getelementptr|addrspacecast|inttoptr|ptrtoint|bitcast|trunc|add|sub|mul|shl|xor)"
     r"((?: [a-z]+)*)(?: inrange\([^()]*\))? \(([^()]*)\)"
 )
+_BARRIER = re.compile(r"@llvm\.amdgcn\.(s|wave)\.barrier")
+_WAVE_BARRIER = "call void @llvm.amdgcn.wave.barrier()"
 _STACK_FOR_EACH_INSTRUCTION = 16
+
+
+def parse(function: Function) -> list[Block]:
+    """Return a function's blocks, with a barrier of the wave after each fence that has none near.
+
+    As the chip runs a wave's lanes in step, a fence is all that they need to see each other's work.
+    Cooperative groups count on that.
+    """
+    parsed = blocks.parse(function.body)
+    for block in parsed:
+        instructions: list[Instruction] = []
+        for orders, group in itertools.groupby(block.instructions, _is_fence_or_barrier):
+            run = list(group)
+            instructions += run
+            if orders and all(each.opcode == "fence" for each in run):
+                instructions.append(dataclasses.replace(run[-1], text=_WAVE_BARRIER))
+        block.instructions = instructions
+    return parsed
+
+
+def _is_fence_or_barrier(instruction: Instruction) -> bool:
+    return instruction.opcode == "fence" or bool(_BARRIER.search(instruction.text))
 
 
 def _unreachable(writer: Writer, instruction: Instruction) -> None:
@@ -117,7 +143,7 @@ class FunctionRewriter:
         while count:  # from the innermost
             text, count = _EXPRESSION.subn(self._computed, text)
         writer.lines = lines
-        return Instruction(result=instruction.result, text=text, location=instruction.location)
+        return dataclasses.replace(instruction, text=text)
 
     def _address(self, symbol: re.Match[str]) -> str:
         """Return a value that holds the address of a variable or a function."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from archmatrix.simulator import description
 from archmatrix.simulator.compiler import Compiler
 from archmatrix.simulator.errors import NotSimulated
-from archmatrix.simulator.gcn import blocks, calls, clang, extract, syntax
+from archmatrix.simulator.gcn import blocks, calls, clang, extract, function, syntax
 from archmatrix.simulator.gcn import module as modules
 from archmatrix.simulator.gcn.blocks import Block
 from archmatrix.simulator.gcn.description import Program
@@ -39,9 +39,7 @@ def _rewritten(kernel: KernelWriter, entry: description.Kernel) -> str:
         if variable and variable.space == SHARED and variable.initial:
             size = original.types[variable.type].stride
             kernel.facts.place_shared(name, size, variable.alignment)
-    defined = {
-        name: blocks.parse(each.body) for name, each in module.functions.items() if each.body
-    }
+    defined = {name: function.parse(each) for name, each in module.functions.items() if each.body}
     _find_waves(kernel, defined)
 
     lines = [f"{name} = type {text}" for name, text in module.types.named.items()]

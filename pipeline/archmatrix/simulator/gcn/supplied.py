@@ -10,7 +10,7 @@ import re
 
 from archmatrix.simulator.compiler import NATIVE
 
-_PREFIX = re.compile(r"llvm\.amdgcn\.|llvm\.|__(?=ockl_|assert_fail$)")
+_PREFIX = re.compile(r"llvm\.amdgcn\.|(?=llvm\.)|__(?=ockl_|assert_fail$)")
 _TYPE = re.compile(r"_(v\d+)?(b?f|[ip])\d+$")
 # These would wait for the host or for other devices.
 _LEFT_OUT = re.compile(r"__ockl_(hostcall|fprintf|multi_grid|gws)_\w+|__printf_alloc")

@@ -91,9 +91,9 @@ LANE gcn_is_private(Call, bool& is, u64& address) { is = space_of(address) == Sp
 
 // ---- What the device library's maths is made of. These are exact, where the chip's are not. ----
 
-LANE gcn_canonicalize_f16(Call, u16& result, u16& x) { result = x; }
-LANE gcn_canonicalize_f32(Call, f32& result, f32& x) { result = x; }
-LANE gcn_canonicalize_f64(Call, f64& result, f64& x) { result = x; }
+LANE gcn_llvm_canonicalize_f16(Call, u16& result, u16& x) { result = x; }
+LANE gcn_llvm_canonicalize_f32(Call, f32& result, f32& x) { result = x; }
+LANE gcn_llvm_canonicalize_f64(Call, f64& result, f64& x) { result = x; }
 LANE gcn_rcp_f16(Call, _Float16& result, _Float16& x) { result = 1 / f32(x); }
 LANE gcn_rcp_f32(Call, f32& result, f32& x) { result = 1 / x; }
 LANE gcn_rcp_f64(Call, f64& result, f64& x) { result = 1 / x; }

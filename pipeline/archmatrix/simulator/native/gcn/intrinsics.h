@@ -1,9 +1,9 @@
 // How a kernel that was compiled for an AMD GPU calls the simulator.
 //
 // A function that is defined with LANE or WAVE stands for the intrinsic, or the function of the
-// device library, that has its name: gcn_ds_bpermute for llvm.amdgcn.ds.bpermute, and
-// gcn_ockl_grid_sync for __ockl_grid_sync. A name without its types serves all of them.
-// gcn/supplied.py finds these definitions by those two words.
+// device library, that has its name: gcn_ds_bpermute for llvm.amdgcn.ds.bpermute, gcn_llvm_trap
+// for llvm.trap, and gcn_ockl_grid_sync for __ockl_grid_sync. A name without its types serves all
+// of them. gcn/supplied.py finds these definitions by those two words.
 //
 // After the Call, it gets the place for its result if it has one, and that of each argument. Such a
 // place has at least 8 bytes, of which those that the value does not fill are zeros.

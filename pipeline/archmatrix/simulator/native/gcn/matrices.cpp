@@ -108,7 +108,8 @@ void compute(Lanes lanes) {
   const Product& product = lanes.of<Operands>(0).product;
   const bool is_repeated = amd_chip().major == 11;
   const u32 lines = product.size * product.count;
-  const u32 groups = is_repeated ? 1 : warp_size / lines;
+  u32 groups = is_repeated ? 1 : warp_size / lines;
+  if (product.a >= Element::i4) groups = std::min(groups, product.depth / 8);  // whole registers
   const u32 items = product.depth / groups;
 
   std::vector<f64> a, b;

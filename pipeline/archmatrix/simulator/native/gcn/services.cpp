@@ -65,8 +65,8 @@ LANE gcn_ockl_dm_alloc(Call call, u64& address, u64& size) {
 LANE gcn_ockl_dm_dealloc(Call call, u64& address) { heap_free(call.t, address, call.site); }
 LANE gcn_ockl_grid_is_valid(Call call, u32& is) { is = call.t.block->launch->workspace != 0; }
 
-LANE gcn_readcyclecounter(Call call, u64& time) { time = read_clock(call.t); }
-LANE gcn_readsteadycounter(Call call, u64& time) { time = read_clock(call.t); }
+LANE gcn_llvm_readcyclecounter(Call call, u64& time) { time = read_clock(call.t); }
+LANE gcn_llvm_readsteadycounter(Call call, u64& time) { time = read_clock(call.t); }
 LANE gcn_s_memtime(Call call, u64& time) { time = read_clock(call.t); }
 LANE gcn_s_memrealtime(Call call, u64& time) { time = read_clock(call.t); }
 
@@ -75,7 +75,7 @@ LANE gcn_s_sendmsg_rtn(Call call, u64& time, u32& message) {
   time = read_clock(call.t);
 }
 
-LANE gcn_trap(Call call) { trap(call.t, call.site); }
+LANE gcn_llvm_trap(Call call) { trap(call.t, call.site); }
 LANE gcn_endpgm(Call call) { exit_thread(call.t); }
 LANE gcn_check_stack(Call call) { check_stack(call.t, call.site); }
 
