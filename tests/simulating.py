@@ -7,8 +7,8 @@ from pathlib import Path
 
 from archmatrix.dialects.known import DIALECTS
 from archmatrix.matrix import loader
-from archmatrix.simulator.guest import findings
 from archmatrix.simulator.cuda import Cuda, Runtime
+from archmatrix.simulator.guest import findings
 from archmatrix.simulator.hip import Hip
 from archmatrix.simulator.simulation import Limits, Simulation
 from archmatrix.toolchain.choose import Chooser

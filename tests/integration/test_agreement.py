@@ -87,7 +87,7 @@ BUILDABLE = {
         "target_variables": ["MY_TARGETS"],
         "toolchain": {"flags": ["-DT"]},
         "emulator": {"launcher": ["env"]},
-        "simulator": {"chips": {"*": {"memory_gb": 1}}},
+        "simulator": {"chips": {"*": {"memory_gb": 1}}, "runs_torch": True},
         "variants": [{"targets": ["x86*"], "toolchain": {"flags": ["-DV"]}}],
         "runtime": {"library_dirs": ["/opt/acme/lib"]},
     },

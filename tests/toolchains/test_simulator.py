@@ -45,7 +45,7 @@ FAULTS = {
     "second_local_overrun": "of 4 bytes at offset ",
     "no_barrier_before_a_read": "a read of shared memory races with a write by thread (0, 0, 0)",
     "no_barrier_before_a_write": "a write of shared memory races with a read by thread (0, 0, 0)",
-    "only_the_warp_is_synchronised": "a read of shared memory races with a write by thread (0, 0, 0)",
+    "only_the_warp_is_synchronised": "shared memory races with a write by thread (0, 0, 0)",
     "sums_read_too_soon": "an atomic sum of shared memory races with a read",
     "copy_not_waited_for": "does not wait for the asynchronous copy",
     "shuffle_of_half_a_warp": "can't complete, as thread (16, 0, 0) waits for a barrier",

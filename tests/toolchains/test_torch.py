@@ -92,6 +92,9 @@ def test_the_example_builds_for_every_vendor_and_is_tested_under_its_own_torch(e
     )
     assert "its calls into torch's rocm libraries are unchecked" in built
 
+    not_run = example.archmatrix("test", "gfx942-torch2.14", ROCR_VISIBLE_DEVICES="").text
+    assert "it needs torch for rocm, which the simulator can't run" in not_run
+
     refused = example.python("-c", "import archmatrix; archmatrix.load('artifacts')", expect=1).text
     reason = "x86-64-v2-torch2.14: it needs torch 2.14, and torch 2.13.0 (cpu) is installed"
     assert reason in refused

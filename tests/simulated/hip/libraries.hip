@@ -64,7 +64,7 @@ CASE(block_sort) {
 
 CASE(device_scan) {
   constexpr int count = 50001;
-  int *x = random_numbers<int>(count), *y = managed<int>(count);
+  double *x = random_numbers<double>(count), *y = managed<double>(count);
   size_t size = 0;
   CHECK(rocprim::inclusive_scan(nullptr, size, x, y, count) == hipSuccess);
   CHECK(rocprim::inclusive_scan(zeros_on_device<char>(size), size, x, y, count) == hipSuccess);

@@ -5,8 +5,12 @@
 template <class T, int count>
 using Vector = T __attribute__((ext_vector_type(count)));
 
-__host__ __device__ int a_at(int product, int i, int k) { return (i * 7 + k * 3 + product) % 11 - 5; }
-__host__ __device__ int b_at(int product, int k, int j) { return (k * k + j * 5 + product) % 7 - 3; }
+__host__ __device__ int a_at(int product, int i, int k) {
+  return (i * 7 + k * 3 + product) % 11 - 5;
+}
+__host__ __device__ int b_at(int product, int k, int j) {
+  return (k * k + j * 5 + product) % 7 - 3;
+}
 __host__ __device__ int c_at(int product, int i, int j) { return i * 3 - j + product; }
 
 struct Element {

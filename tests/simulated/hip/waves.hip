@@ -25,7 +25,8 @@ void check_lanes(Body body, Expected expected, int line = __builtin_LINE()) {
   finish();
   for (int i = 0; i < 2 * width(); ++i) {
     const Mask wanted = expected(i % width());
-    if (got[i] != wanted) std::printf("line %d, thread %d: %llx, not %llx\n", line, i, got[i], wanted);
+    if (got[i] != wanted)
+      std::printf("line %d, thread %d: %llx, not %llx\n", line, i, got[i], wanted);
     CHECK(got[i] == wanted);
   }
 }
@@ -50,7 +51,7 @@ CASE(lanes_part_at_a_branch_and_join_after_it) {
         if (i % 3 == 0) {
           seen = __ballot(i > 4);
         } else if (i % 3 == 1) {
-          while (atomicOr(counter, 0)) continue;  // the others must wait for these
+          while (atomicOr(counter, 0)) continue;     // the others must wait for these
           seen = __shfl(i + 100, 0) + __shfl(i, 4);  // lane 0 is not active, and gives 0
         }
         return seen ^ __ballot(true);
@@ -102,7 +103,8 @@ CASE(lanes_join_after_a_call) {
   check_lanes([] __device__(int i) { return active_at_each_depth(i % 4) * 100 + __all(i != 3); },
               [](int i) {
                 Mask digits = 0;
-                for (int level = i % 4; level; --level) digits = digits * 100 + width() * (4 - level) / 4;
+                for (int level = i % 4; level; --level)
+                  digits = digits * 100 + width() * (4 - level) / 4;
                 return digits * 100;
               });
 }

@@ -19,7 +19,7 @@ _NOT_PORTABLE = re.compile(r"llvm\.(amdgcn|r600|read_|write_|[gs]et\.|stack|va_)
 _ASSEMBLY = re.compile(r' asm [a-z ]*"(?P<code>[^"]*)", "(?P<constraints>[^"]*)"')
 _NO_CODE = re.compile(r"(\s|\\0[9A]|;((?!\\0A).)*)*")
 _READ_REGISTER = "llvm.read_register."
-_MAY_TAKE_TURNS = ("ockl_dm_alloc", "ockl_dm_dealloc", "ockl_grid_sync")
+_MAY_TAKE_TURNS = ("ockl_dm_", "ockl_grid_sync", "rocprim_atomic_")
 
 
 def signature_of(instruction: Instruction) -> Signature:
@@ -54,7 +54,7 @@ def rewrite(writer: Writer, instruction: Instruction) -> None:
     elif signature.name.startswith("%") or (function and function.body):
         _own_function(writer, instruction, signature.name, arguments, result)
     elif ours := supplied.find(name):
-        writer.facts.takes_turns |= ours in _MAY_TAKE_TURNS
+        writer.facts.takes_turns |= ours.startswith(_MAY_TAKE_TURNS)
         writer.intrinsic(ours, arguments, result if result.value else None)
     elif name.startswith(_READ_REGISTER):
         _read_register(writer, arguments[0], result)

@@ -12,6 +12,8 @@ from archmatrix.simulator.compiler import NATIVE
 
 _PREFIX = re.compile(r"llvm\.amdgcn\.|(?=llvm\.)|__(?=ockl_|assert_fail$)")
 _TYPE = re.compile(r"_(v\d+)?(b?f|[ip])\d+$")
+# rocPRIM has assembly for these, on which its scans of 64-bit values depend.
+_OF_ROCPRIM = re.compile(r"_ZN7rocprim\w*6detail\d+(atomic_load(?=EPKo$)|atomic_store(?=EPoo$))")
 # These would wait for the host or for other devices.
 _LEFT_OUT = re.compile(r"__ockl_(hostcall|fprintf|multi_grid|gws)_\w+|__printf_alloc")
 
@@ -25,6 +27,9 @@ def _kinds() -> dict[str, str]:
 
 def find(name: str) -> str | None:
     """Return our name for a function of the device's, without its `gcn_`, if we supply it."""
+    of_rocprim = _OF_ROCPRIM.match(name)
+    if of_rocprim:
+        return f"rocprim_{of_rocprim[1]}"
     prefix = _PREFIX.match(name)
     if not prefix:
         return None

@@ -47,9 +47,7 @@ void sim::refuse_as_fault(const std::string& message) {
   throw Status{Status::kInvalidValue};
 }
 
-void sim::refuse_as_not_simulated(const std::string& reason) {
-  throw simGiveUp(reason.c_str());
-}
+void sim::refuse_as_not_simulated(const std::string& reason) { throw simGiveUp(reason.c_str()); }
 
 void sim::leave_error(int error, const std::string& explanation) {
   state().error = error;

@@ -37,8 +37,7 @@ bool is_over(const Thread& t, Stamp access) {
 // Of the reads that are not known to be over, a cell keeps the first.
 void note_read(const Thread& t, Cell& cell, Site site) {
   if (cell.read >= t.warp_horizon) return;
-  if (cell.read < t.horizon || warp_of(t, cell.read) == t.warp)
-    cell.read = t.stamp(site);
+  if (cell.read < t.horizon || warp_of(t, cell.read) == t.warp) cell.read = t.stamp(site);
 }
 
 void report_race(Thread& t, const char* access, const char* others_access, Stamp other, Site site) {

@@ -1,7 +1,8 @@
 // MFMA and WMMA: D = A B + C, with the matrices spread over the lanes of a wave.
 //
 // The layouts are those of AMD's CDNA and RDNA instruction set manuals, and of its Matrix
-// Instruction Calculator. A and B are laid out alike, so the order of k within them does not matter.
+// Instruction Calculator. A and B are laid out alike, so the order of k within them does not
+// matter.
 #include <algorithm>
 #include <cstring>
 #include <vector>

@@ -74,6 +74,14 @@ HELPER void gcn_store_atomic(Call call, const void* from, u64 address, Space spa
   yield(call.t);
 }
 
+LANE gcn_rocprim_atomic_load(Call call, u128& value, u64& address) {
+  gcn_load_atomic(call, &value, address, Space::generic, sizeof value);
+}
+
+LANE gcn_rocprim_atomic_store(Call call, u64& address, u128& value) {
+  gcn_store_atomic(call, &value, address, Space::generic, sizeof value);
+}
+
 // Returns the bytes, which the kernel then updates with the host's own instruction.
 HELPER u8* gcn_begin_update(Call call, u64 address, Space space, u32 size, u32 is_sum) {
   const Atomic kind = is_sum ? Atomic::sum : Atomic::update;

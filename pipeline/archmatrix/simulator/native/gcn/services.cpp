@@ -1,4 +1,5 @@
-// What the device library would ask of the host or the hardware, and the ways in which a kernel ends.
+// What the device library would ask of the host or the hardware, and the ways in which a kernel
+// ends.
 #include <deque>
 #include <string>
 

@@ -141,7 +141,8 @@ u64 permute(Call call, u64 old, u64 value, u32 lane, bool reads_inactive, bool g
 template <class Signed, class Unsigned>
 bool compare(Unsigned a, Unsigned b, u32 predicate) {
   const Signed x = a, y = b;
-  const bool results[] = {a == b, a != b, a > b, a >= b, (a < b), a <= b, x > y, x >= y, (x < y), x <= y};
+  const bool results[] = {a == b, a != b, a > b,  a >= b,  (a < b),
+                          a <= b, x > y,  x >= y, (x < y), x <= y};
   return results[predicate - 32];
 }
 
@@ -182,7 +183,8 @@ WAVE gcn_ockl_grid_sync(Call call) {
   Thread& t = call.t;
   const Launch& launch = *t.block->launch;
   if (!launch.workspace) {
-    fail_launch(t, "a barrier of the grid can't complete, as the launch is not cooperative", call.site);
+    fail_launch(t, "a barrier of the grid can't complete, as the launch is not cooperative",
+                call.site);
   }
   barrier(call);
   if (t.index == 0) {

@@ -57,7 +57,8 @@ hipDeviceProp_t list_properties(const AmdChip& chip) {
   p.minor = chip.minor;
   p.warpSize = chip.warp_size;
   p.multiProcessorCount = chip.processors;
-  p.maxThreadsPerBlock = p.maxThreadsDim[0] = p.maxThreadsDim[1] = p.maxThreadsDim[2] = kMostThreads;
+  p.maxThreadsPerBlock = p.maxThreadsDim[0] = p.maxThreadsDim[1] = p.maxThreadsDim[2] =
+      kMostThreads;
   p.maxThreadsPerMultiProcessor = chip.processor_threads;
   p.maxBlocksPerMultiProcessor = chip.processor_threads / kMostThreads;
   p.maxGridSize[0] = p.totalConstMem = p.memPitch = 0x7fffffff;

@@ -22,7 +22,8 @@ u32 blocks_per_processor(const Function& function, u64 threads, u64 dynamic_shar
   if (threads > kMostThreads) return 0;
   const AmdChip& chip = amd_chip();
   const u32 round = 4 * chip.warp_size;
-  const u32 by_registers = chip.processor_registers / rounded_up(std::max(function.registers, 1u), 8);
+  const u32 by_registers =
+      chip.processor_registers / rounded_up(std::max(function.registers, 1u), 8);
   const u32 resident = std::min(chip.processor_threads, by_registers / round * round);
   const u64 shared = std::max<u64>(function.static_shared + dynamic_shared, 1);
   return std::min<u64>({chip.processor_blocks, resident / rounded_up(threads, chip.warp_size),

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "core/text.h"
 #include "api/allocations.h"
 #include "api/calls.h"
+#include "core/text.h"
 
 using namespace sim;
 

@@ -1,10 +1,11 @@
 // The calls by which a program finds the driver's other calls, and the texts of its errors.
+#include "api/calls.h"
+
 #include <cuda.h>
 #include <dlfcn.h>
 
 #include <cstring>
 
-#include "api/calls.h"
 #include "core/text.h"
 
 using namespace sim;

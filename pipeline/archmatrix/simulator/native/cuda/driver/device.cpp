@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "api/allocations.h"
-#include "core/settings.h"
 #include "api/calls.h"
+#include "core/settings.h"
 #include "cuda/driver/chip.h"
 
 using namespace sim;
