@@ -85,7 +85,8 @@ def test_adding_a_target_to_the_list_gives_working_sessions(tmp_path):
     assert "gfx1100" not in project.nox("-l").text
     project.edit("matrix.yaml", "gfx942, ", "gfx942, gfx1100, ")
     done = project.nox("-s", "build-gfx1100", "test-gfx1100")
-    assert "built, not run" in done.text
+    assert_suite_passed(done)
+    assert "; simulated, as gfx1100" in done.text
     assert [function["spills"] for function in assert_holds_every_kernel(project, "gfx1100")] == [
         0
     ] * 4
@@ -115,10 +116,11 @@ def test_the_narrow_vectors_pass_under_asan(example):
     assert_suite_passed(example.nox("-s", "test-x86-64-v2-asan"))
 
 
-def test_the_same_suite_passes_in_the_simulator(example):
-    done = example.nox("-s", "test-sm_90")
+@pytest.mark.parametrize("target", ["sm_90", "gfx942"])
+def test_the_same_suite_passes_in_the_simulator(example, target):
+    done = example.nox("-s", f"test-{target}")
     assert_suite_passed(done)
-    assert "; simulated, as sm_90" in done.text
+    assert f"; simulated, as {target}" in done.text
 
 
 def test_its_wheel_runs_with_neither_archmatrix_nor_a_compiler(tmp_path):
