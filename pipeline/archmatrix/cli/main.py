@@ -36,6 +36,7 @@ COMMANDS = {
         "Compare installed packages and toolchains with the matrix, or artifacts with this machine."
     ),
     "toolchain": "List, install and remove fetched toolchains.",
+    "cache": "Show the user cache, and free what is unused.",
     "schema": "Print the JSON Schema of matrix.yaml, for an editor.",
     "lock": (
         "Write matrix.lock: the exact packages of every toolchain and library "
@@ -58,7 +59,7 @@ def execute(
     parser = argparse.ArgumentParser(
         f"archmatrix {command}", description=COMMANDS[command], allow_abbrev=False
     )
-    if command not in ("init", "inspect", "schema"):
+    if command not in ("init", "inspect", "schema", "cache"):
         parser.add_argument(
             "--matrix",
             default="matrix.yaml",

@@ -15,9 +15,10 @@ from archmatrix.engine.options import Options
 from archmatrix.engine.workspace import Outcome, Workspace
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
+from archmatrix.model import switches
 from archmatrix.plan import builds
 from archmatrix.plan.builds import Build
-from archmatrix.system import secrets
+from archmatrix.system import expiry, secrets
 
 _DEFINE = re.compile(r"(?P<name>[A-Za-z_][\w./+-]*(?::[A-Z]+)?)=(?P<value>.*)", re.S | re.A)
 
@@ -122,6 +123,7 @@ def build_and_report(
     workspace: Workspace, chosen: Sequence[Build], *, refresh: bool = True
 ) -> list[Outcome]:
     """Build, refresh the editable packages and show the summary. Raises if any build failed."""
+    days = switches.cache_days()
     outcomes = build_all(workspace, chosen)
     built = [outcome.build for outcome in outcomes if outcome.manifest]
     if refresh and built and workspace.matrix.python_packages and not workspace.options.no_refresh:
@@ -130,4 +132,5 @@ def build_and_report(
         develop.refresh(workspace, built)
     summary.show(workspace.layout, outcomes)
     summary.raise_failures(outcomes)
+    expiry.prune_daily(days)
     return outcomes

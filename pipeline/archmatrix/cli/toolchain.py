@@ -15,7 +15,7 @@ from archmatrix.model.errors import UsageError, nearest
 from archmatrix.model.spec import Backend
 from archmatrix.plan import builds
 from archmatrix.runtime.libraries import FETCHED_MARKER
-from archmatrix.system import cache, console
+from archmatrix.system import cache, console, files
 from archmatrix.toolchain import dependencies, parts, recipes, store, toolkit
 from archmatrix.toolchain.choose import Chooser
 from archmatrix.toolchain.parts import Part
@@ -104,7 +104,7 @@ def _list(backends: dict[str, Backend]) -> None:
 
 def _state(folder: Path) -> list[str]:
     state = "fetched" if (folder / FETCHED_MARKER).exists() else "incomplete"
-    return [state, f"{store.size_on_disk(folder) / 1e6:.0f} MB", folder.name]
+    return [state, f"{files.size_on_disk(folder) / 1e6:.0f} MB", folder.name]
 
 
 def _install(matrix: Matrix, backends: dict[str, Backend], name: str, wanted: str) -> None:

@@ -10,6 +10,7 @@ from archmatrix.just_in_time import results
 from archmatrix.just_in_time.results import SourceText, Words
 from archmatrix.model.errors import UnavailableError, UsageError, explaining_os_errors
 from archmatrix.runtime.artifact import Artifact
+from archmatrix.system import usage
 
 Source = str | os.PathLike[str]
 
@@ -52,6 +53,7 @@ def jit(
         link=tuple(_absolute_if_path(word) for word in _words(link)),
         torch=_torch() if torch else (),
     )
+    usage.hold(request.folder)
     artifact = results.find(request.folder)
     if not artifact:
         # It comes with the whole engine, which a hit does without.

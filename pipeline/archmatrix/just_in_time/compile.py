@@ -15,6 +15,7 @@ from archmatrix.frameworks import known as frameworks
 from archmatrix.just_in_time import request_matrix, results
 from archmatrix.just_in_time.results import Request
 from archmatrix.matrix.objects import Matrix
+from archmatrix.model import switches
 from archmatrix.model.errors import (
     DamagedError,
     MachineError,
@@ -26,7 +27,7 @@ from archmatrix.runtime import integrity
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.artifact import Artifact
 from archmatrix.runtime.manifest import Manifest
-from archmatrix.system import files, process, signatures, supervision
+from archmatrix.system import expiry, files, process, signatures, supervision
 from archmatrix.system.locks import locked
 from archmatrix.toolchain import build_tools, choose
 from archmatrix.toolchain.chosen import Toolchain
@@ -37,7 +38,9 @@ def build(request: Request, *, download: bool) -> Artifact:
         with explaining_os_errors(), supervision.supervised():
             destination = request_matrix.destination(request)
             with locked(request.folder / "lock"):
-                return results.find(request.folder) or _build(request, destination, download)
+                artifact = results.find(request.folder) or _build(request, destination, download)
+            expiry.prune_daily(switches.cache_days())
+            return artifact
     except UnavailableError:
         raise
     except MachineError as error:

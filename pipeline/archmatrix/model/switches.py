@@ -1,4 +1,4 @@
-"""Environment variables that turn something on or off."""
+"""Environment variables that turn something on or off, or limit it."""
 
 from __future__ import annotations
 
@@ -19,3 +19,12 @@ def is_on(variable: str, *, default: bool = False) -> bool:
         remedy = f"Set it to one of {', '.join(ON)}, or of {', '.join(OFF)}."
         raise UsageError(f"{variable} is '{value}'", remedy)
     return value.lower() in ON
+
+
+def cache_days() -> int:
+    """Return after how many days an unused entry of the user cache expires, or 0 for never."""
+    value = os.environ.get("ARCHMATRIX_CACHE_DAYS", "").strip() or "30"
+    if not value.isdecimal():
+        remedy = "Set it to a number of days, or to 0 to keep everything."
+        raise UsageError(f"ARCHMATRIX_CACHE_DAYS is '{value}'", remedy)
+    return int(value)

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..model import versions
 from ..model.errors import DamagedError, Error, UnavailableError
 from ..model.load_rules import LoadRules
-from ..system import cache, files
+from ..system import cache, files, usage
 from . import advice
 from .probe.findings import Machine, captured
 
@@ -160,7 +160,9 @@ def runtime_folders(
         f"{sys.prefix}/lib",
         *_vendor_folders(backend),
     ]
-    return {name: _first_folder_with(name, folders) for name in missing}
+    found = {name: _first_folder_with(name, folders) for name in missing}
+    usage.hold(*filter(None, found.values()))
+    return found
 
 
 def _sites(backend: LoadRules) -> list[str]:

@@ -16,6 +16,7 @@ from __future__ import annotations
 import importlib
 import os
 import pickle
+import shutil
 import sys
 from pathlib import Path
 
@@ -45,8 +46,8 @@ def _translate(front_end: str, folder: Path, number: int, compiler: Compiler) ->
     translator = importlib.import_module(f"{front_end}.kernel")
     module = pickle.loads((folder / "module").read_bytes())
     library = translator.build(module, number, compiler)
-    partial = folder / f"link-{os.getpid()}"
-    files.link(partial, library)
+    partial = folder / f"kernel-{os.getpid()}"
+    shutil.copy(library, partial)  # not a link, as the two expire apart
     partial.replace(folder / f"{number}.so")
 
 

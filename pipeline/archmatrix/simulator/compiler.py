@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,6 +52,13 @@ class Compiler:
         """Return where a result is kept. `key` has all that may vary of its inputs."""
         return self.folder / "compiled" / files.digest(key)[:24] / name
 
+    def has(self, result: Path) -> bool:
+        """Return whether a result is kept. If so, it counts as used now."""
+        if result.exists():
+            with suppress(OSError):
+                os.utime(result.parent)
+        return result.exists()
+
     def make(self, name: str, key: object, arguments: Sequence[str | Path]) -> Path:
         """Return the result of a compile or a link."""
         return self.keep(name, key, [self.program, *_FLAGS, *self.cpu_flags, *arguments])
@@ -58,7 +66,7 @@ class Compiler:
     def keep(self, name: str, key: object, command: Sequence[str | Path]) -> Path:
         """Return the result of a command that takes -o, running it only the first time."""
         result = self.path(name, key)
-        if result.exists():
+        if self.has(result):
             return result
         with locked(result.with_name("lock")):
             if not result.exists():

@@ -15,7 +15,7 @@ from archmatrix.simulator.errors import NotSimulated
 from archmatrix.simulator.guest import NAME as GUEST
 from archmatrix.simulator.libraries import OWN_EXPORTS, Builder, Headers
 from archmatrix.simulator.vendor import Vendor
-from archmatrix.system import cache, files
+from archmatrix.system import cache, files, usage
 
 DRIVER = "libcuda.so.1"
 
@@ -108,7 +108,8 @@ class Cuda(Vendor):
         files.write(site / f"{GUEST}-0.dist-info" / "entry_points.txt", _ENTRY_POINTS)
         # What is tuned here must not be taken for a GPU's best. Nor may checkouts share it, as
         # Triton's PTX names the files that it was first compiled from.
-        own_cache = cache.root() / "simulator" / "compiled-by-tests" / files.digest(site)[:16]
+        own_cache = cache.root() / "compiled-by-tests" / files.digest(site)[:16]
+        usage.hold(own_cache)
         return {
             "CUDA_VISIBLE_DEVICES": "0",
             # Its allocator's large blocks would hide overruns.

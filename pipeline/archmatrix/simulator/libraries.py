@@ -41,7 +41,7 @@ class Builder:
         """Return a library. If it is not yet built, `parts` gives its exports and its inputs."""
         key = (soname, release, self._version)
         built = self._compiler.path(soname, key)
-        if built.exists():
+        if self._compiler.has(built):
             return built
         script, inputs = parts()
         script_file = self._compiler.source("exports.map", script)

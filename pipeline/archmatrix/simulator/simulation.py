@@ -15,7 +15,7 @@ from archmatrix.simulator import guest, libraries
 from archmatrix.simulator.compiler import Compiler, hash_of
 from archmatrix.simulator.errors import NotSimulated
 from archmatrix.simulator.vendor import Vendor
-from archmatrix.system import cache, files, process
+from archmatrix.system import cache, files, process, usage
 
 # Folders within the one that `start` is given: for the findings, and for the tests' Python path.
 FINDINGS = "findings"
@@ -128,9 +128,9 @@ def _host_compiler() -> Compiler:
     cpu_flags = tuple(f"-m{feature}" for feature in _CPU_FEATURES if feature in features)
     version = process.run([program, "--version"]).stdout
     key = files.digest(hash_of("native/**/*.h", "compiler.py"), version, cpu_flags)
-    return Compiler(
-        program=program, cpu_flags=cpu_flags, folder=cache.root() / "simulator" / key[:16]
-    )
+    folder = cache.root() / "simulator" / key[:16]
+    usage.hold(folder)
+    return Compiler(program=program, cpu_flags=cpu_flags, folder=folder)
 
 
 def _added(env: Mapping[str, str], variable: str, *items: str) -> str:

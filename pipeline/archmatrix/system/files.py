@@ -108,6 +108,15 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def size_on_disk(path: Path) -> int:
+    """Return the bytes of a file, or of all in a folder. Links are not followed."""
+    size = 0 if path.is_dir() else path.lstat().st_size
+    for top, _, names in os.walk(path):
+        for name in names:
+            size += os.lstat(f"{top}/{name}").st_size
+    return size
+
+
 def mirror(source: Path, copy: Path) -> None:
     """Make one folder a copy of another.
 

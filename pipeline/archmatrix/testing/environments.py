@@ -14,7 +14,7 @@ from archmatrix.runtime import torch_builds
 from archmatrix.runtime.libraries import FETCHED_MARKER
 from archmatrix.runtime.manifest import Manifest, TorchEntry
 from archmatrix.runtime.torch_builds import Torch
-from archmatrix.system import cache, console, files, uv
+from archmatrix.system import cache, console, files, usage, uv
 from archmatrix.system.locks import locked
 from archmatrix.toolchain import solver
 
@@ -71,6 +71,7 @@ def for_artifact(build: Build, manifest: Manifest) -> Path | None:
     requirements = _requirements(entry, manifest)
     key = files.digest(sys.executable, requirements)[:12]
     home = cache.toolchains() / f"torch-{entry['version']}-environment-{key}"
+    usage.hold(home)
     with locked(home.with_name(f"{home.name}.lock")):
         if not (home / FETCHED_MARKER).exists():
             console.notice(

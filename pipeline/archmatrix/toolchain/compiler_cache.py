@@ -66,7 +66,7 @@ def fetched(
     """Return our own ccache, under `auto`."""
     if _choice(configured) != "auto":
         return None
-    folder = store.find(PART, packages)
+    folder = store.take(PART, packages)
     if not folder and may_fetch:
         folder = _try_to_fetch(packages)
     if not folder:

@@ -17,7 +17,7 @@ from archmatrix.model import symbol_versions, versions
 from archmatrix.model.spec import Backend
 from archmatrix.model.toolchain_spec import ToolchainSpec
 from archmatrix.runtime.libraries import FETCHED_MARKER
-from archmatrix.system import cache, files, process
+from archmatrix.system import cache, files, process, usage
 from archmatrix.system.locks import locked
 from archmatrix.toolchain import exports
 
@@ -88,6 +88,7 @@ def _ask(gcc: str, option: str) -> str:
 def flags(gcc: str, root: Path, glibc: str, *, for_clang: bool) -> Flags:
     """Return the flags with which the GCC that was fetched into `root` keeps to this glibc."""
     folder = cache.toolkits() / f"{root.name}-old-runtime-{glibc}"
+    usage.hold(folder)
     with locked(folder.with_name(f"{folder.name}.lock")):
         if not (folder / FETCHED_MARKER).exists():
             for runtime in _RUNTIMES:

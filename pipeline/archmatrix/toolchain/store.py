@@ -8,7 +8,6 @@ was last solved to.
 from __future__ import annotations
 
 import json
-import os
 import re
 import sys
 import tempfile
@@ -19,7 +18,7 @@ from typing import Any
 
 from archmatrix.model.errors import MachineError, raise_if_disk_full
 from archmatrix.runtime.libraries import FETCHED_MARKER
-from archmatrix.system import cache, console, files, process, secrets
+from archmatrix.system import cache, console, files, process, secrets, usage
 from archmatrix.system.locks import locked
 from archmatrix.toolchain.parts import Package, Part
 
@@ -72,6 +71,12 @@ def find(part: Part, packages: Sequence[Package] | None = None) -> Path | None:
     return root if root and (root / FETCHED_MARKER).exists() else None
 
 
+def take(part: Part, packages: Sequence[Package] | None = None) -> Path | None:
+    """Return the same as `find`, for a part that is to be used and so must not expire."""
+    usage.hold(folder(part, packages) or "")
+    return find(part, packages)
+
+
 def fetch(part: Part, packages: Sequence[Package] | None = None, must_have: str = "") -> Path:
     """Return the part's folder, downloading it unless it is there with the file `must_have`.
 
@@ -79,7 +84,7 @@ def fetch(part: Part, packages: Sequence[Package] | None = None, must_have: str 
     """
 
     def complete() -> Path | None:
-        root = find(part, packages)
+        root = take(part, packages)
         return root if root and (root / must_have).exists() else None
 
     if root := complete():
@@ -130,6 +135,7 @@ def _download(part: Part, packages: Sequence[Package], must_have: str) -> Path:
     # The downloads outlive a failure, for the next run to go on from.
     downloads = cache.root() / "downloads" / root.name
     scratch = root / ".unpacking"
+    usage.hold(root, downloads)
     # Conda packages have their folder's path written into them, so they can't be unpacked
     # elsewhere and moved.
     _delete(root)
@@ -224,11 +230,3 @@ def remove(root: Path) -> None:
     part_name = root.name.rpartition("-")[0]
     with _locked(part_name, f"waiting for a fetch of {root.name} to finish"):
         _delete(root)
-
-
-def size_on_disk(root: Path) -> int:
-    size = 0
-    for top, _, names in os.walk(root):
-        for name in names:
-            size += os.lstat(f"{top}/{name}").st_size
-    return size

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from archmatrix.runtime.libraries import FETCHED_MARKER
-from archmatrix.system import cache, files
+from archmatrix.system import cache, files, usage
 from archmatrix.system.locks import locked
 
 _NOT_JOINED = (FETCHED_MARKER, "conda-meta")
@@ -28,6 +28,7 @@ def join(parts: Sequence[Path], compiler: str) -> Path:
         return first
     key = files.digest(sorted(part.name for part in parts))[:8]
     root = cache.toolkits() / f"{first.name}-{key}"
+    usage.hold(root)
     if _is_complete(root, compiler):
         return root
     with locked(cache.toolkits() / f"{first.name}.lock"):

@@ -9,7 +9,7 @@ import dataclasses
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from archmatrix.system import files, signatures
+from archmatrix.system import files, signatures, usage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +27,7 @@ class InputRecord:
 
     def first_change(self, seen: dict[str, str] | None = None) -> str | None:
         """Say which input has changed, if any."""
+        usage.hold(self.compiler, *self.inputs)  # a result that is current still needs them
         name = signatures.first_changed(self.inputs, self.hashes, seen)
         return signatures.how_changed(name, self.inputs[name]) if name else None
 

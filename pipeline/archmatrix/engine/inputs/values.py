@@ -6,7 +6,7 @@ from archmatrix import backends
 from archmatrix.engine.layout import Layout
 from archmatrix.matrix.objects import Matrix
 from archmatrix.plan.builds import Build
-from archmatrix.system import cache, files
+from archmatrix.system import cache, files, usage
 from archmatrix.toolchain import build_tools
 
 
@@ -33,6 +33,7 @@ def lasting_builtin_dir() -> str:
     texts = {str(path.relative_to(backends.FOLDER)): files.read_text(path) for path in headers}
     try:
         copy = cache.toolkits() / f"builtin-{files.digest(texts)[:12]}"
+        usage.hold(copy)
         for name, text in texts.items():
             files.write(copy / name, text)
     except OSError:  # a build with installed compilers needs no cache

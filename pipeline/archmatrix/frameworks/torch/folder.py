@@ -19,7 +19,7 @@ from archmatrix.frameworks.torch.release import Release
 from archmatrix.model.errors import MachineError
 from archmatrix.runtime import torch_builds
 from archmatrix.runtime.libraries import FETCHED_MARKER
-from archmatrix.system import cache, files, signatures
+from archmatrix.system import cache, files, signatures, usage
 from archmatrix.system.locks import locked
 from archmatrix.toolchain import exports, pybind11_abi, store
 from archmatrix.toolchain.exports import Export
@@ -70,6 +70,7 @@ def prepare(release: Release, compiler: str) -> TorchFolder:
     watched = [str(source / "version.py")]
     watched += [str(source / "lib" / f"lib{name}.so") for name in libraries]
     root = cache.toolkits() / _folder_name(release, watched)
+    usage.hold(root)
     laid_out = TorchFolder(
         release=release,
         root=root,

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <elf.h>
 #include <unistd.h>
+#include <utime.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -103,6 +104,7 @@ Module* load_module(const std::string& image, u32 shared_bytes) {
   module->folder =
       text(setting("modules"), "/", std::hash<std::string>()(image), "-", image.size());
   describe(image, module->folder);
+  utime(module->folder.c_str(), nullptr);  // so that it does not expire
   std::ifstream description(module->folder + "/description");
   for (std::string line, kind; std::getline(description, line);) {
     std::istringstream words(line);
