@@ -20,6 +20,7 @@ jobs:
     runs-on:
       - ubuntu-24.04
     outputs:
+      shard: ${{ steps.plan.outputs.shard }}
       build: ${{ steps.plan.outputs.build }}
       floor: ${{ steps.plan.outputs.floor }}
       test: ${{ steps.plan.outputs.test }}
@@ -50,11 +51,86 @@ jobs:
       - name: Read the matrix
         id: plan
         run: archmatrix ci github --outputs >> "$GITHUB_OUTPUT"
+  shard:
+    name: ${{ matrix.name || 'shard' }}
+    needs:
+      - plan
+    if: needs.plan.outputs.shard != ''
+    runs-on:
+      - ubuntu-24.04
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.shard) }}
+    env:
+      SESSION: ${{ matrix.session }}
+      KEY: ${{ matrix.key }}
+      SHARD: ${{ matrix.shard }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+          submodules: recursive
+      - if: runner.environment == 'github-hosted'
+        uses: actions/setup-python@v6
+        with:
+          python-version: '3.12'
+      - if: runner.environment != 'github-hosted'
+        uses: astral-sh/setup-uv@v7
+      - name: Get Python
+        if: runner.environment != 'github-hosted'
+        run: |-
+          uv venv --clear --managed-python --python 3.12 "$RUNNER_TEMP/python"
+          echo "$RUNNER_TEMP/python/bin" >> "$GITHUB_PATH"
+      - name: Install archmatrix
+        run: |-
+          python3 -m venv "$RUNNER_TEMP/venv"
+          export PATH="$RUNNER_TEMP/venv/bin:$PATH"
+          python3 -m pip install --quiet '.[example]'
+          echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
+      - name: Set up the caches
+        run: |-
+          command -v ccache || { sudo -n apt-get update -q && sudo -n apt-get install -qy ccache; } || echo 'Building without ccache.'
+          echo "ARCHMATRIX_CACHE=$RUNNER_TEMP/archmatrix" >> "$GITHUB_ENV"
+          echo "CCACHE_DIR=$RUNNER_TEMP/ccache" >> "$GITHUB_ENV"
+      - name: Cache toolchains
+        uses: actions/cache@v5
+        with:
+          path: ${{ runner.temp }}/archmatrix/toolchains
+          key: toolchains-${{ runner.arch }}-${{ matrix.toolchain }}
+      - name: Restore compiled code
+        uses: actions/cache/restore@v5
+        with:
+          path: ${{ runner.temp }}/ccache
+          key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: ccache-${{ runner.arch }}-${{ matrix.key }}@
+      - name: Note the time
+        run: mkdir -p build/_ci "$CCACHE_DIR" && touch build/_ci/started
+      - name: Run the session
+        timeout-minutes: 340
+        run: |-
+          read -ra sessions <<< "$SESSION"
+          nox -s "${sessions[@]}" -- --shard="$SHARD"
+      - name: Save compiled code
+        if: always()
+        uses: actions/cache/save@v5
+        with:
+          path: ${{ runner.temp }}/ccache
+          key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.run_id }}-${{ github.run_attempt }}
+      - name: Pack the results
+        if: ${{ !cancelled() }}
+        run: (cd "$CCACHE_DIR" && find . -type f -newer "$OLDPWD/build/_ci/started" | tar -cf - -T -) > "build/_ci/compiled-$KEY.tar"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v6
+        with:
+          name: compiled-${{ matrix.key }}
+          path: build/_ci/compiled-${{ matrix.key }}.tar
+          overwrite: true
   build:
     name: ${{ matrix.name || 'build' }}
     needs:
       - plan
-    if: needs.plan.outputs.build != ''
+      - shard
+    if: ${{ !cancelled() && needs.plan.outputs.build != '' }}
     runs-on:
       - ubuntu-24.04
     strategy:
@@ -95,16 +171,32 @@ jobs:
         with:
           path: ${{ runner.temp }}/archmatrix/toolchains
           key: toolchains-${{ runner.arch }}-${{ matrix.toolchain }}
-      - name: Cache compiled code
-        uses: actions/cache@v5
+      - name: Restore compiled code
+        uses: actions/cache/restore@v5
         with:
           path: ${{ runner.temp }}/ccache
-          key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.sha }}
+          key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: ccache-${{ runner.arch }}-${{ matrix.key }}@
+      - if: matrix.download
+        uses: actions/download-artifact@v7
+        with:
+          pattern: ${{ matrix.download }}
+          path: build/_ci
+          merge-multiple: true
+      - name: Take over what the shards compiled
+        if: matrix.download
+        run: mkdir -p "$CCACHE_DIR"; for file in build/_ci/compiled-*.tar; do if [ -e "$file" ]; then tar -xf "$file" -C "$CCACHE_DIR"; rm "$file"; fi; done
       - name: Run the session
+        timeout-minutes: 340
         run: |-
           read -ra sessions <<< "$SESSION"
           nox -s "${sessions[@]}"
+      - name: Save compiled code
+        if: always()
+        uses: actions/cache/save@v5
+        with:
+          path: ${{ runner.temp }}/ccache
+          key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.run_id }}-${{ github.run_attempt }}
       - name: Pack the results
         if: ${{ !cancelled() }}
         run: |-
@@ -168,16 +260,23 @@ jobs:
         with:
           path: ${{ runner.temp }}/archmatrix/toolchains
           key: toolchains-${{ runner.arch }}-${{ matrix.toolchain }}
-      - name: Cache compiled code
-        uses: actions/cache@v5
+      - name: Restore compiled code
+        uses: actions/cache/restore@v5
         with:
           path: ${{ runner.temp }}/ccache
-          key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.sha }}
+          key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: ccache-${{ runner.arch }}-${{ matrix.key }}@
       - name: Run the session
+        timeout-minutes: 340
         run: |-
           read -ra sessions <<< "$SESSION"
           nox -s "${sessions[@]}"
+      - name: Save compiled code
+        if: always()
+        uses: actions/cache/save@v5
+        with:
+          path: ${{ runner.temp }}/ccache
+          key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.run_id }}-${{ github.run_attempt }}
       - name: Pack the results
         if: ${{ !cancelled() }}
         run: |-
@@ -235,6 +334,7 @@ jobs:
       - name: Unpack the artifact
         run: for file in build/_ci/artifacts-*.tar; do if [ -e "$file" ]; then tar -xf "$file" -C .; fi; done
       - name: Run the session
+        timeout-minutes: 340
         run: |-
           if [ "$NEEDS_TREE" = true ]; then unset ARCHMATRIX_NO_BUILD; fi  # coverage
           read -ra sessions <<< "$SESSION"
@@ -298,11 +398,11 @@ jobs:
         with:
           path: ${{ runner.temp }}/archmatrix/toolchains
           key: toolchains-${{ runner.arch }}-${{ matrix.toolchain }}
-      - name: Cache compiled code
-        uses: actions/cache@v5
+      - name: Restore compiled code
+        uses: actions/cache/restore@v5
         with:
           path: ${{ runner.temp }}/ccache
-          key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.sha }}
+          key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: ccache-${{ runner.arch }}-${{ matrix.key }}@
       - uses: actions/download-artifact@v7
         with:
@@ -312,10 +412,17 @@ jobs:
       - name: Unpack the artifact
         run: for file in build/_ci/artifacts-*.tar; do if [ -e "$file" ]; then tar -xf "$file" -C .; fi; done
       - name: Run the session
+        timeout-minutes: 340
         run: |-
           if [ "$NEEDS_TREE" = true ]; then unset ARCHMATRIX_NO_BUILD; fi  # coverage
           read -ra sessions <<< "$SESSION"
           nox -s "${sessions[@]}"
+      - name: Save compiled code
+        if: always()
+        uses: actions/cache/save@v5
+        with:
+          path: ${{ runner.temp }}/ccache
+          key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.run_id }}-${{ github.run_attempt }}
       - name: Pack the results
         if: ${{ !cancelled() }}
         run: |-
@@ -331,7 +438,7 @@ jobs:
     needs:
       - plan
       - build
-    if: needs.plan.outputs.wheel != ''
+    if: ${{ !cancelled() && needs.build.result == 'success' && needs.plan.outputs.wheel != '' }}
     runs-on:
       - ubuntu-24.04
     env:

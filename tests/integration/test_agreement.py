@@ -71,6 +71,7 @@ BUILDABLE = {
         "link_flags": ["-s"],
         "remove_flags": ["-O3"],
         "compiler_cache": "none",
+        "shards": 2,
     },
     ("floors", ("backends", "cpu", "floors")): {"toolkit": "5", "driver": "570", "cmake": "3.20"},
     ("backend", ("backends", "cpu")): SETTINGS

@@ -186,11 +186,11 @@ def test_shards_lose_nothing_and_keep_runners_apart(project):
     for limit in ("200", "3"):
         pipeline = document(project, "gitlab", "--preinstalled", "--max-jobs", limit)
         run = {
-            name: shlex.split(line)[2:-2]
+            name: shlex.split(line.partition("nox -s")[2])[:-2]
             for name, job in pipeline.items()
             if name.startswith(("build-", "test-"))
             for line in job["script"]
-            if line.startswith("nox")
+            if "nox -s" in line
         }
         assert sorted(name for names in run.values() for name in names) == everything
         for name in (name for name in run if name.startswith("test-")):
@@ -349,6 +349,8 @@ def test_the_workflow_s_shell_steps_work(tmp_path):
 
         env |= {key: filled(value) for key, value in jobs[name].get("env", {}).items()}
         for step in jobs[name]["steps"]:
+            if step.get("if") == "matrix.download" and "download" not in entry:
+                continue
             if "run" in step:
                 finished(["bash", "-eo", "pipefail", "-c", step["run"]], cwd=folder, env=env)
             elif "upload" in step["uses"] and name != "report":
@@ -506,5 +508,5 @@ def test_self_hosted_runners_get_python_from_uv_and_every_action_runs_on_node_24
         "upload-artifact": 6,
         "download-artifact": 7,
     }
-    for name, version in (action.partition("/")[2].split("@v") for action in conditions):
+    for name, version in (re.findall(r"/([\w-]+).*@v(\d+)", action)[0] for action in conditions):
         assert int(version) >= first[name]

@@ -70,7 +70,7 @@ def _attempt(workspace: Workspace, build: Build, reason: str) -> Outcome:
             diagnostics.show_on_github(build.id, attempt.log, workspace.matrix.root)
     if not made:
         attempt.finish("configured")
-        return Outcome(build=build, status="configured")
+        return Outcome(build=build, status="shard compiled" if options.shard else "configured")
 
     attempt.record["manifest"] = made.manifest
     attempt.record["overrides"] = bool(options.defines or options.build_type or options.toolchain)

@@ -16,6 +16,8 @@ from archmatrix.ci.setup import (
     EXCHANGE,
     NO_BUILD,
     REQUIRE_DEVICE,
+    STARTING_A_SHARD,
+    UNPACKING_COMPILED,
     Setup,
     installing_ccache,
     tar_files,
@@ -30,6 +32,13 @@ _NOT_A_FORK = (
     "(github.event_name != 'pull_request'"
     " || github.event.pull_request.head.repo.full_name == github.repository)"
 )
+_COMPILED_PREFIX = "ccache-${{ runner.arch }}-${{ matrix.key }}@"
+_COMPILED_CODE = {
+    "path": "${{ runner.temp }}/ccache",
+    "key": _COMPILED_PREFIX + "${{ github.run_id }}-${{ github.run_attempt }}",
+}
+_MOST_MINUTES = 340
+"""For a session. GitHub ends a job after 360, with no time left to save anything."""
 _EVEN_AFTER_FAILURE = "${{ !cancelled() }}"
 
 
@@ -53,12 +62,19 @@ def _matrix_entry(matrix: Matrix, job: Job, builds: Sequence[Job]) -> Node:
         "needs_tree": job.needs_tree,
         "toolchain": job.toolchain_key(matrix),
     }
-    keys = [producer.key for producer in job.producers(builds)]
-    if len(keys) == 1:
-        entry["download"] = f"artifacts-{keys[0]}"
-    elif keys:
-        entry["download"] = "artifacts-{" + ",".join(keys) + "}"
+    if job.shard:
+        entry["shard"] = str(job.shard)
+    if builds and job.shards:
+        entry["download"] = _pattern("compiled", job.shards)
+    elif job.producers(builds):
+        entry["download"] = _pattern("artifacts", job.producers(builds))
     return entry
+
+
+def _pattern(what: str, jobs: Sequence[Job]) -> str:
+    """Return a pattern for what these jobs have uploaded."""
+    keys = ",".join(job.key for job in jobs)
+    return f"{what}-{keys}" if len(jobs) == 1 else f"{what}-{{{keys}}}"
 
 
 def outputs(matrix: Matrix, jobs: dict[str, list[Job]]) -> str:
@@ -77,7 +93,8 @@ def workflow(setup: Setup, branch: str, *, with_wheel: bool) -> Node:
     _refuse_expressions(setup)
     jobs = {
         "plan": _plan_job(setup, with_wheel=with_wheel),
-        "build": _session_job(setup, "build", _caches()),
+        "shard": _shard_job(setup),
+        "build": _build_job(setup),
         "floor": _session_job(setup, "floor", _caches()),
         "test": _job_on_devices(setup),
         "simulate": _test_job(setup, "simulate", _caches()),
@@ -133,7 +150,7 @@ def _plan_job(setup: Setup, *, with_wheel: bool) -> Node:
         ]
     else:
         lines = [f'{command} >> "$GITHUB_OUTPUT"']
-    names = list(KINDS)
+    names = ["shard", *KINDS]
     if with_wheel:
         names.append("wheel")
 
@@ -156,6 +173,8 @@ def _session_job(setup: Setup, kind: str, preparation: list[Node]) -> Node:
         steps.append(_run("Prepare the runner", setup.commands))
     steps += preparation
     steps.append(_run_sessions(setup, kind))
+    if kind != "test":
+        steps.append(_saving_compiled_code())
     steps += _hand_on_results(setup, kind)
     return {
         "name": _expression(f"matrix.name || '{kind}'"),
@@ -169,6 +188,25 @@ def _session_job(setup: Setup, kind: str, preparation: list[Node]) -> Node:
         "env": {"SESSION": "${{ matrix.session }}", "KEY": "${{ matrix.key }}"},
         "steps": steps,
     }
+
+
+def _shard_job(setup: Setup) -> Node:
+    job = _session_job(setup, "shard", [*_caches(), _run("Note the time", [STARTING_A_SHARD])])
+    job["env"]["SHARD"] = "${{ matrix.shard }}"
+    return job
+
+
+def _build_job(setup: Setup) -> Node:
+    """Return the job of each build. It compiles whatever a failed shard has left undone."""
+    has_shards = {"if": "matrix.download"}
+    from_shards = [
+        has_shards | _download("${{ matrix.download }}"),
+        _run("Take over what the shards compiled", [UNPACKING_COMPILED], has_shards),
+    ]
+    job = _session_job(setup, "build", [*_caches(), *from_shards])
+    job["needs"] = ["plan", "shard"]
+    job["if"] = _expression("!cancelled() && needs.plan.outputs.build != ''")
+    return job
 
 
 def _test_job(setup: Setup, kind: str, caches: list[Node]) -> Node:
@@ -199,7 +237,10 @@ def _job_on_devices(setup: Setup) -> Node:
 def _wheel_job(setup: Setup) -> Node:
     return {
         "needs": ["plan", "build"],
-        "if": "needs.plan.outputs.wheel != ''",
+        # Left to itself, GitHub skips a job that comes after a skipped one, such as the shards'.
+        "if": _expression(
+            "!cancelled() && needs.build.result == 'success' && needs.plan.outputs.wheel != ''"
+        ),
         "runs-on": setup.runner,
         "env": {NO_BUILD: "1"},
         "steps": [
@@ -270,12 +311,7 @@ def _caches() -> list[Node]:
         "path": "${{ runner.temp }}/archmatrix/toolchains",
         "key": "toolchains-${{ runner.arch }}-${{ matrix.toolchain }}",
     }
-    prefix = "ccache-${{ runner.arch }}-${{ matrix.key }}@"
-    compiled = {
-        "path": "${{ runner.temp }}/ccache",
-        "key": prefix + "${{ github.sha }}",
-        "restore-keys": prefix,
-    }
+    compiled = {**_COMPILED_CODE, "restore-keys": _COMPILED_PREFIX}
     lines = [
         installing_ccache("sudo -n "),
         'echo "ARCHMATRIX_CACHE=$RUNNER_TEMP/archmatrix" >> "$GITHUB_ENV"',
@@ -284,8 +320,18 @@ def _caches() -> list[Node]:
     return [
         _run("Set up the caches", lines),
         {"name": "Cache toolchains", "uses": "actions/cache@v5", "with": toolchains},
-        {"name": "Cache compiled code", "uses": "actions/cache@v5", "with": compiled},
+        {"name": "Restore compiled code", "uses": "actions/cache/restore@v5", "with": compiled},
     ]
+
+
+def _saving_compiled_code() -> Node:
+    """Return the step by which a job that fails or is cut off keeps what it has compiled."""
+    return {
+        "name": "Save compiled code",
+        "if": "always()",
+        "uses": "actions/cache/save@v5",
+        "with": dict(_COMPILED_CODE),
+    }
 
 
 def _run_sessions(setup: Setup, kind: str) -> Node:
@@ -296,8 +342,9 @@ def _run_sessions(setup: Setup, kind: str) -> Node:
     names = "sessions[@]"
     if setup.prefix:
         names += f"/#/{setup.prefix}"  # bash puts it before each name
-    lines.append(f'{setup.nox} -s "${{{names}}}"')
-    return _run("Run the session", lines)
+    share = ' -- --shard="$SHARD"' if kind == "shard" else ""
+    lines.append(f'{setup.nox} -s "${{{names}}}"{share}')
+    return _run("Run the session", lines, {"timeout-minutes": _MOST_MINUTES})
 
 
 def _hand_on_results(setup: Setup, kind: str) -> list[Node]:

@@ -10,6 +10,8 @@ from archmatrix.ci.setup import (
     EXCHANGE,
     NO_BUILD,
     REQUIRE_DEVICE,
+    STARTING_A_SHARD,
+    UNPACKING_COMPILED,
     Setup,
     installing_ccache,
     tar_files,
@@ -38,7 +40,9 @@ _SET_UP_CACHES = [
 def pipeline(matrix: Matrix, setup: Setup, jobs: dict[str, list[Job]]) -> Node:
     """Return a pipeline with every job written out."""
     document = _empty_pipeline(setup, ["build", "test", "report"])
-    for job in jobs["build"] + jobs["floor"]:
+    if jobs["shard"]:
+        document["stages"].insert(0, "shard")
+    for job in jobs["shard"] + jobs["build"] + jobs["floor"]:
         document[job.title] = _compiling_job(matrix, setup, job)
     for job in jobs["test"] + jobs["simulate"]:
         document[job.title] = _test_job(matrix, setup, job, job.producers(jobs["build"]))
@@ -90,8 +94,18 @@ def _plan_job(setup: Setup, child: str) -> Node:
 
 
 def _compiling_job(matrix: Matrix, setup: Setup, job: Job) -> Node:
-    node = _session_job(setup, job, "build", _SET_UP_CACHES, variables={})
+    preparation = list(_SET_UP_CACHES)
+    if job.shard:
+        preparation.append(STARTING_A_SHARD)
+    if job.shards:
+        preparation.append(UNPACKING_COMPILED)
+    node = _session_job(setup, job, "shard" if job.shard else "build", preparation, variables={})
     node["cache"] = _caches(matrix, job)
+    if job.shards:
+        node["dependencies"] = [shard.title for shard in job.shards]
+        node["when"] = "always"  # it compiles whatever a failed shard has left undone
+    elif not job.shard:
+        node["needs"] = []
     return node
 
 
@@ -151,12 +165,16 @@ def _session_job(
     setup: Setup, job: Job, stage: str, preparation: list[str], variables: Node
 ) -> Node:
     """Return a job that runs Nox sessions, and hands on their results even if they fail."""
-    names = shlex.join(setup.prefix + name for name in job.names)
+    command = f"{setup.nox} -s {shlex.join(setup.prefix + name for name in job.names)}"
+    if job.shard:
+        command += f" -- --shard={job.shard}"
+    if job.kind in ("shard", "build"):  # GitLab saves no cache of a job that it has to stop
+        command = f'timeout "$((${{CI_JOB_TIMEOUT:-0}} * 9 / 10))" {command}'
     script = [
         *setup.commands,
         *preparation,
         "status=0",
-        f"{setup.nox} -s {names} || status=$?",
+        f"{command} || status=$?",
         # Not in `after_script`, which has a short time limit and, under gitlab-ci-local, a cleaned
         # checkout.
         *setup.packing(job.kind, job.key),

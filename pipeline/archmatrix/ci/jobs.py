@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from archmatrix.engine.options import Shard
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError, nearest
 from archmatrix.model.load_rules import Words
@@ -41,10 +42,12 @@ class Filters:
 class Job:
     sessions: tuple[Session, ...]
     """All of one kind, backend and runner."""
+    shard: Shard | None = None
+    """Set where it compiles only a share of one build."""
 
     @property
     def kind(self) -> str:
-        return _kind(self.sessions[0])
+        return "shard" if self.shard else _kind(self.sessions[0])
 
     @property
     def backend(self) -> str:
@@ -69,12 +72,16 @@ class Job:
     @property
     def title(self) -> str:
         first, *others = self.names
+        if self.shard:
+            return f"{first} shard {self.shard.number} of {self.shard.count}"
         return f"{first} and {len(others)} more" if others else first
 
     @property
     def key(self) -> str:
         """Return a name for the job that is safe in a file name, a glob and a cache key."""
         name = self.names[0]
+        if self.shard:
+            name = f"shard-{self.shard.number}-{name}"
         safe = re.sub(r"[^a-z0-9_.-]", "-", name.lower())[:100]
         if safe == name:
             return name
@@ -87,6 +94,16 @@ class Job:
             return []
         wanted = {_build_session(build) for build in self.builds}
         return [job for job in jobs if not wanted.isdisjoint(job.names)]
+
+    @property
+    def shards(self) -> list[Job]:
+        """Return the jobs that compile for this one."""
+        jobs = []
+        for session in self.sessions:
+            count = session.build.settings.shards if session.build else 1
+            if self.kind == "build" and count > 1:
+                jobs += [Job((session,), Shard(number + 1, count)) for number in range(count)]
+        return jobs
 
     def toolchain_key(self, matrix: Matrix) -> str:
         """Return a cache key that jobs share if they are likely to fetch the same toolchain.
@@ -197,6 +214,12 @@ def by_kind(sessions: Sequence[Session], limit: int) -> dict[str, list[Job]]:
     for kind in KINDS:
         own = [session for session in sessions if _kind(session) == kind]
         jobs[kind] = pack(own, limit)
+    jobs["shard"] = [shard for job in jobs["build"] for shard in job.shards]
+    if len(jobs["shard"]) > limit:
+        raise UsageError(
+            f"these builds have {len(jobs['shard'])} shards, and the limit is {limit} jobs",
+            "Lower cmake.shards, or raise --max-jobs.",
+        )
     return jobs
 
 

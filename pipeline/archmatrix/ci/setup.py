@@ -25,6 +25,13 @@ The services' own archives lose file modes and refuse a `:`.
 NO_BUILD = "ARCHMATRIX_NO_BUILD"
 REQUIRE_DEVICE = "ARCHMATRIX_REQUIRE_DEVICE"
 
+_STARTED = f"{EXCHANGE}/started"
+STARTING_A_SHARD = f'mkdir -p {EXCHANGE} "$CCACHE_DIR" && touch {_STARTED}'
+UNPACKING_COMPILED = (
+    f'mkdir -p "$CCACHE_DIR"; for file in {EXCHANGE}/compiled-*.tar; '
+    'do if [ -e "$file" ]; then tar -xf "$file" -C "$CCACHE_DIR"; rm "$file"; fi; done'
+)
+
 _OUR_PROJECT_NAME = re.compile(r"""^name\s*=\s*["']archmatrix["']""", re.MULTILINE)
 _CREDENTIALS = re.compile(r"://(?!git@)[^/]*@")
 
@@ -109,10 +116,13 @@ class Setup:
 
         `key` is shell text, to go within double quotes. Logs stay behind: they may hold secrets.
         """
+        tars = tar_files(kind, key)
+        if kind == "shard":  # what it has put into ccache, or found there
+            used = f'find . -type f -newer "$OLDPWD/{_STARTED}"'
+            return [f'(cd "$CCACHE_DIR" && {used} | tar -cf - -T -) > "{tars["compiled"]}"']
         root = shlex.quote(self.root)
         folders = [EXCHANGE, self._in_root("build/_records"), self._in_root("artifacts")]
         records = f"(cd {root} && find build/_records -name '*.json' | tar -cf - -T -)"
-        tars = tar_files(kind, key)
         lines = [shlex.join(["mkdir", "-p", *folders]), f'{records} > "{tars["records"]}"']
         if "artifacts" in tars:
             lines.append(f'tar -cf "{tars["artifacts"]}" -C {root} artifacts')
@@ -135,6 +145,8 @@ class Setup:
 
 def tar_files(kind: str, key: str) -> dict[str, str]:
     """Return the files that a job of this kind hands on, by what they hold."""
+    if kind == "shard":
+        return {"compiled": f"{EXCHANGE}/compiled-{key}.tar"}
     tars = {"records": f"{EXCHANGE}/records-{key}.tar"}
     if kind == "build":
         tars["artifacts"] = f"{EXCHANGE}/artifacts-{key}.tar"

@@ -9,10 +9,23 @@ from pathlib import Path
 from archmatrix.model.data import Data
 
 
+@dataclass(frozen=True)
+class Shard:
+    """One of several shares of a build's compiles."""
+
+    number: int
+    count: int
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.count}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     clean: bool = False
     configure_only: bool = False
+    shard: Shard | None = None
+    """With `configure_only`, the share to compile into the compiler cache before stopping."""
     no_configure: bool = False
     build_dir: Path | None = None
     build_type: str = ""
@@ -32,4 +45,6 @@ class Options:
         cmake: dict[str, object] = {"variables": dict(self.defines)}
         if self.build_type:
             cmake["build_type"] = self.build_type
+        if self.shard:
+            cmake["shards"] = self.shard.count
         return {"cmake": cmake}

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
     build: Build
-    status: Literal["built", "up to date", "configured", "failed"]
+    status: Literal["built", "up to date", "configured", "shard compiled", "failed"]
     seconds: float = 0.0
     manifest: Manifest | None = None
     error: Error | None = None

@@ -49,6 +49,7 @@ class Settings:
     link_flags: Words = ()
     remove_flags: Words = ()
     compiler_cache: str = "auto"
+    shards: int = 1
 
     env: Mapping[str, str] = field(default_factory=dict)
     test: SuiteSettings = field(default_factory=SuiteSettings)

@@ -36,10 +36,11 @@ def _choice(configured: str) -> str:
 def is_worth_fetching(matrix: Matrix, build: Build) -> bool:
     """Return whether the build may share a compile with another, or has slow ones, as torch's are.
 
-    A CPU build shares none, as all its compiles name its level.
+    A CPU build shares none but with its own shards, as all its compiles name its level.
     """
     backend = build.backend
-    shared = backend.has_fat_binaries and len(matrix.targets[backend.name]) > 1
+    has_siblings = backend.has_fat_binaries and len(matrix.targets[backend.name]) > 1
+    shared = has_siblings or build.settings.shards > 1
     return build.settings.compiler_cache == "auto" and (shared or bool(matrix.torch_of(backend)))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import marshal
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,9 @@ from archmatrix.drivers.cmake import configuration, graph, stale_steps
 from archmatrix.drivers.cmake.launcher.caching import GUARD
 from archmatrix.drivers.cmake.tree import LAUNCHER, Tree
 from archmatrix.engine.inputs import project_files
-from archmatrix.system import files, signatures
+from archmatrix.engine.options import Shard
+from archmatrix.model.errors import MachineError
+from archmatrix.system import console, files, signatures
 from archmatrix.system.suffixes import SOURCE_SUFFIXES
 from archmatrix.toolchain import build_tools
 
@@ -52,6 +55,27 @@ def run(tree: Tree) -> Run:
     inputs |= tree.configure_inputs
     changed = reads.changed_since(state.started) | differing
     return Run(inputs=inputs, changed=changed, named_before=named_before)
+
+
+def run_share(tree: Tree, shard: Shard) -> None:
+    """Compile one share of the sources. The tree is left as by a build that was cut off."""
+    job = tree.job
+    if not job.compiler_cache:
+        raise MachineError(
+            "a shard hands on its work through a compiler cache, and this build has none",
+            "Install ccache, and leave cmake.compiler_cache and ARCHMATRIX_COMPILER_CACHE unset.",
+        )
+    tree.write_generated()
+    _set_up_launcher(tree)
+    _forget_stale_steps(tree)
+    # Files of one kind and with like names tend to take alike, so they are dealt out in turn.
+    commands = sorted(tree.commands, key=lambda each: (Path(each.source).suffix, each.output))
+    in_all = graph.declared_inputs(tree.path)
+    objects = [in_all[str(each.output)] for each in commands if str(each.output) in in_all]
+    share = objects[shard.number - 1 :: shard.count]
+    console.say(f"{job.build.id}: shard {shard} has {len(share)} of the {len(objects)} compiles")
+    if share:
+        _run_ninja(tree, share)
 
 
 def messages(tree: Tree) -> list[str]:
@@ -98,12 +122,12 @@ def _threads(tree: Tree) -> int:
     return min(len(job.build.targets), slots_each)
 
 
-def _run_ninja(tree: Tree) -> None:
+def _run_ninja(tree: Tree, targets: Sequence[str] = ()) -> None:
     job = tree.job
     command = [build_tools.ninja(), "-j", str(job.budget.jobs)]
     if job.options.verbose:
         command.append("-v")
-    job.run(f"compiling{tree.project.label}", command, tree.env, tree.path)
+    job.run(f"compiling{tree.project.label}", [*command, *targets], tree.env, tree.path)
 
 
 def _forget_stale_steps(tree: Tree) -> None:

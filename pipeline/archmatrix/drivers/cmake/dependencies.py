@@ -23,7 +23,7 @@ _DEFAULTS = {"cmake": {"variables": {"CMAKE_INSTALL_RPATH_USE_LINK_PATH": "ON"}}
 def install_all(job: Job) -> tuple[list[Path], Compiled]:
     """Build and install each dependency. Return their prefixes, and what went into them."""
     # The project can't be configured without them, so they are compiled even where it won't be.
-    options = dataclasses.replace(job.options, configure_only=False)
+    options = dataclasses.replace(job.options, configure_only=False, shard=None)
     job = dataclasses.replace(job, options=options)
     prefixes: list[Path] = []
     shared_prefixes: list[Path] = []

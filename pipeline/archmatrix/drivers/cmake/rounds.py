@@ -108,6 +108,8 @@ def built(
             go_again_to_take_turns()
             if check:
                 check(tree)
+            if job.options.shard:
+                compiling.run_share(tree, job.options.shard)
             run = None if job.options.configure_only else compiling.run(tree)
         except StepFailed as failure:
             go_again_to_take_turns()

@@ -30,7 +30,7 @@ from archmatrix.plan.builds import Build
 from archmatrix.system import files, memo, secrets
 
 _ONLY_FOR_TESTS = ("test", "launcher", "emulated", "runner", "precision", "emulator", "simulator")
-_ONLY_FOR_SPEED = ("compiler_cache", "memory_per_job", "probe_timeout")
+_ONLY_FOR_SPEED = ("compiler_cache", "shards", "memory_per_job", "probe_timeout")
 _ONLY_FOR_PYTHON = ("requirements", "extras", "python_packages", "builds", "test_requirements")
 _OF_OTHER_BUILDS = ("targets", "exclude_targets", "toolkits", "profiles", "versions")
 _NO_DIFFERENCE = (*_ONLY_FOR_TESTS, *_ONLY_FOR_SPEED, *_ONLY_FOR_PYTHON, *_OF_OTHER_BUILDS)
