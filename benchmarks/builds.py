@@ -37,6 +37,15 @@ NOX = [sys.executable, "-m", "nox"]
 NOXFILE = "import archmatrix\narchmatrix.register()\n"
 BUILD_ALL = [*NOX, "-s", "build-all"]
 BUILD_SM_90 = [*NOX, "-s", "build-sm_90"]
+BLOCK_SUM = """
+#include <cub/block/block_reduce.cuh>
+
+__global__ void NAME(float* x) {
+    using Reduce = cub::BlockReduce<float, 256>;
+    __shared__ Reduce::TempStorage storage;
+    x[threadIdx.x] = Reduce(storage).Sum(x[threadIdx.x]);
+}
+"""
 Times = Sequence[float]
 
 CACHE_ENTRY = re.compile(r"^set\((\w+) \[=+\[(.*)\]=+\] CACHE", re.M)
@@ -306,6 +315,33 @@ def peak_memory_after_edit(folder: Path) -> str:
     return f"{usage.ru_maxrss >> 10} MB"
 
 
+def shard_rows(scratch: Path, rounds: int) -> Iterator[Row]:
+    """Build 40 like CUDA sources whole, and as four shards that each start with nothing."""
+    matrix = {
+        "version": 1,
+        "backends": {"cuda": {"targets": ["sm_90"]}},
+        "kernels": {"sums": {"sources": ["*.cu"]}},
+    }
+    checkouts = itertools.count()
+
+    def on_a_new_runner(*options: str) -> float:
+        root = scratch / f"runner{next(checkouts)}"
+        root.mkdir()
+        (root / "noxfile.py").write_text(NOXFILE)
+        (root / "matrix.yaml").write_text(json.dumps(matrix))
+        for number in range(40):
+            (root / f"sum{number}.cu").write_text(BLOCK_SUM.replace("NAME", f"sum{number}"))
+        forget_all_but_toolchains()
+        env = {"ARCHMATRIX_COMPILER_CACHE": "ccache", "CCACHE_DIR": str(root / ".ccache")}
+        return timed_run([*BUILD_SM_90, "--", *options], root, **env)
+
+    def slowest_shard() -> float:
+        return max(on_a_new_runner(f"--shard={number}/4") for number in (1, 2, 3, 4))
+
+    slowest, whole = in_turn(rounds, slowest_shard, on_a_new_runner)
+    yield compare("the slowest of four shards, against the whole build", slowest, whole)
+
+
 def use_scratch_cache(folder: Path) -> None:
     """Give the builds a user cache of their own, which shares only the fetched toolchains."""
     cache.toolchains().mkdir(parents=True, exist_ok=True)
@@ -320,8 +356,8 @@ def main() -> None:
     parser.add_argument(
         "cases",
         nargs="*",
-        default=["example", "small", "listing"],
-        help="example, small or listing",
+        default=["example", "small", "listing", "shards"],
+        help="example, small, listing or shards",
     )
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
@@ -333,6 +369,8 @@ def main() -> None:
         for case in args.cases:
             if case == "listing":
                 rows = listing_rows(scratch, args.rounds)
+            elif case == "shards":
+                rows = shard_rows(scratch, args.rounds)
             else:
                 rows = Workload(case, scratch).rows(args.rounds)
             for row in rows:
