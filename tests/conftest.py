@@ -36,6 +36,7 @@ for _name in list(os.environ):
     ):
         del os.environ[_name]
 os.environ["ARCHMATRIX_COMPILER_CACHE"] = "none"
+os.environ["ARCHMATRIX_TORCH_INDEX"] = "file:///nowhere"
 os.environ["PATH"] = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
 
 

@@ -18,11 +18,13 @@ class Server:
     """Serves a folder, and notes what is asked for.
 
     Downloads of conda packages wait while `open` is clear.
-    With a `login`, it serves only those who give that user and password.
+    What is posted or put is kept in `received`. With a `login`, it serves only those who give that
+    user and password.
     """
 
     def __init__(self, folder):
         self.folder, self.requests = folder, []
+        self.received = []
         self.login = None
         self.asked, self.open = threading.Event(), threading.Event()
         self.open.set()
@@ -39,6 +41,15 @@ class Server:
                     server.asked.set()
                     server.open.wait()
                 return super().send_head()
+
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers["Content-Length"]))
+                server.received.append((self.path, body))
+                self.send_response(200)
+                self.send_header("Content-Length", "0")
+                self.end_headers()
+
+            do_PUT = do_POST
 
             def log_message(self, *arguments):
                 pass

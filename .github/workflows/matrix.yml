@@ -27,16 +27,18 @@ jobs:
       simulate: ${{ steps.plan.outputs.simulate }}
       wheel: ${{ steps.plan.outputs.wheel }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
           submodules: recursive
       - if: runner.environment == 'github-hosted'
-        uses: actions/setup-python@v6
+        uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: '3.12'
       - if: runner.environment != 'github-hosted'
-        uses: astral-sh/setup-uv@v7
+        uses: astral-sh/setup-uv@c771a70e6277c0a99b617c7a806ffedaca235ff9 # v9.0.0
+        with:
+          enable-cache: false
       - name: Get Python
         if: runner.environment != 'github-hosted'
         run: |-
@@ -66,16 +68,18 @@ jobs:
       KEY: ${{ matrix.key }}
       SHARD: ${{ matrix.shard }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
           submodules: recursive
       - if: runner.environment == 'github-hosted'
-        uses: actions/setup-python@v6
+        uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: '3.12'
       - if: runner.environment != 'github-hosted'
-        uses: astral-sh/setup-uv@v7
+        uses: astral-sh/setup-uv@c771a70e6277c0a99b617c7a806ffedaca235ff9 # v9.0.0
+        with:
+          enable-cache: false
       - name: Get Python
         if: runner.environment != 'github-hosted'
         run: |-
@@ -93,12 +97,12 @@ jobs:
           echo "ARCHMATRIX_CACHE=$RUNNER_TEMP/archmatrix" >> "$GITHUB_ENV"
           echo "CCACHE_DIR=$RUNNER_TEMP/ccache" >> "$GITHUB_ENV"
       - name: Cache toolchains
-        uses: actions/cache@v5
+        uses: actions/cache@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ${{ runner.temp }}/archmatrix/toolchains
           key: toolchains-${{ runner.arch }}-${{ matrix.toolchain }}
       - name: Restore compiled code
-        uses: actions/cache/restore@v5
+        uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ${{ runner.temp }}/ccache
           key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.run_id }}-${{ github.run_attempt }}
@@ -112,7 +116,7 @@ jobs:
           nox -s "${sessions[@]}" -- --shard="$SHARD"
       - name: Save compiled code
         if: always()
-        uses: actions/cache/save@v5
+        uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ${{ runner.temp }}/ccache
           key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.run_id }}-${{ github.run_attempt }}
@@ -120,7 +124,7 @@ jobs:
         if: ${{ !cancelled() }}
         run: (cd "$CCACHE_DIR" && find . -type f -newer "$OLDPWD/build/_ci/started" | tar -cf - -T -) > "build/_ci/compiled-$KEY.tar"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v6
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: compiled-${{ matrix.key }}
           path: build/_ci/compiled-${{ matrix.key }}.tar
@@ -140,16 +144,18 @@ jobs:
       SESSION: ${{ matrix.session }}
       KEY: ${{ matrix.key }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
           submodules: recursive
       - if: runner.environment == 'github-hosted'
-        uses: actions/setup-python@v6
+        uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: '3.12'
       - if: runner.environment != 'github-hosted'
-        uses: astral-sh/setup-uv@v7
+        uses: astral-sh/setup-uv@c771a70e6277c0a99b617c7a806ffedaca235ff9 # v9.0.0
+        with:
+          enable-cache: false
       - name: Get Python
         if: runner.environment != 'github-hosted'
         run: |-
@@ -167,18 +173,18 @@ jobs:
           echo "ARCHMATRIX_CACHE=$RUNNER_TEMP/archmatrix" >> "$GITHUB_ENV"
           echo "CCACHE_DIR=$RUNNER_TEMP/ccache" >> "$GITHUB_ENV"
       - name: Cache toolchains
-        uses: actions/cache@v5
+        uses: actions/cache@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ${{ runner.temp }}/archmatrix/toolchains
           key: toolchains-${{ runner.arch }}-${{ matrix.toolchain }}
       - name: Restore compiled code
-        uses: actions/cache/restore@v5
+        uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ${{ runner.temp }}/ccache
           key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: ccache-${{ runner.arch }}-${{ matrix.key }}@
       - if: matrix.download
-        uses: actions/download-artifact@v7
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: ${{ matrix.download }}
           path: build/_ci
@@ -193,7 +199,7 @@ jobs:
           nox -s "${sessions[@]}"
       - name: Save compiled code
         if: always()
-        uses: actions/cache/save@v5
+        uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ${{ runner.temp }}/ccache
           key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.run_id }}-${{ github.run_attempt }}
@@ -204,13 +210,13 @@ jobs:
           (cd . && find build/_records -name '*.json' | tar -cf - -T -) > "build/_ci/records-$KEY.tar"
           tar -cf "build/_ci/artifacts-$KEY.tar" -C . artifacts
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v6
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: records-${{ matrix.key }}
           path: build/_ci/records-${{ matrix.key }}.tar
           overwrite: true
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v6
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: artifacts-${{ matrix.key }}
           path: build/_ci/artifacts-${{ matrix.key }}.tar
@@ -229,16 +235,18 @@ jobs:
       SESSION: ${{ matrix.session }}
       KEY: ${{ matrix.key }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
           submodules: recursive
       - if: runner.environment == 'github-hosted'
-        uses: actions/setup-python@v6
+        uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: '3.12'
       - if: runner.environment != 'github-hosted'
-        uses: astral-sh/setup-uv@v7
+        uses: astral-sh/setup-uv@c771a70e6277c0a99b617c7a806ffedaca235ff9 # v9.0.0
+        with:
+          enable-cache: false
       - name: Get Python
         if: runner.environment != 'github-hosted'
         run: |-
@@ -256,12 +264,12 @@ jobs:
           echo "ARCHMATRIX_CACHE=$RUNNER_TEMP/archmatrix" >> "$GITHUB_ENV"
           echo "CCACHE_DIR=$RUNNER_TEMP/ccache" >> "$GITHUB_ENV"
       - name: Cache toolchains
-        uses: actions/cache@v5
+        uses: actions/cache@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ${{ runner.temp }}/archmatrix/toolchains
           key: toolchains-${{ runner.arch }}-${{ matrix.toolchain }}
       - name: Restore compiled code
-        uses: actions/cache/restore@v5
+        uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ${{ runner.temp }}/ccache
           key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.run_id }}-${{ github.run_attempt }}
@@ -273,7 +281,7 @@ jobs:
           nox -s "${sessions[@]}"
       - name: Save compiled code
         if: always()
-        uses: actions/cache/save@v5
+        uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ${{ runner.temp }}/ccache
           key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.run_id }}-${{ github.run_attempt }}
@@ -283,7 +291,7 @@ jobs:
           mkdir -p build/_ci build/_records artifacts
           (cd . && find build/_records -name '*.json' | tar -cf - -T -) > "build/_ci/records-$KEY.tar"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v6
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: records-${{ matrix.key }}
           path: build/_ci/records-${{ matrix.key }}.tar
@@ -305,16 +313,18 @@ jobs:
       NEEDS_TREE: ${{ matrix.needs_tree }}
       ARCHMATRIX_REQUIRE_DEVICE: '1'
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
           submodules: recursive
       - if: runner.environment == 'github-hosted'
-        uses: actions/setup-python@v6
+        uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: '3.12'
       - if: runner.environment != 'github-hosted'
-        uses: astral-sh/setup-uv@v7
+        uses: astral-sh/setup-uv@c771a70e6277c0a99b617c7a806ffedaca235ff9 # v9.0.0
+        with:
+          enable-cache: false
       - name: Get Python
         if: runner.environment != 'github-hosted'
         run: |-
@@ -326,7 +336,7 @@ jobs:
           export PATH="$RUNNER_TEMP/venv/bin:$PATH"
           python3 -m pip install --quiet '.[example]'
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
-      - uses: actions/download-artifact@v7
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: ${{ matrix.download }}
           path: build/_ci
@@ -345,7 +355,7 @@ jobs:
           mkdir -p build/_ci build/_records artifacts
           (cd . && find build/_records -name '*.json' | tar -cf - -T -) > "build/_ci/records-$KEY.tar"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v6
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: records-${{ matrix.key }}
           path: build/_ci/records-${{ matrix.key }}.tar
@@ -367,16 +377,18 @@ jobs:
       ARCHMATRIX_NO_BUILD: '1'
       NEEDS_TREE: ${{ matrix.needs_tree }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
           submodules: recursive
       - if: runner.environment == 'github-hosted'
-        uses: actions/setup-python@v6
+        uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: '3.12'
       - if: runner.environment != 'github-hosted'
-        uses: astral-sh/setup-uv@v7
+        uses: astral-sh/setup-uv@c771a70e6277c0a99b617c7a806ffedaca235ff9 # v9.0.0
+        with:
+          enable-cache: false
       - name: Get Python
         if: runner.environment != 'github-hosted'
         run: |-
@@ -394,17 +406,17 @@ jobs:
           echo "ARCHMATRIX_CACHE=$RUNNER_TEMP/archmatrix" >> "$GITHUB_ENV"
           echo "CCACHE_DIR=$RUNNER_TEMP/ccache" >> "$GITHUB_ENV"
       - name: Cache toolchains
-        uses: actions/cache@v5
+        uses: actions/cache@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ${{ runner.temp }}/archmatrix/toolchains
           key: toolchains-${{ runner.arch }}-${{ matrix.toolchain }}
       - name: Restore compiled code
-        uses: actions/cache/restore@v5
+        uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ${{ runner.temp }}/ccache
           key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: ccache-${{ runner.arch }}-${{ matrix.key }}@
-      - uses: actions/download-artifact@v7
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: ${{ matrix.download }}
           path: build/_ci
@@ -419,7 +431,7 @@ jobs:
           nox -s "${sessions[@]}"
       - name: Save compiled code
         if: always()
-        uses: actions/cache/save@v5
+        uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ${{ runner.temp }}/ccache
           key: ccache-${{ runner.arch }}-${{ matrix.key }}@${{ github.run_id }}-${{ github.run_attempt }}
@@ -429,7 +441,7 @@ jobs:
           mkdir -p build/_ci build/_records artifacts
           (cd . && find build/_records -name '*.json' | tar -cf - -T -) > "build/_ci/records-$KEY.tar"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v6
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: records-${{ matrix.key }}
           path: build/_ci/records-${{ matrix.key }}.tar
@@ -444,16 +456,18 @@ jobs:
     env:
       ARCHMATRIX_NO_BUILD: '1'
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
           submodules: recursive
       - if: runner.environment == 'github-hosted'
-        uses: actions/setup-python@v6
+        uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: '3.12'
       - if: runner.environment != 'github-hosted'
-        uses: astral-sh/setup-uv@v7
+        uses: astral-sh/setup-uv@c771a70e6277c0a99b617c7a806ffedaca235ff9 # v9.0.0
+        with:
+          enable-cache: false
       - name: Get Python
         if: runner.environment != 'github-hosted'
         run: |-
@@ -465,7 +479,7 @@ jobs:
           export PATH="$RUNNER_TEMP/venv/bin:$PATH"
           python3 -m pip install --quiet '.[example]'
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
-      - uses: actions/download-artifact@v7
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: artifacts-*
           path: build/_ci
@@ -474,7 +488,7 @@ jobs:
         run: |-
           for file in build/_ci/artifacts-*.tar; do if [ -e "$file" ]; then tar -xf "$file" -C .; fi; done
           nox -s test-wheel
-      - uses: actions/upload-artifact@v6
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: wheels
           path: dist
@@ -490,16 +504,18 @@ jobs:
     runs-on:
       - ubuntu-24.04
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
           submodules: recursive
       - if: runner.environment == 'github-hosted'
-        uses: actions/setup-python@v6
+        uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: '3.12'
       - if: runner.environment != 'github-hosted'
-        uses: astral-sh/setup-uv@v7
+        uses: astral-sh/setup-uv@c771a70e6277c0a99b617c7a806ffedaca235ff9 # v9.0.0
+        with:
+          enable-cache: false
       - name: Get Python
         if: runner.environment != 'github-hosted'
         run: |-
@@ -511,7 +527,7 @@ jobs:
           export PATH="$RUNNER_TEMP/venv/bin:$PATH"
           python3 -m pip install --quiet '.[example]'
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
-      - uses: actions/download-artifact@v7
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: records-*
           path: build/_ci
@@ -521,7 +537,7 @@ jobs:
           for file in build/_ci/records-*.tar; do if [ -e "$file" ]; then tar -xf "$file" -C .; fi; done
           nox -s report
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v6
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: report
           path: build/report

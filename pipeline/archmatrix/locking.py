@@ -11,15 +11,17 @@ from archmatrix.frameworks import known as frameworks
 from archmatrix.matrix.objects import Matrix
 from archmatrix.plan.builds import Build, all_builds
 from archmatrix.system import files
-from archmatrix.toolchain import compiler_cache, dependencies, store
+from archmatrix.toolchain import compiler_cache, dependencies, pythons, store
 from archmatrix.toolchain.lockfile import Entry, Lock
 from archmatrix.toolchain.parts import Package, Part
+from archmatrix.toolchain.solver import Solver
 
 
 def needed_parts(matrix: Matrix, lock: Lock | None) -> list[Part]:
     """Return the parts for every build, test and floor. A locked recipe that still fits stays."""
-    parts = _of_frameworks(matrix)
+    parts = _of_frameworks(matrix, lock)
     parts += dependencies.parts_of(matrix, [build.backend for build in _native_builds(matrix)])
+    parts += pythons.parts_of(matrix)
     for build in all_builds(matrix):
         for driver in drivers.for_build(matrix, build):
             parts += driver.parts_to_lock(lock)
@@ -33,7 +35,7 @@ def covers(matrix: Matrix, lock: Lock, builds: Iterable[Build]) -> bool:
     """Return whether the lock has all that these builds would fetch."""
     for build in builds:
         # The framework comes first, as choosing a toolchain asks the lock for it.
-        if lock.lacking(frameworks.for_build(matrix, build).parts_to_lock()):
+        if lock.lacking(frameworks.for_build(matrix, build, Solver(lock)).parts_to_lock()):
             return False
         for driver in drivers.for_build(matrix, build):
             if lock.lacking(driver.parts_to_lock(lock)):
@@ -48,7 +50,8 @@ def update(matrix: Matrix, old: Lock | None, *, upgrade: bool) -> Lock:
     kept = Lock(name, [] if upgrade else old_entries)
 
     # A framework's release settles which toolkit its builds need, so frameworks come first.
-    settled = Lock(name, _solve(_of_frameworks(matrix), kept, upgrade=upgrade) + kept.entries)
+    wanted = _of_frameworks(matrix, lock=None)
+    settled = Lock(name, _solve(wanted, kept, upgrade=upgrade) + kept.entries)
     parts = needed_parts(matrix, settled)
     if any(compiler_cache.is_worth_fetching(matrix, build) for build in _native_builds(matrix)):
         parts.append(compiler_cache.PART)
@@ -66,10 +69,10 @@ def _native_builds(matrix: Matrix) -> list[Build]:
     return native
 
 
-def _of_frameworks(matrix: Matrix) -> list[Part]:
+def _of_frameworks(matrix: Matrix, lock: Lock | None) -> list[Part]:
     parts = []
     for build in _native_builds(matrix):
-        parts += frameworks.for_build(matrix, build).parts_to_lock()
+        parts += frameworks.for_build(matrix, build, Solver(lock)).parts_to_lock()
     return _unique(parts)
 
 

@@ -62,6 +62,7 @@ BUILDABLE = {
         "builds": ["x86*"],
         "test_requirements": ["numpy"],
         "source": "./python",
+        "split": ["torch"],
     },
     ("cmake", ("cmake",)): {
         "build_type": "Debug",
@@ -111,13 +112,18 @@ BUILDABLE = {
 OTHERS = {
     ("", ()): {
         "torch": {"stable_abi": "2.10"},
+        "python": {"versions": ["3.12"]},
         "dependencies": {"d": {"source": "d"}},
         "python_packages": {"absent": {"source": "python", "when_absent": {"X": "1"}}},
         "backends": {"cpu": {"targets": [BUILD]}, "cuda": {"targets": ["sm_90"]}},
         "kernels": {"other": {"sources": ["k.cpp"]}},
     },
     ("shared_floors", ("floors",)): {"glibc": "2.28", "triton": "3.2"},
-    ("packing", ("wheel",)): {"package": "other", "build_backend": "hatchling.build"},
+    ("packing", ("wheel",)): {
+        "package": "other",
+        "build_backend": "hatchling.build",
+        "pypi": "cpu",
+    },
     ("cmake", ("cmake",)): {"preset": "p"},
     ("floors", ("backends", "cpu", "floors")): {"glibc": "2.28", "triton": "3.2"},
     ("backend", ("backends", "cpu")): {

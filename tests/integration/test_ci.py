@@ -488,25 +488,12 @@ def test_changed_since_keeps_a_build_however_it_reaches_the_file(
     assert "Keeping every" not in said
 
 
-def test_self_hosted_runners_get_python_from_uv_and_every_action_runs_on_node_24(project):
+def test_self_hosted_runners_get_python_from_uv_and_every_action_is_pinned(project):
     project.matrix("backends: {cpu: {targets: [x86-64]}}")
     workflow = project.archmatrix("ci", "github", "--workflow", "--install=.").stdout
     jobs = yaml.safe_load(workflow)["jobs"]
-    conditions = {
-        step["uses"]: step.get("if")
-        for job in jobs.values()
-        for step in job["steps"]
-        if "uses" in step
-    }
-    assert conditions["actions/setup-python@v6"] == "runner.environment == 'github-hosted'"
-    assert conditions["astral-sh/setup-uv@v7"] == "runner.environment != 'github-hosted'"
-    first = {
-        "checkout": 5,
-        "setup-python": 6,
-        "setup-uv": 7,
-        "cache": 5,
-        "upload-artifact": 6,
-        "download-artifact": 7,
-    }
-    for name, version in (re.findall(r"/([\w-]+).*@v(\d+)", action)[0] for action in conditions):
-        assert int(version) >= first[name]
+    steps = [step for job in jobs.values() for step in job["steps"] if "uses" in step]
+    conditions = {step["uses"].partition("@")[0]: step.get("if") for step in steps}
+    assert conditions["actions/setup-python"] == "runner.environment == 'github-hosted'"
+    assert conditions["astral-sh/setup-uv"] == "runner.environment != 'github-hosted'"
+    assert len(re.findall(r"uses: \S+@[0-9a-f]{40} # v\d", workflow)) == len(steps)

@@ -31,6 +31,7 @@ toolchain:
   compiler: nvcc
   programs: [nvcc, ptxas, nvlink, fatbinary, cudafe++, bin2c, cuobjdump, nvdisasm, nvprune]
   dialect: nvcc
+  label: "cu{major}{minor}"
   search: [$CUDACXX, PATH, $CUDA_HOME, $CUDA_PATH, /usr/local/cuda, /usr/local/cuda-*]
   # The nvcc on PATH is often a script, so its own path says nothing about the toolkit's.
   root: {run: ["{compiler}", --dryrun, -E, -x, cu, /dev/null], match: '^#\$ _HERE_=(?P<root>.+)/bin$'}
@@ -54,6 +55,9 @@ toolchain:
   # nvcc builds shell commands from its arguments, and splits some of them at commas.
   forbidden_in_paths: "`$,"
   flags: ["-I{builtin_dir}/nvcc-include"]  # without it nvcc fails on glibc 2.41 and later; the header says why
+  compression:
+    - {toolkit: "12.8", driver: 550.54.14, flags: [--compress-mode=size]}  # zstd
+    - {flags: [-Xfatbin=-compress-all]}
   variables:
     CMAKE_CUDA_ARCHITECTURES: "{cmake_archs}"
     CUDAToolkit_ROOT: "{toolchain_root}"
@@ -80,6 +84,18 @@ toolchain:
     variables: {CMAKE_CUDA_RUNTIME_LIBRARY: Shared}
     stable_abi_macros: [USE_CUDA]
     static_runtime: {CMAKE_CUDA_RUNTIME_LIBRARY: Static}
+    released:  # one of each major version, and PyPI's first
+      "2.4": ["12.1", "11.8"]
+      "2.5": ["12.4", "11.8"]
+      "2.6": ["12.4", "11.8"]
+      "2.7": ["12.6", "11.8"]
+      "2.8": ["12.8"]
+      "2.9": ["12.8", "13.0"]
+      "2.10": ["12.8", "13.0"]
+      "2.11": ["13.0", "12.8"]
+      "2.12": ["13.0", "12.6"]
+      "2.13": ["13.0", "12.6"]
+      "2.14": ["13.0", "12.6"]
   libraries:  # the -dev packages hold only headers and link stubs
     cublas:
       headers: [cublas_v2.h, "cublas*.h"]

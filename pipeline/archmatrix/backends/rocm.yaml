@@ -55,6 +55,7 @@ toolchain:
   compiler: amdclang++  # CMake refuses hipcc
   programs: [hipcc, hipconfig, "hipify-*", "amdclang*", clang, clang++, "clang-offload-*"]
   dialect: hip
+  label: "rocm{major}.{minor}"
   search: [$HIPCXX, $ROCM_PATH, [rocm-sdk, path, --root], /opt/rocm, /opt/rocm-*, PATH,
            [hipconfig, --rocmpath]]
   within: [lib/llvm/bin/clang++, llvm/bin/clang++, bin/amdclang++, bin/clang++]
@@ -234,6 +235,18 @@ toolchain:
     stable_abi_libraries: [rocthrust]
     stable_abi_macros: [USE_CUDA]  # the C interface has CUDA's names on ROCm too
     stand_in: {flavour: cuda, toolkit: "7", link: {c10_hip: c10_cuda, torch_hip: torch_cuda}}
+    released:  # before 2.10, those for ROCm 7 are AMD's, and not on PyTorch's index
+      "2.4": ["6.1"]
+      "2.5": ["6.2"]
+      "2.6": ["6.1", "7.0"]
+      "2.7": ["6.3", "7.0"]
+      "2.8": ["6.4", "7.0"]
+      "2.9": ["6.4", "7.1"]
+      "2.10": ["7.1"]
+      "2.11": ["7.2"]
+      "2.12": ["7.2"]
+      "2.13": ["7.2"]
+      "2.14": ["7.14"]
   libraries:
     hipcc:
       programs: [bin/hipcc]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import sys
 from collections.abc import Sequence
 
 from archmatrix.buildapi.request import Request
@@ -24,6 +25,7 @@ def for_wheel(request: Request, torch: Torch | None) -> list[Build]:
     """Return the builds for a wheel, with no more device code than this machine needs."""
     chosen = _choose(request, torch, is_lean=True)
     if torch:  # a build that names no version is for the installed torch, whatever the lock says
+        chosen = _for_toolkit_of(torch, request.matrix, chosen)
         return _for_versions(request.matrix, chosen, [None])
     return _for_versions(request.matrix, chosen, request.torch_versions)
 
@@ -34,6 +36,7 @@ def for_editable(request: Request, torch: Torch | None) -> list[Build]:
     if not torch:
         return _for_versions(request.matrix, chosen, request.torch_versions)
     assert request.matrix.torch
+    chosen = _for_toolkit_of(torch, request.matrix, chosen)
     listed = request.matrix.torch.versions
     if not listed:
         return chosen
@@ -43,6 +46,16 @@ def for_editable(request: Request, torch: Torch | None) -> list[Build]:
 
 
 def _choose(request: Request, torch: Torch | None, *, is_lean: bool) -> list[Build]:
+    """Return the builds for this Python, whichever the matrix lists."""
+    running = f"3.{sys.version_info.minor}{sys.abiflags}"
+    chosen = {}
+    for build in _for_any_python(request, torch, is_lean=is_lean):
+        own = builds.with_versions(request.matrix, build, python=running) if build.python else build
+        chosen[own.id] = own
+    return list(chosen.values())
+
+
+def _for_any_python(request: Request, torch: Torch | None, *, is_lean: bool) -> list[Build]:
     matrix = request.matrix
     if request.targets:
         return _asked_for(request, torch)
@@ -150,6 +163,21 @@ def _of_exactly(matrix: Matrix, backend: Backend, archs: Sequence[str]) -> Build
     return dataclasses.replace(builds.make(matrix, backend, target, variant), listed=False)
 
 
+def _for_toolkit_of(torch: Torch, matrix: Matrix, chosen: Sequence[Build]) -> list[Build]:
+    """Return the builds with the first of `toolkits` that suits this torch, or else with none."""
+    suited = []
+    for build in chosen:
+        if torch.toolkit and builds.torch_toolkit_range(matrix, build):
+            fitting = []
+            for label, wanted in build.backend.toolkits.items():
+                if versions.allows_major(versions.series(wanted), torch.toolkit):
+                    fitting.append(label)
+            suited.append(builds.with_versions(matrix, build, toolkit=next(iter(fitting), None)))
+        else:
+            suited.append(build)
+    return list({build.id: build for build in suited}.values())
+
+
 def _for_versions(
     matrix: Matrix, chosen: Sequence[Build], releases: Sequence[str | None]
 ) -> list[Build]:
@@ -158,7 +186,7 @@ def _for_versions(
     for build in chosen:
         section = matrix.torch_of(build.backend)
         if releases and section and not section.stable_abi:
-            variants += [builds.with_torch(matrix, build, release) for release in releases]
+            variants += [builds.with_versions(matrix, build, torch=release) for release in releases]
         else:
             variants.append(build)
     return list({build.id: build for build in variants}.values())

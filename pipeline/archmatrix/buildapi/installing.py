@@ -37,11 +37,12 @@ def wheel(request: Request, scratch: Path) -> Path:
         plain = package.build(workspace, scratch, lambda: request.hooks.pack("wheel", scratch))
         if torch:
             destination.check_it_stays(torch, plain.folder)
-        return pack.with_builds(workspace, plain, builds, shared.build_and_report, scratch)
+        rebuild = shared.build_and_report
+        return pack.with_builds(workspace, plain, builds, rebuild, scratch, for_release=False)
 
     wheels = again.until_settled(pack_once)
     if len(wheels) > 1:
-        machines = " and ".join(each.machine for each in wheels)
+        machines = " and ".join(each.share.machine for each in wheels)
         message = f"these targets are for {machines}, and a wheel is for one kind of machine"
         raise UsageError(message, "Name fewer with -C targets.")
     summary.show(wheels[0])

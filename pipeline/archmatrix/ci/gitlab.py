@@ -23,31 +23,31 @@ MOST_JOBS = 200
 MOST_NEEDS = 50
 
 # GitLab caches only what is in the checkout. Hidden, it is never taken for sources.
-_WORK = ".archmatrix-ci"
+WORK = ".archmatrix-ci"
 _FORK = (
     "$CI_MERGE_REQUEST_SOURCE_PROJECT_ID && $CI_MERGE_REQUEST_SOURCE_PROJECT_ID != $CI_PROJECT_ID"
 )
 _DUPLICATE = '$CI_PIPELINE_SOURCE == "push" && $CI_OPEN_MERGE_REQUESTS'
-_SET_UP_CACHES = [
-    f'export ARCHMATRIX_CACHE="$PWD/{_WORK}" CCACHE_DIR="$PWD/{_WORK}/ccache"',
+SET_UP_CACHES = [
+    f'export ARCHMATRIX_CACHE="$PWD/{WORK}" CCACHE_DIR="$PWD/{WORK}/ccache"',
     # A toolchain has its own path written into it, and runners differ in where they check out.
-    f'[ "$(cat {_WORK}/toolchains/.checkout 2>/dev/null)" = "$PWD" ] || rm -rf {_WORK}/toolchains',
-    f'mkdir -p {_WORK}/toolchains && echo "$PWD" > {_WORK}/toolchains/.checkout',
+    f'[ "$(cat {WORK}/toolchains/.checkout 2>/dev/null)" = "$PWD" ] || rm -rf {WORK}/toolchains',
+    f'mkdir -p {WORK}/toolchains && echo "$PWD" > {WORK}/toolchains/.checkout',
     installing_ccache(),
 ]
 
 
 def pipeline(matrix: Matrix, setup: Setup, jobs: dict[str, list[Job]]) -> Node:
     """Return a pipeline with every job written out."""
-    document = _empty_pipeline(setup, ["build", "test", "report"])
+    document = empty_pipeline(setup, ["build", "test", "report"])
     if jobs["shard"]:
         document["stages"].insert(0, "shard")
     for job in jobs["shard"] + jobs["build"] + jobs["floor"]:
-        document[job.title] = _compiling_job(matrix, setup, job)
+        document[job.title] = compiling_job(matrix, setup, job)
     for job in jobs["test"] + jobs["simulate"]:
         document[job.title] = _test_job(matrix, setup, job, job.producers(jobs["build"]))
     if packs_a_wheel(matrix, jobs):
-        document["wheel"] = _wheel_job(setup)
+        document["wheel"] = wheel_job(setup, "test")
     document["report"] = _report_job(setup)
     return document
 
@@ -55,7 +55,7 @@ def pipeline(matrix: Matrix, setup: Setup, jobs: dict[str, list[Job]]) -> Node:
 def parent(setup: Setup) -> Node:
     """Return a pipeline that writes the whole one at run time, and starts it."""
     child = f"{EXCHANGE}/pipeline.yml"
-    document = _empty_pipeline(setup, ["plan", "run"])
+    document = empty_pipeline(setup, ["plan", "run"])
     document["plan"] = _plan_job(setup, child)
     document["matrix"] = {
         "stage": "run",
@@ -65,7 +65,7 @@ def parent(setup: Setup) -> Node:
     return document
 
 
-def _empty_pipeline(setup: Setup, stages: list[str]) -> Node:
+def empty_pipeline(setup: Setup, stages: list[str]) -> Node:
     rules = [{"if": _DUPLICATE, "when": "never"}]
     # Where builds have runners of their own, no job at all is for forks.
     if setup.runner and not setup.allow_forks:
@@ -88,19 +88,20 @@ def _plan_job(setup: Setup, child: str) -> Node:
         narrowed = f"{fetch}; {command} {since}"
         command = f'if [ -n "$CI_MERGE_REQUEST_IID" ]; then {narrowed}; else {command}; fi'
         variables["GIT_DEPTH"] = "0"
-    node = _job(setup, "plan", [command], setup.runner, variables)
+    node = plain_job(setup, "plan", [command], setup.runner, variables)
     node["artifacts"] = {"paths": [child]}
     return node
 
 
-def _compiling_job(matrix: Matrix, setup: Setup, job: Job) -> Node:
-    preparation = list(_SET_UP_CACHES)
+def compiling_job(matrix: Matrix, setup: Setup, job: Job) -> Node:
+    preparation = list(SET_UP_CACHES)
     if job.shard:
         preparation.append(STARTING_A_SHARD)
     if job.shards:
         preparation.append(UNPACKING_COMPILED)
     node = _session_job(setup, job, "shard" if job.shard else "build", preparation, variables={})
-    node["cache"] = _caches(matrix, job)
+    if not setup.is_release:  # which trusts nothing that other pipelines left
+        node["cache"] = _caches(matrix, job)
     if job.shards:
         node["dependencies"] = [shard.title for shard in job.shards]
         node["when"] = "always"  # it compiles whatever a failed shard has left undone
@@ -114,7 +115,7 @@ def _caches(matrix: Matrix, job: Job) -> list[Node]:
 
 
 def _cache(folder: str, key: str) -> Node:
-    return {"key": f"{folder}-{key}", "paths": [f"{_WORK}/{folder}"], "when": "always"}
+    return {"key": f"{folder}-{key}", "paths": [f"{WORK}/{folder}"], "when": "always"}
 
 
 def _test_job(matrix: Matrix, setup: Setup, job: Job, producers: list[Job]) -> Node:
@@ -124,7 +125,7 @@ def _test_job(matrix: Matrix, setup: Setup, job: Job, producers: list[Job]) -> N
     if job.runner:
         node = _session_job(setup, job, "test", preparation, {REQUIRE_DEVICE: "1", **variables})
     else:  # it builds a twin for the simulator
-        node = _session_job(setup, job, "test", _SET_UP_CACHES + preparation, variables)
+        node = _session_job(setup, job, "test", SET_UP_CACHES + preparation, variables)
         node["cache"] = _caches(matrix, job)
 
     titles = [producer.title for producer in producers]
@@ -143,15 +144,15 @@ def _test_job(matrix: Matrix, setup: Setup, job: Job, producers: list[Job]) -> N
     return node
 
 
-def _wheel_job(setup: Setup) -> Node:
-    node = _job(setup, "test", setup.packing_wheel(), setup.runner, {NO_BUILD: "1"})
+def wheel_job(setup: Setup, stage: str) -> Node:
+    node = plain_job(setup, stage, setup.packing_wheel(), setup.runner, {NO_BUILD: "1"})
     node["artifacts"] = {"paths": [setup.dist]}
     return node
 
 
 def _report_job(setup: Setup) -> Node:
     # With no `needs`, it waits for every earlier job and gets the results of all, however many.
-    node = _job(setup, "report", setup.reporting(), setup.runner, variables={})
+    node = plain_job(setup, "report", setup.reporting(), setup.runner, variables={})
     node["when"] = "always"
     node["artifacts"] = {
         "when": "always",
@@ -180,13 +181,13 @@ def _session_job(
         *setup.packing(job.kind, job.key),
         '[ "$status" = 0 ]',
     ]
-    node = _job(setup, stage, script, job.runner or setup.runner, variables)
+    node = plain_job(setup, stage, script, job.runner or setup.runner, variables)
     tars = tar_files(job.kind, job.key)
     node["artifacts"] = {"when": "always", "expire_in": "1 week", "paths": list(tars.values())}
     return node
 
 
-def _job(setup: Setup, stage: str, script: list[str], labels: Words, variables: Node) -> Node:
+def plain_job(setup: Setup, stage: str, script: list[str], labels: Words, variables: Node) -> Node:
     """Return a job that installs archmatrix and runs a script, on a runner with these labels."""
     variables = dict(variables)
     tags = []
@@ -205,5 +206,5 @@ def _job(setup: Setup, stage: str, script: list[str], labels: Words, variables: 
         node["tags"] = tags
     if variables:
         node["variables"] = variables
-    node["script"] = setup.installing(f"$PWD/{_WORK}/venv") + script
+    node["script"] = setup.installing(f"$PWD/{WORK}/venv") + script
     return node

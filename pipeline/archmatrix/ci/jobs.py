@@ -181,6 +181,25 @@ def choose(matrix: Matrix, filters: Filters) -> list[Session]:
     return [session for session in in_ci if filters.keeps(session)]
 
 
+def for_release(matrix: Matrix) -> list[Session]:
+    """Return the session that makes each of the wheels' builds, and one for each to be tested."""
+    if not matrix.wheel:
+        raise UsageError("a release is of wheels, and the matrix has no `wheel:`", "Add that key.")
+    shipped = {build.id: build for build in in_wheel(matrix)}
+    if not any(build.settings.test.pytest for build in shipped.values()):
+        raise UsageError(
+            "a release publishes only wheels that were tested, and the matrix has no test.pytest",
+            "Name some tests there, if only one that imports the package.",
+        )
+    sessions = []
+    for session in all_sessions(matrix):
+        if not session.tags or not session.build or session.build.id not in shipped:
+            continue
+        if session.kind == "build" or session.build.settings.test.pytest:
+            sessions.append(session)
+    return sessions
+
+
 def _refuse_unknown(what: str, given: Words, known: Collection[str]) -> None:
     for word in given:
         if word not in known:

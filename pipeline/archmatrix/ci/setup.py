@@ -22,6 +22,8 @@ EXCHANGE = "build/_ci"
 
 The services' own archives lose file modes and refuse a `:`.
 """
+PYPI_FILES = "build/_publish/pypi"
+RELEASE_FILES = "build/_publish/release"
 NO_BUILD = "ARCHMATRIX_NO_BUILD"
 REQUIRE_DEVICE = "ARCHMATRIX_REQUIRE_DEVICE"
 
@@ -59,6 +61,7 @@ class Setup:
     changed_since: str
     plan_arguments: Words
     """The options that the plan job must pass on."""
+    is_release: bool
 
     @property
     def root(self) -> str:
@@ -135,8 +138,16 @@ class Setup:
         return f'for file in {tars}; do if [ -e "$file" ]; then {extract}; fi; done'
 
     def packing_wheel(self) -> list[str]:
-        """Return the shell lines that pack and test the wheel, from the build jobs' artifacts."""
-        return [self.unpacking("artifacts"), f"{self.nox} -s {self.prefix}test-wheel"]
+        """Return the shell lines that pack the wheels from the build jobs' artifacts.
+
+        They also test them, except in a release, which has jobs for that.
+        """
+        session = "wheel" if self.is_release else "test-wheel"
+        return [self.unpacking("artifacts"), f"{self.nox} -s {self.prefix}{session}"]
+
+    def testing_packed_wheels(self, options: str) -> str:
+        """Return the shell line that tests what dist/ holds. `options` is shell text."""
+        return f"{self.nox} -s {self.prefix}test-wheel -- --packed {options}"
 
     def reporting(self) -> list[str]:
         """Return the shell lines that make the report, from the other jobs' records."""
@@ -151,6 +162,19 @@ def tar_files(kind: str, key: str) -> dict[str, str]:
     if kind == "build":
         tars["artifacts"] = f"{EXCHANGE}/artifacts-{key}.tar"
     return tars
+
+
+def gathering(dist: str) -> list[str]:
+    """Return the shell lines that fill RELEASE_FILES, and PYPI_FILES with what PyPI takes."""
+    folder = shlex.quote(f"./{dist}")
+    packages = f"find {folder} -maxdepth 1 -type f '(' -name '*.whl' -o -name '*.tar.gz' ')'"
+    pack_debug = f"tar -czf {RELEASE_FILES}/debug-information.tar.gz -C {folder} debug"
+    return [
+        f"mkdir -p {PYPI_FILES} {RELEASE_FILES}",
+        f"{packages} -exec cp {{}} {RELEASE_FILES} ';'",
+        f"{packages} ! -name '*+*' -exec cp {{}} {PYPI_FILES} ';'",
+        f"if [ -d {folder}/debug ]; then {pack_debug}; fi",
+    ]
 
 
 def _pip(wanted: Sequence[str]) -> str:

@@ -9,14 +9,25 @@ import shlex
 import sys
 from pathlib import Path
 
-from archmatrix.ci import changes, document, github, gitlab, jobs, setup
+from archmatrix.ci import changes, document, gitlab, gitlab_release, jobs, setup
+from archmatrix.ci.github import check, plan, release, steps
 from archmatrix.ci.setup import Setup
 from archmatrix.matrix import loader
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
 from archmatrix.system import console, files, secrets
 
-_PLANNING = ("backend", "kind", "tag", "max_jobs")
+_PLANNING = ("release", "backend", "kind", "tag", "max_jobs")
+_NOT_FOR_RELEASE = (
+    "backend",
+    "kind",
+    "tag",
+    "changed_since",
+    "branch",
+    "allow_forks",
+    "test_requirement",
+    "matrix_requirements",
+)
 _RUNNING = (
     "install",
     "preinstalled",
@@ -44,6 +55,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "--outputs",
         action="store_true",
         help="GitHub: one job matrix for each kind, as lines for $GITHUB_OUTPUT",
+    )
+    parser.add_argument(
+        "--release", action="store_true", help="a file to commit, which publishes wheels for tags"
     )
     parser.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="write here, not to standard output"
@@ -127,30 +141,35 @@ def _text(args: argparse.Namespace, matrix: Matrix) -> str:
     _refuse_secrets(args)
     on_github = args.service == "github"
 
-    filters = jobs.Filters(backends=args.backend, kinds=args.kind, tags=args.tag)
-    sessions = jobs.choose(matrix, filters)
+    if args.release:
+        sessions = jobs.for_release(matrix)
+    else:
+        filters = jobs.Filters(backends=args.backend, kinds=args.kind, tags=args.tag)
+        sessions = jobs.choose(matrix, filters)
     if args.changed_since and not args.workflow:
         sessions = changes.keep_affected(matrix, sessions, args.changed_since)
-    if on_github and not args.workflow and not args.outputs:
-        return github.job_matrix(matrix, jobs.pack(sessions, limit)) + "\n"
+    if on_github and not (args.workflow or args.outputs or args.release):
+        return plan.job_matrix(matrix, jobs.pack(sessions, limit)) + "\n"
     planned = jobs.by_kind(jobs.with_builds(matrix, sessions), limit)
     if args.outputs:
-        return github.outputs(matrix, planned)
+        return plan.outputs(matrix, planned)
 
     how = _setup(args, matrix)
-    if on_github:
-        data = github.workflow(how, args.branch or "main", with_wheel=bool(matrix.wheel))
+    if args.release:
+        data = release.workflow(how) if on_github else gitlab_release.pipeline(matrix, how, planned)
+    elif on_github:
+        data = check.workflow(how, args.branch or "main", with_wheel=bool(matrix.wheel))
     elif args.workflow:
         data = gitlab.parent(how)
     else:
         data = gitlab.pipeline(matrix, how, planned)
     given = _as_given(args, "workflow", *_PLANNING, "changed_since", *_RUNNING, "branch")
     command = how.archmatrix("ci", args.service) + " " + shlex.join(given)
-    return document.dump(data, command.strip())
+    return steps.with_release_names(document.dump(data, command.strip()))
 
 
 def _job_limit(args: argparse.Namespace) -> int:
-    most = github.MOST_JOBS if args.service == "github" else gitlab.MOST_JOBS
+    most = plan.MOST_JOBS if args.service == "github" else gitlab.MOST_JOBS
     limit: int = most if args.max_jobs is None else args.max_jobs
     if not 1 <= limit <= most:
         remedy = f"For {args.service}, give a number from 1 to {most}."
@@ -162,6 +181,12 @@ def _check_options(args: argparse.Namespace) -> None:
     for name in _NOT_FOR_SERVICE[args.service]:
         if getattr(args, name):
             raise UsageError(f"--{name} does not apply to {args.service}", "Leave it out.")
+    unfit = _as_given(args, *_NOT_FOR_RELEASE) if args.release else ()
+    if unfit:
+        raise UsageError(
+            f"{unfit[0]} does not apply to a release",
+            "Leave it out. wheel.builds and wheel.test_requirements say what a release has.",
+        )
     if not re.fullmatch(r"(\w[\w.-]*)?", args.prefix, re.A):
         raise UsageError(f"--prefix is '{args.prefix}'", "Use letters, digits and . _ -")
 
@@ -209,6 +234,7 @@ def _setup(args: argparse.Namespace, matrix: Matrix) -> Setup:
         prefix=args.prefix,
         changed_since=args.changed_since or "",
         plan_arguments=plan_arguments,
+        is_release=args.release,
     )
 
 

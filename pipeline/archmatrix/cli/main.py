@@ -26,6 +26,7 @@ COMMANDS = {
     "floor": "Build a backend's targets with the oldest toolkit allowed.",
     "develop": "Install the project's Python packages, editable.",
     "wheel": "Pack the Python package, its builds and their loader into dist/.",
+    "sdist": "Pack the sources into dist/, if installing them builds the kernels.",
     "test-wheel": (
         "Pack the wheel, install it in a new environment, and test it. "
         "Other arguments go to pytest."

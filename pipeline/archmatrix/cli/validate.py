@@ -4,6 +4,7 @@ import argparse
 
 from archmatrix.matrix import loader
 from archmatrix.model.errors import MatrixError
+from archmatrix.plan import impossible
 from archmatrix.plan.builds import all_builds
 from archmatrix.system import console
 
@@ -19,6 +20,9 @@ def run(args: argparse.Namespace) -> None:
     for file in args.files or [args.matrix]:
         try:
             matrix = loader.load(file, check_files=True)
+            impossible_builds = impossible.faults(matrix)
+            if impossible_builds:
+                raise MatrixError("\n".join(f"{file}: {each}" for each in impossible_builds))
             builds = len(all_builds(matrix))
             console.say(f"{file} is valid. Builds: {builds}. Kernels: {len(matrix.kernels)}.")
         except MatrixError as error:

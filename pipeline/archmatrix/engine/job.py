@@ -33,9 +33,10 @@ from archmatrix.plan.builds import Build
 from archmatrix.plan.selection import compiled_targets
 from archmatrix.system import console, files, process, secrets
 from archmatrix.system.slots import Slots
-from archmatrix.toolchain import by_name, choose, dependencies
+from archmatrix.toolchain import by_name, choose, dependencies, pythons
 from archmatrix.toolchain.chosen import Toolchain
 from archmatrix.toolchain.compiler_cache import CompilerCache
+from archmatrix.toolchain.pythons import Python
 
 _NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
 _OVERRIDING_VARIABLES = ("DESTDIR", "CMAKE_BUILD_TYPE", "CMAKE_INSTALL_MODE")
@@ -187,6 +188,15 @@ class Job:
     @cached_property
     def own_project(self) -> bool:
         return has_own_project(self.matrix, self.backend)
+
+    @cached_property
+    def python(self) -> Python:
+        """Return the Python that its modules are for. The first call may fetch it."""
+        return pythons.get(self.matrix, self.build.python)
+
+    @property
+    def calls_python(self) -> bool:
+        return bool(self.matrix.modules or self.build.python or self.sdk.includes_python)
 
     @cached_property
     def compiler_cache(self) -> CompilerCache | None:

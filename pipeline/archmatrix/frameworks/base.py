@@ -75,8 +75,11 @@ class Sdk:
         """Return the matrix's flags for the backend's language, as the framework means them."""
         return flags
 
-    def python_path(self) -> Path | None:
-        """Return the folder from which a build's Python must import it, unless it is installed."""
+    def python_path(self, *, is_running: bool) -> Path | None:
+        """Return the folder from which a build's Python must import it, unless that has it.
+
+        `is_running` says whether that is our own Python.
+        """
         return None
 
     def macros(self, module: str | None) -> dict[str, str]:

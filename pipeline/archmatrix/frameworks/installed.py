@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from archmatrix.matrix.objects import Matrix
+from archmatrix.model import versions
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import torch_builds
 
@@ -19,8 +20,9 @@ class InstalledRelease:
     """The releases that a build for this one also works with."""
 
 
-def python_abi() -> str:
-    return torch_builds.python_abi()
+def python_abi(build: Build) -> str:
+    """Return the ABI of the build's Python, which by default is this one."""
+    return versions.python_abi(build.python) if build.python else torch_builds.python_abi()
 
 
 def release_for(matrix: Matrix, build: Build) -> InstalledRelease | None:

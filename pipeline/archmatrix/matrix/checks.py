@@ -12,6 +12,7 @@ from archmatrix.matrix.sections import Module
 from archmatrix.model import versions
 from archmatrix.model.data import EMPTY, Data
 from archmatrix.model.errors import nearest
+from archmatrix.model.load_rules import Words
 from archmatrix.model.spec import Backend
 
 MOST_BUILDS = 50_000
@@ -28,8 +29,9 @@ def too_many_builds(data: Data) -> Problem | None:
         toolkits = len(backend.get("toolkits", ())) or 1
         plain_builds += len(backend.get("targets", ())) * toolkits
     torches = len(data.get("torch", EMPTY).get("versions", ())) or 1
+    pythons = len(data.get("python", EMPTY).get("versions", ())) or 1
     profiles = 1 + len(data.get("profiles", ()))
-    if plain_builds * torches * profiles <= MOST_BUILDS:
+    if plain_builds * torches * pythons * profiles <= MOST_BUILDS:
         return None
     message = f"the matrix goes past the limit of {MOST_BUILDS:,} builds"
     return Problem(("backends",), message, "Split it.", at_key=True)
@@ -43,9 +45,9 @@ def check(matrix: Matrix) -> Iterator[Problem]:
     for backend in matrix.backends.values():
         yield from backend_checks.check(matrix, backend)
 
-    torch_problems = list(_check_torch(matrix))
-    if torch_problems:  # ids are made from torch's versions, and would repeat the fault
-        yield from torch_problems
+    version_problems = [*_check_torch(matrix), *_repeated("python", matrix.python.versions)]
+    if version_problems:  # ids are made from these versions, and would repeat the fault
+        yield from version_problems
     else:
         yield from _check_ids(matrix)
     yield from backend_checks.check_glibc(("floors", "glibc"), matrix.data)
@@ -79,12 +81,15 @@ def _check_torch(matrix: Matrix) -> Iterator[Problem]:
         yield Problem(("torch", "stable_abi"), message, remedy, at_key=True)
 
     yield from _check_oldest_torch(("torch", "stable_abi"), torch.stable_abi)
+    yield from _repeated("torch", torch.versions)
 
+
+def _repeated(section: str, listed: Words) -> Iterator[Problem]:
     seen = set()
-    for index, version in enumerate(torch.versions):
+    for index, version in enumerate(listed):
         if version in seen:
-            message = f"torch {version} is listed twice"
-            yield Problem(("torch", "versions", index), message, "Remove one.")
+            message = f"{section} {version} is listed twice"
+            yield Problem((section, "versions", index), message, "Remove one.")
         seen.add(version)
 
 

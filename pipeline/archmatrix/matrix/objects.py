@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +16,7 @@ from archmatrix.matrix.sections import (
     Module,
     ProjectSection,
     PythonPackage,
+    PythonSection,
     TorchSection,
     TritonSection,
     WheelSection,
@@ -43,6 +45,7 @@ class Variant:
 
     toolkit: str | None = None
     torch: str | None = None
+    python: str | None = None
     profile: str | None = None
 
     def build_id(self, name: str) -> str:
@@ -51,6 +54,8 @@ class Variant:
             parts.append(self.toolkit)
         if self.torch:
             parts.append(f"torch{self.torch}")
+        if self.python:
+            parts.append(versions.python_abi(self.python))
         if self.profile:
             parts.append(self.profile)
         return "-".join(parts)
@@ -80,6 +85,7 @@ class Matrix:
     modules: Mapping[str, Module]
     generate: Mapping[str, Generator]
     torch: TorchSection | None
+    python: PythonSection
     triton: TritonSection
     wheel: WheelSection | None
     dependencies: Mapping[str, Dependency]
@@ -198,38 +204,48 @@ class Matrix:
         torch = self.torch_of(backend)
         return torch.versions if torch else ()
 
+    def python_versions(self, backend: Backend) -> Words:
+        """Return the listed Pythons, if each of the backend's builds may be tied to one."""
+        if not self.python.versions or backend.driver != "cmake":
+            return ()
+        if self.modules:
+            served = [module for module in self.modules.values() if module.serves(backend)]
+            is_tied = any(not module.limited_api for module in served)
+        else:
+            is_tied = self.has_cmake_lists(backend)
+        return self.python.versions if is_tied else ()
+
+    def _axes(self, backend: Backend) -> dict[str, Words]:
+        """Return the backend's values for each field of a Variant that defaults to its first."""
+        return {
+            "toolkit": tuple(backend.toolkits),
+            "torch": self.torch_versions(backend),
+            "python": self.python_versions(backend),
+        }
+
     def variants_of(self, backend: Backend) -> Iterator[Variant]:
         """Yield each way in which a target of the backend is built."""
         profiles = [name for name, each in self.listed_profiles.items() if each.covers(backend)]
-        for toolkit in backend.toolkits or [None]:
-            for torch in self.torch_versions(backend) or [None]:
-                for profile in (None, *profiles):
-                    yield Variant(toolkit=toolkit, torch=torch, profile=profile)
+        axes = [values or (None,) for values in self._axes(backend).values()]
+        for toolkit, torch, python in itertools.product(*axes):
+            for profile in (None, *profiles):
+                yield Variant(toolkit=toolkit, torch=torch, python=python, profile=profile)
 
     def completed(self, backend: Backend, variant: Variant) -> Variant:
-        """Return the variant with the first toolkit and the first torch, where it names none."""
-        first_toolkit = next(iter(backend.toolkits), None)
-        first_torch = next(iter(self.torch_versions(backend)), None)
-        return Variant(
-            toolkit=variant.toolkit or first_toolkit,
-            torch=variant.torch or first_torch,
-            profile=variant.profile,
-        )
+        """Return the variant with the first value of each axis that it leaves out."""
+        for axis, values in self._axes(backend).items():
+            if values and not getattr(variant, axis):
+                variant = dataclasses.replace(variant, **{axis: values[0]})
+        return variant
 
     def shorter_forms(self, backend: Backend, variant: Variant) -> list[Variant]:
-        """Return the variants that stand for this one: they leave out a first toolkit or torch."""
-        if not variant.toolkit and not variant.torch:
-            return []
-        candidates = (
-            Variant(torch=variant.torch, profile=variant.profile),
-            Variant(toolkit=variant.toolkit, profile=variant.profile),
-            Variant(profile=variant.profile),
-        )
-        forms = []
-        for form in dict.fromkeys(candidates):
-            if form != variant and self.completed(backend, form) == variant:
-                forms.append(form)
-        return forms
+        """Return the variants that stand for this one: they leave out an axis's first value."""
+        forms = [variant]
+        if variant.toolkit or variant.torch or variant.python:
+            for axis, values in self._axes(backend).items():
+                if values and getattr(variant, axis) == values[0]:
+                    forms += [dataclasses.replace(form, **{axis: None}) for form in forms]
+        return forms[1:]
 
 
 def size_in_bytes(text: str) -> int:

@@ -27,6 +27,11 @@ class TorchSection:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PythonSection:
+    versions: Words = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class TritonSection:
     version: str = ""
 
@@ -38,6 +43,8 @@ class WheelSection:
     source: str = "."
     build_backend: str = "setuptools.build_meta"
     builds: Words = ()
+    split: Words = ()
+    pypi: str = ""
     test_requirements: Words = ()
 
     def folder(self, root: Path) -> Path:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from archmatrix.model import versions
 from archmatrix.model.data import EMPTY, Data
 from archmatrix.model.load_rules import Query, Words
 
@@ -102,6 +103,7 @@ class TorchSpec:
     stable_abi_macros: Words = ()
     static_runtime: Mapping[str, str] = field(default_factory=dict)
     stand_in: TorchStandIn | None = None
+    released: Mapping[str, Words] = field(default_factory=dict)
 
     @classmethod
     def parse(cls, data: Data) -> TorchSpec:
@@ -109,12 +111,34 @@ class TorchSpec:
         values["stand_in"] = TorchStandIn(**data["stand_in"]) if data.get("stand_in") else None
         return cls(**values)
 
+    def released_for(self, torch: str) -> Words:
+        """Return the toolkits that a version of torch was released for, as far as is known."""
+        return self.released.get(versions.major_and_minor(torch), ())
+
+    def toolkit_for(self, torch: str, wanted: str) -> str | None:
+        """Return the first of those that suits a build with a toolkit in the range `wanted`."""
+        fitting = [each for each in self.released_for(torch) if versions.allows_major(wanted, each)]
+        return fitting[0] if fitting else None
+
+    def is_on_pypi(self, torch: str, toolkit: str) -> bool:
+        return self.flavour == "cuda" and self.released_for(torch)[:1] == (toolkit,)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compression:
+    """One way to compress device code, with the oldest toolkit and driver that know it."""
+
+    flags: Words
+    toolkit: str = ""
+    driver: str = ""
+
 
 @dataclass(frozen=True, kw_only=True)
 class ToolchainSpec:
     """How to find, question, fetch and call a backend's compiler."""
 
     name: str = ""
+    label: str = ""
     compiler: Words = ()
     search: tuple[str | Words, ...] = ("PATH",)
     within: Words = ()
@@ -135,6 +159,7 @@ class ToolchainSpec:
     variables: Mapping[str, str] = field(default_factory=dict)
     flags: Words = ()
     host_flags: Words = ()
+    compression: tuple[Compression, ...] = ()
     include_dirs: Words = ()
     env: Mapping[str, str] = field(default_factory=dict)
 
@@ -144,7 +169,13 @@ class ToolchainSpec:
         for key in ("root", "version", "lists"):
             values[key] = tuple(Query(**query) for query in data.get(key, ()))
         values["recipes"] = tuple(Recipe(**recipe) for recipe in data.get("recipes", ()))
+        values["compression"] = tuple(Compression(**way) for way in data.get("compression", ()))
         libraries = data.get("libraries", EMPTY)
         values["libraries"] = {name: Library.parse(entry) for name, entry in libraries.items()}
         values["torch"] = TorchSpec.parse(data.get("torch", EMPTY))
         return cls(**values)
+
+    def label_of(self, version: str) -> str:
+        """Return a release's name, such as cu130. Empty for a toolkit that has none."""
+        (_, major), (_, minor), *_ = versions.key(version)
+        return self.label.format(major=major, minor=minor)

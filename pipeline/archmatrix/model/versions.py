@@ -134,6 +134,27 @@ def series(text: str) -> str:
     return f"=={text}" if is_version(text) else text
 
 
+def overlap(*ranges: str) -> bool:
+    """Return whether some version is in all these ranges."""
+    candidates = ["0"]
+    for _, bound in clauses(",".join(ranges)):
+        start, dot, last = bound.rpartition(".")
+        candidates.append(bound)
+        if last.isdecimal():
+            candidates.append(f"{start}{dot}{int(last) + 1}")
+    return any(all(meets(version, each) for each in ranges) for version in candidates)
+
+
+def allows_major(wanted: str, version: str) -> bool:
+    """Return whether a range holds some release with this one's major version."""
+    return overlap(wanted, f"=={major(version)}")
+
+
+def python_abi(version: str) -> str:
+    """Return a Python's ABI as wheels spell it: cp312 for 3.12, and cp313t for 3.13t."""
+    return "cp" + version.replace(".", "")
+
+
 def lookup(table: Mapping[str, T], version: str | None) -> T | None:
     """Return the entry for the first range that holds the version."""
     for wanted, value in table.items():

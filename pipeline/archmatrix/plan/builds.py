@@ -29,12 +29,13 @@ class Build:
     targets: Words
     toolkit: str | None
     torch: str | None
+    python: str | None
     profile: str | None
     aliases: Words
-    """The id without a toolkit or a torch that is the matrix's first."""
+    """The id without a toolkit, a torch or a Python that is the matrix's first."""
     layers: tuple[Data, ...]
     listed: bool = True
-    """False where the matrix lacks its target or its torch. Its profile plays no part.
+    """False where the matrix lacks its target, its torch or its Python. Its profile plays no part.
 
     `has_sessions` is stricter: it asks whether the build has a session.
     """
@@ -46,7 +47,9 @@ class Build:
 
     @property
     def variant(self) -> Variant:
-        return Variant(toolkit=self.toolkit, torch=self.torch, profile=self.profile)
+        return Variant(
+            toolkit=self.toolkit, torch=self.torch, python=self.python, profile=self.profile
+        )
 
     @cached_property
     def settings(self) -> Settings:
@@ -78,6 +81,7 @@ class Build:
 
 _PLAIN = Variant()
 _WITH_TORCH = re.compile(r"(.+)-torch(\d+(?:\.\d+){1,2})")
+_WITH_PYTHON = re.compile(r"(.+)-cp3(\d\dt?)")
 
 
 def make(matrix: Matrix, backend: Backend, target: Target, variant: Variant = _PLAIN) -> Build:
@@ -92,19 +96,36 @@ def make(matrix: Matrix, backend: Backend, target: Target, variant: Variant = _P
         targets=target.archs,
         toolkit=variant.toolkit,
         torch=variant.torch,
+        python=variant.python,
         profile=variant.profile,
         aliases=aliases,
         layers=layers,
     )
 
 
-def with_torch(matrix: Matrix, build: Build, release: str | None) -> Build:
-    """Return the same build for another release of torch, or with None for the installed one."""
+def with_versions(matrix: Matrix, build: Build, **changes: str | None) -> Build:
+    """Return the same build with another `toolkit`, `torch` or `python`. None names none."""
     listed_target = _target_named(matrix, build.backend, build.name)
     target = listed_target or Target(name=build.name, archs=build.targets)
-    variant = dataclasses.replace(build.variant, torch=release)
-    is_listed = bool(listed_target) and release in (None, *matrix.torch_versions(build.backend))
+    variant = dataclasses.replace(build.variant, **changes)
+    is_listed = bool(listed_target) and _lists_versions(matrix, build.backend, variant)
     return dataclasses.replace(make(matrix, build.backend, target, variant), listed=is_listed)
+
+
+def _lists_versions(matrix: Matrix, backend: Backend, variant: Variant) -> bool:
+    has_torch = variant.torch in (None, *matrix.torch_versions(backend))
+    return has_torch and variant.python in (None, *matrix.python_versions(backend))
+
+
+def torch_toolkit_range(matrix: Matrix, build: Build) -> str:
+    """Return the range that `toolkits` gives the build, if its torch must suit that too."""
+    section = matrix.torch_of(build.backend)
+    spec = build.backend.toolchain.torch
+    if not build.toolkit or not section or not spec.flavour:
+        return ""
+    if section.stable_abi and spec.static_runtime:
+        return ""
+    return versions.series(build.backend.toolkits[build.toolkit])
 
 
 def for_floor(matrix: Matrix, backend: Backend, target: Target) -> Build:
@@ -273,19 +294,23 @@ def find(matrix: Matrix, text: str) -> Build:
 def _find_in_backend(
     matrix: Matrix, backend: Backend, stem: str, profile: str | None
 ) -> Build | None:
-    """Return the backend's build for an id without its profile: NAME[-TOOLKIT][-torchVERSION]."""
-    listed_torches = matrix.torch_versions(backend)
+    """Return the backend's build for an id without its profile: NAME[-TOOLKIT][-torchV][-cpXY]."""
+    python = None
+    with_python = _WITH_PYTHON.fullmatch(stem)
+    if with_python and matrix.python_versions(backend):
+        stem = with_python[1]
+        python = f"3.{with_python[2]}"
     torch = None
     with_torch = _WITH_TORCH.fullmatch(stem)
-    if with_torch and listed_torches:
+    if with_torch and matrix.torch_versions(backend):
         stem, torch = with_torch.groups()
     name, toolkit = _split_label(stem, backend.toolkits)
-    variant = Variant(toolkit=toolkit, torch=torch, profile=profile)
+    variant = Variant(toolkit=toolkit, torch=torch, python=python, profile=profile)
 
     target = _target_named(matrix, backend, name)
     if target:
         build = make(matrix, backend, target, matrix.completed(backend, variant))
-        return dataclasses.replace(build, listed=torch is None or torch in listed_torches)
+        return dataclasses.replace(build, listed=_lists_versions(matrix, backend, variant))
     arch = _recognise(backend, name)
     if arch:
         return for_target(matrix, backend, arch, variant)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from archmatrix.matrix.objects import Matrix
+from archmatrix.model import versions
 from archmatrix.plan.builds import Build, all_builds
 
 
@@ -31,6 +32,7 @@ class Session:
             "targets": [],
             "toolkit": None,
             "torch": None,
+            "python": None,
             "profile": None,
             "tags": self.tags,
             "description": self.description,
@@ -42,6 +44,7 @@ class Session:
                 targets=self.build.targets,
                 toolkit=self.build.toolkit,
                 torch=self.build.torch,
+                python=self.build.python,
                 profile=self.build.profile,
             )
         return described
@@ -104,6 +107,8 @@ def _of_build(kind: str, build: Build, description: str) -> list[Session]:
         tags += (build.profile,)
     if build.torch:
         tags += (f"torch{build.torch}",)
+    if build.python:
+        tags += (versions.python_abi(build.python),)
 
     own = Session(
         name=name, kind=kind, description=description, backend=backend, build=build, tags=tags
@@ -132,6 +137,8 @@ def _in_words(build: Build) -> str:
         details += f", {build.toolkit}"
     if build.torch:
         details += f", torch {build.torch}"
+    if build.python:
+        details += f", Python {build.python}"
     if build.profile:
         details += f", {build.profile}"
     targets = ", ".join(build.targets)

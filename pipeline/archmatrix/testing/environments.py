@@ -1,12 +1,12 @@
-"""The Python that a test session runs in: ours, or another that has the build's torch."""
+"""The Python that a test session runs in: ours, or another with the build's Python and torch."""
 
 from __future__ import annotations
 
 import json
 import site
-import sys
 from pathlib import Path
 
+from archmatrix.matrix.objects import Matrix
 from archmatrix.model import versions
 from archmatrix.model.errors import MachineError
 from archmatrix.plan.builds import Build
@@ -16,7 +16,8 @@ from archmatrix.runtime.manifest import Manifest, TorchEntry
 from archmatrix.runtime.torch_builds import Torch
 from archmatrix.system import cache, console, files, usage, uv
 from archmatrix.system.locks import locked
-from archmatrix.toolchain import solver
+from archmatrix.toolchain import build_tools, pythons, solver
+from archmatrix.toolchain.pythons import Python
 
 
 def site_packages(environment: Path) -> Path:
@@ -24,10 +25,15 @@ def site_packages(environment: Path) -> Path:
 
 
 def create(
-    environment: Path, requirements: list[str], what: str, *, main_index_first: bool = False
+    environment: Path,
+    python: Python,
+    requirements: list[str],
+    what: str,
+    *,
+    main_index_first: bool = False,
 ) -> None:
-    """Make a new environment of this Python, and install into it."""
-    _run_uv(["venv", "--clear", f"--python={sys.executable}", str(environment)], what)
+    """Make a new environment, and install into it."""
+    _run_uv(["venv", "--clear", f"--python={python.program}", str(environment)], what)
     install(environment, requirements, what, main_index_first=main_index_first)
 
 
@@ -51,58 +57,72 @@ def _fault(build: Build, entry: TorchEntry, torch: Torch | None) -> str | None:
     return torch_builds.fault(entry, torch)
 
 
-def for_artifact(build: Build, manifest: Manifest) -> Path | None:
-    """Return an environment with the artifact's torch, or None where ours will do.
+def for_artifact(matrix: Matrix, build: Build, manifest: Manifest) -> Path | None:
+    """Return an environment with the artifact's Python and torch, or None where ours will do.
 
     Raises MachineError where there can be none.
     """
     python_fault = torch_builds.python_fault(manifest)
-    if python_fault:
+    if python_fault and not build.python:
         raise MachineError(python_fault)
     entry = manifest.get("torch")
-    if not entry:
-        return None
-    fault = _fault(build, entry, torch_builds.installed())
+    fault = python_fault or (entry and _fault(build, entry, torch_builds.installed()))
     if not fault:
         return None
     if solver.mode() == "system":
         raise MachineError(f"{fault}; ARCHMATRIX_TOOLCHAIN is 'system', so no other is fetched")
 
-    requirements = _requirements(entry, manifest)
-    key = files.digest(sys.executable, requirements)[:12]
-    home = cache.toolchains() / f"torch-{entry['version']}-environment-{key}"
+    python = pythons.get(matrix, build.python if python_fault else None)
+    requirements = torch_requirements(build, manifest) if entry else []
+    if python_fault:  # ours has these too, but their compiled parts are of no use there
+        requirements += ["pytest", *matrix.requirements]
+        requirements += matrix.wheel.test_requirements if matrix.wheel else ()
+    name = f"torch-{entry['version']}" if entry else python.abi
+    programs = dict.fromkeys([build_tools.python(), python.program])
+    key = files.digest(*programs, requirements)[:12]
+    home = cache.toolchains() / f"{name}-environment-{key}"
     usage.hold(home)
     with locked(home.with_name(f"{home.name}.lock")):
         if not (home / FETCHED_MARKER).exists():
-            console.notice(
-                f"{build.id}: {fault}. "
-                f"Installing that torch, which may take several GB, into {home}"
-            )
-            _install(home, requirements, entry, fault)
-    fetched = torch_builds.read(str(site_packages(home) / "torch"))
-    other_fault = _fault(build, entry, fetched)
-    if other_fault:
-        raise MachineError(f"{fault}; nor does the package index have one that fits: {other_fault}")
+            what = "that torch, which may take several GB," if entry else "the tests' packages"
+            console.notice(f"{build.id}: {fault}. Installing {what} into {home}")
+            _install(home, python, requirements, fault)
+    if entry:
+        fetched = torch_builds.read(str(site_packages(home) / "torch"))
+        other_fault = _fault(build, entry, fetched)
+        if other_fault:
+            message = f"{fault}; nor does the package index have one that fits: {other_fault}"
+            raise MachineError(message)
     return home
 
 
-def _requirements(entry: TorchEntry, manifest: Manifest) -> list[str]:
+def torch_requirements(build: Build, manifest: Manifest) -> list[str]:
     """Return uv's arguments for installing the artifact's torch."""
+    entry = manifest["torch"]
     requirements = [f"torch=={entry['version']}"]
-    # These flavours are only on PyTorch's own index.
-    if entry["flavour"] == "xpu":
-        requirements.append("--torch-backend=xpu")
-    elif entry["flavour"] == "rocm":
-        toolkit = manifest["toolchain"]["version"] or ""
-        release = versions.major_and_minor(toolkit)
-        requirements.append(f"--torch-backend=rocm{release}")
+    index = _own_index(build, entry, manifest["toolchain"]["version"] or "0")
+    if index:
+        requirements.append(f"--torch-backend={index}")
     return requirements
 
 
-def _install(home: Path, requirements: list[str], entry: TorchEntry, fault: str) -> None:
+def _own_index(build: Build, entry: TorchEntry, compiler_version: str) -> str | None:
+    """Return the one of PyTorch's own indexes that has this torch, unless PyPI has it."""
+    spec = build.backend.toolchain
+    if entry["flavour"] == "xpu":
+        return "xpu"
+    if not entry["toolkit"]:
+        return None
+    toolkit = spec.torch.toolkit_for(entry["version"], f"=={entry['toolkit']}")
+    if not toolkit:
+        return None if entry["flavour"] == "cuda" else spec.label_of(compiler_version)
+    return None if spec.torch.is_on_pypi(entry["version"], toolkit) else spec.label_of(toolkit)
+
+
+def _install(home: Path, python: Python, requirements: list[str], fault: str) -> None:
     """Make the environment `home`. `fault` says why ours won't do."""
     try:
-        create(home, requirements, torch_builds.wanted(entry), main_index_first=True)
+        create(home, python, requirements, " ".join(requirements), main_index_first=True)
     except MachineError as error:
         files.remove(home)
         raise MachineError(f"{fault}; {error}") from None

@@ -101,7 +101,7 @@ def _locate(subject: Subject) -> tuple[Place, Suites | None]:
 def _prepare_suites(subject: Subject, place: Place) -> Suites:
     build = subject.build
     running = place.twin or subject
-    home = environments.for_artifact(build, subject.manifest)
+    home = environments.for_artifact(subject.matrix, build, subject.manifest)
     scratch = subject.workspace.layout.private("tests", build.id)
     files.remove(scratch)
     scratch.mkdir(parents=True)

@@ -82,6 +82,8 @@ class Part:
     wheel: str = ""
     """A requirement to solve on the Python package index, for the CPU family `machine`."""
     machine: str = ""
+    index: str = ""
+    """The one of PyTorch's own indexes that has the wheel, such as cu126."""
     take: str = ""
     """What to keep of that wheel: `torch` for what compiling against it needs, or else all."""
     address: str = ""
@@ -134,7 +136,15 @@ class Part:
         asked: list[object] = [self.channel, self.conda, self.beside, pinned]
         if self.wheel:
             asked += [self.wheel, self.machine]
+        if self.index:
+            asked.append(self.index)
         return files.digest(*asked)[:16]
+
+
+def torch_index() -> str:
+    """Return the address under which PyTorch has an index for each toolkit."""
+    address = os.environ.get("ARCHMATRIX_TORCH_INDEX") or "https://download.pytorch.org/whl"
+    return address.rstrip("/")
 
 
 def file_name_in(url: str) -> str:

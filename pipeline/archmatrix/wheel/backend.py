@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import shutil
 import sys
+import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -24,6 +26,7 @@ from archmatrix.matrix.sections import WheelSection
 from archmatrix.model.errors import BuildError, UsageError
 from archmatrix.system import files, process, toml, uv
 from archmatrix.testing import environments
+from archmatrix.toolchain import pythons
 from archmatrix.wheel import archive
 
 Kind = Literal["wheel", "editable", "sdist"]
@@ -127,9 +130,24 @@ def missing_packages(matrix: Matrix) -> list[str]:
     return _PACKAGES_OF_BACKENDS[backend]
 
 
+def is_ours(matrix: Matrix) -> bool:
+    """Return whether pyproject.toml names archmatrix as its build backend."""
+    return _build_system(matrix).get("build-backend") == OURS
+
+
+def pack_sources(matrix: Matrix) -> Path:
+    """Write the sdist into dist/, as any other front end would."""
+    with tempfile.TemporaryDirectory() as scratch:
+        arguments = ["--sdist", f"--python={sys.executable}", f"--out-dir={scratch}"]
+        _check(matrix, uv.run(["build", *arguments, source_of(matrix)], env=archive.environment()))
+        (sdist,) = Path(scratch).glob("*.tar.gz")
+        matrix.dist.mkdir(exist_ok=True)
+        return Path(shutil.copy(sdist, matrix.dist))
+
+
 def pack_in_isolation(matrix: Matrix, scratch: Path) -> Path:
     """Return the package's own wheel, made in an environment of its own."""
-    if _build_system(matrix).get("build-backend") == OURS:
+    if is_ours(matrix):
         return _isolated_hooks(matrix, scratch).pack("wheel", scratch)
     out_dir = scratch / "plain"
     arguments = ["--wheel", f"--python={sys.executable}", f"--out-dir={out_dir}"]
@@ -148,11 +166,11 @@ def _isolated_hooks(matrix: Matrix, scratch: Path) -> Hooks:
         raise UsageError(f"nothing provides the build backend {backend}", remedy)
 
     home = scratch / "backend"
-    environments.create(home, wanted, backend)
+    environments.create(home, pythons.running(), wanted, backend)
     hooks = Hooks(matrix=matrix, python=f"{home}/bin/python", env=os.environ)
     asked_for = hooks.requirements("wheel", scratch)
     if asked_for:
-        environments.create(home, [*wanted, *asked_for], backend)
+        environments.create(home, pythons.running(), [*wanted, *asked_for], backend)
     return hooks
 
 

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag
 from packaging.utils import parse_wheel_filename
 
@@ -20,7 +18,7 @@ from archmatrix.engine.workspace import Workspace
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
 from archmatrix.system import files, signatures
-from archmatrix.wheel import archive, loader
+from archmatrix.wheel import archive, metadata
 from archmatrix.wheel.backend import section_of, source_of
 
 _SETTINGS_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "MANIFEST.in")
@@ -77,7 +75,7 @@ def build(workspace: Workspace, scratch: Path, pack: Callable[[], Path]) -> Pack
 def unpack(wheel: Path, scratch: Path) -> Path:
     """Unpack the package's own wheel, with the metadata that it must have to carry the loader."""
     folder = archive.unpack(wheel, scratch / "package")
-    _raise_requires_python(folder)
+    metadata.raise_requires_python(folder)
     return folder
 
 
@@ -139,31 +137,3 @@ def _remove_copies(ours: Path, unpacked: Path) -> None:
                 "Move the matrix to another folder, or rename that package.",
             )
         files.remove(folder)
-
-
-def _raise_requires_python(unpacked: Path) -> None:
-    """See that pip installs the wheel under no Python that is too old for the loader."""
-    (metadata,) = unpacked.glob("*.dist-info/METADATA")
-    head, blank_line, description = metadata.read_bytes().decode().partition("\n\n")
-    line = re.search(r"(?mi)^Requires-Python:(.*)", head)
-    own = SpecifierSet(line[1] if line else "")
-    if not _allows_too_old_python(own):
-        return
-
-    major, minor = loader.OLDEST_PYTHON
-    kept = sorted(str(clause) for clause in own if clause.operator not in (">=", ">"))
-    wanted = "Requires-Python: " + ",".join([f">={major}.{minor}", *kept])
-    if line:
-        head = head.replace(line[0], wanted)
-    else:
-        first, _, rest = head.partition("\n")
-        head = f"{first}\n{wanted}\n{rest}"
-    files.write(metadata, head + blank_line + description)
-
-
-def _allows_too_old_python(specifiers: SpecifierSet) -> bool:
-    _, oldest_minor = loader.OLDEST_PYTHON
-    for minor in range(oldest_minor):
-        if specifiers.contains(f"3.{minor}.0") or specifiers.contains(f"3.{minor}.99"):
-            return True
-    return False

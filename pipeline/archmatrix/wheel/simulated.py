@@ -9,6 +9,8 @@ from pathlib import Path
 from archmatrix.engine.workspace import Workspace
 from archmatrix.model.errors import MachineError
 from archmatrix.plan import builds
+from archmatrix.plan.builds import Build
+from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime import torch_builds
 from archmatrix.simulator.simulation import PYTHON
 from archmatrix.testing import environments, simulating
@@ -20,15 +22,19 @@ from archmatrix.wheel import pack
 from archmatrix.wheel.pack import Wheel
 
 
-def set_up(workspace: Workspace, wheel: Wheel, scratch: Path, no_device: str) -> Place:
+def set_up(
+    workspace: Workspace, wheel: Wheel, wanted: Build | None, scratch: Path, no_device: str
+) -> Place:
     """Replace the wheel in `scratch`'s environment by one that has a build's twin in its place.
 
     Returns the place in the simulator, or raises Unavailable.
     """
     environment = scratch / "environment"
     site = environments.site_packages(environment)
-    subject = _first_to_simulate(workspace, wheel, site)
-    if not subject or locations.requires_device():
+    if locations.requires_device():
+        raise Unavailable(no_device)
+    subject = _first_to_simulate(workspace, wheel, wanted, site)
+    if not subject:
         raise Unavailable(no_device)
     try:
         place = Simulator().place_for(subject)
@@ -44,13 +50,24 @@ def set_up(workspace: Workspace, wheel: Wheel, scratch: Path, no_device: str) ->
     return dataclasses.replace(place, env=env)
 
 
-def _first_to_simulate(workspace: Workspace, wheel: Wheel, site: Path) -> Subject | None:
-    """Return the wheel's first build that has tests to simulate, and suits the installed torch."""
+def _first_to_simulate(
+    workspace: Workspace, wheel: Wheel, wanted: Build | None, site: Path
+) -> Subject | None:
+    """Return the wheel's first build that has tests to simulate, and suits the installed torch.
+
+    With `wanted`, it is of the same targets and toolkit as that one.
+    """
     torch = torch_builds.read(str(site / "torch"))
-    for manifest in wheel.manifests:
+    for member in wheel.share.members:
+        manifest = member.manifest
+        if wanted and (member.build.name, member.build.toolkit) != (wanted.name, wanted.toolkit):
+            continue
         if "torch" in manifest and torch_builds.fault(manifest["torch"], torch):
             continue
-        build = workspace.adjusted(builds.find(workspace.matrix, manifest["id"]))
+        build = workspace.adjusted(member.build)
         if build.settings.test.pytest and builds.is_simulated(workspace.matrix, build):
-            return subject_for(workspace, build, manifest)
+            # The wheel's copy of the manifest lacks the functions, which the simulator needs.
+            return subject_for(
+                workspace, build, manifests.read(workspace.layout.artifacts / build.id)
+            )
     return None

@@ -12,7 +12,7 @@ from archmatrix.notes import audit_in_words
 from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import console, files
-from archmatrix.wheel import loader
+from archmatrix.wheel import dist, loader
 from archmatrix.wheel.pack import Wheel
 
 _PYPI_LIMIT = 100 << 20
@@ -24,14 +24,18 @@ def _megabytes(size: int) -> str:
 
 def show(wheel: Wheel) -> None:
     with zipfile.ZipFile(wheel.path) as archive:
-        rows = [_row(manifest, _files_of(archive, manifest)) for manifest in wheel.manifests]
+        rows = [_row(manifest, _files_of(archive, manifest)) for manifest in wheel.share.manifests]
     size = wheel.path.stat().st_size
     table = console.table(["build", "audit", "packed", "installed", "needs from the machine"], rows)
     console.say(f"\nWrote {files.shown(wheel.path)}: {_megabytes(size)}\n{table}")
+    if dist.debug_folder(wheel.path).exists():
+        console.say(f"Its debug information is in {files.shown(dist.debug_folder(wheel.path))}")
+    if "+" in wheel.path.name:  # PyPI takes no local version
+        return
     if size > _PYPI_LIMIT:
         console.notice(
             f"warning: {wheel.path.name} is over PyPI's default limit of 100 MB a file. "
-            "Narrow wheel.builds, join targets into a fat binary, or ask PyPI for more."
+            "Set wheel.split, join targets into a fat binary, or ask PyPI for more."
         )
     if "manylinux" not in wheel.path.name:
         console.notice(

@@ -6,15 +6,20 @@ import os
 import shutil
 import zipfile
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+
+from packaging.utils import parse_wheel_filename
 
 from archmatrix.engine.inputs import project_files
 from archmatrix.engine.job import placeholder_values
 from archmatrix.engine.workspace import Workspace
-from archmatrix.model import placeholders
-from archmatrix.model.errors import BuildError
+from archmatrix.matrix.objects import Matrix
+from archmatrix.model import placeholders, versions
+from archmatrix.model.errors import BuildError, MachineError
 from archmatrix.model.venues import Venue
 from archmatrix.plan import builds
+from archmatrix.plan.builds import Build
 from archmatrix.runtime import manifest as manifests
 from archmatrix.simulator.simulation import FINDINGS
 from archmatrix.system import console, files, process
@@ -22,9 +27,11 @@ from archmatrix.testing import environments, narrowing, variables, verdicts
 from archmatrix.testing.locations import known as locations
 from archmatrix.testing.locations.base import Place, Unavailable
 from archmatrix.testing.suites import Suites
+from archmatrix.toolchain import pythons
 from archmatrix.wheel import isolation, simulated
 from archmatrix.wheel.backend import section_of, source_of
 from archmatrix.wheel.pack import Wheel
+from archmatrix.wheel.shares import Member
 
 _NOTHING_FITS = 3
 _ASK = f"""\
@@ -44,41 +51,83 @@ print(folder)
 """
 
 
-def test(workspace: Workspace, wheel: Wheel, pytest_arguments: Sequence[str]) -> list[Venue]:
-    """Test the wheel under each torch that it has a build for, and return how each run went."""
-    torches = _torch_requirements(wheel)
-    if not torches:
-        return [_test_with(workspace, wheel, [], pytest_arguments)]
-    return [_test_with(workspace, wheel, [torch], pytest_arguments) for torch in torches]
+@dataclass(frozen=True, kw_only=True)
+class _Trial:
+    """One environment in which a wheel is tested."""
+
+    wheel: Wheel
+    python: str | None
+    torch: tuple[str, ...]
+    """uv's arguments for installing it."""
+    wanted: Build | None
+    """A build that no other backend's may stand in for."""
+
+    def __str__(self) -> str:
+        beside = [f"Python {self.python}"] if self.python else []
+        beside += self.torch[:1]
+        return (
+            f"{self.wheel.path.name} with {' and '.join(beside)}"
+            if beside
+            else self.wheel.path.name
+        )
 
 
-def _torch_requirements(wheel: Wheel) -> list[str]:
-    """Return a requirement for each release of torch that one of the wheel's builds is tied to."""
-    requirements = []
-    for manifest in wheel.manifests:
-        if "torch" in manifest and not manifest["torch"]["stable_abi"]:
-            version = manifest["torch"]["version"]
-            requirements.append(f"torch=={version}")
-    return list(dict.fromkeys(requirements))
+def test(
+    workspace: Workspace, wheel: Wheel, only: Build | None, pytest_arguments: Sequence[str]
+) -> list[Venue]:
+    """Test the wheel under each Python and torch that it is for, and return how each run went.
+
+    With `only`, it is tested as the users of that build would have it.
+    """
+    members = [each for each in wheel.share.members if not only or each.build.id == only.id]
+    wanted = only or (members[0].build if wheel.share.hardware else None)
+    venues = []
+    for python in _pythons(workspace.matrix, wheel):
+        for torch in _torches(members, is_narrowed=bool(wanted)):
+            trial = _Trial(wheel=wheel, python=python, torch=torch, wanted=wanted)
+            venues.append(_test(workspace, trial, pytest_arguments))
+    return venues
 
 
-def _test_with(
-    workspace: Workspace, wheel: Wheel, pinned: list[str], pytest_arguments: Sequence[str]
-) -> Venue:
-    """Install the wheel beside the `pinned` requirements, and test the build that it loads."""
+def _pythons(matrix: Matrix, wheel: Wheel) -> list[str | None]:
+    """Return the listed Pythons that can install the wheel, or else None for this one."""
+    *_, tags = parse_wheel_filename(wheel.path.name)
+    abis = {tag.abi for tag in tags}
+    suits_all = not abis.isdisjoint({"none", "abi3"})
+    listed = matrix.python.versions
+    return [each for each in listed if suits_all or versions.python_abi(each) in abis] or [None]
+
+
+def _torches(members: Sequence[Member], *, is_narrowed: bool) -> list[tuple[str, ...]]:
+    """Return uv's arguments for each release of torch that one of these builds is tied to.
+
+    Of one release's flavours, PyPI's is taken if it serves, unless the first build's is wanted.
+    """
+    by_version: dict[str, list[list[str]]] = {}
+    for member in members:
+        entry = member.manifest.get("torch")
+        if entry and not entry["stable_abi"]:
+            arguments = environments.torch_requirements(member.build, member.manifest)
+            by_version.setdefault(entry["version"], []).append(arguments)
+    chosen = [ways[0] if is_narrowed else min(ways, key=len) for ways in by_version.values()]
+    return [tuple(arguments) for arguments in chosen] or [()]
+
+
+def _test(workspace: Workspace, trial: _Trial, pytest_arguments: Sequence[str]) -> Venue:
+    """Install the wheel in a new environment, and test the build that it loads."""
     matrix = workspace.matrix
     section = section_of(matrix)
-    name = " with ".join([wheel.path.name, *pinned])
+    wheel = trial.wheel
+    name = str(trial)
     scratch = workspace.layout.private("tests", "_wheel")
     environment = scratch / "environment"
     python = str(environment / "bin/python")
 
     files.remove(scratch)
     console.say(f"Installing {name} in a new environment")
-    requirements = [str(wheel.path), "pytest", *section.test_requirements, *pinned]
-    environments.create(environment, requirements, name)
     try:
-        place, folder = _locate(workspace, wheel, scratch, python, name)
+        _install(matrix, trial, environment)
+        place, folder = _locate(workspace, trial, scratch, python)
     except Unavailable as reason:
         console.say(f"{name}: {locations.nowhere(str(reason)).about}")
         return Venue.NOT_RUN
@@ -116,17 +165,37 @@ def _test_with(
     return verdict.venue
 
 
-def _locate(
-    workspace: Workspace, wheel: Wheel, scratch: Path, python: str, name: str
-) -> tuple[Place, Path]:
+def _install(matrix: Matrix, trial: _Trial, environment: Path) -> None:
+    """Make the trial's environment. Raises Unavailable where its torch is out of reach."""
+    python = pythons.get(matrix, trial.python)
+    requirements = [str(trial.wheel.path), "pytest", *section_of(matrix).test_requirements]
+    _, *index_options = trial.torch or [""]
+    if not index_options:
+        environments.create(environment, python, [*requirements, *trial.torch], str(trial))
+        return
+    try:
+        environments.create(environment, python, list(trial.torch), " ".join(trial.torch))
+    except MachineError as error:
+        raise Unavailable(str(error)) from None
+    environments.install(environment, requirements, str(trial))
+
+
+def _locate(workspace: Workspace, trial: _Trial, scratch: Path, python: str) -> tuple[Place, Path]:
     """Return where the tests run, and the installed build that they get. Raises Unavailable."""
     package = section_of(workspace.matrix).package
+
+    def loaded(env: Mapping[str, str]) -> Path:
+        folder = _loaded_artifact(python, package, str(trial), {**os.environ, **env})
+        manifest = manifests.read(folder)
+        if trial.wanted and manifest["backend"] != trial.wanted.backend.name:
+            raise Unavailable(f"it loads {manifest['id']} here, and not {trial.wanted.id}")
+        return folder
+
     try:
-        folder = _loaded_artifact(python, package, name, os.environ)
-        return Place(venue=Venue.HARDWARE, about=""), folder
+        return Place(venue=Venue.HARDWARE, about=""), loaded({})
     except Unavailable as no_device:
-        place = simulated.set_up(workspace, wheel, scratch, str(no_device))
-    return place, _loaded_artifact(python, package, name, {**os.environ, **place.env})
+        place = simulated.set_up(workspace, trial.wheel, trial.wanted, scratch, str(no_device))
+    return place, loaded(place.env)
 
 
 def _loaded_artifact(python: str, package: str, name: str, env: Mapping[str, str]) -> Path:

@@ -14,7 +14,7 @@ from archmatrix.drivers.cmake.launcher.settings import HipCompiler, LauncherSett
 from archmatrix.engine.job import Job
 from archmatrix.engine.layout import TWIN_AREA
 from archmatrix.matrix.settings import Settings
-from archmatrix.model import placeholders
+from archmatrix.model import placeholders, versions
 from archmatrix.system import cache
 from archmatrix.toolchain import build_tools, compiler_cache
 
@@ -62,6 +62,7 @@ class Configuration:
     flags: dict[str, list[str]]
     link_flags: list[str]
     remove_flags: list[str]
+    compression: list[str]
     preset_files: tuple[str, ...]
 
 
@@ -116,6 +117,7 @@ def compose(job: Job, project: Project) -> Configuration:
         flags=flags,
         link_flags=link_flags,
         remove_flags=_filled(job, project, project.settings.remove_flags),
+        compression=_compression(job),
         preset_files=preset.files,
     )
 
@@ -154,7 +156,7 @@ def _env(job: Job, project: Project, preset: presets.Preset) -> dict[str, str]:
 
 def python_env(job: Job, env: Mapping[str, str]) -> dict[str, str]:
     """Return what to add to `env`, so that Python imports the framework that the build is for."""
-    first = job.sdk.python_path()
+    first = job.sdk.python_path(is_running=job.python.is_running)
     if not first:
         return {}
     others = job.environment(env).get("PYTHONPATH")
@@ -174,8 +176,8 @@ def _variables(job: Job, project: Project, preset: presets.Preset) -> dict[str, 
     of_backend = _applicable(project, job.backend.toolchain.variables)
     variables |= placeholders.fill_map(of_backend, job.values)
     variables |= job.sdk.cmake_variables()
-    if job.matrix.modules or job.sdk.includes_python:
-        variables |= dict.fromkeys(_PYTHON_VARIABLES, build_tools.python())
+    if job.calls_python:
+        variables |= dict.fromkeys(_PYTHON_VARIABLES, job.python.program)
     for name, folder in job.dependency_folders.items():
         variables[f"ARCHMATRIX_DEPENDENCY_{name}_DIR"] = str(folder)
     if job.dependency_include_dirs:
@@ -316,6 +318,7 @@ def for_launcher(
         dialects=dialects,
         hip=hip_compiler(job),
         flags=config.flags,
+        compression={job.backend.language: config.compression},
         link_flags=config.link_flags,
         remove_flags=config.remove_flags,
         not_for_link=_not_for_link(config),
@@ -336,6 +339,22 @@ def for_launcher(
         weight=job.weight(),
         weights=dict(project.weights),
     )
+
+
+def _compression(job: Job) -> list[str]:
+    """Return the flags of the best compression that the oldest allowed driver can unpack."""
+    if not job.matrix.wheel:
+        return []
+    version = job.toolchain.version
+    for_toolkit = versions.lookup(job.backend.runtime.least_driver, version)
+    floors = [
+        versions.lowest(each or "") for each in (for_toolkit, job.backend.floors.get("driver"))
+    ]
+    for way in job.backend.toolchain.compression:
+        suits_driver = any(versions.meets(floor, way.driver) for floor in floors)
+        if suits_driver and versions.meets(version, way.toolkit):
+            return list(way.flags)
+    return []
 
 
 def _not_for_link(config: Configuration) -> list[str]:

@@ -116,7 +116,7 @@ def _project(
         kernel_list=kernel_list.render(job, selection),
         languages=[] if job.own_project else sorted(languages),
         weights=weights,
-        generated=translation.texts,
+        generated={**translation.texts, **kernel_list.python_headers(job)},
     )
 
 

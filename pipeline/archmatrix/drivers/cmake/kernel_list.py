@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import sysconfig
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 
 from archmatrix.drivers.cmake import hipify, vendor_libraries
 from archmatrix.drivers.cmake.configuration import bracket, flags_for_c
@@ -20,7 +20,10 @@ from archmatrix.model.load_rules import Words
 from archmatrix.plan import binaries
 from archmatrix.plan.binaries import Binary
 from archmatrix.plan.selection import Selection
+from archmatrix.system import files
+from archmatrix.toolchain import pythons
 
+_PYTHON_HEADERS = "archmatrix/python"
 _PREFIXES = {"kernel": "", "program": "+", "support": "++", "module": "+++"}
 """For the CMake names of units. No kernel's own name can start with a plus."""
 _GENERATOR_ESCAPES = str.maketrans(
@@ -41,9 +44,25 @@ def _system_include_dirs(job: Job) -> list[str]:
             if job.backend.hipify and found.link:
                 # The translator writes <hipblas.h> for <hipblas/hipblas.h>.
                 folders.append(os.path.dirname(found.header))
-    if job.matrix.modules or job.sdk.includes_python:
-        folders += [sysconfig.get_path("include"), sysconfig.get_path("platinclude")]
+    if job.build.python:
+        folders.append(str(job.tree / _PYTHON_HEADERS))
+    elif job.calls_python:
+        folders += job.python.include_dirs
     return list(dict.fromkeys(folders))
+
+
+def python_headers(job: Job) -> dict[Path, str]:
+    """Return the copies of its Python's headers that a build for one of several Pythons reads.
+
+    With those at one place in every tree, the builds' commands are the same, and the compiler
+    cache shares each compile that reads none of them. A link would not do: compilers may resolve
+    it, and the cache would then watch another Python's files.
+    """
+    if not job.build.python:
+        return {}
+    originals = pythons.headers(job.python)
+    folder = job.tree / _PYTHON_HEADERS
+    return {folder / name: files.read_text(path) for name, path in originals.items()}
 
 
 def _sdk_of(job: Job, binary: Binary) -> Sdk:

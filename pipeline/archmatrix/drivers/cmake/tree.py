@@ -88,6 +88,7 @@ class Tree:
             config.flags,
             config.link_flags,
             config.remove_flags,
+            config.compression,
             list(self.project.generated),
         )
         return files.digest(_FORMAT, places, self.compilers_key, unseen_by_ninja)

@@ -86,7 +86,7 @@ def _check_opening(
     twin_kernels.check(job, contents, by_file, finder, result)
     glibc_floor.check(job, contents)
     page_size.check(contents, result)
-    python_abi.check(compiled, contents, result)
+    python_abi.check(job, compiled, contents, result)
     result.unverified += job.sdk.check(contents.libraries)
 
 

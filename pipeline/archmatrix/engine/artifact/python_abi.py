@@ -11,6 +11,7 @@ from archmatrix.audit.faults import fail, some
 from archmatrix.engine.artifact.collect import Contents
 from archmatrix.engine.artifact.result import AuditResult
 from archmatrix.engine.compiled import Command, Compiled, Link
+from archmatrix.engine.job import Job
 from archmatrix.frameworks import installed, known
 
 _PYTHON_SYMBOL = re.compile(r"_?Py[A-Z_]")
@@ -33,9 +34,10 @@ class _Library:
     link: Link | None
 
 
-def check(compiled: Compiled, contents: Contents, result: AuditResult) -> None:
+def check(job: Job, compiled: Compiled, contents: Contents, result: AuditResult) -> None:
     """Set the ABI that the libraries need, such as cp312 or cp39-abi3, if they call Python."""
     _check_for_interpreters(compiled, contents, result)
+    expected = installed.python_abi(job.build)
     exact = set()
     floors = []
     for library in _libraries_for_python(compiled, contents):
@@ -43,10 +45,12 @@ def check(compiled: Compiled, contents: Contents, result: AuditResult) -> None:
         if floor and not _IN_FILE_NAME.search(library.name):
             floors.append(floor)
         else:
-            exact.add(_exact_abi(library, compiled))
+            exact.add(_exact_abi(library, compiled) or expected)
+    if job.build.python and exact and expected not in exact:
+        remedy = "Have the project use the Python_EXECUTABLE that it is given."
+        fail([f"its libraries are for {max(exact)}, and not for {expected}"], remedy)
     if exact:
-        running = installed.python_abi()
-        result.python_abi = running if running in exact else max(exact)
+        result.python_abi = expected if expected in exact else max(exact)
     elif floors:
         result.python_abi = f"cp3{max(floors)}-abi3"
     if len(exact) > 1:
@@ -100,8 +104,8 @@ def _bindings_of(library: _Library) -> list[str]:
     return [name for name in library.needs if name in bindings]
 
 
-def _exact_abi(library: _Library, compiled: Compiled) -> str:
-    """Return the one ABI that a library is for. Raises BuildError where the signs disagree."""
+def _exact_abi(library: _Library, compiled: Compiled) -> str | None:
+    """Return the one ABI that a library shows signs of. Raises BuildError where they disagree."""
     signs = {}
     headers = _python_headers(compiled) if library.link else {}
     if len(headers) == 1:
@@ -116,7 +120,7 @@ def _exact_abi(library: _Library, compiled: Compiled) -> str:
         claims = ", and for ".join(f"{abi}, as {sign}" for abi, sign in signs.items())
         remedy = "Have the project find one Python, as with `Python_EXECUTABLE: '{python}'`."
         fail([f"{library.name} is for {claims}"], remedy)
-    return next(iter(signs), installed.python_abi())
+    return next(iter(signs), None)
 
 
 def _python_headers(compiled: Compiled) -> dict[str, str]:

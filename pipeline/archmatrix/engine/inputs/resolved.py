@@ -32,6 +32,7 @@ from archmatrix.system import files, memo, secrets
 _ONLY_FOR_TESTS = ("test", "launcher", "emulated", "runner", "precision", "emulator", "simulator")
 _ONLY_FOR_SPEED = ("compiler_cache", "shards", "memory_per_job", "probe_timeout")
 _ONLY_FOR_PYTHON = ("requirements", "extras", "python_packages", "builds", "test_requirements")
+_ONLY_FOR_PACKING = ("source", "build_backend", "split", "pypi")
 _OF_OTHER_BUILDS = ("targets", "exclude_targets", "toolkits", "profiles", "versions")
 _NO_DIFFERENCE = (*_ONLY_FOR_TESTS, *_ONLY_FOR_SPEED, *_ONLY_FOR_PYTHON, *_OF_OTHER_BUILDS)
 _IN_OTHER_FIELDS = (
@@ -133,7 +134,7 @@ def resolve(
         lock=_lock(matrix),
         flags=without(flags, tuple(build.settings.env)),
         absent_packages=python_packages.variables_for_absent(matrix),
-        python=installed.python_abi(),
+        python=installed.python_abi(build),
         framework=installed.release_for(matrix, build),
         machine=_machine(matrix, build, options, compiler),
     )
@@ -171,7 +172,7 @@ def _project(matrix: Matrix, build: Build) -> Data:
     for key, value in project.items():
         if isinstance(value, Mapping):
             project[key] = without(value, _NO_DIFFERENCE)
-    project["wheel"] = without(project.get("wheel", EMPTY), ("source", "build_backend"))
+    project["wheel"] = without(project.get("wheel", EMPTY), _ONLY_FOR_PACKING)
     project["modules"] = list(matrix.modules.values())
     return project
 

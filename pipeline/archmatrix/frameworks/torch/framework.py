@@ -74,7 +74,7 @@ class TorchFramework(Framework):
         return release.for_build(self.matrix, self.build, solver)
 
     def parts_to_lock(self) -> list[Part]:
-        part = release.part_to_lock(self.matrix, self.build)
+        part = release.part_to_fetch(self.matrix, self.build, self.solver or Solver(lock=None))
         return [part] if part else []
 
     def constrain(self, needs: Needs) -> Needs:

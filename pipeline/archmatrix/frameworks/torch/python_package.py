@@ -85,6 +85,8 @@ def _version_values(laid_out: TorchFolder, toolchain: Toolchain) -> dict[str, An
     values |= torch_builds.version_values(release.torch.folder)
     if release.spec.flavour != release.torch.flavour:
         values |= {"__version__": release.torch.version, "cuda": None}
+    elif release.borrowed_for:
+        values |= {"__version__": release.torch.version, "cuda": release.borrowed_for}
     if release.spec.flavour == "rocm":
         values |= {"hip": cmake_package.hip_version(toolchain), "rocm": toolchain.version}
     return values

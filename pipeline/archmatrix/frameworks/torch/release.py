@@ -10,12 +10,13 @@ from dataclasses import dataclass
 
 from packaging.utils import parse_wheel_filename
 
+from archmatrix.frameworks.torch import own_index
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import versions
 from archmatrix.model.errors import MachineError
 from archmatrix.model.spec import Backend
 from archmatrix.model.toolchain_spec import TorchSpec
-from archmatrix.plan.builds import Build
+from archmatrix.plan.builds import Build, torch_toolkit_range
 from archmatrix.runtime import torch_builds
 from archmatrix.runtime.torch_builds import Torch
 from archmatrix.toolchain import parts
@@ -33,10 +34,14 @@ class Release:
     part: Part | None = None
     packages: Sequence[Package] = ()
     """Those two are set for a torch that is fetched."""
+    borrowed_for: str = ""
+    """The toolkit that the build has, where no torch for that could be had."""
 
     def __str__(self) -> str:
         if self.stands_in:
             how = f"translated for {self.spec.flavour}"
+        elif self.borrowed_for:
+            how = f"in place of one for {self.spec.flavour} {self.borrowed_for}"
         elif self.part:
             how = "fetched"
         else:
@@ -53,6 +58,8 @@ class Release:
     @property
     def toolkit(self) -> str | None:
         """Return the major version that the toolkit must have, if any."""
+        if self.borrowed_for:
+            return str(versions.major(self.borrowed_for))
         if self.stands_in and self.spec.stand_in:
             return self.spec.stand_in.toolkit
         if self.spec.flavour and self.torch.toolkit:
@@ -81,14 +88,14 @@ class Release:
         if not self.toolkit:
             return needs
         if not self.stands_in:
-            built_with = versions.major_and_minor(self.torch.toolkit or "")
+            built_with = versions.major_and_minor(self.borrowed_for or self.torch.toolkit or "")
             needs = dataclasses.replace(
                 needs, kernel_floors=[*needs.kernel_floors, f"=={built_with}"]
             )
         if self.stable_abi and self.spec.static_runtime:
             return needs
         name = str(self.torch)
-        if self.stands_in:
+        if self.stands_in or self.borrowed_for:
             name = f"torch {self.torch.version} ({self.spec.flavour})"
         return dataclasses.replace(needs, versions={name: f"=={self.toolkit}", **needs.versions})
 
@@ -126,14 +133,20 @@ def _part(version: str, build: Build) -> Part:
     )
 
 
-def _installed_for(build: Build, version: str) -> Torch | None:
-    """Return the installed torch, if it is of this version and of the build's flavour and CPU."""
+def _installed_for(matrix: Matrix, build: Build, version: str) -> Torch | None:
+    """Return the installed torch, if it is of this version and suits the build."""
     torch = torch_builds.installed()
     if not torch or build.backend.host_machine(build.targets) != os.uname().machine:
         return None
     if build.backend.toolchain.torch.flavour not in ("", torch.flavour):
         return None
+    if not _suits_toolkit(torch, torch_toolkit_range(matrix, build)):
+        return None
     return torch if versions.meets(torch.version, f"=={version}") else None
+
+
+def _suits_toolkit(torch: Torch, wanted: str) -> bool:
+    return not wanted or not torch.toolkit or versions.allows_major(wanted, torch.toolkit)
 
 
 def _named_version(matrix: Matrix, build: Build) -> str:
@@ -156,40 +169,54 @@ def _version(matrix: Matrix, build: Build) -> str:
     return torch.version
 
 
-def part_to_lock(matrix: Matrix, build: Build) -> Part | None:
+def part_to_fetch(matrix: Matrix, build: Build, solver: Solver) -> Part | None:
     """Return the wheel that a lock file must hold for the build, if any.
 
     Where the matrix names no version, an installed torch that fits needs none.
     """
     version = _version(matrix, build)
     spec = build.backend.toolchain.torch
-    is_on_index = spec.flavour in ("", "cuda") or bool(spec.stand_in)
-    if not is_on_index:
+    if not _named_version(matrix, build) and _installed_for(matrix, build, version):
         return None
-    if not _named_version(matrix, build) and _installed_for(build, version):
-        return None
-    return _part(version, build)
+    on_pypi = _part(version, build)
+    index = own_index.name_for(matrix, build, version)
+    if index:
+        own = dataclasses.replace(on_pypi, name=f"{on_pypi.name}+{index}", index=index)
+        if own_index.has(own, solver):
+            return own
+    return on_pypi if spec.flavour in ("", "cuda") or spec.stand_in else None
 
 
 def for_build(matrix: Matrix, build: Build, solver: Solver) -> Release:
-    """Return the installed torch where it fits, and otherwise the one from the index."""
+    """Return the installed torch where it fits, and otherwise one from an index."""
     stable_abi = _stable_abi(matrix, build)
     spec = build.backend.toolchain.torch
     version = _version(matrix, build)
-    part = part_to_lock(matrix, build)
-    installed = _installed_for(build, version)
-    is_locked = bool(solver.lock and part)
-    if installed and not is_locked:
+    installed = _installed_for(matrix, build, version)
+    if installed and not solver.lock:
+        return Release(torch=installed, spec=spec, stable_abi=stable_abi)
+    part = part_to_fetch(matrix, build, solver)
+    if installed and not part:
         return Release(torch=installed, spec=spec, stable_abi=stable_abi)
     if part:
         packages = solver.packages(part)
         (wheel,) = packages
+        wanted = torch_toolkit_range(matrix, build)
+        toolkit = (spec.toolkit_for(version, wanted) or versions.lowest(wanted)) if wanted else None
         on_index = _torch_in(wheel)
+        if part.index:
+            on_index = on_index._replace(flavour=spec.flavour, toolkit=toolkit)
         if installed and _is_same(installed, on_index, spec):
             return Release(torch=installed, spec=spec, stable_abi=stable_abi)
         if _can_serve(on_index, spec):
+            fits = on_index.flavour == spec.flavour and _suits_toolkit(on_index, wanted)
             return Release(
-                torch=on_index, spec=spec, stable_abi=stable_abi, part=part, packages=packages
+                torch=on_index,
+                spec=spec,
+                stable_abi=stable_abi,
+                part=part,
+                packages=packages,
+                borrowed_for="" if fits else toolkit or "",
             )
     raise MachineError(
         f"{build.id} needs torch {version} ({spec.flavour}), "

@@ -90,8 +90,8 @@ class TorchSdk(Sdk):
     def respelt(self, flags: list[str]) -> list[str]:
         return builder_flags.respelt(flags, self._backend.language)
 
-    def python_path(self) -> Path | None:
-        if not self._release.part:
+    def python_path(self, *, is_running: bool) -> Path | None:
+        if is_running and not self._release.part:
             return None
         return python_package.prepare(self._folder, self._toolchain)
 
@@ -168,6 +168,11 @@ class TorchSdk(Sdk):
                 "or remove the key.",
             )
         release = self._release
+        if release.borrowed_for and not release.stands_in:
+            return [
+                f"its calls into torch are unchecked for {release.spec.flavour} {release.toolkit}: "
+                f"no such torch could be had, so it was checked against {release.torch}"
+            ]
         if not release.stands_in:
             return []
         return [
@@ -184,7 +189,7 @@ class TorchSdk(Sdk):
             toolkit=None if has_own_runtime else release.toolkit,
             stable_abi=release.stable_abi or None,
             cxx11_abi=release.torch.cxx11_abi,
-            symbols="unchecked" if release.stands_in else "checked",
+            symbols="unchecked" if release.stands_in or release.borrowed_for else "checked",
         )
         if release.torch.commit:
             manifest["torch"]["commit"] = release.torch.commit

@@ -60,7 +60,7 @@ def install(
         downloaded = index.download_pinned(pinned, scratch, downloader)
         wheels.take(downloaded, pinned, root, scratch)
     for package in from_index:
-        downloaded = index.download(package, scratch, downloader)
+        downloaded = index.download(part, package, scratch, downloader)
         if part.take == "torch":
             torch_files.take(downloaded, root, scratch)
         else:

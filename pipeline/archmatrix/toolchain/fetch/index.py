@@ -13,6 +13,7 @@ from packaging.utils import BuildTag, parse_wheel_filename
 
 from archmatrix.model.data import Data
 from archmatrix.system import files, pip_settings, toml, uv
+from archmatrix.toolchain import parts
 from archmatrix.toolchain.fetch.download import Downloader
 from archmatrix.toolchain.parts import Package, Part
 
@@ -36,6 +37,11 @@ class _Wheel:
 def solve(part: Part, scratch: Path, downloader: Downloader) -> list[Package]:
     """Return the part's wheel, or one for each Python where it must suit the one that runs it."""
     platform = f"--python-platform={part.machine}-manylinux_2_28"
+    if part.index:
+        torch = _resolve_alone(part.wheel, scratch, platform, *_index_options(part))
+        if not torch["version"].endswith(f"+{part.index}"):
+            raise RuntimeError(f"PyTorch's index has no {part.name}")
+        return [_package(_wheels_for_machine(torch, part.machine, scratch)[0], downloader)]
     if part.take == "torch":
         torch, *dependencies = _resolve(part.wheel, scratch, platform)
         wheel = _wheels_for_machine(torch, part.machine, scratch)[0]
@@ -47,10 +53,14 @@ def solve(part: Part, scratch: Path, downloader: Downloader) -> list[Package]:
     return [_package(wheel, downloader) for wheel in wheels]
 
 
-def download(package: Package, scratch: Path, downloader: Downloader) -> Path:
+def _index_options(part: Part) -> list[str]:
+    return [f"--default-index={parts.torch_index()}/{part.index}"] if part.index else []
+
+
+def download(part: Part, package: Package, scratch: Path, downloader: Downloader) -> Path:
     """Download a wheel that was solved. A lock holds no address, so the index is asked for one."""
     name, version, _, tags = parse_wheel_filename(package.file)
-    options = ["--universal"]
+    options = ["--universal", *_index_options(part)]
     interpreter = next(iter(tags)).interpreter
     if interpreter.startswith("cp3"):
         minor = interpreter.removeprefix("cp3")
@@ -124,7 +134,11 @@ def _build_tag(wheel: _Wheel) -> BuildTag:
 
 def _wheels_for_machine(package: _Locked, machine: str, scratch: Path) -> list[_Wheel]:
     wheels = _wheels(package, scratch)
-    return [wheel for wheel in wheels if "manylinux" in wheel.name and machine in wheel.name]
+    return [
+        wheel
+        for wheel in wheels
+        if "linux" in wheel.name and "musl" not in wheel.name and machine in wheel.name
+    ]
 
 
 def _package(wheel: _Wheel, downloader: Downloader, toolkit: str = "") -> Package:

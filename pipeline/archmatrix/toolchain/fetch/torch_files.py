@@ -15,7 +15,7 @@ from archmatrix.toolchain import exports, pybind11_abi
 _KEPT = re.compile(
     r"torch/(include/|utils/hipify/|utils/cpp_extension\.py|version\.py|share/cmake/Torch/)"
 )
-_LINKED = re.compile(r"torch/lib/lib(c10|c10_cuda|torch|torch_cpu|torch_cuda|torch_python)\.so")
+_LINKED = re.compile(r"torch/lib/lib(c10|torch)(_cpu|_cuda|_hip|_python)?\.so")
 
 
 def take(wheel: Path, root: Path, scratch: Path) -> None:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from archmatrix.drivers.cmake.launcher.settings import LauncherSettings
 
 _DEPFILE_OPTION = "--dependency-file="
+_OF_COMPRESSION = ("-compress-", "-no-compress", "-compress=")
 _HIDE_CXX_LIBRARY = ("-Xlinker", "--exclude-libs=libstdc++.a:libsupc++.a:libc++.a:libc++abi.a")
 """A static C++ library that is exported gets mixed up with the process's own."""
 
@@ -56,6 +57,9 @@ def _compile(
     weight = settings["weights"].get(value_after(command, "-c"), settings["weight"])
     command = flags.final(command, settings["flags"].get(language, []), settings["remove_flags"])
     command = flags.relative(command, settings["base"])
+    options = [word for word in dialect.with_ambient_flags(command) if word.startswith("-")]
+    if not any(sign in option for option in options for sign in _OF_COMPRESSION):
+        command += settings["compression"].get(language, [])
     if settings["twin_of"]:
         command = dialect.for_simulator(command)
     line = Compile(command, tree=settings["tree"], through_sccache=caching.has_sccache(chain))

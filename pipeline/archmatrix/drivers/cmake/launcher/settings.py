@@ -22,6 +22,8 @@ class LauncherSettings(TypedDict):
     hip: HipCompiler | None
     flags: dict[str, list[str]]
     """The flags that every compile must have, by language."""
+    compression: dict[str, list[str]]
+    """By language, the flags for a compile that says nothing of compression itself."""
     link_flags: list[str]
     remove_flags: list[str]
     not_for_link: list[str]

@@ -1,0 +1,198 @@
+"""Builds for several Pythons, and for a torch of each toolkit."""
+
+import re
+import sys
+import zipfile
+
+import pytest
+
+from building import use_cache
+from packing import package, wheel_of
+from python_modules import BINDING
+from servers import Server
+from support import finished
+
+RUNNING = f"3.{sys.version_info.minor}"
+OTHER = "3.13" if RUNNING != "3.13" else "3.12"
+ABIS = [f"cp{version.replace('.', '')}" for version in (RUNNING, OTHER)]
+KERNEL = """
+    __global__ void twice(float* x) { x[threadIdx.x] *= 2; }
+    extern "C" int unused() { return 0; }
+"""
+TEST = """
+    import sys
+    from demo import _core
+    def test_it():
+        assert _core.call() == sys.version_info.minor
+"""
+
+
+@pytest.fixture
+def pythons(project):
+    project.matrix(
+        f"""
+        {package(project)}
+        python: {{versions: ["{RUNNING}", "{OTHER}"]}}
+        test: {{pytest: [tests]}}
+        backends: {{cpu: {{targets: [x86-64]}}}}
+        modules: {{demo._core: {{sources: [bind.cpp, minor.cpp], kernels: [twice]}}}}
+        kernels: {{twice: {{sources: [twice.cpp]}}}}
+        """
+    )
+    project.write("python/demo/__init__.py", "")
+    project.write("bind.cpp", BINDING % {"name": "_core", "kernel": "minor"})
+    minor = '#include <Python.h>\nextern "C" int minor() { return PY_MINOR_VERSION; }\n'
+    project.write("minor.cpp", minor)
+    project.write("twice.cpp", "int twice(int x) { return 2 * x; }\n")
+    project.write("tests/test_it.py", TEST)
+    return project
+
+
+def test_each_python_gets_a_wheel_that_is_tested_under_it(pythons):
+    said = pythons.nox("-s", "test-wheel").text
+    for version, abi in zip((RUNNING, OTHER), ABIS, strict=True):
+        wheel = wheel_of(pythons, f"*-{abi}-{abi}-*.whl")
+        assert f"{wheel.name} with Python {version}: 1 passed" in said
+    pythons.env["PYTHONPATH"] = pythons.root / "python"
+    assert "1 passed" in pythons.nox("-s", f"test-x86-64-{ABIS[1]}").text
+
+
+def test_pythons_share_each_compile_that_reads_none_of_their_headers(pythons, tmp_path):
+    pythons.edit("matrix.yaml", "cpu: {targets: [x86-64]}", "cuda: {targets: [sm_90]}")
+    pythons.edit("matrix.yaml", "twice.cpp", "twice.cu")
+    pythons.write("twice.cu", KERNEL)
+    use_cache(pythons, "ccache", tmp_path)
+    pythons.archmatrix("build", "sm_90")
+    pythons.archmatrix("build", f"sm_90-{ABIS[1]}", CCACHE_STATSLOG=tmp_path / "log")
+    results = re.split(r"(?m)^# ", (tmp_path / "log").read_text())[1:]
+    hits = [text.split()[0].rpartition("/")[2] for text in results if "_cache_hit" in text]
+    assert (hits, len(results)) == (["twice.cu"], 3)
+    assert [pythons.manifest(f"sm_90-{abi}")["python_abi"] for abi in ABIS] == ABIS
+
+
+def test_a_limited_module_is_built_once_and_tested_under_each_python(pythons):
+    pythons.edit("matrix.yaml", "kernels: [twice]", 'kernels: [twice], limited_api: "3.10"')
+    pythons.write("tests/test_it.py", TEST.replace("== sys.version_info.minor", "> 9"))
+    said = pythons.archmatrix("test-wheel").text
+    assert "-cp310-abi3-" in wheel_of(pythons).name
+    assert re.findall(r"with Python (\S+): 1 passed .* on its build x86-64", said) == [
+        RUNNING,
+        OTHER,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (
+            'backends: {cuda: {targets: [sm_70], toolkits: {a: "12", b: "13"}}}',
+            "sm_70-b can never work: sm_70 needs toolkit <13",
+        ),
+        (
+            'backends: {cuda: {targets: [sm_80], floors: {toolkit: "12.8"}, toolkits: {a: "12.4"}}}',
+            "sm_80-a can never work: no toolkit meets both",
+        ),
+        (
+            'torch: {versions: ["2.8", "2.14"]}\n'
+            'backends: {cuda: {targets: [sm_80], toolkits: {a: "12", b: "13"}}}',
+            "sm_80-b-torch2.8 can never work: torch 2.8 was released for cuda 12.8, and not for b",
+        ),
+        (
+            'python: {versions: ["3.11"]}\nbackends: {cpu: {targets: [x86-64]}}\n'
+            'modules: {m: {kernels: [k], limited_api: "3.12"}}',
+            "Python 3.11 can't import m",
+        ),
+    ],
+)
+def test_what_can_never_build_fails_validate(project, text, said):
+    project.write("k.cpp", "")
+    project.matrix(f"{text}\nkernels: {{k: {{sources: [k.cpp]}}}}")
+    printed = project.archmatrix("validate", expect=2).text
+    assert said in printed
+    assert printed.count("can never work") == 1
+
+
+def test_device_code_is_compressed_as_far_as_the_oldest_driver_allows(project):
+    backend = (
+        'backends: {cuda: {targets: [sm_90], toolkits: {cu: "12.9"}, floors: {driver: "525"}}}'
+    )
+    project.matrix(f"{backend}\nkernels: {{k: {{sources: [k.cu]}}}}")
+    project.write(
+        "k.cu", "".join(KERNEL.splitlines()[1].replace("twice", f"k{n}") for n in range(40))
+    )
+
+    def built():
+        project.archmatrix("build", "sm_90")
+        size = (project.root / "artifacts/sm_90-cu/lib/libkernels.so").stat().st_size
+        return size, project.manifest("sm_90-cu").get("driver_need", {}).get("driver")
+
+    plain, _ = built()
+    project.edit("matrix.yaml", "kernels:", "wheel: {package: demo}\nkernels:")
+    with_lz4, need = built()
+    assert with_lz4 < plain
+    assert need is None
+    project.edit("matrix.yaml", '"525"', '"560"')
+    with_zstd, need = built()
+    assert with_zstd < with_lz4
+    assert need == "550.54.14"
+
+
+TWO_TOOLKITS = """
+    torch: {versions: ["%s"]}
+    backends:
+      cuda:
+        targets: [sm_90]
+        toolkits: {cu13: "13.0", cu12: "12.9"}
+        toolchain: {torch: {released: {"2.99": ["13.0", "12.6"]}}}
+    kernels: {k: {sources: [k.cu]}}
+"""
+
+
+def publish_small_torch(folder):
+    """Lay out an index like PyTorch's, with a torch whose libraries export one function."""
+    version = "2.99.0+cu126"
+    source = "namespace c10 { int only_for_12() { return 12; } }"
+    (folder / "c10.cpp").write_text(source)
+    finished(["g++", "-shared", "-fPIC", "c10.cpp", "-o", "c10.so"], cwd=folder)
+    contents = {
+        "torch/version.py": f"__version__ = '{version}'\ncuda = '12.6'\n",
+        "torch/include/torch/csrc/api/include/torch/all.h": "",
+        f"torch-{version}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\n",
+    }
+    for name in ("c10", "c10_cuda", "torch", "torch_cpu", "torch_cuda", "torch_python"):
+        contents[f"torch/lib/lib{name}.so"] = (folder / "c10.so").read_bytes()
+    (folder / "cu126/torch").mkdir(parents=True)
+    wheel = folder / f"cu126/torch/torch-{version}-py3-none-manylinux_2_28_x86_64.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for name, data in contents.items():
+            archive.writestr(zipfile.ZipInfo(name), data)
+
+
+def test_another_cuda_gets_its_torch_from_pytorch_s_index_or_else_a_stand_in(project, tmp_path):
+    server = Server(tmp_path / "index")
+    publish_small_torch(server.folder)
+    project.env["ARCHMATRIX_TORCH_INDEX"] = server.url
+    project.write(
+        "k.cu",
+        KERNEL + "namespace c10 { int only_for_12(); }\nint f() { return c10::only_for_12(); }",
+    )
+    project.matrix(TWO_TOOLKITS % "2.99")
+    project.archmatrix("build", "sm_90-cu12")
+    manifest = project.manifest("sm_90-cu12-torch2.99")
+    assert (manifest["audit"], manifest["torch"]["toolkit"]) == ("verified", "12")
+
+    project.matrix(TWO_TOOLKITS % "2.14")
+    said = project.archmatrix("build", "sm_90-cu12", expect=1).text
+    assert "torch 2.14+cu126 can't be had from PyTorch's index" in said
+    assert "only_for_12" in said
+    project.write(
+        "k.cu",
+        KERNEL
+        + "#include <c10/cuda/CUDAFunctions.h>\nint f() { return c10::cuda::device_count(); }",
+    )
+    project.archmatrix("build", "sm_90-cu12")
+    server.close()
+    manifest = project.manifest("sm_90-cu12-torch2.14")
+    assert manifest["toolchain"]["version"].startswith("12.9")
+    assert (manifest["audit"], manifest["torch"]["toolkit"]) == ("unverified", "12")
+    assert "unchecked for cuda 12" in manifest["unverified"][0]
