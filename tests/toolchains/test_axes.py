@@ -156,6 +156,7 @@ def publish_small_torch(folder):
     finished(["g++", "-shared", "-fPIC", "c10.cpp", "-o", "c10.so"], cwd=folder)
     contents = {
         "torch/version.py": f"__version__ = '{version}'\ncuda = '12.6'\n",
+        "torch/utils/cpp_extension.py": "COMMON_NVCC_FLAGS = []\n",
         "torch/include/torch/csrc/api/include/torch/all.h": "",
         f"torch-{version}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\n",
     }

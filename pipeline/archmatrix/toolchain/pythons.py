@@ -58,7 +58,7 @@ def parts_of(matrix: Matrix) -> list[Part]:
 
 def _part(version: str) -> Part:
     series = version.removesuffix("t")
-    packages = (f"python {series}.*", f"python_abi {series} *_{versions.python_abi(version)}")
+    packages = (f"python {series}.*", f"python_abi {series}.* *_{versions.python_abi(version)}")
     return Part(f"Python {version}", conda=packages)
 
 
