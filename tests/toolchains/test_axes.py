@@ -89,7 +89,7 @@ def test_a_limited_module_is_built_once_and_tested_under_each_python(pythons):
             "sm_70-b can never work: sm_70 needs toolkit <13",
         ),
         (
-            'backends: {cuda: {targets: [sm_80], floors: {toolkit: "12.8"}, toolkits: {a: "12.4"}}}',
+            'backends: {cuda: {targets: [sm_80], floors: {toolkit: "13"}, toolkits: {a: "12"}}}',
             "sm_80-a can never work: no toolkit meets both",
         ),
         (
@@ -154,11 +154,12 @@ def publish_small_torch(folder):
     source = "namespace c10 { int only_for_12() { return 12; } }"
     (folder / "c10.cpp").write_text(source)
     finished(["g++", "-shared", "-fPIC", "c10.cpp", "-o", "c10.so"], cwd=folder)
+    metadata = f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\n"
     contents = {
         "torch/version.py": f"__version__ = '{version}'\ncuda = '12.6'\n",
         "torch/utils/cpp_extension.py": "COMMON_NVCC_FLAGS = []\n",
         "torch/include/torch/csrc/api/include/torch/all.h": "",
-        f"torch-{version}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\n",
+        f"torch-{version}.dist-info/METADATA": metadata,
     }
     for name in ("c10", "c10_cuda", "torch", "torch_cpu", "torch_cuda", "torch_python"):
         contents[f"torch/lib/lib{name}.so"] = (folder / "c10.so").read_bytes()

@@ -31,6 +31,7 @@ COMMANDS = {
         "Pack the wheel, install it in a new environment, and test it. "
         "Other arguments go to pytest."
     ),
+    "hub": "Write dist/hub, the folder that Hugging Face's kernels package loads.",
     "inspect": "Read the targets and device functions of a binary.",
     "requirements": "Print the Python requirements for a backend.",
     "check": (

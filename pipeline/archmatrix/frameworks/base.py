@@ -40,6 +40,8 @@ class Sdk:
     """Whether it opens the build's libraries itself, so no program can supply their symbols."""
     keeps_device_asserts: ClassVar[bool] = False
     """Whether device files go without NDEBUG, where the project has no CMake files."""
+    include_dirs: ClassVar[Sequence[str]] = ()
+    """Further folders of headers for listed sources, with placeholders."""
 
     @property
     def description(self) -> str:
@@ -82,10 +84,10 @@ class Sdk:
         """
         return None
 
-    def macros(self, module: str | None) -> dict[str, str]:
-        """Return the macros that a listed source gets, unless the matrix defines them.
+    def macros(self, module: str | None, sources: Sequence[str]) -> dict[str, str]:
+        """Return the macros that these listed sources get, unless the matrix defines them.
 
-        `module` is the name of the module that it goes into, without its package.
+        `module` is the name of the module that they go into, without its package.
         """
         return {}
 
@@ -175,3 +177,9 @@ class Framework:
     def prepare(self, toolchain: Toolchain) -> Sdk:
         """Lay the framework out for this toolchain, fetching it if need be."""
         return Sdk()
+
+    def test_variables(
+        self, artifact: Path, scratch: Path, env: Mapping[str, str]
+    ) -> dict[str, str]:
+        """Return what to set on top of `env`, so that a project's tests find the artifact."""
+        return {}

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from archmatrix.frameworks.base import Framework
+from archmatrix.frameworks.hub.framework import HubFramework
 from archmatrix.frameworks.torch.framework import TorchFramework
 from archmatrix.matrix.objects import Matrix
 from archmatrix.plan.builds import Build
 from archmatrix.toolchain.solver import Solver
 
-FRAMEWORKS: list[type[Framework]] = [Framework, TorchFramework]
+FRAMEWORKS: list[type[Framework]] = [Framework, TorchFramework, HubFramework]
 """Of those that serve a backend, the last is taken."""
 
 

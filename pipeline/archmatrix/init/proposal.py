@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from archmatrix.engine.inputs import project_files
-from archmatrix.init import sections, starter, torch_extension
+from archmatrix.init import build_toml, sections, starter, torch_extension
 from archmatrix.init.cmake import projects as cmake_projects
 from archmatrix.init.loose_sources import LooseSources
 from archmatrix.init.setup_py import migration
@@ -61,8 +61,11 @@ def propose(root: Path) -> Proposal:
     has_sources = any(_is_source(root / path) for path in paths)
     triton = triton_kernels.find(_triton_texts(root, own))
 
-    from_setup = migration.propose(machine)
-    if from_setup.lines:
+    for_hub = build_toml.translate(machine, texts)
+    from_setup = migration.Migration() if for_hub else migration.propose(machine)
+    if for_hub:
+        body = _Body(lines=for_hub.lines, notes=for_hub.notes)
+    elif from_setup.lines:
         body = _Body(lines=from_setup.lines, notes=[])
     elif not has_sources and not projects:
         body = _Body(lines=starter.lines(machine), notes=[], files=starter.FILES)
@@ -75,7 +78,7 @@ def propose(root: Path) -> Proposal:
         body = _Body(lines=offer.lines, notes=offer.notes, files=offer.files)
     else:
         body = _for_loose_sources(machine, texts, paths)
-    if triton and launches.FILE not in body.files:
+    if triton and not for_hub and launches.FILE not in body.files:
         body.notes.append(launches.note_for_mixed_project(triton))
 
     may_be_tests = [path for path in paths if not _NOT_OURS.search(path)]
@@ -87,7 +90,7 @@ def propose(root: Path) -> Proposal:
         *body.lines,
         *sections.test([*may_be_tests, *body.files], as_comment=not body.serves_python_tests),
     ]
-    if not from_setup.lines:
+    if not from_setup.lines and not for_hub:
         lines += sections.wheel(own)
     proposed = {"matrix.yaml": "\n".join(lines) + "\n", "noxfile.py": NOXFILE, **body.files}
     notes = [*body.notes, *from_setup.notes]

@@ -12,6 +12,7 @@ from archmatrix.matrix.problems import KeyPath, Problem, first
 from archmatrix.matrix.sections import (
     Dependency,
     Generator,
+    HubSection,
     Module,
     ProjectSection,
     PythonPackage,
@@ -70,6 +71,7 @@ def assemble(file: Path, data: Data, builtin: Data, problems: list[Problem]) -> 
         python=PythonSection(**data.get("python", EMPTY)),
         triton=TritonSection(**data.get("triton", EMPTY)),
         wheel=WheelSection(**data["wheel"]) if "wheel" in data else None,
+        hub=HubSection(**data["hub"]) if "hub" in data else None,
         dependencies={name: Dependency.parse(entry) for name, entry in dependencies.items()},
         python_packages={name: PythonPackage(**entry) for name, entry in packages.items()},
         requirements=data.get("requirements", ()),

@@ -73,6 +73,9 @@ def _check_torch(matrix: Matrix) -> Iterator[Problem]:
     for module in matrix.modules.values():
         yield from _check_stable_module(matrix, module)
     torch = matrix.torch
+    if matrix.hub and not torch:
+        message = "a kernel for the hub is an extension of torch, and the matrix has no `torch:`"
+        yield Problem(("hub",), message, "Add that key.", at_key=True)
     if not torch:
         return
     if torch.versions and torch.stable_abi:

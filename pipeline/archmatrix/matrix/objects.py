@@ -13,6 +13,7 @@ from typing import Literal
 from archmatrix.matrix.sections import (
     Dependency,
     Generator,
+    HubSection,
     Module,
     ProjectSection,
     PythonPackage,
@@ -88,6 +89,7 @@ class Matrix:
     python: PythonSection
     triton: TritonSection
     wheel: WheelSection | None
+    hub: HubSection | None
     dependencies: Mapping[str, Dependency]
     python_packages: Mapping[str, PythonPackage]
     requirements: Words

@@ -53,6 +53,25 @@ class WheelSection:
 
 
 @dataclass(frozen=True, kw_only=True)
+class HubSection:
+    name: str = ""
+    """Empty only in a matrix that is about to be refused for lacking it."""
+    version: int = 1
+    license: str = ""
+    repo_id: str = ""
+    package: str = ""
+    python_depends: Words = ()
+
+    @property
+    def python_name(self) -> str:
+        return self.name.replace("-", "_")
+
+    def folder(self, root: Path) -> Path:
+        """Return the folder of the kernel's Python package, given the matrix's."""
+        return (root / (self.package or f"torch-ext/{self.python_name}")).resolve()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Module:
     """A binary that the project's Python imports or opens. Its own sources are a unit."""
 

@@ -77,6 +77,8 @@ def all_sessions(matrix: Matrix) -> list[Session]:
             _of_command("wheel", "Pack the package, its builds and their loader into dist/."),
             _of_command("test-wheel", "Install the wheel in a new environment, and test it."),
         ]
+    if matrix.hub:
+        sessions.append(_of_command("hub", "Write dist/hub, for the kernels package."))
     sessions += [
         _of_command("check", "Compare installed packages and toolchains with the matrix."),
         _of_command("report", "Merge the results into a report."),

@@ -113,6 +113,7 @@ class _Torch(TypedDict):
 
 class TorchEntry(_Torch, total=False):
     commit: str
+    namespace: str
 
 
 class ModuleEntry(TypedDict):

@@ -9,6 +9,7 @@ from pathlib import Path
 from archmatrix.engine import again, module_links
 from archmatrix.engine.attempts import Attempt, Record
 from archmatrix.engine.workspace import Workspace
+from archmatrix.frameworks import known as frameworks
 from archmatrix.model import placeholders
 from archmatrix.model.errors import MachineError
 from archmatrix.model.venues import Venue
@@ -107,6 +108,7 @@ def _prepare_suites(subject: Subject, place: Place) -> Suites:
     scratch.mkdir(parents=True)
     env = variables.for_place(running, place, home)
     env |= variables.for_plugin(build, subject.manifest, place, running.folder, scratch)
+    env |= frameworks.for_build(subject.matrix, build).test_variables(running.folder, scratch, env)
     findings = None
     if place.venue is Venue.SIMULATED:
         sites = [str(environments.site_packages(home))] if home else sys.path

@@ -37,7 +37,8 @@ def as_compiled(job: Job, path: str) -> str:
 
 
 def _system_include_dirs(job: Job) -> list[str]:
-    folders = placeholders.fill_all(job.backend.toolchain.include_dirs, job.values)
+    named = [*job.backend.toolchain.include_dirs, *job.sdk.include_dirs]
+    folders = placeholders.fill_all(named, job.values)
     for found in job.toolchain.libraries.values():
         if found.header and found.include_dir:
             folders.append(found.include_dir)
@@ -82,11 +83,11 @@ def _links(job: Job, binary: Binary, unit: Unit) -> list[str]:
     return items + vendor_libraries.kernel_links(job)
 
 
-def _framework_macros(job: Job, binary: Binary, given: list[str]) -> list[str]:
+def _framework_macros(job: Job, binary: Binary, unit: Unit, given: list[str]) -> list[str]:
     """Return the framework's macros, less those that the unit's or the matrix's flags define."""
     said = " ".join([*given, *job.settings.flags, *job.settings.host_flags])
     module = binary.name.rpartition(".")[2] if binary.kind == "module" else None
-    macros = _sdk_of(job, binary).macros(module)
+    macros = _sdk_of(job, binary).macros(module, job.paths_of(unit))
     return [f"{name}={value}" for name, value in macros.items() if name not in said]
 
 
@@ -100,7 +101,7 @@ def _flags(job: Job, binary: Binary, unit: Unit) -> dict[str, list[str]]:
     own = job.sdk.respelt(placeholders.fill_all(unit.flags, job.values))
     host = placeholders.fill_all(unit.host_flags, job.values)
     macros = placeholders.fill_all((*binary.macros, *unit.macros), job.values)
-    macros += _framework_macros(job, binary, [*macros, *own, *host])
+    macros += _framework_macros(job, binary, unit, [*macros, *own, *host])
     plain_defines = [f"-D{macro}" for macro in macros]
     flags = {"C": plain_defines + host, "CXX": plain_defines + host}
     if language == "CXX":

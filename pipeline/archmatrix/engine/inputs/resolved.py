@@ -18,6 +18,7 @@ from archmatrix.engine.inputs.verdict import Part
 from archmatrix.engine.layout import Layout
 from archmatrix.engine.options import Options
 from archmatrix.frameworks import installed
+from archmatrix.frameworks.hub import namespace
 from archmatrix.frameworks.installed import InstalledRelease
 from archmatrix.matrix import sources
 from archmatrix.matrix.objects import Matrix
@@ -83,6 +84,8 @@ class ResolvedBuild:
         metadata=_about("it was built for another {value.framework} than the one installed")
     )
     """The installed release, where the matrix names none."""
+    namespace: str | None = field(metadata=_about("its code changed, and with that its namespace"))
+    """For a kernel of the hub."""
     machine: Data = field(
         metadata=_about(
             "archmatrix, its Python, the build's folder or the list of sources changed",
@@ -136,6 +139,7 @@ def resolve(
         absent_packages=python_packages.variables_for_absent(matrix),
         python=installed.python_abi(build),
         framework=installed.release_for(matrix, build),
+        namespace=namespace.of(matrix, backend),
         machine=_machine(matrix, build, options, compiler),
     )
 

@@ -39,6 +39,7 @@ class TorchFramework(Framework):
         "libc10_*",
     )
     python_bindings = ("libtorch_python.so",)
+    sdk_class = TorchSdk
 
     @classmethod
     def serves(cls, matrix: Matrix, backend: Backend) -> bool:
@@ -82,4 +83,4 @@ class TorchFramework(Framework):
 
     def prepare(self, toolchain: Toolchain) -> Sdk:
         laid_out = folder.prepare(self.release, toolchain.host.cxx or toolchain.compiler)
-        return TorchSdk(self.matrix, self.build.backend, toolchain, laid_out)
+        return self.sdk_class(self.matrix, self.build.backend, toolchain, laid_out)

@@ -95,7 +95,7 @@ class TorchSdk(Sdk):
             return None
         return python_package.prepare(self._folder, self._toolchain)
 
-    def macros(self, module: str | None) -> dict[str, str]:
+    def macros(self, module: str | None, sources: Sequence[str]) -> dict[str, str]:
         # As torch's own builder defines them.
         macros = {
             "TORCH_EXTENSION_NAME": module or self._extension_name,

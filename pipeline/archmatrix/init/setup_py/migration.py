@@ -11,17 +11,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import yaml
-
-from archmatrix.init import sources, torch_extension
+from archmatrix.init import as_yaml, sources, torch_extension
 from archmatrix.init.setup_py import pyproject, survey
 from archmatrix.init.setup_py.survey import BackendAnswer, Survey
 from archmatrix.init.setup_py.trials import Trials
 from archmatrix.init.setup_py.units import Units
 from archmatrix.matrix.objects import Matrix
 from archmatrix.system import console, files, toml
-
-_SHORTEST_SHARED_LIST = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,8 +81,8 @@ def _matrix_lines(
     backends = {name: _backend(machine, name, found, units, texts) for name in found.backends}
     sections = {
         "backends": backends,
-        "modules": _without_empty(units.modules),
-        "kernels": _without_empty(units.kernels),
+        "modules": as_yaml.without_empty(units.modules),
+        "kernels": as_yaml.without_empty(units.kernels),
         "wheel": _wheel(found),
     }
     remarks = {
@@ -95,12 +91,7 @@ def _matrix_lines(
         "kernels": "the modules' GPU sources",
         "wheel": "what `nox -s wheel` packs",
     }
-    for line in _as_yaml({key: value for key, value in sections.items() if value}).splitlines():
-        key, _, value = line.partition(":")
-        if key in remarks:
-            line = f"\n{key}:{value}  # {remarks[key]}"
-        lines.append(line)
-    return lines
+    return lines + as_yaml.lines(sections, remarks)
 
 
 def _backend(
@@ -119,7 +110,7 @@ def _backend(
         "libraries": sorted({*plan.libraries, *units.libraries[name]}),
         "cmake": {"remove_flags": [_for_any_vendor(each) for each in answer.answer.removed_flags]},
     }
-    return dict(_without_empty(entry))
+    return dict(as_yaml.without_empty(entry))
 
 
 def _for_any_vendor(flag: str) -> str:
@@ -149,39 +140,6 @@ def _wheel(found: Survey) -> dict[str, Any]:
     if len(builds) == len(found.backends):
         return {"package": candidates[0]}
     return {"package": candidates[0], "builds": builds}
-
-
-def _without_empty(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    cleaned = {key: _without_empty(each) for key, each in value.items()}
-    return {key: each for key, each in cleaned.items() if each}
-
-
-class _Dumper(yaml.SafeDumper):
-    """Writes a long list once, and refers to it wherever else it stands."""
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self._lists: dict[tuple[str, ...], list[str]] = {}
-
-    def represent_data(self, data: Any) -> yaml.Node:
-        if isinstance(data, list) and all(isinstance(each, str) for each in data):
-            is_long = len(data) >= _SHORTEST_SHARED_LIST
-            data = self._lists.setdefault(tuple(data), data) if is_long else list(data)
-        return super().represent_data(data)
-
-    def generate_anchor(self, node: yaml.Node) -> str:
-        self.last_anchor_id += 1
-        return f"same{self.last_anchor_id}"
-
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, indentless=False)
-
-
-def _as_yaml(data: dict[str, Any]) -> str:
-    options: dict[str, Any] = {"sort_keys": False, "default_flow_style": None, "width": 88}
-    return str(yaml.dump(data, Dumper=_Dumper, allow_unicode=True, **options))
 
 
 def _notes(found: Survey, written: list[str]) -> list[str]:

@@ -1,0 +1,1 @@
+"""Kernels for Hugging Face's hub, which the `kernels` package loads."""
