@@ -134,7 +134,8 @@ OTHERS = {
 }
 NOT_FOR_THIS_BUILD = {
     "kernel": {"archs"},  # tests/toolchains/test_archs.py changes it
-    "": {"version", "project", "wheel", "floors"},  # the last three have places of their own above
+    # The last three have places of their own above, and `hub` needs torch.
+    "": {"version", "hub", "project", "wheel", "floors"},
     "backend": {
         "floors",
         "toolkits",

@@ -21,6 +21,7 @@ FILE = "build.toml"
 _BACKENDS = ("cuda", "rocm", "cpu")
 _ARCH_KEYS = {"cuda": "cuda-capabilities", "rocm": "rocm-archs"}
 _FLAG_KEYS = {"cuda": "cuda-flags", "rocm": "hip-flags", "cpu": "cxx-flags"}
+_ALWAYS_INCLUDED = "csrc"  # by the hub's own builder
 _OLDEST_STABLE = "2.10"
 _CUTLASS_3 = "cutlass==3.8.0"
 _TOO_OLD_FOR_TORCH = re.compile(r"--?std=c\+\+1\d")
@@ -67,6 +68,9 @@ def _translate(machine: Matrix, data: Table, texts: Mapping[str, str]) -> Transl
         if own:
             backends[name] = _backend(machine, name, own, general.get(name, {}), texts, notes)
     binding = data["torch"]
+    if (machine.root / _ALWAYS_INCLUDED).is_dir():
+        for table in (binding, *kernels.values()):
+            table["include"] = list(dict.fromkeys([*table.get("include", ()), _ALWAYS_INCLUDED]))
     matrix = {
         "hub": _hub(general, list(backends), notes),
         "torch": _torch(binding, backends),
