@@ -140,7 +140,8 @@ def _backend(
         package = source.conda[0]
         if versions.major(release) < 4:
             package = _CUTLASS_3
-            entry["toolchain"] = {"libraries": {"cutlass": {"fetch": {"conda": [package]}}}}
+            fetch = {"conda": [package], "of_another_release": True}  # its package shuns CUDA 13
+            entry["toolchain"] = {"libraries": {"cutlass": {"fetch": fetch}}}
         if not package.startswith(f"cutlass=={release}."):
             notes.append(
                 f"{FILE} names CUTLASS {release}, and {package} is the nearest to be had. "
