@@ -19,6 +19,11 @@ KERNEL = """
     __global__ void twice(float* x) { x[threadIdx.x] *= 2; }
     extern "C" int unused() { return 0; }
 """
+LAUNCHING = """
+    __managed__ int result;
+    __global__ void store() { result = 42; }
+    extern "C" int answer() { store<<<1, 1>>>(); cudaDeviceSynchronize(); return result; }
+"""
 TEST = """
     import sys
     from demo import _core
@@ -79,6 +84,29 @@ def test_a_limited_module_is_built_once_and_tested_under_each_python(pythons):
         RUNNING,
         OTHER,
     ]
+
+
+def test_builds_that_turn_out_to_suit_every_python_give_one_wheel(pythons):
+    pythons.edit("matrix.yaml", "sources: [bind.cpp, minor.cpp], ", "")
+    pythons.write("tests/test_it.py", "def test_it(artifact): artifact.library('demo._core')")
+    said = pythons.archmatrix("test-wheel", f"--only=x86-64-{ABIS[1]}").text
+    assert f"{wheel_of(pythons, '*-py3-none-*.whl').name} with Python {OTHER}: 1 passed" in said
+
+
+def test_a_packed_wheel_for_cuda_is_simulated_though_it_has_a_build_for_the_cpu(project):
+    wheel = package(project).replace("}", ", split: [backend]}")
+    backends = "backends: {cuda: {targets: [sm_90]}, cpu: {targets: [x86-64]}}"
+    kernels = "kernels: {k: {sources: {cuda: [k.cu], cpu: [k.cpp]}}}"
+    project.matrix("\n".join([wheel, backends, kernels, "test: {pytest: [tests]}"]))
+    project.write("k.cpp", 'extern "C" int answer() { return 1; }')
+    project.write("k.cu", LAUNCHING)
+    project.write("tests/test_it.py", "import demo\ndef test_it(): assert demo.answer() == 42")
+    project.env["CUDA_VISIBLE_DEVICES"] = ""
+    project.archmatrix("wheel")
+    said = project.archmatrix(
+        "test-wheel", "--packed", "--only=sm_90", ARCHMATRIX_NO_BUILD="1"
+    ).text
+    assert "1 passed and 0 skipped, on its build sm_90; simulated" in said
 
 
 @pytest.mark.parametrize(

@@ -116,6 +116,8 @@ class Job:
         for build in self.builds:
             recipes = backend.specialised(build.targets).toolchain.recipes
             wanted.add(files.digest(build.wanted_versions, recipes))
+            if build.python:
+                wanted.add(build.python)
             if torch:
                 wanted.add(files.digest(build.torch, torch.stable_abi))
         wanted.update(part.key for part in dependencies.parts_of(matrix, [backend]))

@@ -5,6 +5,7 @@ import os
 
 from archmatrix.cli import shared, wheel
 from archmatrix.engine.workspace import Workspace
+from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
 from archmatrix.model.venues import Venue, why_skipped
 from archmatrix.plan import builds
@@ -42,24 +43,30 @@ def run(args: argparse.Namespace) -> str | None:
         wheels = pack.already_packed(workspace)
     else:
         workspace, wheels = wheel.packed(args)
-    named: list[Build | None] = [builds.find(workspace.matrix, text) for text in args.only]
+    chosen: list[tuple[Wheel, Build | None]] = []
+    for text in args.only:
+        chosen += _carrying(workspace.matrix, wheels, builds.find(workspace.matrix, text))
     machine = os.uname().machine
     venues = []
-    for only in named or [None]:
-        for each in _carrying(wheels, only) if only else wheels:
-            if each.share.machine == machine:
-                venues += testing.test(workspace, each, only, args.pytest)
+    for each, only in chosen or [(each, None) for each in wheels]:
+        if each.share.machine == machine:
+            venues += testing.test(workspace, each, only, args.pytest)
     if not venues:
         console.say(locations.nowhere(f"no wheel is for {machine}").about)
         return Venue.NOT_RUN.words
     return why_skipped(venues)
 
 
-def _carrying(wheels: list[Wheel], build: Build) -> list[Wheel]:
+def _carrying(matrix: Matrix, wheels: list[Wheel], wanted: Build) -> list[tuple[Wheel, Build]]:
+    """Return each wheel that has the build, or one that stands for it under every Python."""
+    for_any_python = builds.with_versions(matrix, wanted, python=None).id
     found = []
     for each in wheels:
-        if any(member.build.id == build.id for member in each.share.members):
-            found.append(each)
+        for member in each.share.members:
+            suits_all = member.manifest.get("python_abi", "abi3").endswith("abi3")
+            is_alike = builds.with_versions(matrix, member.build, python=None).id == for_any_python
+            if member.build.id == wanted.id or (suits_all and is_alike):
+                found.append((each, member.build))
     if not found:
-        raise UsageError(f"no wheel carries {build.id}", "See wheel.builds.")
+        raise UsageError(f"no wheel carries {wanted.id}", "See wheel.builds.")
     return found

@@ -39,7 +39,7 @@ _PART_OF_A_LANGUAGE = (
     "memory_per_job",
     "triton",
 )
-_TIED_TO_A_COMPILER = ("search", "within", "recipes", "name")
+_TIED_TO_A_COMPILER = ("search", "within", "recipes", "name", "compression")
 
 
 @dataclass(frozen=True)
