@@ -65,11 +65,8 @@ class _Trial:
     def __str__(self) -> str:
         beside = [f"Python {self.python}"] if self.python else []
         beside += self.torch[:1]
-        return (
-            f"{self.wheel.path.name} with {' and '.join(beside)}"
-            if beside
-            else self.wheel.path.name
-        )
+        name = self.wheel.path.name
+        return f"{name} with {' and '.join(beside)}" if beside else name
 
 
 def test(
