@@ -38,7 +38,7 @@ SHARED_WITH_BUILDING = {
         "shapes",
         "versions",
     },
-    "system": {"__init__", "cache", "files", "process", "reaper", "threads"},
+    "system": {"__init__", "cache", "files", "process", "reaper", "threads", "usage"},
 }
 """All that the loader may take from the two layers that also serve building, but for targets."""
 

@@ -176,12 +176,12 @@ def test_on_rocm_only_torchs_own_gpu_symbols_go_unchecked(project):
     assert "only_in_rocm" not in said
 
 
-def test_a_toolkit_that_torch_was_not_built_for_is_refused(project):
+def test_a_floor_that_rules_out_torch_s_toolkit_is_refused(project):
     one_file(
         project,
         "{versions: ['2.14']}",
         "",
-        "cuda: {targets: [sm_90], toolkits: {old: '12.9'}}",
+        "cuda: {targets: [sm_90], floors: {toolkit: '==12.9'}}",
         "op.cu",
     )
     said = project.archmatrix("build", "sm_90", expect=3).text
