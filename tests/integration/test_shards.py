@@ -79,6 +79,9 @@ def test_the_gitlab_pipeline_hands_the_shards_work_on(project, tmp_path):
     git(project.root, "commit", "-qm", "all")
     log = f"CCACHE_STATSLOG={tmp_path / 'statistics'}"
     command = ["gitlab-ci-local", "--shell-isolation", "--force-shell-executor", "--variable", log]
+    # A job that ends is copied back into a folder above the others. To them that looks like a
+    # moved checkout, and they would cache nothing.
+    command.append("--concurrency=1")
     finished(command, cwd=project.root, env=project.env)
     assert compiles(tmp_path) == (SOURCES, SOURCES)
 
