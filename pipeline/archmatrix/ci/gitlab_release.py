@@ -5,6 +5,7 @@ Every job is written out, as a trusted publisher on PyPI names a file of the rep
 
 from __future__ import annotations
 
+import dataclasses
 import shlex
 
 from archmatrix.ci import gitlab
@@ -76,11 +77,8 @@ def _test_job(setup: Setup, job: Job, builds: list[Job]) -> Node:
 
 
 def _pypi_job(setup: Setup) -> Node:
-    lines = []
-    if setup.install:
-        venv = f"$PWD/{gitlab.WORK}/venv"
-        lines += [f'python3 -m venv "{venv}"', f'export PATH="{venv}/bin:$PATH"']
-        lines.append("python3 -m pip install --quiet 'uv>=0.9'")
+    with_only_uv = dataclasses.replace(setup, install=("uv>=0.9",) if setup.install else ())
+    lines = with_only_uv.installing(f"$PWD/{gitlab.WORK}/venv")
     lines.append(f'if [ -n "$(ls {PYPI_FILES})" ]; then uv publish {PYPI_FILES}/*; fi')
     node = _publishing_job(setup, lines)
     node["environment"] = "pypi"

@@ -10,6 +10,7 @@ from archmatrix.model.errors import UsageError
 from archmatrix.model.venues import Venue, why_skipped
 from archmatrix.plan import builds
 from archmatrix.plan.builds import Build
+from archmatrix.runtime import manifest as manifests
 from archmatrix.system import console
 from archmatrix.testing.locations import known as locations
 from archmatrix.wheel import pack, testing
@@ -63,7 +64,7 @@ def _carrying(matrix: Matrix, wheels: list[Wheel], wanted: Build) -> list[tuple[
     found = []
     for each in wheels:
         for member in each.share.members:
-            suits_all = member.manifest.get("python_abi", "abi3").endswith("abi3")
+            suits_all = manifests.suits_any_python(member.manifest)
             is_alike = builds.with_versions(matrix, member.build, python=None).id == for_any_python
             if member.build.id == wanted.id or (suits_all and is_alike):
                 found.append((each, member.build))

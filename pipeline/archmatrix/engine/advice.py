@@ -73,7 +73,7 @@ def for_output(
             f"This fetched toolchain has no {recipe.lacks}. "
             "For those, install the vendor's toolkit."
         )
-    return fixes
+    return list(dict.fromkeys(fixes))  # a framework has the advice of one that it extends
 
 
 def for_undefined(backend: Backend, symbols: list[str]) -> list[str]:
@@ -98,7 +98,7 @@ def for_undefined(backend: Backend, symbols: list[str]) -> list[str]:
             'and check that both sides agree on extern "C". '
             "If the loading program supplies it, list it under 'allow_undefined'."
         )
-    return fixes
+    return list(dict.fromkeys(fixes))  # a framework has the advice of one that it extends
 
 
 def _first_provided(library: Library, names: list[str]) -> str | None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from archmatrix.init import as_yaml, sections, sources, torch_extension
 from archmatrix.matrix.objects import Matrix
+from archmatrix.matrix.sections import FIRST_STABLE_ABI
 from archmatrix.model import versions
 from archmatrix.model.errors import UsageError
 from archmatrix.model.spec import Backend
@@ -22,7 +23,6 @@ _BACKENDS = ("cuda", "rocm", "cpu")
 _ARCH_KEYS = {"cuda": "cuda-capabilities", "rocm": "rocm-archs"}
 _FLAG_KEYS = {"cuda": "cuda-flags", "rocm": "hip-flags", "cpu": "cxx-flags"}
 _ALWAYS_INCLUDED = "csrc"  # by the hub's own builder
-_OLDEST_STABLE = "2.10"
 _CUTLASS_3 = "cutlass==3.8.0"
 _TOO_OLD_FOR_TORCH = re.compile(r"--?std=c\+\+1\d")
 _REMARKS = {
@@ -103,7 +103,7 @@ def _torch(binding: Table, backends: Table) -> Table:
     given = binding.get("stable-abi", {})
     oldest = [given if isinstance(given, str) else given.get(name) for name in backends]
     if all(oldest):
-        return {"stable_abi": max(_OLDEST_STABLE, *oldest, key=versions.key)}
+        return {"stable_abi": max(FIRST_STABLE_ABI, *oldest, key=versions.key)}
     return {"versions": [torch_extension.present_version()]}
 
 

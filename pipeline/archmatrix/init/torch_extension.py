@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from archmatrix.init import sources
 from archmatrix.init.sources import BackendPlan, Sources
+from archmatrix.matrix.sections import FIRST_STABLE_ABI
 from archmatrix.model import versions
 from archmatrix.model.spec import Backend
 from archmatrix.runtime import torch_builds
@@ -16,7 +17,6 @@ from archmatrix.system import includes
 from archmatrix.system.suffixes import SOURCE_SUFFIXES
 
 _WITHOUT_TORCH = "2.14"
-_OLDEST_STABLE = "2.10"
 _STABLE = ("torch/csrc/stable/", "torch/headeronly/", "torch/csrc/inductor/aoti_torch/c/")
 _TARGET_VERSION = re.compile(r"TORCH_TARGET_VERSION\W+0x(\w\w)(\w\w)")
 _MODULE = re.compile(r"\bPyInit_(\w+)|\bPYBIND11_MODULE\s*\(\s*(\w+)")
@@ -65,7 +65,7 @@ def _target_version(text: str) -> str:
     """Return the oldest torch that an extension on the stable ABI asks for."""
     found = _TARGET_VERSION.search(text)
     if not found:
-        return _OLDEST_STABLE
+        return FIRST_STABLE_ABI
     major = int(found[1], 16)
     minor = int(found[2], 16)
     return f"{major}.{minor}"

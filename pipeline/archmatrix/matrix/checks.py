@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from archmatrix.matrix import backend_checks, reference_checks
 from archmatrix.matrix.objects import Matrix, Variant
 from archmatrix.matrix.problems import KeyPath, Problem
-from archmatrix.matrix.sections import Module
+from archmatrix.matrix.sections import FIRST_STABLE_ABI, Module
 from archmatrix.model import versions
 from archmatrix.model.data import EMPTY, Data
 from archmatrix.model.errors import nearest
@@ -16,7 +16,6 @@ from archmatrix.model.load_rules import Words
 from archmatrix.model.spec import Backend
 
 MOST_BUILDS = 50_000
-_FIRST_STABLE_ABI = "2.10"  # the first to heed TORCH_TARGET_VERSION
 
 
 def too_many_builds(data: Data) -> Problem | None:
@@ -97,11 +96,11 @@ def _repeated(section: str, listed: Words) -> Iterator[Problem]:
 
 
 def _check_oldest_torch(path: KeyPath, oldest: str) -> Iterator[Problem]:
-    if versions.is_version(oldest) and not versions.meets(oldest, _FIRST_STABLE_ABI):
+    if versions.is_version(oldest) and not versions.meets(oldest, FIRST_STABLE_ABI):
         yield Problem(
             path,
             f"torch {oldest} cannot be made a stable ABI's target",
-            f"Give \"{_FIRST_STABLE_ABI}\" or later, or build for each release with 'versions'.",
+            f"Give \"{FIRST_STABLE_ABI}\" or later, or build for each release with 'versions'.",
         )
 
 

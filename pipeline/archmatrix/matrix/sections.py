@@ -12,6 +12,8 @@ from archmatrix.model.data import Data, pick, without
 from archmatrix.model.load_rules import Words
 from archmatrix.model.spec import Backend
 
+FIRST_STABLE_ABI = "2.10"  # the first torch to heed TORCH_TARGET_VERSION
+
 
 @dataclass(frozen=True, kw_only=True)
 class ProjectSection:

@@ -236,6 +236,11 @@ def is_native(manifest: Manifest) -> bool:
     return manifest.get("machine", here) == here
 
 
+def suits_any_python(manifest: Manifest) -> bool:
+    """Return whether it calls no Python, or only the stable ABI."""
+    return manifest.get("python_abi", "abi3").endswith("abi3")
+
+
 def toolkit(manifest: Manifest) -> str | None:
     """Return the version of the vendor's toolkit that built the artifact.
 

@@ -6,7 +6,6 @@ from archmatrix.ci.document import Node
 from archmatrix.ci.github import fan_out, steps
 from archmatrix.ci.jobs import KINDS
 from archmatrix.ci.setup import (
-    NO_BUILD,
     Setup,
 )
 
@@ -22,7 +21,7 @@ def workflow(setup: Setup, branch: str, *, with_wheel: bool) -> Node:
         "simulate": fan_out.test_job(setup, "simulate"),
     }
     if with_wheel:
-        jobs["wheel"] = _wheel_job(setup)
+        jobs["wheel"] = fan_out.wheel_job(setup)
     jobs["report"] = _report_job(setup)
     return {
         "name": "matrix",
@@ -34,24 +33,6 @@ def workflow(setup: Setup, branch: str, *, with_wheel: bool) -> Node:
         },
         "defaults": {"run": {"shell": "bash"}},
         "jobs": jobs,
-    }
-
-
-def _wheel_job(setup: Setup) -> Node:
-    return {
-        "needs": ["plan", "build"],
-        # Left to itself, GitHub skips a job that comes after a skipped one, such as the shards'.
-        "if": steps.expression(
-            "!cancelled() && needs.build.result == 'success' && needs.plan.outputs.wheel != ''"
-        ),
-        "runs-on": setup.runner,
-        "env": {NO_BUILD: "1"},
-        "steps": [
-            *steps.first_steps(setup),
-            steps.download("artifacts-*"),
-            steps.run("Pack and test the wheel", setup.packing_wheel()),
-            steps.upload("wheels", setup.dist),
-        ],
     }
 
 

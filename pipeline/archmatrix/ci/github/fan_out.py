@@ -1,4 +1,4 @@
-"""The plan job, and the jobs that run once for each of its entries."""
+"""The plan job, the jobs that run once for each of its entries, and the one that packs them."""
 
 from __future__ import annotations
 
@@ -132,6 +132,29 @@ def test_job(setup: Setup, kind: str) -> Node:
             condition += f" && {NOT_A_FORK}"
     job["if"] = steps.expression(condition)
     return job
+
+
+def wheel_job(setup: Setup) -> Node:
+    """Return the job that packs what all the builds have made."""
+    # Left to itself, GitHub skips a job that comes after a skipped one, such as the shards'.
+    condition = "!cancelled() && needs.build.result == 'success'"
+    if setup.is_release:
+        title, upload = "Pack the wheels", "dist-wheels"
+    else:
+        title, upload = "Pack and test the wheel", "wheels"
+        condition += " && needs.plan.outputs.wheel != ''"
+    return {
+        "needs": ["plan", "build"],
+        "if": steps.expression(condition),
+        "runs-on": setup.runner,
+        "env": {NO_BUILD: "1"},
+        "steps": [
+            *steps.first_steps(setup),
+            steps.download("artifacts-*"),
+            steps.run(title, setup.packing_wheel()),
+            steps.upload(upload, setup.dist),
+        ],
+    }
 
 
 def put_on_devices(job: Node) -> None:

@@ -27,7 +27,7 @@ def workflow(setup: Setup) -> Node:
             "shard": fan_out.shard_job(setup),
             "build": fan_out.build_job(setup),
             "sdist": _sdist_job(setup),
-            "wheel": _wheel_job(setup),
+            "wheel": fan_out.wheel_job(setup),
             "test": _test_job(setup, "test"),
             "simulate": _test_job(setup, "simulate"),
             "pypi": _pypi_job(),
@@ -43,21 +43,6 @@ def _sdist_job(setup: Setup) -> Node:
             *steps.first_steps(setup),
             steps.run("Pack the sources", [setup.archmatrix("sdist")]),
             steps.upload("dist-sources", setup.dist),
-        ],
-    }
-
-
-def _wheel_job(setup: Setup) -> Node:
-    return {
-        "needs": ["plan", "build"],
-        "if": steps.expression("!cancelled() && needs.build.result == 'success'"),
-        "runs-on": setup.runner,
-        "env": {NO_BUILD: "1"},
-        "steps": [
-            *steps.first_steps(setup),
-            steps.download("artifacts-*"),
-            steps.run("Pack the wheels", setup.packing_wheel()),
-            steps.upload("dist-wheels", setup.dist),
         ],
     }
 

@@ -17,6 +17,7 @@ from archmatrix.engine.inputs import environment, project_files, verdict
 from archmatrix.engine.inputs.resolved import ResolvedBuild
 from archmatrix.matrix.objects import Matrix
 from archmatrix.plan.builds import Build
+from archmatrix.runtime import manifest as manifests
 from archmatrix.runtime.manifest import Manifest
 from archmatrix.system import files, signatures
 
@@ -84,7 +85,7 @@ def note(
 
     manifest["digest_version"] = VERSION
     manifest["resolved"] = verdict.hashes(resolved.portable_parts())
-    if manifest.get("python_abi", "abi3").endswith("abi3"):
+    if manifests.suits_any_python(manifest):
         manifest["resolved"]["python"] = None
     manifest["sources"] = project_files.portable(matrix, build.backend, present, foreign)
     manifest["absent"] = project_files.portable(matrix, build.backend, absent, foreign)

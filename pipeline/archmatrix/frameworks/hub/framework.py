@@ -68,10 +68,6 @@ class HubFramework(TorchFramework):
     def serves(cls, matrix: Matrix, backend: Backend) -> bool:
         return bool(matrix.hub) and super().serves(matrix, backend)
 
-    @classmethod
-    def advice(cls, output: str, headers: Sequence[str], packages: Sequence[str]) -> list[str]:
-        return []  # torch is asked too
-
     def test_variables(
         self, artifact: Path, scratch: Path, env: Mapping[str, str]
     ) -> dict[str, str]:

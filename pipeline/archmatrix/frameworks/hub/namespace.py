@@ -18,13 +18,14 @@ def of(matrix: Matrix, backend: Backend) -> str | None:
     if not matrix.hub:
         return None
     code = list(matrix.hub.folder(matrix.root).rglob("*.py"))
+    folders = set()
     for unit in matrix.units(backend):
         paths = [Path(path) for path in sources.files_of(matrix, backend, unit)]
-        folders = {path.parent for path in paths}
+        folders |= {path.parent for path in paths}
         folders |= {matrix.source(backend) / folder for folder in unit.include_dirs}
         code += paths
-        for folder in folders:
-            code += _headers_under(matrix, folder)
+    for folder in folders:
+        code += _headers_under(matrix, folder)
     hashes = sorted(
         (os.path.relpath(path, matrix.root), signatures.content(path)) for path in set(code)
     )

@@ -67,8 +67,8 @@ def write(matrix: Matrix, build: Build, artifact: Path, into: Path, place: Place
 
 def _libraries(manifest: Manifest) -> dict[str, str]:
     """Return the artifact's shared libraries, by their names in a variant."""
-    abi = manifest.get("python_abi", "abi3")
-    if not abi.endswith("abi3"):
+    if not manifests.suits_any_python(manifest):
+        abi = manifest["python_abi"]
         raise BuildError(
             f"{manifest['id']} is only for the Python {abi}, and a variant must suit all",
             "Register operators with TORCH_LIBRARY, and include no torch/extension.h.",
