@@ -10,6 +10,8 @@ import zipfile
 import pytest
 import yaml
 
+from archmatrix.engine.inputs import project_files
+from archmatrix.matrix.loader import load
 from packing import installed, package, wheel_of
 from servers import Server
 from support import REPO, finished, git
@@ -90,6 +92,15 @@ def test_debug_information_lies_beside_the_wheel_and_still_gives_lines(project, 
     assert "answer.cpp:1" not in finished(where).stdout
     shutil.copytree(project.root / "dist/debug" / wheel.stem, tmp_path / "site", dirs_exist_ok=True)
     assert "answer.cpp:1" in finished(where).stdout
+
+
+def test_what_lies_beside_the_wheels_does_not_make_dist_a_folder_of_sources(project):
+    matrix = load(project.root / "matrix.yaml")
+    for name in ("demo.whl", "debug/a.so.debug", "index/index.html", "hub/build/a/__init__.py"):
+        project.write(f"dist/{name}", "")
+    assert not project_files.holds_sources(matrix, str(matrix.dist))
+    project.write("dist/ring.cpp", "")
+    assert project_files.holds_sources(matrix, str(matrix.dist))
 
 
 def test_an_accelerator_s_wheel_does_not_pass_on_the_cpu_s_build(project):

@@ -119,6 +119,11 @@ class Matrix:
         return self.root / "dist"
 
     @property
+    def beside_wheels(self) -> tuple[Path, ...]:
+        """Return the folders that are written within `dist`."""
+        return self.dist / "debug", self.dist / "index", self.dist / "hub"
+
+    @property
     def name(self) -> str:
         return self.project.name
 

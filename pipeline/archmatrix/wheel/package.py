@@ -118,8 +118,7 @@ def _remove_working_files(workspace: Workspace, unpacked: Path) -> None:
     for wheel in list(unpacked.rglob(f"{matrix.dist.name}/*.whl")):
         if (matrix.dist / wheel.name).exists():
             wheel.unlink()
-    beside_wheels = [matrix.dist / name for name in ("debug", "index", "hub")]
-    for output in (*matrix.outputs, *beside_wheels):
+    for output in (*matrix.outputs, *matrix.beside_wheels):
         _remove_copies(output, unpacked)
     if workspace.options.build_dir:
         _remove_copies(workspace.options.build_dir, unpacked)

@@ -34,12 +34,13 @@ def holds_sources(matrix: Matrix, folder: str) -> bool:
     if any(folder == str(output) for output in matrix.outputs):
         return False
     if folder == str(matrix.dist):  # which a project may also use for its distributed code
-        return not _holds_only_distributions(folder)
+        return not _holds_only_distributions(matrix)
     return not any(os.path.lexists(f"{folder}/{sign}") for sign in _SIGNS_OF_NO_SOURCES)
 
 
-def _holds_only_distributions(folder: str) -> bool:
-    visible = [name for name in os.listdir(folder) if not name.startswith(".")]
+def _holds_only_distributions(matrix: Matrix) -> bool:
+    others = [path.name for path in matrix.dist.iterdir() if path not in matrix.beside_wheels]
+    visible = [name for name in others if not name.startswith(".")]
     return all(name.endswith((".whl", ".tar.gz")) for name in visible)
 
 
