@@ -6,7 +6,6 @@ Each one runs the command of the same name, with the arguments after `--`.
 from __future__ import annotations
 
 import argparse
-import gc
 import os
 import sys
 from collections.abc import Callable
@@ -54,9 +53,6 @@ def register(path: str | os.PathLike[str] = "matrix.yaml", *, prefix: str = "") 
                 allow_parallel=True,
             )
             declare(_function(matrix, planned, sessions))
-    # What exists by now lives as long as Nox does. Looking through it for garbage, also at the
-    # exit, would take an eighth of a run that has nothing to build.
-    gc.freeze()
 
 
 def _explain_missing_targets(matrix: Matrix, prefix: str, sessions: dict[str, Session]) -> None:

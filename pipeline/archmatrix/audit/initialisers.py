@@ -114,17 +114,17 @@ class _Walker:
     """Follows the flow of control through a linked binary."""
 
     def __init__(self, elf: Elf, reader: CpuReader) -> None:
-        self._elf = elf
         self._reader = reader
-        self._sections = [section for section in elf.sections if is_code(section)]
+        self._code = [
+            (each["sh_addr"], elf.contents(each)) for each in elf.sections if is_code(each)
+        ]
         self.pointers = _relocated_pointers(elf, reader)
         self._function_starts = _function_starts(elf)
 
     def _step_at(self, address: int) -> Step | None:
-        for section in self._sections:
-            offset = address - section["sh_addr"]
-            if 0 <= offset < section["sh_size"]:
-                return self._reader.step_at(self._elf.contents(section).part(offset), address)
+        for start, code in self._code:
+            if start <= address < start + code.size:
+                return self._reader.step_at(code.part(address - start), address)
         return None
 
     def _function_at(self, address: int) -> int:

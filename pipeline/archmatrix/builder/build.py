@@ -141,9 +141,10 @@ def _select_kernels(job: Job) -> Selection:
 def _go_again_if_saved(job: Job, compiled: Compiled) -> None:
     """Raise GoAgain if a file was saved after the last step that read it, as a dependency's can."""
     own = {}
+    outputs = job.matrix.outputs
     for name, signature in compiled.inputs.items():
         in_checkout = files.within(signatures.pattern_of(name) or name, job.checkout)
-        is_output = name in compiled.generated or files.within(name, *job.matrix.outputs)
+        is_output = name in compiled.generated or files.within(name, *outputs)
         if in_checkout and not is_output:
             own[name] = signature
     if edited := signatures.first_changed(own):

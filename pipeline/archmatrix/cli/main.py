@@ -6,6 +6,8 @@ Each command is a module with `arguments` and `run`, and with `parse` if it need
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -57,6 +59,7 @@ def execute(
     `lenient` passes over arguments that the command doesn't know, and `fixed` overrides parsed
     ones. Returns the reason where nothing failed but the command could not do its work.
     """
+    _collect_garbage_seldom()
     module = import_module("archmatrix.cli." + command.replace("-", "_"))
     parser = argparse.ArgumentParser(
         f"archmatrix {command}", description=COMMANDS[command], allow_abbrev=False
@@ -85,6 +88,12 @@ def execute(
             return skipped
     finally:
         console.restore_terminal()
+
+
+def _collect_garbage_seldom() -> None:
+    """Spare a short run the searches for garbage among modules, which live until it ends."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

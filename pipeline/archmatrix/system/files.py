@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 import os
@@ -155,8 +156,12 @@ def link(path: Path, target: Path) -> None:
 
 def within(path: str | Path, *folders: str | Path) -> bool:
     """Return whether the path lies in any of the folders. All must be absolute and normalised."""
-    prefixes = tuple(str(folder).rstrip("/") + "/" for folder in folders)
-    return f"{path}/".startswith(prefixes)
+    return f"{path}/".startswith(_as_prefixes(folders))
+
+
+@functools.lru_cache(maxsize=256)  # thousands of headers are tested against the same folders
+def _as_prefixes(folders: tuple[str | Path, ...]) -> tuple[str, ...]:
+    return tuple(str(folder).rstrip("/") + "/" for folder in folders)
 
 
 def shown(path: str | Path) -> str:

@@ -8,7 +8,7 @@ import os
 import re
 from pathlib import Path
 
-from archmatrix.system import files, process
+from archmatrix.system import files, process, signatures
 from archmatrix.toolchain import build_tools
 
 # The listings of `ninja -t deps` and `ninja -t query`, whose lines are indented by four.
@@ -39,6 +39,16 @@ def _ninja(tree: Path, *arguments: str) -> str:
     return process.run([build_tools.ninja(), *arguments], cwd=tree).stdout
 
 
+def _of_rules(tree: Path, *arguments: str) -> str:
+    """Return a listing that depends on the rules alone, asking Ninja only when they have changed."""
+    return _listing(tree, signatures.signature(tree / "build.ninja"), arguments)
+
+
+@functools.lru_cache(maxsize=128)
+def _listing(tree: Path, _rules: str, arguments: tuple[str, ...]) -> str:
+    return _ninja(tree, *arguments)
+
+
 def headers_read(tree: Path) -> dict[str, list[str]]:
     """Return, for each output that has a depfile, the files that it names."""
     resolve = functools.cache(functools.partial(absolute, tree))  # most headers come up often
@@ -50,7 +60,7 @@ def headers_read(tree: Path) -> dict[str, list[str]]:
 
 def declared_inputs(tree: Path) -> dict[str, str]:
     """Return the path of every input that the build's rules name, with Ninja's name for it."""
-    names = _ninja(tree, "-t", "inputs", "--no-shell-escape", "all").splitlines()
+    names = _of_rules(tree, "-t", "inputs", "--no-shell-escape", "all").splitlines()
     return {absolute(tree, name): name for name in names}
 
 
@@ -68,7 +78,7 @@ def users_of(tree: Path, names: list[str]) -> set[str]:
 
 def files_generated(tree: Path) -> set[str]:
     generated = set()
-    for line in _ninja(tree, "-t", "targets", "all").splitlines():
+    for line in _of_rules(tree, "-t", "targets", "all").splitlines():
         name, _, rule = line.rpartition(": ")
         if rule != "phony":
             generated.add(absolute(tree, name))
@@ -89,7 +99,7 @@ def direct_inputs(tree: Path, outputs: list[Path]) -> dict[Path, list[str]]:
 
 def command_lines(tree: Path) -> dict[str, str]:
     """Return the shell line of each step that a build runs, by the step's first output."""
-    listing = _ninja(tree, "-t", "compdb")
+    listing = _of_rules(tree, "-t", "compdb")
     if not listing:  # build.ninja is damaged, as the build will go on to say
         return {}
     lines = {entry["output"]: entry["command"] for entry in json.loads(listing)}
@@ -97,7 +107,7 @@ def command_lines(tree: Path) -> dict[str, str]:
     rules = os.fsdecode((tree / "build.ninja").read_bytes())
     for output, line in _CUSTOM_COMMAND.findall(rules):
         lines[_NINJA_ESCAPE.sub(r"\1", output)] = _NINJA_ESCAPE.sub(r"\1", line)
-    run = set(_ninja(tree, "-t", "commands", "all").splitlines())
+    run = set(_of_rules(tree, "-t", "commands", "all").splitlines())
     return {absolute(tree, output): line for output, line in lines.items() if line and line in run}
 
 

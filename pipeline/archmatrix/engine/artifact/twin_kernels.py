@@ -51,6 +51,8 @@ def check(
     kernels = {}
     for name, _ in contents.linked():
         kernels[name] = {function.name for function in read.functions(by_file[name])}
+    if sum(bool(each) for each in kernels.values()) < 2:
+        return
     names = {os.path.realpath(contents.folder / name): name for name in kernels}
     faults = []
     for root in kernels:
