@@ -43,7 +43,7 @@ def _make(root: Path, parts: Sequence[Path], compiler: str) -> None:
         _link_files(part, root)
     # A compiler finds its headers from where its own file really is, so that one is a copy.
     real = (parts[0] / compiler).resolve()
-    copy = root / real.relative_to(parts[0])
+    copy = root / real.relative_to(parts[0].resolve())
     copy.unlink()
     shutil.copy(real, copy)
     files.write(root / FETCHED_MARKER, files.to_json({"parts": parts}, indent=1))
