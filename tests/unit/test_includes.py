@@ -31,3 +31,27 @@ def test_a_macro_may_hold_a_headers_name():
 def test_a_byte_order_mark_and_bytes_that_are_not_utf_8_hide_nothing(tmp_path):
     (tmp_path / "k.cpp").write_bytes(b'\xef\xbb\xbf#include "a.h"\r\n// \xe9\r\n#include "b.h"\r\n')
     assert includes.headers(includes.read(tmp_path / "k.cpp")) == ["a.h", "b.h"]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (
+            '// a\n/* b */\n#pragma once\n# include <a>\n#include "b" // c\nint x;\n#include <d>',
+            "ab",
+        ),
+        ("/* a */ int x; /* b */\n#include <a>", ""),
+        ("// goes on \\\n#include <a>", ""),
+        ("#include <a>\n#if X\n#include <b>\n#endif", "a"),
+        ("#include_next <a>\n#include <b>", ""),
+        ("#include NAME\n#include <b>", ""),
+    ],
+)
+def test_the_includes_before_any_code(text, names):
+    assert [each.name for each in includes.leading(text)] == list(names)
+
+
+def test_a_guard_is_told_from_a_default():
+    assert includes.is_guarded("/* licence */\n#ifndef A_H\n#define A_H 1\n#endif")
+    assert includes.is_guarded("#if !defined(STABLE)\n#pragma once\n#endif")
+    assert not includes.is_guarded("#ifndef A\n#error no A\n#endif\nROW(1)")

@@ -56,6 +56,8 @@ class Dialect:
     """Entries for CMake's cache that speed up its identification of the compiler."""
     compiles_host_code: ClassVar[bool] = True
     """False where it hands the host's code to another compiler."""
+    precompiles: ClassVar[bool] = False
+    """Whether it takes a precompiled header for C++, as GCC does."""
     leaves_stamp: ClassVar[bool] = False
     """Whether its objects say which version of it made them."""
     launch_symbol: ClassVar[str] = ""
@@ -124,6 +126,7 @@ class Dialect:
 
 class Gnu(Dialect):
     name = "gnu"
+    precompiles = True
     leaves_stamp = True
     wrappers: ClassVar[tuple[str, ...]] = ("-Xclang", "-mllvm")
     options_with_value = ("-isystem", "-include")

@@ -29,6 +29,7 @@ _MASK_IS_CUT = (
 class _Offloading(Gnu):
     """Clang's depfile comes from the host's pass alone, while -H lists every pass's headers."""
 
+    precompiles = False
     # ccache's depend mode would trust that depfile.
     cache_env: ClassVar[Mapping[str, str]] = {"CCACHE_NODEPEND": "1"}
 

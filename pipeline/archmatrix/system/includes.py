@@ -22,6 +22,11 @@ _MACRO = re.compile(rf"#{_GAP}define[ \t]+\w+{_GAP}{_NAME}")
 _ASSEMBLER = re.compile(
     r"""\.inc(?:bin\b|lude(?=\s+\\?"))\s*(?:\\?"(?P<quoted>[^"\\\n\0]+)\\?")?"""
 )
+_INCLUDE = re.compile(rf"#{_GAP}include{_GAP}{_NAME}")
+_COMMENT = r"//[^\n\\]*\n|/\*(?:[^*]|\*(?!/))*\*/"
+_NO_CODE = re.compile(rf"(?:\s|{_COMMENT}|#[ \t]*pragma[ \t]+once\b)*")
+_ONCE = re.compile(r"^#[ \t]*pragma[ \t]+once\b", re.M)
+_GUARD = re.compile(r"#[ \t]*ifndef[ \t]+(\w+)\s+#[ \t]*define[ \t]+\1\b")
 _STRING = re.compile(r'"([^"\\\n\0]+)"')
 
 
@@ -53,6 +58,26 @@ def in_macros(text: str) -> list[Reference]:
 def headers(text: str) -> list[str]:
     """Return the names that a source's #include lines give."""
     return [each.name for each in _directives(text) if each.kind == "include" and each.name]
+
+
+def leading(text: str) -> list[Reference]:
+    """Return the includes that a source begins with, before any code, macro or condition."""
+    found = []
+    match = _INCLUDE.match(text, _next_code(text, 0))
+    while match:
+        found.append(_reference("include", match))
+        match = _INCLUDE.match(text, _next_code(text, match.end()))
+    return found
+
+
+def is_guarded(text: str) -> bool:
+    """Return whether a header has `#pragma once`, or begins with an include guard."""
+    return bool(_ONCE.search(text) or _GUARD.match(text, _next_code(text, 0)))
+
+
+def _next_code(text: str, position: int) -> int:
+    skipped = _NO_CODE.match(text, position)
+    return skipped.end() if skipped else position
 
 
 def strings(text: str) -> list[str]:

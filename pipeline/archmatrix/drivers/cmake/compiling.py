@@ -32,8 +32,8 @@ class Run:
 def run(tree: Tree) -> Run:
     state = tree.state
     tree.write_generated()
-    _set_up_launcher(tree)
-    _forget_stale_steps(tree)
+    recompiles = _forget_stale_steps(tree)
+    _set_up_launcher(tree, recompiles)
     named_before = _signatures_of_named(state.named)
     _run_ninja(tree)
     tree.load()  # Ninja may have run CMake again
@@ -66,8 +66,8 @@ def run_share(tree: Tree, shard: Shard) -> None:
             "Install ccache, and leave cmake.compiler_cache and ARCHMATRIX_COMPILER_CACHE unset.",
         )
     tree.write_generated()
-    _set_up_launcher(tree)
     _forget_stale_steps(tree)
+    _set_up_launcher(tree, recompiles=None)
     # Files of one kind and with like names tend to take alike, so they are dealt out in turn.
     commands = sorted(tree.commands, key=lambda each: (Path(each.source).suffix, each.output))
     in_all = graph.declared_inputs(tree.path)
@@ -93,7 +93,7 @@ def _objects_and_binaries(tree: Tree) -> list[Path]:
     return objects + [product.path for product in tree.model.products]
 
 
-def _set_up_launcher(tree: Tree) -> None:
+def _set_up_launcher(tree: Tree, recompiles: int | None) -> None:
     """Write the launcher's settings, and the script through which ccache calls it."""
     settings = configuration.for_launcher(
         tree.job,
@@ -102,6 +102,7 @@ def _set_up_launcher(tree: Tree) -> None:
         tree.model,
         compilers=tree.compilers_key,
         threads=_threads(tree),
+        recompiles=recompiles,
     )
     tree.launcher_settings.write_bytes(marshal.dumps(dict(settings)))
     guard = tree.path / GUARD
@@ -130,27 +131,32 @@ def _run_ninja(tree: Tree, targets: Sequence[str] = ()) -> None:
     job.run(f"compiling{tree.project.label}", [*command, *targets], tree.env, tree.path)
 
 
-def _forget_stale_steps(tree: Tree) -> None:
+def _forget_stale_steps(tree: Tree) -> int | None:
     """Have Ninja run again each step whose inputs changed.
 
-    Only then does the state move on, in case of a kill.
+    Only then does the state move on, in case of a kill. Returns how many of those are compiles, or
+    None in a new tree.
     """
     state = tree.state
     started = tree.now()
     stale_steps.remove_damaged(_objects_and_binaries(tree))
     named = _named_inputs(tree)
+    recompiles = None
     if state.started:
         # A file that a script named, and that is gone, is no longer found by reading the script.
         ever_named = {output: [*named[output], *state.named.get(output, ())] for output in named}
         reads = _reads(tree, ever_named)
         now = reads.signatures()
-        graph.forget(tree.path, reads.stale_outputs(state, now))
+        stale = reads.stale_outputs(state, now)
+        graph.forget(tree.path, stale)
+        recompiles = sum(str(command.output) in stale for command in tree.commands)
     else:
         now = _signatures_of_named(named)
     state.read = now
     state.started = started
     state.named = named
     tree.save()
+    return recompiles
 
 
 def _reads(tree: Tree, named: dict[str, list[str]]) -> stale_steps.Reads:

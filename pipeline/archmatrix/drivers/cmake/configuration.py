@@ -14,7 +14,7 @@ from archmatrix.drivers.cmake.launcher.settings import HipCompiler, LauncherSett
 from archmatrix.engine.job import Job
 from archmatrix.engine.layout import TWIN_AREA
 from archmatrix.matrix.settings import Settings
-from archmatrix.model import placeholders, versions
+from archmatrix.model import placeholders, switches, versions
 from archmatrix.system import cache
 from archmatrix.toolchain import build_tools, compiler_cache
 
@@ -296,11 +296,12 @@ def for_launcher(
     *,
     compilers: str,
     threads: int,
+    recompiles: int | None,
 ) -> LauncherSettings:
     """Return the launcher's settings.
 
     `compilers` is a hash of their contents: the compiler caches would go by dates, and would miss
-    a wrapper's compiler.
+    a wrapper's compiler. `recompiles` counts the stale objects, in a tree that was built before.
     """
     dialects = {}
     if job.backend.target_scheme != "plain":  # an unknown compiler gets no extra flags
@@ -314,6 +315,9 @@ def for_launcher(
     if job.compiler_cache:
         cache_command = [job.compiler_cache.program]
         cache_env |= job.compiler_cache.env
+    precompiled = ""
+    if recompiles is not None and switches.is_on("ARCHMATRIX_PRECOMPILE", default=True):
+        precompiled = str(job.layout.private("precompiled", "headers"))
     return LauncherSettings(
         dialects=dialects,
         hip=hip_compiler(job),
@@ -333,6 +337,8 @@ def for_launcher(
         ccache_prefix=compiler_cache.users_prefix(job.compiler_cache),
         compilers=compilers,
         doubts=str(cache.root() / "doubted-objects"),
+        precompiled=precompiled,
+        may_precompile=recompiles == 1,
         threads=threads,
         slots=job.slots_folder,
         jobs=job.budget.jobs,

@@ -40,7 +40,7 @@ def _ninja(tree: Path, *arguments: str) -> str:
 
 
 def _of_rules(tree: Path, *arguments: str) -> str:
-    """Return a listing that depends on the rules alone, asking Ninja only when they have changed."""
+    """Return a listing that depends on the rules alone, and ask again only once they change."""
     return _listing(tree, signatures.signature(tree / "build.ninja"), arguments)
 
 

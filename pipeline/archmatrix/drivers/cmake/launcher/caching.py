@@ -17,6 +17,7 @@ from archmatrix.drivers.cmake.launcher import child, output
 
 if TYPE_CHECKING:
     from archmatrix.drivers.cmake.launcher.include_search import Search
+    from archmatrix.drivers.cmake.launcher.precompiled import Plan
     from archmatrix.drivers.cmake.launcher.settings import LauncherSettings
 
 GUARD = "archmatrix/guard"
@@ -29,6 +30,21 @@ _RECORD_VARIABLE = "ARCHMATRIX_STEP"
 
 def has_sccache(chain: list[str]) -> bool:
     return any(word.endswith("sccache") for word in chain)
+
+
+def is_direct(chain: list[str], settings: LauncherSettings) -> bool:
+    """Return whether it is we who start the compiler, here or as ccache's guard."""
+    names = [os.path.basename(word) for word in chain]
+    return not names or (names == ["ccache"] and not settings["ccache_prefix"])
+
+
+def compile_here(command: list[str], env: dict[str, str], plan: Plan | None) -> tuple[int, bytes]:
+    """Run the compiler, with the precompiled header that is planned for it, if any."""
+    if not plan:
+        return child.run(command, env)
+    from archmatrix.drivers.cmake.launcher import precompiled
+
+    return precompiled.run(command, env, precompiled.Plan(*plan))
 
 
 def run(command: list[str], chain: list[str], env: dict[str, str]) -> tuple[int, bytes]:
@@ -66,6 +82,7 @@ def compile_cached(
     chain: list[str],
     env: dict[str, str],
     search: Search,
+    plan: Plan | None,
     record: str,
     settings: LauncherSettings,
 ) -> tuple[int, bytes]:
@@ -74,6 +91,10 @@ def compile_cached(
     Its key gets the lookups, as a cache compares only the headers that it found before.
     """
     _watch(record, search, value_after(command, "-MF"))
+    with open(f"{record}.plan", "wb") as plan_file:
+        marshal.dump(tuple(plan or ()), plan_file)
+    if plan:
+        env = env | {"CCACHE_DEPEND": "1"}  # or it would first preprocess all those headers
     key = search.key()
     key_file = f"{record}.key"
     with open(key_file, "w") as file:
@@ -111,14 +132,15 @@ def _doubts_file(command: list[str], settings: LauncherSettings) -> str:
 
 def guard(command: list[str]) -> int:
     """Run the compiler for ccache. Fail if an input changed meanwhile, so nothing is stored."""
-    code = os.spawnvp(os.P_WAIT, command[0], command)
-    if code == 0 and _has_changed(os.environ[_RECORD_VARIABLE]):
+    record = os.environ[_RECORD_VARIABLE]
+    with open(f"{record}.plan", "rb") as file:
+        plan = marshal.load(file)
+    code, printed = compile_here(command, {}, plan)
+    sys.stderr.buffer.write(printed)
+    if code == 0 and _has_changed(record):
         sys.stderr.buffer.write(_REFUSAL)
         return 1
-    if code < 0:
-        sys.stderr.buffer.write(child.killed(-code))
-        return 1
-    return code
+    return 1 if code < 0 else code
 
 
 def _watch(record: str, search: Search, depfile: str) -> None:

@@ -17,6 +17,7 @@ from archmatrix.system.suffixes import HEADER_SUFFIXES
 _INSTALLED = ("/usr/", "/opt/")
 _INCLUDED_UNASKED = {"cu": "cuda_runtime.h", "hip": "__clang_hip_runtime_wrapper.h"}
 _ASSEMBLER_SUFFIXES = (".s", ".S", ".inc", ".asm")
+_MANY_HEADERS = 1000
 _MARKS_OF_OUTPUT = frozenset({"CMakeCache.txt", "manifest.json", "pyvenv.cfg"})
 """A folder with one of these holds no sources."""
 
@@ -32,9 +33,10 @@ class Search:
     ) -> None:
         options = lookups.with_inner_options(command)
         named = _absolute_all([*option_values(options, "-I"), *search_path("CPATH")])
-        system = _absolute_all(_system_folders(options, implicit_folders))
+        self.implicit_folders = implicit_folders
+        self.system_folders = _absolute_all(_system_folders(options, implicit_folders))
         self._quote_folders = _absolute_all(option_values(options, "-iquote"))
-        self._folders = list(dict.fromkeys([*named, *system]))
+        self._folders = list(dict.fromkeys([*named, *self.system_folders]))
         self._base = base
         self._tree = os.getcwd()
         source = absolute(source)
@@ -66,6 +68,19 @@ class Search:
     def found(self) -> list[str]:
         """Return the files whose removal would change the compile, whether or not it read them."""
         return [path for path in self._found if self._is_own(path) or path in self._asked]
+
+    @property
+    def is_large(self) -> bool:
+        """Return whether the headers are so many that reading them takes seconds."""
+        return len(self._found) >= _MANY_HEADERS
+
+    def matches(self, reference: Reference, beside: str) -> list[str]:
+        """Return the files that an include in that folder could mean, the first one first."""
+        folders = self._folders
+        if reference.is_quoted:
+            folders = [beside, *self._quote_folders, *folders]
+        paths = [absolute(os.path.join(folder, reference.name)) for folder in folders]
+        return [path for path in dict.fromkeys(paths) if os.path.isfile(path)]
 
     def key(self) -> str:
         """Return a hash of what a compiler cache misses: the lookups and the files in `read`."""
@@ -105,7 +120,7 @@ class Search:
     def _scan(self, path: str) -> list[Reference]:
         """Return a file's references that have names, and note the kinds of those that don't."""
         self._scanned.add(path)
-        references = includes.scan(includes.read(path))
+        references = _references_in(path)
         if self._is_own(path):
             self._computed_kinds.update(each.kind for each in references if not each.name)
         return [each for each in references if each.name]
@@ -233,6 +248,11 @@ def _as_defines(options: list[str]) -> str:
         definition = macro.replace("=", " ", 1)
         text += f"#define {definition}\n"
     return text
+
+
+@functools.cache
+def _references_in(path: str) -> list[Reference]:
+    return includes.scan(includes.read(path))
 
 
 @functools.cache

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING
 from archmatrix.dialects import lines
 from archmatrix.dialects.base import Compile, Dialect, value_after
 from archmatrix.dialects.known import DIALECTS
-from archmatrix.drivers.cmake.launcher import caching, child, flags, lookups, output, steps
+from archmatrix.drivers.cmake.launcher import caching, flags, lookups, output, steps
 from archmatrix.drivers.cmake.launcher.include_search import Search
 from archmatrix.system.slots import Slots, wait_for_twin
 
 if TYPE_CHECKING:
+    from archmatrix.drivers.cmake.launcher.precompiled import Plan
     from archmatrix.drivers.cmake.launcher.settings import LauncherSettings
 
 _DEPFILE_OPTION = "--dependency-file="
@@ -73,10 +74,18 @@ def _compile(
     with Slots(settings["slots"], settings["jobs"], weight):
         implicit_folders = settings["include_folders"].get(language, [])
         search = Search(command, line.source, settings["base"], implicit_folders)
+        plan = None
+        if language == "CXX" and dialect.precompiles and caching.is_direct(chain, settings):
+            plan = _plan_precompiled(command, search, settings, weight)
+    if plan and plan.to_make:
+        weight *= 2
+    with Slots(settings["slots"], settings["jobs"], weight):
         if chain:
-            code, printed = caching.compile_cached(command, chain, env, search, record, settings)
+            code, printed = caching.compile_cached(
+                command, chain, env, search, plan, record, settings
+            )
         else:
-            code, printed = child.run(command, env)
+            code, printed = caching.compile_here(command, env, plan)
     printed = dialect.take_reports(line, printed)
     return code, steps.Step(
         command=command,
@@ -85,6 +94,17 @@ def _compile(
         absent=list(search.absent),
         read=list(search.read),
     )
+
+
+def _plan_precompiled(
+    command: list[str], search: Search, settings: LauncherSettings, weight: int
+) -> Plan | None:
+    if not settings["precompiled"] or not search.is_large:
+        return None
+    from archmatrix.drivers.cmake.launcher import precompiled  # few compiles come this far
+
+    may_make = settings["may_precompile"] and 2 * weight <= settings["jobs"]
+    return precompiled.plan(command, search, settings, may_make=may_make)
 
 
 def _dialect_of(language: str, command: list[str], settings: LauncherSettings) -> Dialect:

@@ -7,13 +7,31 @@ import re
 
 
 def compiler_inputs(depfile: str) -> list[str]:
-    """Return the files that a compiler's depfile names."""
+    """Return the absolute paths of the files that a compiler's depfile names."""
+    return [absolute(name) for name in depfile_names(depfile)]
+
+
+def depfile_names(depfile: str) -> list[str]:
+    """Return the inputs in a compiler's depfile, as the compiler spelt them."""
     if not os.path.exists(depfile):
         return []
     with open(depfile, "rb") as file:
         _, _, after_target = os.fsdecode(file.read()).partition(": ")
     words = re.findall(r"(?:\\ |\S)+", after_target)
-    return [absolute(_unescaped(word)) for word in words if word != "\\" and not word.endswith(":")]
+    return [_unescaped(word) for word in words if word != "\\" and not word.endswith(":")]
+
+
+def replace_depfile_names(depfile: str, names: list[str]) -> None:
+    """Give a depfile's target these inputs."""
+    with open(depfile, "rb") as file:
+        target, _, _ = file.read().partition(b": ")
+    inputs = [os.fsencode(_escaped(name)) for name in names]
+    with open(depfile, "wb") as file:
+        file.write(target + b": " + b" \\\n ".join(inputs) + b"\n")
+
+
+def _escaped(name: str) -> str:
+    return name.replace(" ", "\\ ").replace("#", "\\#").replace("$", "$$")
 
 
 def _unescaped(name: str) -> str:

@@ -52,6 +52,11 @@ class LauncherSettings(TypedDict):
     doubts: str
     """The folder that counts, for each source, how often it changed under sccache."""
 
+    precompiled: str
+    """The folder of precompiled headers. Empty in a tree's first build, which uses none."""
+    may_precompile: bool
+    """Whether this run has a single compile, and so a core to spare for making one."""
+
     threads: int
     """How many of its targets one compile may work on at once."""
     slots: str
