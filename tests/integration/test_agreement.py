@@ -138,6 +138,7 @@ NOT_FOR_THIS_BUILD = {
     "": {"version", "hub", "project", "wheel", "floors"},
     "backend": {
         "floors",
+        "machine",
         "toolkits",
         "extends",
         "target_scheme",

@@ -162,6 +162,44 @@ toolchain:
       cmake: [NvidiaCutlass, "nvidia::cutlass::*"]
       fetch: {conda: [cutlass==4.3.5]}
 
+variants:
+  - targets: ["*"]
+    machine: aarch64
+    host: x86_64
+    toolchain:
+      # An installed toolkit has this from NVIDIA's cuda-cross-sbsa package.
+      accepts: [ls, "{toolchain_root}/targets/sbsa-linux/lib/libcudart_static.a"]
+      variables: {CMAKE_SYSTEM_NAME: Linux, CMAKE_SYSTEM_PROCESSOR: aarch64}
+      recipes:  # this machine's compiler and headers, with the runtime from NVIDIA's wheel for Arm
+        - version: 12.9.86
+          conda: [cuda-nvcc-tools==12.9.86, cuda-nvvm-impl==12.9.86, cuda-nvcc-dev_linux-64==12.9.86,
+                  cuda-cudart-dev_linux-64]
+          pypi:
+            - requirement: nvidia-cuda-runtime-cu12==12.9.79
+              machine: aarch64
+              sha256: 83469a846206f2a733db0c42e223589ab62fd2fabac4432d2f8802de4bded0a4
+              megabytes: 4
+              license: LicenseRef-NVIDIA-Proprietary
+              take: {nvidia/cuda_runtime/lib: targets/sbsa-linux/lib}
+          links:
+            <<: &shared_with_x86
+              targets/sbsa-linux/include: targets/x86_64-linux/include
+              targets/sbsa-linux/nvvm: nvvm
+            targets/sbsa-linux/lib/libcudart.so: targets/sbsa-linux/lib/libcudart.so.12
+        - version: 13.0.88
+          conda: [cuda-nvcc-tools==13.0.88, cuda-nvvm-impl==13.0.88, cuda-nvcc-dev_linux-64==13.0.88,
+                  cuda-cudart-dev_linux-64]
+          pypi:
+            - requirement: nvidia-cuda-runtime==13.0.96
+              machine: aarch64
+              sha256: ef9bcbe90493a2b9d810e43d249adb3d02e98dd30200d86607d8d02687c43f55
+              megabytes: 3
+              license: LicenseRef-NVIDIA-Proprietary
+              take: {nvidia/cu13/lib: targets/sbsa-linux/lib}
+          links:
+            <<: *shared_with_x86
+            targets/sbsa-linux/lib/libcudart.so: targets/sbsa-linux/lib/libcudart.so.13
+
 triton:
   backend: cuda
   chips:  # shared_bytes is the most that one block may ask for; processors are those of the chip's best-known card

@@ -68,7 +68,7 @@ def _for_any_python(request: Request, torch: Torch | None, *, is_lean: bool) -> 
         )
     for_devices = []
     for backend in backends:
-        if backend.accelerator:
+        if backend.accelerator and not backend.is_for_another_machine:
             for_devices += _for_devices(matrix, backend, is_lean=is_lean)
     if for_devices:
         for_cpu = [each for each in _shipped(matrix, backends) if not each.backend.accelerator]

@@ -32,12 +32,16 @@ def devices(matrix: Matrix, backends: Sequence[Backend]) -> list[Findings]:
     )
 
 
+def _for_this_machine(matrix: Matrix) -> list[Backend]:
+    return [each for each in matrix.backends.values() if not each.is_for_another_machine]
+
+
 def one_backend(matrix: Matrix, name: str | None = None) -> Backend:
     """Return the named backend, or else the matrix's first that has a device, the CPU last."""
     name = name or os.environ.get("ARCHMATRIX_BACKEND")
     if name:
         return named_backend(matrix, name)
-    ordered = sorted(matrix.backends.values(), key=lambda backend: not backend.accelerator)
+    ordered = sorted(_for_this_machine(matrix), key=lambda backend: not backend.accelerator)
     for backend, found in zip(ordered, devices(matrix, ordered), strict=True):
         if found.devices:
             return backend
@@ -49,7 +53,7 @@ def one_backend(matrix: Matrix, name: str | None = None) -> Backend:
 
 def detected_builds(matrix: Matrix, only: Backend | None = None) -> list[Build]:
     """Return the builds for this machine's devices, and say why any device gets none."""
-    backends = [only] if only else list(matrix.backends.values())
+    backends = [only] if only else _for_this_machine(matrix)
     chosen: dict[str, Build] = {}
     for backend, found in zip(backends, devices(matrix, backends), strict=True):
         for build in _wanted_builds(matrix, backend, found):

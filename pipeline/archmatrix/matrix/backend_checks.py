@@ -29,6 +29,9 @@ def check(matrix: Matrix, backend: Backend) -> Iterator[Problem]:
     path = ("backends", backend.name)
     yield from _check_can_compile(backend, path)
     yield from check_glibc((*path, "floors", "glibc"), own)
+    if "machine" in own and not backend.accelerator:
+        message = f"the targets of {backend.name} say which CPU family they are for"
+        yield Problem((*path, "machine"), message, "Drop 'machine'.", at_key=True)
     yield from _check_command(backend, path, own)
     if "detect" in own:
         yield from _check_detect(backend, (*path, "detect"))

@@ -54,6 +54,8 @@ class Override:
     targets: Words
     host: str
     """The CPU family of the machines on which it applies. Empty for all."""
+    machine: str
+    """The backend's `machine` for which it applies. Empty for all."""
     changes: Data
 
     @classmethod
@@ -61,11 +63,12 @@ class Override:
         return cls(
             targets=data.get("targets", ()),
             host=data.get("host", ""),
+            machine=data.get("machine", ""),
             changes=pick(data, ("toolchain", "command", "emulator")),
         )
 
-    def applies_to(self, targets: Sequence[str]) -> bool:
-        if self.host not in ("", os.uname().machine):
+    def applies_to(self, targets: Sequence[str], machine: str) -> bool:
+        if self.host not in ("", os.uname().machine) or self.machine not in ("", machine):
             return False
         return any(fnmatchcase(target, pattern) for target in targets for pattern in self.targets)
 
@@ -93,6 +96,7 @@ class Backend(LoadRules):
     hipify: bool = False
     triton: TritonSpec | None = None
     source: str = ""
+    machine: str = ""
     memory_per_job: str = ""
     requirements: Words = ()
     extras: Mapping[str, Words] = field(default_factory=dict)
@@ -139,7 +143,12 @@ class Backend(LoadRules):
 
     def host_machine(self, targets: Sequence[str]) -> str:
         """Return the CPU family of the host code for these targets, as `uname -m` names it."""
-        return self.scheme.machine(targets[0]) or os.uname().machine
+        return self.scheme.machine(targets[0]) or self.machine or os.uname().machine
+
+    @property
+    def is_for_another_machine(self) -> bool:
+        """Return whether its `machine` is not this one's CPU family."""
+        return self.machine not in ("", os.uname().machine)
 
     def chip_facts(self, chip: str) -> dict[str, int]:
         """Return a chip's limits and sizes. Of the patterns that match it, a later one wins."""
@@ -167,5 +176,5 @@ class Backend(LoadRules):
 
     def specialised(self, targets: Sequence[str]) -> Backend:
         """Return the backend with the variants applied that match these targets on this host."""
-        layers = [variant.changes for variant in self.variants if variant.applies_to(targets)]
+        layers = [each.changes for each in self.variants if each.applies_to(targets, self.machine)]
         return self.changed(*layers) if layers else self

@@ -190,6 +190,8 @@ def asks_for_simulator(matrix: Matrix, build: Build) -> bool:
     test = build.settings.test
     if not build.backend.simulator or not test.simulate or build.settings.launcher:
         return False
+    if build.backend.machine not in ("", "x86_64"):
+        return False
     may_have_ctest = test.ctest and sources.has_own_project(matrix, build.backend)
     return bool(test.pytest or test.run or may_have_ctest)
 

@@ -50,11 +50,21 @@ def for_build(
         backend = build.backend.changed({"toolchain": {"host_compiler": host_compiler}})
         build = dataclasses.replace(build, backend=backend)
     needs = constrain(Needs.of_build(matrix, build))
+    _check_can_cross(needs.backend)
     chooser = Chooser(matrix, needs)
     compiler = named or variable(f"CMAKE_{language}_COMPILER")
     if compiler:
         return chooser.exactly(compiler)
     return chooser.choose(may_fetch=may_fetch)
+
+
+def _check_can_cross(backend: Backend) -> None:
+    is_set_up = "CMAKE_SYSTEM_PROCESSOR" in backend.toolchain.variables
+    if backend.is_for_another_machine and backend.driver == "cmake" and not is_set_up:
+        raise MachineError(
+            f"{backend.name} is for {backend.machine}, and has no toolchain for that here",
+            f"Build it on an {backend.machine} machine, or describe one under its 'variants'.",
+        )
 
 
 class Chooser:

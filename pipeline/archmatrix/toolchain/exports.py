@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from elftools.elf.elffile import ELFFile
 from elftools.elf.gnuversions import GNUVerDefSection, GNUVerSymSection
@@ -52,6 +52,15 @@ def read(path: Path) -> Iterator[Export]:
                 version = version_names.get(index, "")
             kind = _KINDS.get(info["type"], "function")
             yield Export(name=symbol.name, kind=kind, size=symbol["st_size"], version=version)
+
+
+def soname(path: Path) -> str:
+    """Return the name by which whatever links to a library asks for it."""
+    with open(path, "rb") as file:
+        dynamic: Any = ELFFile(file).get_section_by_name(".dynamic")
+        for tag in dynamic.iter_tags("DT_SONAME"):
+            return str(tag.soname)
+    return path.name
 
 
 def _version_names(definitions: Section | None) -> dict[int, str]:

@@ -22,6 +22,7 @@ from archmatrix.system.locks import locked
 from archmatrix.toolchain import exports
 
 _SYSROOTS = ("2.17", "2.28", "2.34", "2.39")
+_FOR_ANOTHER_MACHINE = "2.28"
 _NOW_IN_LIBC = "AS_NEEDED(-lpthread -ldl -lrt)"
 """From 2.34 these are part of libc, so a project from a new system may not link them."""
 
@@ -51,7 +52,13 @@ class Flags:
 
 
 def floor(backend: Backend) -> str | None:
-    return versions.lowest(backend.floors.get("glibc", "")) if backend.language else None
+    """Return the glibc to build against, or None for this machine's own."""
+    if not backend.language:
+        return None
+    given = versions.lowest(backend.floors.get("glibc", ""))
+    if not given and backend.is_for_another_machine:
+        return _FOR_ANOTHER_MACHINE
+    return given
 
 
 def with_sysroot(spec: ToolchainSpec, glibc: str) -> ToolchainSpec:
@@ -76,9 +83,12 @@ def _pin_sysroot(package: str, version: str) -> str:
     return f"{name}=={version}"
 
 
-def host_gcc(glibc: str) -> ToolchainSpec:
+def host_gcc(glibc: str, machine: str) -> ToolchainSpec:
     """Return the spec whose first recipe is the host compiler for an accelerator's toolchain."""
-    return with_sysroot(loader.default().backends["cpu"].toolchain, glibc)
+    cpu = loader.default().backends["cpu"]
+    if machine:
+        cpu = cpu.specialised([cpu.scheme.known(machine) or machine])
+    return with_sysroot(cpu.toolchain, glibc)
 
 
 def _ask(gcc: str, option: str) -> str:

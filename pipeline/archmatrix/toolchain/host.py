@@ -44,7 +44,10 @@ def find(backend: Backend, toolkit: str | None, compiler: str, search: Search) -
     if backend.language == "CXX" or backend.toolchain.host_compiler == "toolchain":
         cxx = compiler
     else:
-        system = _system_cxx(backend.toolchain, toolkit, search)
+        spec = backend.toolchain
+        if backend.is_for_another_machine and spec.host_compiler == "system":
+            spec = dataclasses.replace(spec, host_compiler=f"{backend.machine}-linux-gnu-g++")
+        system = _system_cxx(spec, toolkit, search)
         if system:
             cxx = system.compiler
             programs += system.programs

@@ -72,6 +72,8 @@ class Judge:
         self._check_targets(facts)
         tried = self._search.tried
         found = libraries.find_all(self._backend.needed_libraries, facts.root, tried)
+        if self._backend.is_for_another_machine and hosts.cxx:
+            found = libraries.with_stubs_for(hosts.cxx, found)
         programs = [*facts.programs, *hosts.programs]
         return Toolchain(
             name=self._spec.name or os.path.basename(facts.compiler),

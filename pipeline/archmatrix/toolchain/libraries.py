@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import glob
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from archmatrix.model.toolchain_spec import Library
+from archmatrix.runtime.libraries import FETCHED_MARKER
+from archmatrix.system import cache, files, signatures, usage
+from archmatrix.system.locks import locked
+from archmatrix.toolchain import exports
 
 # The last of each is for NVIDIA's HPC SDK, which keeps the maths libraries beside the toolkit.
 _INCLUDE_DIRS = ("include", "targets/*/include", "../../math_libs/*/include")
@@ -41,6 +47,31 @@ def find_all(
     The paths that were looked at are added to `tried`.
     """
     return {name: _find(name, library, root, tried) for name, library in libraries.items()}
+
+
+def with_stubs_for(compiler: str, found: Mapping[str, FoundLibrary]) -> dict[str, FoundLibrary]:
+    """Return the libraries with link stubs for a cross compiler's machine.
+
+    A vendor's library exports the same names on each, so the stubs are made from those found here.
+    """
+    changed = {}
+    for name, library in found.items():
+        stubs = {word: _stub_of(Path(path), compiler) for word, path in library.link.items()}
+        changed[name] = dataclasses.replace(library, link=stubs)
+    return changed
+
+
+def _stub_of(original: Path, compiler: str) -> str:
+    key = files.digest(signatures.take([original, compiler]))
+    folder = cache.toolkits() / f"cross-{original.stem}-{key[:12]}"
+    stub = folder / "stubs" / original.name
+    usage.hold(folder)
+    with locked(folder.with_name(f"{folder.name}.lock")):
+        if not (folder / FETCHED_MARKER).exists():
+            soname = exports.soname(original)
+            exports.write_stub(stub, soname, list(exports.read(original)), compiler)
+            files.write(folder / FETCHED_MARKER, files.to_json({"parts": []}))
+    return str(stub)
 
 
 def _find(name: str, library: Library, root: str, tried: list[str]) -> FoundLibrary:

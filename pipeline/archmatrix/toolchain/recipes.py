@@ -128,7 +128,7 @@ class Needs:
         floor = glibc.floor(self.backend)
         if not floor or not self.backend.accelerator:
             return None
-        spec = glibc.host_gcc(floor)
+        spec = glibc.host_gcc(floor, self.backend.machine)
         recipes = for_this_host(spec)
         if not recipes:
             return None

@@ -21,6 +21,8 @@ class Device(Location):
 
     def place_for(self, subject: Subject) -> Place:
         matrix, build, backend = subject.matrix, subject.build, subject.backend
+        if backend.is_for_another_machine:
+            raise Unavailable(f"its host code is for {backend.machine}")
         user_has_chosen = bool(visibility.set_in(backend.visibility, subject.env))
         env = subject.env if user_has_chosen else {**subject.env, **_IN_ORDER_OF_THE_BUS}
         found = devices.look(backend, matrix.probe_timeout, matrix.root, env)

@@ -15,6 +15,7 @@ from archmatrix.model.data import Data
 from archmatrix.system import files, pip_settings, toml, uv
 from archmatrix.toolchain import parts
 from archmatrix.toolchain.fetch.download import Downloader
+from archmatrix.toolchain.fetch.wheels import options_for
 from archmatrix.toolchain.parts import Package, Part
 
 _TOOLKIT_PACKAGE = "nvidia-cuda-runtime"
@@ -74,10 +75,7 @@ def download(part: Part, package: Package, scratch: Path, downloader: Downloader
 
 def download_pinned(pinned: Data, scratch: Path, downloader: Downloader) -> Path:
     """Download the wheel that a recipe gives by its requirement and hash."""
-    options = []
-    if "python" in pinned:
-        options.append(f"--python-version={pinned['python']}")
-    locked = _resolve_alone(pinned["requirement"], scratch, *options)
+    locked = _resolve_alone(pinned["requirement"], scratch, *options_for(pinned))
     wheels = _wheels(locked, scratch)
     sha256 = pinned["sha256"]
     for wheel in wheels:

@@ -13,10 +13,7 @@ from archmatrix.system import files, uv
 def take(path: Path, wheel: Data, root: Path, scratch: Path) -> None:
     """Copy into `root` the files of a downloaded wheel that the recipe's `take` names."""
     unpacked = scratch / "wheel"
-    options = []
-    if "python" in wheel:
-        options = ["--python-version", wheel["python"]]
-    unpack(path, unpacked, *options)
+    unpack(path, unpacked, *options_for(wheel))
     for inner, place in wheel["take"].items():
         source = unpacked / inner
         destination = root / place
@@ -26,6 +23,16 @@ def take(path: Path, wheel: Data, root: Path, scratch: Path) -> None:
         else:
             shutil.copy(source, destination)
     files.remove(unpacked)
+
+
+def options_for(wheel: Data) -> list[str]:
+    """Return uv's options for the Python and the machine that a recipe's wheel is for."""
+    options = []
+    if "python" in wheel:
+        options.append(f"--python-version={wheel['python']}")
+    if "machine" in wheel:
+        options.append(f"--python-platform={wheel['machine']}-manylinux_2_28")
+    return options
 
 
 def unpack(wheel: Path, root: Path, *options: str) -> None:
