@@ -8,6 +8,7 @@ is the median of the rounds' ratios. Needs ccache.
 from __future__ import annotations
 
 import argparse
+import collections
 import functools
 import itertools
 import json
@@ -190,11 +191,11 @@ class Workload:
         (root / "noxfile.py").write_text(NOXFILE)
         return root
 
-    def cold(self) -> float:
+    def cold(self, *options: str) -> float:
         for name in ("build", "artifacts"):
-            shutil.rmtree(self.root / name)
+            shutil.rmtree(self.root / name, ignore_errors=True)
         forget_all_but_toolchains()
-        return timed_run(BUILD_ALL, self.root)
+        return timed_run([*BUILD_ALL, "--", *options], self.root)
 
     def cmake_loop(self) -> float:
         shutil.rmtree(self.scratch / "plain", ignore_errors=True)
@@ -238,11 +239,17 @@ class Workload:
         return timed_run(BUILD_ALL, root, **env)
 
     def rows(self, rounds: int) -> Iterator[Row]:
-        loop, cold, limit, warm = in_turn(
-            rounds, self.cmake_loop, self.cold, self.compilers_alone, self.fresh_checkout
+        loop, configuring, cold, limit, warm = in_turn(
+            rounds,
+            self.cmake_loop,
+            lambda: self.cold("--configure-only"),
+            self.cold,
+            self.compilers_alone,
+            self.fresh_checkout,
         )
         yield compare(f"{self.name}: cold, against a cmake loop", cold, loop)
-        yield compare(f"{self.name}: cold, against the compilers alone", cold, limit)
+        yield compare(f"{self.name}: the compilers alone, against that loop", limit, loop)
+        yield compare(f"{self.name}: configuring alone, against that loop", configuring, loop)
         yield compare(f"{self.name}: fresh checkout with warm caches, against cold", warm, cold)
 
         idle = empty_sessions(self.scratch / "idle", 1)
@@ -257,6 +264,23 @@ class Workload:
         )
         case = f"{self.name}: one source edited, against cmake --build"
         yield compare(case, ours, theirs, difference=True)
+        yield from self.phases_of_an_edit(5 * rounds, idle)
+
+    def phases_of_an_edit(self, rounds: int, idle: Path) -> Iterator[Row]:
+        """Yield where the time goes that an edit costs beyond Ninja's."""
+        command = [sys.executable, REPO / "benchmarks/phases.py", "-s", "build-sm_90"]
+        times = collections.defaultdict(list)
+        for _ in range(rounds):
+            whole = self.after_edit(command)
+            phases = json.loads((self.root / "phases.json").read_text())
+            phases["Nox itself"] = timed_run(NOX, idle)
+            phases["all else"] = whole - sum(phases.values())
+            del phases["ninja"]
+            for phase, seconds in phases.items():
+                times[phase].append(seconds)
+        for phase, each in times.items():
+            took = f"{median(each):.2f} s"
+            yield Row(case=f"{self.name}: of that edit, {phase}", ours=took, result=took)
 
 
 def large_matrix(scale: int) -> str:

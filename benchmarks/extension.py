@@ -1,5 +1,5 @@
 """The example extension beside torch.utils.cpp_extension:
-`python benchmarks/extension.py PYTHON [--rounds N]`.
+`python benchmarks/extension.py PYTHON [CASE ...] [--rounds N]`.
 
 PYTHON has a CUDA build of torch, which only the baseline needs. Both sides get the same nvcc, the
 same optimisation and all cores. Needs ccache.
@@ -8,13 +8,15 @@ same optimisation and all cores. Needs ccache.
 from __future__ import annotations
 
 import argparse
+import itertools
 import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from builds import BUILD_ALL, CORES, REPO, compare, in_turn, run, timed_run
+from builds import BUILD_ALL, CORES, REPO, Row, compare, in_turn, run, timed_run
 
 from archmatrix.frameworks import known as frameworks
 from archmatrix.matrix import loader
@@ -41,6 +43,7 @@ class Extension:
     def __init__(self, python: str, scratch: Path) -> None:
         self.python = python
         self.scratch = scratch
+        self.edits = itertools.count()
         version = "import torch; print(torch.__version__.partition('+')[0])"
         self.torch = subprocess.check_output([python, "-c", version], text=True).strip()
         root = self.checkout("first", "sm_90")
@@ -67,6 +70,11 @@ class Extension:
     def theirs(self, *targets: str, cached: bool = False) -> float:
         root = self.checkout("baseline", "")
         (root / "theirs").mkdir()
+        return timed_run(
+            [self.python, "-c", BASELINE], root, **self.their_env(targets, cached=cached)
+        )
+
+    def their_env(self, targets: Sequence[str], *, cached: bool) -> dict[str, str]:
         env = {
             "CUDA_HOME": self.toolkit,
             "TORCH_CUDA_ARCH_LIST": ";".join(targets),
@@ -79,35 +87,66 @@ class Extension:
             env["CCACHE_DIR"] = str(self.scratch / "theirs")
         else:
             env["TORCH_NO_COMPILER_WRAPPER"] = "1"
-        return timed_run([self.python, "-c", BASELINE], root, **env)
+        return env
+
+    def after_edit(self, name: str, command: list[str], env: dict[str, str]) -> float:
+        """Time a rebuild of a checkout whose binding file has one more function."""
+        root = self.scratch / name
+        with open(root / "csrc/module.cpp", "a") as source:
+            source.write(f"int edit{next(self.edits)}() {{ return 0; }}\n")
+        return timed_run(command, root, **env)
+
+    def our_edit(self) -> float:
+        return self.after_edit("edited", BUILD_ALL, {"CCACHE_DIR": str(self.scratch / "ccache")})
+
+    def their_edit(self) -> float:
+        command = [self.python, "-c", BASELINE]
+        return self.after_edit("baseline", command, self.their_env(["9.0"], cached=False))
 
     def theirs_with_ccache(self) -> float:
         shutil.rmtree(self.scratch / "theirs", ignore_errors=True)
         return sum(self.theirs(target, cached=True) for target in TARGETS.values())
 
 
+def cold_rows(extension: Extension, rounds: int) -> Iterator[Row]:
+    listed = ", ".join(TARGETS)
+    fat, their_fat, each, their_each, their_cached, warm = in_turn(
+        rounds,
+        lambda: extension.ours("fat", f"{{name: fat, archs: [{listed}]}}"),
+        lambda: extension.theirs(*TARGETS.values()),
+        lambda: extension.ours("each", listed),
+        lambda: sum(extension.theirs(target) for target in TARGETS.values()),
+        extension.theirs_with_ccache,
+        lambda: extension.ours("fresh", listed, warm=True),
+    )
+    yield compare("one fat build for four targets", fat, their_fat)
+    yield compare("four builds of one target each", each, their_each)
+    yield compare("the same, where torch too has an empty ccache", each, their_cached)
+    yield compare("those four in a fresh checkout, with warm caches", warm, their_each)
+
+
+def edit_rows(extension: Extension, rounds: int) -> Iterator[Row]:
+    extension.ours("edited", "sm_90")
+    extension.theirs("9.0")
+    ours, theirs = in_turn(1 + 2 * rounds, extension.our_edit, extension.their_edit)
+    yield compare("the first edit of the binding file", ours[:1], theirs[:1])
+    yield compare("each later edit", ours[1:], theirs[1:])
+
+
 def main() -> None:
+    cases = {"cold": cold_rows, "edit": edit_rows}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python")
+    parser.add_argument("cases", nargs="*", default=list(cases), help="cold or edit")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    listed = ", ".join(TARGETS)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     with tempfile.TemporaryDirectory() as scratch:
         extension = Extension(args.python, Path(scratch))
-        fat, their_fat, each, their_each, their_cached, warm = in_turn(
-            args.rounds,
-            lambda: extension.ours("fat", f"{{name: fat, archs: [{listed}]}}"),
-            lambda: extension.theirs(*TARGETS.values()),
-            lambda: extension.ours("each", listed),
-            lambda: sum(extension.theirs(target) for target in TARGETS.values()),
-            extension.theirs_with_ccache,
-            lambda: extension.ours("fresh", listed, warm=True),
-        )
-    print("| Case | archmatrix | cpp_extension | Result | Range |\n|---|--:|--:|--:|--:|")
-    print(compare("one fat build for four targets", fat, their_fat))
-    print(compare("four builds of one target each", each, their_each))
-    print(compare("the same, where torch too has an empty ccache", each, their_cached))
-    print(compare("those four in a fresh checkout, with warm caches", warm, their_each))
+        print("| Case | archmatrix | cpp_extension | Result | Range |\n|---|--:|--:|--:|--:|")
+        for case in args.cases:
+            for row in cases[case](extension, args.rounds):
+                print(row, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,48 @@
+"""Runs Nox with the given arguments, and writes the seconds of a build's phases to phases.json."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from nox.__main__ import main
+
+seconds: Counter[str] = Counter()
+
+
+def add_up(owner: object, name: str, phase: str) -> None:
+    """Count the time in a function towards a phase."""
+    function = getattr(owner, name)
+
+    def timed(*arguments: Any) -> Any:
+        started = time.perf_counter()
+        result = function(*arguments)
+        seconds[phase] += time.perf_counter() - started
+        return result
+
+    setattr(owner, name, timed)
+
+
+def load_archmatrix() -> None:
+    started = time.perf_counter()
+    for name in ("sessions", "cli.build", "builder.build"):
+        importlib.import_module(f"archmatrix.{name}")
+    seconds["imports"] = time.perf_counter() - started
+
+    from archmatrix.builder.shares import Shares
+    from archmatrix.drivers.cmake import compiling
+
+    add_up(compiling, "_run_ninja", "ninja")
+    add_up(Shares, "check", "audit")
+
+
+if __name__ == "__main__":
+    load_archmatrix()
+    try:
+        main()
+    finally:
+        Path("phases.json").write_text(json.dumps(seconds))
