@@ -123,8 +123,10 @@ def demangled(names: Sequence[str]) -> list[str]:
     program = shutil.which("c++filt")
     if not program:
         return list(names)
-    spelt = []
+    spelt: list[str] = []
     for start in range(0, len(names), _NAMES_PER_COMMAND):
         batch = names[start : start + _NAMES_PER_COMMAND]
-        spelt += process.run([program, *batch]).stdout.splitlines()
+        # Without that option, it gives up on names as long as CUTLASS's.
+        result = process.run([program, "--no-recurse-limit", *batch])
+        spelt += result.stdout.splitlines() if result.code == 0 else batch
     return spelt

@@ -77,5 +77,4 @@ def _same_on_every_chip(job: Job, compiled: Compiled, objects: list[Binary]) -> 
 
 def _some_functions(names: list[str]) -> str:
     """Return the first few names, demangled and cut short, and how many others there are."""
-    first = [name[:120] for name in symbols.demangled(names[:3])]
-    return some([*first, *names[3:]])
+    return some(name[:120] for name in symbols.demangled(names))
