@@ -279,3 +279,11 @@ def test_a_module_that_calls_the_driver_imports_without_one(project, tmp_path):
     assert project.python("-c", script, LD_LIBRARY_PATH=driver, CUDA=12345).stdout == "12345\n"
     (driver / "libcuda.so.1").write_text("unusable")
     assert project.python("-c", script, LD_LIBRARY_PATH=driver).stdout == "-34\n"
+
+    project.matrix("""
+        torch: {stable_abi: "2.10"}
+        backends: {cuda: {targets: [sm_90], libraries: [driver]}}
+        kernels: {k: {sources: [k.cu]}}
+    """)
+    project.archmatrix("build", "sm_90")
+    assert "libcuda.so.1" not in project.manifest("sm_90")["needs"]

@@ -134,7 +134,8 @@ def _backend(
 
     depends = {each for kernel in kernels for each in kernel["depends"]}
     for wanted in sorted(each for each in depends if each.startswith("cutlass_")):
-        entry["libraries"] = list(dict.fromkeys([*libraries, "cutlass"]))
+        # CUTLASS asks the driver for its version wherever a kernel uses TMA.
+        entry["libraries"] = list(dict.fromkeys([*libraries, "cutlass", "driver"]))
         release = wanted.removeprefix("cutlass_").replace("_", ".")
         (source,) = backend.toolchain.libraries["cutlass"].fetch
         package = source.conda[0]

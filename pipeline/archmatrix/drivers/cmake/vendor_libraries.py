@@ -73,11 +73,11 @@ def kernel_links(job: Job) -> list[str]:
 
 
 def optional(job: Job) -> dict[str, list[str]]:
-    """Return the libraries that modules must import without, each with the macros for that.
+    """Return the libraries that extensions must import without, each with the macros for that.
 
     modules/optional_library.cpp takes their place in the link.
     """
-    if not job.matrix.modules:
+    if not job.matrix.modules and not job.sdk.opens_libraries:
         return {}
     macros = {}
     for name, found in job.toolchain.libraries.items():

@@ -32,7 +32,9 @@ foreach(binary IN LISTS ARCHMATRIX_BINARIES)
     _archmatrix_link(${binary} ${unit})
   else()
     add_library(${binary} SHARED)
-    if(kind STREQUAL "module")  # first, so that the real libraries are not needed
+    # These come first, so that the real libraries are not needed. Where there are no modules, it is
+    # the library that torch opens.
+    if(kind STREQUAL "module" OR NOT ARCHMATRIX_MODULES)
       target_link_libraries(${binary} PRIVATE ${optional_libraries})
     endif()
     _archmatrix_set_properties(${binary} ${binary})
