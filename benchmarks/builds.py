@@ -268,7 +268,7 @@ class Workload:
 
     def phases_of_an_edit(self, rounds: int, idle: Path) -> Iterator[Row]:
         """Yield where the time goes that an edit costs beyond Ninja's."""
-        command = [sys.executable, REPO / "benchmarks/phases.py", "-s", "build-sm_90"]
+        command = [sys.executable, str(REPO / "benchmarks/phases.py"), "-s", "build-sm_90"]
         times = collections.defaultdict(list)
         for _ in range(rounds):
             whole = self.after_edit(command)

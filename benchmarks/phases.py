@@ -5,13 +5,13 @@ from __future__ import annotations
 import importlib
 import json
 import time
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from nox.__main__ import main
 
-seconds: Counter[str] = Counter()
+seconds: defaultdict[str, float] = defaultdict(float)
 
 
 def add_up(owner: object, name: str, phase: str) -> None:

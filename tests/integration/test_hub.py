@@ -102,7 +102,8 @@ def test_init_translates_a_kernel_for_cuda(project):
     assert matrix["torch"] == {"stable_abi": "2.11"}
     cuda = matrix["backends"]["cuda"]
     assert cuda["targets"] == [{"name": "cuda", "archs": ["sm_100a"]}]
-    assert (cuda["libraries"], cuda["floors"]) == (["cublas", "cutlass"], {"toolkit": "12.6"})
+    assert cuda["libraries"] == ["cublas", "cutlass", "driver"]
+    assert cuda["floors"] == {"toolkit": "12.6"}
     assert matrix["kernels"]["hopper"] == {
         "sources": {"cuda": ["cuda/add.cu"]},
         "include_dirs": ["cuda", "csrc"],

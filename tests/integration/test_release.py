@@ -10,7 +10,7 @@ import zipfile
 import pytest
 import yaml
 
-from archmatrix.engine.inputs import project_files
+from archmatrix.matrix import project_files
 from archmatrix.matrix.loader import load
 from packing import installed, package, wheel_of
 from servers import Server

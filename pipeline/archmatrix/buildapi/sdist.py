@@ -17,9 +17,8 @@ from pathlib import Path
 from archmatrix.buildapi.request import Request
 from archmatrix.ci import reach
 from archmatrix.engine import module_links
-from archmatrix.engine.inputs import project_files
 from archmatrix.engine.layout import Layout
-from archmatrix.matrix import loader, sources
+from archmatrix.matrix import loader, project_files, sources
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
 from archmatrix.plan import builds

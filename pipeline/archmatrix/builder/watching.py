@@ -5,9 +5,9 @@ from __future__ import annotations
 import glob
 import os
 
-from archmatrix.engine.inputs import project_files, values
+from archmatrix.engine.inputs import values
 from archmatrix.engine.workspace import Workspace
-from archmatrix.matrix import sources
+from archmatrix.matrix import project_files, sources
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import placeholders
 from archmatrix.plan.builds import Build

@@ -12,9 +12,9 @@ from archmatrix.drivers.cmake import dependencies
 from archmatrix.drivers.native import NativeDriver
 from archmatrix.engine import layout
 from archmatrix.engine.compiled import Command, Compiled
-from archmatrix.engine.inputs import project_files
 from archmatrix.engine.inputs.named import Follower
 from archmatrix.engine.job import Job
+from archmatrix.matrix import project_files
 from archmatrix.matrix.units import Unit
 from archmatrix.model import placeholders
 from archmatrix.model.errors import BuildError

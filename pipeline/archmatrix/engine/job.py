@@ -16,13 +16,12 @@ from archmatrix.engine import advice, diagnostics
 from archmatrix.engine.advice import Adviser
 from archmatrix.engine.again import TreeHistory
 from archmatrix.engine.budget import Budget
-from archmatrix.engine.inputs import project_files
 from archmatrix.engine.inputs.values import lasting_builtin_dir, of_build
 from archmatrix.engine.layout import Layout
 from archmatrix.engine.options import Options
 from archmatrix.engine.workspace import Workspace
 from archmatrix.frameworks.base import Sdk
-from archmatrix.matrix import sources
+from archmatrix.matrix import project_files, sources
 from archmatrix.matrix.objects import Matrix, size_in_bytes
 from archmatrix.matrix.settings import Settings
 from archmatrix.matrix.sources import has_own_project

@@ -9,11 +9,11 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from archmatrix.matrix.project_files import MARKER
 from archmatrix.model.data import Data, pick
 from archmatrix.model.errors import UsageError
 from archmatrix.system import files
 
-MARKER = ".archmatrix"
 TWIN_AREA = "_twin"
 """For the builds that the simulator runs."""
 

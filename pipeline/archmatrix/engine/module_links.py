@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from archmatrix.engine.inputs import project_files
 from archmatrix.engine.layout import Layout
+from archmatrix.matrix import project_files
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
 from archmatrix.runtime import manifest as manifests

@@ -15,9 +15,10 @@ from archmatrix.engine import attempts, budget, dropped
 from archmatrix.engine.inputs import verdict
 from archmatrix.engine.inputs.record import InputRecord
 from archmatrix.engine.inputs.resolved import ResolvedBuild, resolve
-from archmatrix.engine.layout import MARKER, Layout, TreeState, slug
+from archmatrix.engine.layout import Layout, TreeState, slug
 from archmatrix.engine.options import Options
 from archmatrix.matrix.objects import Matrix
+from archmatrix.matrix.project_files import MARKER
 from archmatrix.model.errors import DamagedError, Error
 from archmatrix.plan.builds import Build, all_builds
 from archmatrix.runtime import integrity

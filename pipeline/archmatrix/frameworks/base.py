@@ -40,6 +40,8 @@ class Sdk:
     """Whether it opens the build's libraries itself, so no program can supply their symbols."""
     keeps_device_asserts: ClassVar[bool] = False
     """Whether device files go without NDEBUG, where the project has no CMake files."""
+    allows_host_kernels: ClassVar[bool] = False
+    """Whether a GPU's kernel may be all host code."""
     include_dirs: ClassVar[Sequence[str]] = ()
     """Further folders of headers for listed sources, with placeholders."""
 

@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from archmatrix.engine.inputs import project_files
 from archmatrix.init import build_toml, sections, starter, torch_extension
 from archmatrix.init.cmake import projects as cmake_projects
 from archmatrix.init.loose_sources import LooseSources
@@ -17,7 +16,7 @@ from archmatrix.init.setup_py import migration
 from archmatrix.init.sources import name_from
 from archmatrix.init.triton import kernels as triton_kernels
 from archmatrix.init.triton import launches
-from archmatrix.matrix import loader
+from archmatrix.matrix import loader, project_files
 from archmatrix.matrix.objects import Matrix
 from archmatrix.system import files
 from archmatrix.system.suffixes import HEADER_SUFFIXES, SOURCE_SUFFIXES

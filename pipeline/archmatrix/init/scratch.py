@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from archmatrix.builder.build import build_one
-from archmatrix.engine.inputs import project_files
 from archmatrix.engine.options import Options
 from archmatrix.engine.workspace import Workspace
-from archmatrix.matrix import loader, reading
+from archmatrix.matrix import loader, project_files, reading
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import Error
 from archmatrix.plan.builds import Build, all_builds

@@ -11,8 +11,8 @@ from typing import Any, cast
 
 from archmatrix.engine import attempts
 from archmatrix.engine.attempts import Record
-from archmatrix.engine.layout import MARKER
 from archmatrix.matrix.objects import PROVABLE_FLOORS
+from archmatrix.matrix.project_files import MARKER
 from archmatrix.model.errors import DamagedError
 from archmatrix.model.shapes import misfit
 from archmatrix.model.venues import Venue

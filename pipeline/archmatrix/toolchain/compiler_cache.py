@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.model import switches
 from archmatrix.model.errors import MachineError
 from archmatrix.plan.builds import Build
-from archmatrix.system import cache, console, memo, process
+from archmatrix.system import cache, console, process
 from archmatrix.toolchain import store
 from archmatrix.toolchain.parts import Package, Part
 
@@ -80,13 +79,12 @@ def fetched(
 
 def _try_to_fetch(packages: list[Package] | None) -> Path | None:
     """Fetch ccache. Doing without only costs time, so after a failure it waits for the next day."""
-    todays_try = (PART.name, time.strftime("%F"))
-    if memo.recall("failed-fetches", todays_try):
+    if store.failed_today(PART.name):
         return None
     try:
         return store.fetch(PART, packages, _PROGRAM)
     except MachineError as error:
-        memo.remember("failed-fetches", todays_try, {"failed": True})
+        store.note_failure(PART.name)
         reason = str(error).splitlines()[0].rstrip(":")
         console.notice(f"note: building without a compiler cache, as {reason}")
         return None

@@ -11,6 +11,7 @@ import json
 import re
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -18,9 +19,18 @@ from typing import Any
 
 from archmatrix.model.errors import MachineError, raise_if_disk_full
 from archmatrix.runtime.libraries import FETCHED_MARKER
-from archmatrix.system import cache, console, files, process, secrets, usage
+from archmatrix.system import cache, console, files, memo, process, secrets, usage
 from archmatrix.system.locks import locked
 from archmatrix.toolchain.parts import Package, Part
+
+
+def failed_today(what: object) -> bool:
+    """Return whether a download that a build can do without is not worth trying again yet."""
+    return bool(memo.recall("failed-fetches", (what, time.strftime("%F"))))
+
+
+def note_failure(what: object) -> None:
+    memo.remember("failed-fetches", (what, time.strftime("%F")), {"failed": True})
 
 
 def _path(name: str, ending: str) -> Path:

@@ -12,9 +12,9 @@ from packaging.utils import parse_wheel_filename
 
 from archmatrix.engine import module_links
 from archmatrix.engine.again import GoAgain
-from archmatrix.engine.inputs import project_files
 from archmatrix.engine.layout import Layout
 from archmatrix.engine.workspace import Workspace
+from archmatrix.matrix import project_files
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import UsageError
 from archmatrix.system import files, signatures

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
-from archmatrix.engine.inputs import project_files
 from archmatrix.engine.job import placeholder_values
 from archmatrix.engine.workspace import Workspace
+from archmatrix.matrix import project_files
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import placeholders, versions
 from archmatrix.model.errors import BuildError, MachineError

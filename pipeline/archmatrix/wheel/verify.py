@@ -9,8 +9,9 @@ from pathlib import Path
 
 from archmatrix.audit import elf
 from archmatrix.engine.artifact.portable import vendors
-from archmatrix.engine.layout import MARKER, slug
+from archmatrix.engine.layout import slug
 from archmatrix.matrix.objects import Matrix
+from archmatrix.matrix.project_files import MARKER
 from archmatrix.model import manylinux
 from archmatrix.model.errors import BuildError, DamagedError
 from archmatrix.runtime import integrity

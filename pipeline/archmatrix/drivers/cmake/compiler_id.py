@@ -17,8 +17,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from archmatrix.drivers.cmake.configuration import Configuration, Project
-from archmatrix.engine.inputs import environment, project_files
+from archmatrix.engine.inputs import environment
 from archmatrix.engine.job import Job
+from archmatrix.matrix import project_files
 from archmatrix.model import switches
 from archmatrix.model.errors import BuildError, MachineError
 from archmatrix.system import files, memo, signatures

@@ -11,8 +11,8 @@ from pathlib import Path
 from archmatrix.drivers.cmake import configuration, graph, stale_steps
 from archmatrix.drivers.cmake.launcher.caching import GUARD
 from archmatrix.drivers.cmake.tree import LAUNCHER, Tree
-from archmatrix.engine.inputs import project_files
 from archmatrix.engine.options import Shard
+from archmatrix.matrix import project_files
 from archmatrix.model.errors import MachineError
 from archmatrix.system import console, files, signatures
 from archmatrix.system.suffixes import SOURCE_SUFFIXES

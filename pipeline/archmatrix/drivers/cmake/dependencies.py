@@ -9,8 +9,8 @@ from pathlib import Path
 from archmatrix.drivers.cmake import rounds
 from archmatrix.drivers.cmake.configuration import Project
 from archmatrix.engine.compiled import Compiled
-from archmatrix.engine.inputs import project_files
 from archmatrix.engine.job import Job
+from archmatrix.matrix import project_files
 from archmatrix.matrix.settings import Settings
 from archmatrix.system import console, files, signatures
 from archmatrix.system.locks import locked

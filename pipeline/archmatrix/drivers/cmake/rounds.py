@@ -18,9 +18,9 @@ from archmatrix.drivers.cmake.configuration import Project
 from archmatrix.drivers.cmake.tree import Tree
 from archmatrix.engine.again import GoAgain
 from archmatrix.engine.compiled import Compiled
-from archmatrix.engine.inputs import project_files
 from archmatrix.engine.job import Job, StepFailed
 from archmatrix.engine.layout import Layout
+from archmatrix.matrix import project_files
 from archmatrix.system import console, files, signatures
 from archmatrix.system.locks import locked
 from archmatrix.system.suffixes import HEADER_SUFFIXES, SOURCE_SUFFIXES

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from archmatrix.drivers.cmake import file_api, searches, variables
-from archmatrix.engine.inputs import project_files
 from archmatrix.engine.inputs.named import Follower
 from archmatrix.engine.job import Job
+from archmatrix.matrix import project_files
 from archmatrix.system import files, includes, signatures
 from archmatrix.system.suffixes import HEADER_SUFFIXES
 

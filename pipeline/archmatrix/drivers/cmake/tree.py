@@ -23,10 +23,11 @@ from archmatrix.drivers.cmake.configuration import MODULES, Project, cmake_list
 from archmatrix.engine import layout
 from archmatrix.engine.again import TreeHistory
 from archmatrix.engine.compiled import Command
-from archmatrix.engine.inputs import environment, project_files
+from archmatrix.engine.inputs import environment
 from archmatrix.engine.inputs.named import Follower
 from archmatrix.engine.job import Job, StepFailed
 from archmatrix.engine.layout import TreeState
+from archmatrix.matrix import project_files
 from archmatrix.model.errors import UsageError
 from archmatrix.system import files, signatures
 from archmatrix.toolchain import build_tools

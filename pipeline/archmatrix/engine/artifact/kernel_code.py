@@ -45,8 +45,8 @@ def _check_for_code(job: Job, shares: list[Share], result: AuditResult) -> None:
         lacking = [target for target in unit.compiled_for if not scheme.best_rank(forms, target)]
         if not lacking or not job.backend.device_code:
             continue
-        if job.matrix.hub and share.complete and not forms:
-            continue  # a build.toml calls any group of sources a kernel, host code too
+        if job.sdk.allows_host_kernels and share.complete and not forms:
+            continue
         if share.complete:
             faults.append(f"kernel {unit.name} yields no device function for {', '.join(lacking)}")
         else:

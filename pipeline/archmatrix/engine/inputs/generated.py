@@ -14,9 +14,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from archmatrix.engine import diagnostics
-from archmatrix.engine.inputs import project_files, values
+from archmatrix.engine.inputs import values
 from archmatrix.engine.layout import Layout
-from archmatrix.matrix import sources
+from archmatrix.matrix import project_files, sources
 from archmatrix.matrix.objects import Matrix
 from archmatrix.matrix.units import Unit
 from archmatrix.model import placeholders

@@ -15,7 +15,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from archmatrix.engine.inputs import command_words, project_files
+from archmatrix.engine.inputs import command_words
+from archmatrix.matrix import project_files
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.data import EMPTY, Data
 from archmatrix.system import files, includes, signatures

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from archmatrix.engine.compiled import Compiled
-from archmatrix.engine.inputs import environment, project_files, verdict
+from archmatrix.engine.inputs import environment, verdict
 from archmatrix.engine.inputs.resolved import ResolvedBuild
+from archmatrix.matrix import project_files
 from archmatrix.matrix.objects import Matrix
 from archmatrix.plan.builds import Build
 from archmatrix.runtime import manifest as manifests

@@ -13,14 +13,14 @@ from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any
 
 from archmatrix.engine import python_packages
-from archmatrix.engine.inputs import environment, project_files
+from archmatrix.engine.inputs import environment
 from archmatrix.engine.inputs.verdict import Part
 from archmatrix.engine.layout import Layout
 from archmatrix.engine.options import Options
 from archmatrix.frameworks import installed
 from archmatrix.frameworks.hub import namespace
 from archmatrix.frameworks.installed import InstalledRelease
-from archmatrix.matrix import sources
+from archmatrix.matrix import project_files, sources
 from archmatrix.matrix.objects import Matrix
 from archmatrix.matrix.sections import Dependency
 from archmatrix.matrix.settings import SETTINGS

@@ -23,6 +23,7 @@ _SWITCHES_OF_HALF = ("-D__CUDA_NO_", "-D__HIP_NO_HALF")
 
 
 class HubSdk(TorchSdk):
+    allows_host_kernels = True  # a build.toml calls any group of sources a kernel
     include_dirs = ("{builtin_dir}/hub-include",)
 
     def __init__(

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
-from archmatrix.matrix import sources
+from archmatrix.matrix import project_files, sources
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.spec import Backend
 from archmatrix.system import files, signatures
@@ -25,19 +24,10 @@ def of(matrix: Matrix, backend: Backend) -> str | None:
         folders |= {matrix.source(backend) / folder for folder in unit.include_dirs}
         code += paths
     for folder in folders:
-        code += _headers_under(matrix, folder)
+        beneath = project_files.walk(matrix, folder.resolve())
+        code += [Path(path) for path in beneath if path.endswith(HEADER_SUFFIXES)]
     hashes = sorted(
         (os.path.relpath(path, matrix.root), signatures.content(path)) for path in set(code)
     )
     flavour = backend.toolchain.torch.flavour or "cpu"
     return f"_{matrix.hub.python_name}_{flavour}_{files.digest(hashes)[:10]}"
-
-
-def _headers_under(matrix: Matrix, top: Path) -> Iterator[Path]:
-    """Yield the project's own headers, which are in no hidden folder and no Python environment."""
-    for folder, subfolders, names in os.walk(top.resolve()):
-        if Path(folder) in (*matrix.outputs, matrix.dist) or "pyvenv.cfg" in names:
-            subfolders.clear()
-            continue
-        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-        yield from (Path(folder, name) for name in names if name.endswith(HEADER_SUFFIXES))

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import time
-
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import MachineError
 from archmatrix.plan.builds import Build, torch_toolkit_range
-from archmatrix.system import console, memo
-from archmatrix.toolchain import parts
+from archmatrix.system import console
+from archmatrix.toolchain import parts, store
 from archmatrix.toolchain.parts import Part
 from archmatrix.toolchain.solver import Solver
 
@@ -27,13 +25,13 @@ def has(part: Part, solver: Solver) -> bool:
     """Return whether the wheel can be had. A lock settles that, and a failure holds for a day."""
     if solver.lock:
         return not solver.lock.lacking([part])
-    todays_try = (part.key, parts.torch_index(), time.strftime("%F"))
-    if not solver.may_fetch or memo.recall("failed-fetches", todays_try):
+    download = (part.key, parts.torch_index())
+    if not solver.may_fetch or store.failed_today(download):
         return False
     try:
         solver.packages(part)
     except MachineError:
-        memo.remember("failed-fetches", todays_try, {"failed": True})
+        store.note_failure(download)
         console.notice(
             f"note: {part.name} can't be had from PyTorch's index, so PyPI's torch stands in. "
             "ARCHMATRIX_TORCH_INDEX names a mirror."

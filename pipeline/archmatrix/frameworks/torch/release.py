@@ -189,39 +189,47 @@ def part_to_fetch(matrix: Matrix, build: Build, solver: Solver) -> Part | None:
 
 def for_build(matrix: Matrix, build: Build, solver: Solver) -> Release:
     """Return the installed torch where it fits, and otherwise one from an index."""
-    stable_abi = _stable_abi(matrix, build)
     spec = build.backend.toolchain.torch
     version = _version(matrix, build)
     installed = _installed_for(matrix, build, version)
-    if installed and not solver.lock:
-        return Release(torch=installed, spec=spec, stable_abi=stable_abi)
-    part = part_to_fetch(matrix, build, solver)
-    if installed and not part:
-        return Release(torch=installed, spec=spec, stable_abi=stable_abi)
-    if part:
-        packages = solver.packages(part)
-        (wheel,) = packages
-        wanted = torch_toolkit_range(matrix, build)
-        toolkit = (spec.toolkit_for(version, wanted) or versions.lowest(wanted)) if wanted else None
-        on_index = _torch_in(wheel)
-        if part.index:
-            on_index = on_index._replace(flavour=spec.flavour, toolkit=toolkit)
-        if installed and _is_same(installed, on_index, spec):
-            return Release(torch=installed, spec=spec, stable_abi=stable_abi)
-        if _can_serve(on_index, spec):
-            fits = on_index.flavour == spec.flavour and _suits_toolkit(on_index, wanted)
-            return Release(
-                torch=on_index,
-                spec=spec,
-                stable_abi=stable_abi,
-                part=part,
-                packages=packages,
-                borrowed_for="" if fits else toolkit or "",
-            )
+    fetched = None
+    if solver.lock or not installed:
+        fetched = _from_index(matrix, build, solver)
+    if installed and (not fetched or _is_same(installed, fetched.torch, spec)):
+        return Release(torch=installed, spec=spec, stable_abi=_stable_abi(matrix, build))
+    if fetched and _can_serve(fetched.torch, spec):
+        return fetched
     raise MachineError(
         f"{build.id} needs torch {version} ({spec.flavour}), "
         "which is neither installed nor on the package index",
         "Install it from PyTorch's own index for that hardware.",
+    )
+
+
+def _from_index(matrix: Matrix, build: Build, solver: Solver) -> Release | None:
+    """Return the release that the lock or an index gives the build, if it is to have one."""
+    part = part_to_fetch(matrix, build, solver)
+    if not part:
+        return None
+    spec = build.backend.toolchain.torch
+    wanted = torch_toolkit_range(matrix, build)
+    toolkit = None
+    if wanted:
+        toolkit = spec.toolkit_for(_version(matrix, build), wanted) or versions.lowest(wanted)
+
+    packages = solver.packages(part)
+    (wheel,) = packages
+    torch = _torch_in(wheel)
+    if part.index:
+        torch = torch._replace(flavour=spec.flavour, toolkit=toolkit)
+    fits = torch.flavour == spec.flavour and _suits_toolkit(torch, wanted)
+    return Release(
+        torch=torch,
+        spec=spec,
+        stable_abi=_stable_abi(matrix, build),
+        part=part,
+        packages=packages,
+        borrowed_for=toolkit if toolkit and not fits else "",
     )
 
 

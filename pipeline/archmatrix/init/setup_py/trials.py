@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from archmatrix.engine.inputs import project_files
 from archmatrix.init import sources
+from archmatrix.matrix import project_files
 from archmatrix.matrix.objects import Matrix
 from archmatrix.model import versions
 from archmatrix.runtime import torch_builds

@@ -10,7 +10,7 @@ from archmatrix.drivers.cmake import hipify
 from archmatrix.drivers.cmake.clangd import arguments, cuda_names
 from archmatrix.drivers.cmake.tree import Tree
 from archmatrix.engine.compiled import Command
-from archmatrix.engine.inputs import project_files
+from archmatrix.matrix import project_files
 from archmatrix.system import files
 from archmatrix.system.suffixes import SOURCE_SUFFIXES
 

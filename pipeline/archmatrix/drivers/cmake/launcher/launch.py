@@ -58,8 +58,7 @@ def _compile(
     weight = settings["weights"].get(value_after(command, "-c"), settings["weight"])
     command = flags.final(command, settings["flags"].get(language, []), settings["remove_flags"])
     command = flags.relative(command, settings["base"])
-    options = [word for word in dialect.with_ambient_flags(command) if word.startswith("-")]
-    if not any(sign in option for option in options for sign in _OF_COMPRESSION):
+    if not _chooses_compression(dialect.with_ambient_flags(command)):
         command += settings["compression"].get(language, [])
     if settings["twin_of"]:
         command = dialect.for_simulator(command)
@@ -94,6 +93,11 @@ def _compile(
         absent=list(search.absent),
         read=list(search.read),
     )
+
+
+def _chooses_compression(command: list[str]) -> bool:
+    options = " ".join(word for word in command if word.startswith("-"))
+    return any(sign in options for sign in _OF_COMPRESSION)
 
 
 def _plan_precompiled(

@@ -8,13 +8,15 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from archmatrix.engine.layout import MARKER
 from archmatrix.matrix import rules, sources
 from archmatrix.matrix.objects import Matrix
 from archmatrix.matrix.sections import Dependency
 from archmatrix.model.spec import Backend
 from archmatrix.system import cache, files, signatures
 from archmatrix.system.suffixes import SOURCE_SUFFIXES
+
+MARKER = ".archmatrix"
+"""The file that marks a folder as one of our build trees."""
 
 _SIGNS_OF_TOOLS = {"pyvenv.cfg", "conda-meta", MARKER}
 _SIGNS_OF_NO_SOURCES = {"CMakeCache.txt", *_SIGNS_OF_TOOLS}
