@@ -27,8 +27,8 @@ class Translator(Protocol):
     def files(self) -> list[str]:
         """Return the files that it consists of. Its translations stand while these do."""
 
-    def translate(self, path: str, text: str) -> str:
-        """Return the translation of a text, which came from the file at `path`."""
+    def translate(self, texts: Mapping[str, str]) -> dict[str, str]:
+        """Return the translation of each text, under the path of the file that it came from."""
 
 
 class Sdk:

@@ -11,7 +11,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,6 +28,7 @@ FOLDER = "archmatrix/hipified"
 """Within the build tree."""
 
 _START = "// The original starts here.\n"
+_BATCH = 100
 _CUDA_HEADER = re.compile(
     r"cuda[\w/]*\.h|cu(blas|sparse|solver|rand|fft|Complex)\w*\.h"
     r"|cub/.*|cooperative_groups.*|device_launch_parameters\.h|mma\.h"
@@ -70,12 +71,11 @@ def translate(job: Job, units: Sequence[Unit]) -> Translation:
     for unit in units:
         originals.add(job.paths_of(unit), job.include_dirs_of(unit))
 
-    def translate_one(path: str) -> str:
-        return _translate_file(job, translator, path, originals.texts[path])
-
-    texts = threads.each(translate_one, list(originals.texts), job.budget.jobs)
-    copies = [Path(copy_of(job, path)) for path in originals.texts]
-    return Translation(texts=dict(zip(copies, texts, strict=True)), inputs=originals.inputs)
+    translations = _translated(job, translator, originals.texts)
+    texts = {}
+    for path in originals.texts:
+        texts[Path(copy_of(job, path))] = _with_origin(job, path, translations[path])
+    return Translation(texts=texts, inputs=originals.inputs)
 
 
 class _Originals:
@@ -116,27 +116,41 @@ class _Originals:
         return None
 
 
-def _translate_file(job: Job, translator: Translator, path: str, text: str) -> str:
-    translated = _cached_translation(job, translator, path, _START + text)
+def _translated(job: Job, translator: Translator, texts: Mapping[str, str]) -> dict[str, str]:
+    """Return each file's translation. All builds share these, as they are slow to make."""
+    version = [signatures.content(each) for each in translator.files]
+    places = {}
+    translations = {}
+    for path, text in texts.items():
+        key = files.digest(version, os.path.basename(path), _START + text)
+        places[path] = Layout(job.layout.root).private("hipified", key[:32])
+        saved = files.load_state(places[path])
+        if saved:
+            translations[path] = saved["text"]
+
+    def translate_batch(paths: list[str]) -> None:
+        with job.slots():
+            made = translator.translate({path: _START + texts[path] for path in paths})
+        for path, text in made.items():
+            files.save_state(places[path], {"text": text})
+        translations.update(made)
+
+    # Starting a translator takes longer than translating a file.
+    missing = [path for path in texts if path not in translations]
+    size = min(_BATCH, len(missing) // job.budget.jobs + 1)
+    batches = [missing[start : start + size] for start in range(0, len(missing), size)]
+    threads.each(translate_batch, batches, job.budget.jobs)
+    return translations
+
+
+def _with_origin(job: Job, path: str, translated: str) -> str:
+    """Return a translation as it is compiled, with a `#line` that names the original."""
     # Relative, as the launcher gives the compiler every other source.
     place = os.path.relpath(path, job.tree)
     translated = translated.replace(_START, f'#line 1 "{place}"\n', 1)
     if path.endswith(job.backend.suffixes):
         # nvcc includes its runtime's header unasked.
         return "#include <hip/hip_runtime.h>\n" + translated
-    return translated
-
-
-def _cached_translation(job: Job, translator: Translator, path: str, text: str) -> str:
-    """Return a text's translation. It takes half a second, so all builds share the result."""
-    version = [signatures.content(each) for each in translator.files]
-    key = files.digest(version, os.path.basename(path), text)
-    place = Layout(job.layout.root).private("hipified", key[:32])
-    if saved := files.load_state(place):
-        return str(saved["text"])
-    with job.slots():
-        translated = translator.translate(path, text)
-    files.save_state(place, {"text": translated})
     return translated
 
 
@@ -147,7 +161,10 @@ class _HipifyPerl:
         self._job = job
         self.files = job.toolchain.libraries["hipify"].programs
 
-    def translate(self, path: str, text: str) -> str:
+    def translate(self, texts: Mapping[str, str]) -> dict[str, str]:
+        return {path: self._translate_one(path, text) for path, text in texts.items()}
+
+    def _translate_one(self, path: str, text: str) -> str:
         job = self._job
         (script,) = self.files
         perl = shutil.which("perl")

@@ -1,7 +1,7 @@
 """Translates CUDA to HIP with torch's own translator, which also knows torch's names and headers.
 
 The translator runs in a child process, which runs this module with the arguments
-`TRANSLATOR source|headers FOLDER`. It changes the files of that folder, and needs nothing else of
+`TRANSLATOR sources|headers FOLDER`. It changes the files of that folder, and needs nothing else of
 torch.
 """
 
@@ -11,6 +11,7 @@ import importlib
 import shutil
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from archmatrix.model.errors import BuildError
@@ -53,14 +54,16 @@ class TorchTranslator:
         self._folder = folder
         self.files = sorted(str(path) for path in folder.glob("*.py"))
 
-    def translate(self, path: str, text: str) -> str:
-        # Alone in a folder, the file keeps the names that it includes.
+    def translate(self, texts: Mapping[str, str]) -> dict[str, str]:
         with tempfile.TemporaryDirectory() as scratch:
-            copy = Path(scratch, Path(path).name)
-            valid_text = text.encode(errors="surrogateescape").decode(errors="replace")
-            copy.write_text(valid_text, encoding="utf-8")
-            _run(self._folder, "source", copy.parent)
-            return copy.read_text(encoding="utf-8")
+            copies = {}
+            for number, (path, text) in enumerate(texts.items()):
+                # Alone in a folder, the file keeps the names that it includes.
+                copies[path] = Path(scratch, str(number), Path(path).name)
+                valid_text = text.encode(errors="surrogateescape").decode(errors="replace")
+                files.write(copies[path], valid_text)
+            _run(self._folder, "sources", Path(scratch))
+            return {path: copy.read_text(encoding="utf-8") for path, copy in copies.items()}
 
 
 def headers(translator: Path, include: Path, destination: Path) -> None:
@@ -88,20 +91,26 @@ def _remove_unchanged(translated: Path, originals: Path) -> None:
 def _main(translator: Path, what: str, folder: Path) -> None:
     sys.path.append(str(translator.parent))
     hipify = importlib.import_module(f"{translator.name}.hipify_python").hipify
-    options = {
+    if what == "headers":
+        hipify(**_in_place(folder), hip_clang_launch=True)
+        return
+    for path in list(folder.glob("*/*")):
+        results = hipify(
+            **_in_place(path.parent),
+            extra_files=[str(path)],
+            is_pytorch_extension=True,
+            hipify_extra_files_only=True,
+        )
+        translated = results[str(path)].hipified_path or path
+        Path(translated).replace(path)
+
+
+def _in_place(folder: Path) -> dict[str, object]:
+    return {
         "project_directory": str(folder),
         "output_directory": str(folder),
         "show_progress": False,
     }
-    if what == "headers":
-        hipify(**options, hip_clang_launch=True)
-        return
-    (path,) = folder.iterdir()
-    results = hipify(
-        **options, extra_files=[str(path)], is_pytorch_extension=True, hipify_extra_files_only=True
-    )
-    translated = results[str(path)].hipified_path or path
-    Path(translated).replace(path)
 
 
 if __name__ == "__main__":
