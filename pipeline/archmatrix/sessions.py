@@ -19,7 +19,7 @@ from archmatrix.matrix.objects import Matrix
 from archmatrix.model.errors import Error
 from archmatrix.plan.builds import how_to_add
 from archmatrix.plan.sessions import Session, all_sessions
-from archmatrix.system import console, secrets, supervision
+from archmatrix.system import console, garbage, secrets, supervision
 
 
 def register(path: str | os.PathLike[str] = "matrix.yaml", *, prefix: str = "") -> None:
@@ -28,6 +28,7 @@ def register(path: str | os.PathLike[str] = "matrix.yaml", *, prefix: str = "") 
     The path is relative to the noxfile, whose folder Nox makes the working directory. A session
     that the noxfile already has keeps its name.
     """
+    garbage.collect_seldom()
     try:
         matrix = loader.load(path)
     except Error as error:

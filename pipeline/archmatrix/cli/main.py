@@ -6,8 +6,6 @@ Each command is a module with `arguments` and `run`, and with `parse` if it need
 from __future__ import annotations
 
 import argparse
-import atexit
-import gc
 import io
 import os
 import sys
@@ -16,7 +14,7 @@ from importlib import import_module
 
 from archmatrix import __version__
 from archmatrix.model.errors import Error, MatrixError, explaining_os_errors
-from archmatrix.system import console, supervision
+from archmatrix.system import console, garbage, supervision
 
 COMMANDS = {
     "init": "Write a first matrix.yaml and noxfile for this folder.",
@@ -59,7 +57,6 @@ def execute(
     `lenient` passes over arguments that the command doesn't know, and `fixed` overrides parsed
     ones. Returns the reason where nothing failed but the command could not do its work.
     """
-    _collect_garbage_seldom()
     module = import_module("archmatrix.cli." + command.replace("-", "_"))
     parser = argparse.ArgumentParser(
         f"archmatrix {command}", description=COMMANDS[command], allow_abbrev=False
@@ -90,13 +87,8 @@ def execute(
         console.restore_terminal()
 
 
-def _collect_garbage_seldom() -> None:
-    """Spare a short run the searches for garbage among modules, which live until it ends."""
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
+    garbage.collect_seldom()
     words = list(sys.argv[1:] if argv is None else argv)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
