@@ -176,23 +176,23 @@ TWO_TOOLKITS = """
 """
 
 
-def publish_small_torch(folder):
+def publish_small_torch(folder, label="cu126", flavour="cuda", toolkit="12.6"):
     """Lay out an index like PyTorch's, with a torch whose libraries export one function."""
-    version = "2.99.0+cu126"
+    version = f"2.99.0+{label}"
     source = "namespace c10 { int only_for_12() { return 12; } }"
     (folder / "c10.cpp").write_text(source)
     finished(["g++", "-shared", "-fPIC", "c10.cpp", "-o", "c10.so"], cwd=folder)
     metadata = f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\n"
     contents = {
-        "torch/version.py": f"__version__ = '{version}'\ncuda = '12.6'\n",
-        "torch/utils/cpp_extension.py": "COMMON_NVCC_FLAGS = []\n",
+        "torch/version.py": f"__version__ = '{version}'\n{flavour} = '{toolkit}'\n",
+        "torch/utils/cpp_extension.py": "COMMON_NVCC_FLAGS = []\nCOMMON_HIPCC_FLAGS = []\n",
         "torch/include/torch/csrc/api/include/torch/all.h": "",
         f"torch-{version}.dist-info/METADATA": metadata,
     }
-    for name in ("c10", "c10_cuda", "torch", "torch_cpu", "torch_cuda", "torch_python"):
+    for name in ("c10", f"c10_{flavour}", "torch", "torch_cpu", f"torch_{flavour}", "torch_python"):
         contents[f"torch/lib/lib{name}.so"] = (folder / "c10.so").read_bytes()
-    (folder / "cu126/torch").mkdir(parents=True)
-    wheel = folder / f"cu126/torch/torch-{version}-py3-none-manylinux_2_28_x86_64.whl"
+    (folder / label / "torch").mkdir(parents=True)
+    wheel = folder / f"{label}/torch/torch-{version}-py3-none-manylinux_2_28_x86_64.whl"
     with zipfile.ZipFile(wheel, "w") as archive:
         for name, data in contents.items():
             archive.writestr(zipfile.ZipInfo(name), data)
@@ -226,3 +226,23 @@ def test_another_cuda_gets_its_torch_from_pytorch_s_index_or_else_a_stand_in(pro
     assert manifest["toolchain"]["version"].startswith("12.9")
     assert (manifest["audit"], manifest["torch"]["toolkit"]) == ("unverified", "12")
     assert "unchecked for cuda 12" in manifest["unverified"][0]
+
+
+def test_a_rocm_gets_its_torch_from_pytorch_s_index(project, tmp_path):
+    server = Server(tmp_path / "index")
+    publish_small_torch(server.folder, label="rocm7.2", flavour="hip", toolkit="7.2.1")
+    project.write("k.hip", f"#include <hip/hip_runtime.h>\n{KERNEL}")
+    project.matrix("""
+        torch: {versions: ["2.99"]}
+        backends:
+          rocm:
+            targets: [gfx942]
+            toolkits: {rocm7: "7.2"}
+            toolchain: {torch: {released: {"2.99": ["7.2"]}}}
+        kernels: {k: {sources: [k.hip]}}
+    """)
+    said = project.archmatrix("build", "gfx942", ARCHMATRIX_TORCH_INDEX=server.url).text
+    server.close()
+    assert "against torch 2.99.0 (rocm 7.2), fetched" in said
+    manifest = project.manifest("gfx942-rocm7-torch2.99")
+    assert (manifest["audit"], manifest["torch"]["toolkit"]) == ("verified", "7")
