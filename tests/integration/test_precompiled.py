@@ -13,7 +13,7 @@ class Editor:
 
     def __init__(self, project):
         self.project = project
-        self.library = project.root.parent / "library"
+        self.library = project.root.parent / "a library"
         self.override = project.root.parent / "override"
         self.calls = project.root.parent / "calls"
         (self.library / "big").mkdir(parents=True)
@@ -23,13 +23,11 @@ class Editor:
         parts = "".join(f"#include <big/{number}.h>\n" for number in range(1000))
         (self.library / "big.h").write_text(f"#pragma once\n{parts}#include <base.h>\n")
         (self.library / "base.h").write_text("#define BASE 100\n")
-        self.configure()
+        folders = f"-isystem, {self.override}, -isystem, {self.library}"
+        flags = f"cmake: {{flags: [{folders}, -Werror=invalid-pch]}}"
+        simple(project, top=flags, kernel="flags: [-DBUILD=1]")
         logged = f'echo "$@" >> {self.calls}; exec {shutil.which("g++")} "$@"'
         project.env["CXX"] = str(project.program("logging-g++", logged))
-
-    def configure(self, more=""):
-        folders = f"-isystem, {self.override}, -isystem, {self.library}"
-        simple(self.project, top=f"cmake: {{flags: [{folders}, -Werror=invalid-pch, {more}]}}")
 
     def save(self, number, top="#include <big.h>", **env):
         """Edit and build, and return how the source was compiled."""
@@ -90,6 +88,8 @@ def test_only_what_precedes_the_projects_code_is_precompiled(project, editor):
     assert editor.save(4, top="#define BASE 500\n#include <big.h>") == "plain"
     assert answer(project) == 504
     assert editor.save(5, ARCHMATRIX_PRECOMPILE=0) == "plain"
+    project.edit("matrix.yaml", "-DBUILD=1", "-DBUILD=2")
+    assert editor.save(6) == "plain"
 
 
 def test_a_damaged_one_is_made_again_and_few_are_kept(project, editor):

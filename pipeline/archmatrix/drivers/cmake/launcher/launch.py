@@ -38,11 +38,12 @@ def main(arguments: list[str]) -> int:
     language, command = flags.for_hip(cmake_language, arguments[split + 1 :], settings["hip"])
 
     record = steps.place(settings["steps"], value_after(command, "-o"))
+    last_time = steps.load(record)
     steps.begin(record)
     if cmake_language == "LINK":
         code, step = _link(command, chain, settings, record)
     else:
-        code, step = _compile(language, command, chain, settings, record)
+        code, step = _compile(language, command, chain, settings, record, last_time)
     if code == 0:
         steps.save(record, step)
     sys.stdout.buffer.write(step.printed)
@@ -50,7 +51,12 @@ def main(arguments: list[str]) -> int:
 
 
 def _compile(
-    language: str, command: list[str], chain: list[str], settings: LauncherSettings, record: str
+    language: str,
+    command: list[str],
+    chain: list[str],
+    settings: LauncherSettings,
+    record: str,
+    last_time: steps.Step | None,
 ) -> tuple[int, steps.Step]:
     """Run a compile, and return its exit code and its record."""
     dialect = _dialect_of(language, command, settings)
@@ -75,7 +81,7 @@ def _compile(
         search = Search(command, line.source, settings["base"], implicit_folders)
         plan = None
         if language == "CXX" and dialect.precompiles and caching.is_direct(chain, settings):
-            plan = _plan_precompiled(command, search, settings, weight)
+            plan = _plan_precompiled(command, search, settings, weight, last_time)
     if plan and plan.to_make:
         weight *= 2
     with Slots(settings["slots"], settings["jobs"], weight):
@@ -101,14 +107,20 @@ def _chooses_compression(command: list[str]) -> bool:
 
 
 def _plan_precompiled(
-    command: list[str], search: Search, settings: LauncherSettings, weight: int
+    command: list[str],
+    search: Search,
+    settings: LauncherSettings,
+    weight: int,
+    last_time: steps.Step | None,
 ) -> Plan | None:
     if not settings["precompiled"] or not search.is_large:
         return None
     from archmatrix.drivers.cmake.launcher import precompiled  # few compiles come this far
 
-    may_make = settings["may_precompile"] and 2 * weight <= settings["jobs"]
-    return precompiled.plan(command, search, settings, may_make=may_make)
+    has_spare_core = settings["may_precompile"] and 2 * weight <= settings["jobs"]
+    # Where a flag changes with each edit, as a version's may, the header would never be used.
+    has_same_flags = last_time is not None and last_time.command == command
+    return precompiled.plan(command, search, settings, may_make=has_spare_core and has_same_flags)
 
 
 def _dialect_of(language: str, command: list[str], settings: LauncherSettings) -> Dialect:
