@@ -149,6 +149,11 @@ def twin_macro() -> str:
     return f"-DARCHMATRIX_TWIN={zlib.crc32(os.getcwdb())}"
 
 
+def escaped_for_make(path: bytes) -> bytes:
+    """Return a path as a depfile spells it."""
+    return path.replace(b" ", b"\\ ").replace(b"#", b"\\#").replace(b"$", b"$$")
+
+
 def value_after(command: list[str], option: str) -> str:
     """Return the word that follows an option, or nothing."""
     if option not in command[:-1]:

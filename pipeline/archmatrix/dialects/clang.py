@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, ClassVar
 
 from archmatrix.dialects import lane_masks
-from archmatrix.dialects.base import Compile, Gnu, twin_macro
+from archmatrix.dialects.base import Compile, Gnu, escaped_for_make, twin_macro
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -54,13 +54,9 @@ class _Offloading(Gnu):
 def _add_to_depfile(depfile: str, headers: set[bytes]) -> None:
     with open(depfile, "rb") as file:
         first_rule, _, _ = file.read().partition(b"\n\n")
-    escaped = sorted(_escaped_for_make(path) for path in headers)
+    escaped = sorted(escaped_for_make(path) for path in headers)
     with open(depfile, "wb") as file:
         file.write(b" \\\n  ".join([first_rule.rstrip(), *escaped]) + b"\n")
-
-
-def _escaped_for_make(path: bytes) -> bytes:
-    return path.replace(b" ", b"\\ ").replace(b"#", b"\\#").replace(b"$", b"$$")
 
 
 class Hip(_Offloading):

@@ -98,7 +98,7 @@ def for_undefined(backend: Backend, symbols: list[str]) -> list[str]:
             'and check that both sides agree on extern "C". '
             "If the loading program supplies it, list it under 'allow_undefined'."
         )
-    return list(dict.fromkeys(fixes))  # a framework has the advice of one that it extends
+    return fixes
 
 
 def _first_provided(library: Library, names: list[str]) -> str | None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import marshal
 import os
 import sys
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from archmatrix.dialects import lines
@@ -38,11 +39,12 @@ def main(arguments: list[str]) -> int:
     language, command = flags.for_hip(cmake_language, arguments[split + 1 :], settings["hip"])
 
     record = steps.place(settings["steps"], value_after(command, "-o"))
-    last_time = steps.load(record)
-    steps.begin(record)
     if cmake_language == "LINK":
+        steps.begin(record)
         code, step = _link(command, chain, settings, record)
     else:
+        last_time = steps.load(record) if settings["may_precompile"] else None
+        steps.begin(record)
         code, step = _compile(language, command, chain, settings, record, last_time)
     if code == 0:
         steps.save(record, step)
@@ -76,15 +78,16 @@ def _compile(
 
     if chain:
         wait_for_twin(settings["slots"], command)
-    with Slots(settings["slots"], settings["jobs"], weight):
+    with ExitStack() as held:
+        held.enter_context(Slots(settings["slots"], settings["jobs"], weight))
         implicit_folders = settings["include_folders"].get(language, [])
         search = Search(command, line.source, settings["base"], implicit_folders)
         plan = None
         if language == "CXX" and dialect.precompiles and caching.is_direct(chain, settings):
             plan = _plan_precompiled(command, search, settings, weight, last_time)
-    if plan and plan.to_make:
-        weight *= 2
-    with Slots(settings["slots"], settings["jobs"], weight):
+        if plan and plan.to_make:
+            held.close()  # two compiles that each waited for more would block one another
+            held.enter_context(Slots(settings["slots"], settings["jobs"], 2 * weight))
         if chain:
             code, printed = caching.compile_cached(
                 command, chain, env, search, plan, record, settings

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 
+from archmatrix.dialects.base import escaped_for_make
+
 
 def compiler_inputs(depfile: str) -> list[str]:
     """Return the absolute paths of the files that a compiler's depfile names."""
@@ -25,13 +27,9 @@ def replace_depfile_names(depfile: str, names: list[str]) -> None:
     """Give a depfile's target these inputs."""
     with open(depfile, "rb") as file:
         target, _, _ = file.read().partition(b": ")
-    inputs = [os.fsencode(_escaped(name)) for name in names]
+    inputs = [escaped_for_make(os.fsencode(name)) for name in names]
     with open(depfile, "wb") as file:
         file.write(target + b": " + b" \\\n ".join(inputs) + b"\n")
-
-
-def _escaped(name: str) -> str:
-    return name.replace(" ", "\\ ").replace("#", "\\#").replace("$", "$$")
 
 
 def _unescaped(name: str) -> str:
