@@ -1,5 +1,7 @@
 """GPU builds with the supplied CMake project."""
 
+import uuid
+
 import pytest
 
 from building import commands, library, simple
@@ -67,8 +69,10 @@ def test_a_kernel_must_yield_a_device_function(project, backend):
 
 @pytest.mark.parametrize("needs_headers", [False, True])
 def test_a_compiler_is_identified_once_and_the_shortcuts_leave_no_trace(project, needs_headers):
-    project.write("forced.h", "__device__ int forced();\n" if needs_headers else "")
-    flags = f"cmake: {{flags: [-include, {project.root}/forced.h]}}"
+    # The new name makes flags for which no earlier run has left an identification in the cache.
+    text = "__device__ int forced();\n" if needs_headers else ""
+    header = project.write(f"{uuid.uuid4()}.h", text)
+    flags = f"cmake: {{flags: [-include, {header}]}}"
     simple(project, "rocm", targets=["gfx90a", "gfx942"], settings=flags)
     project.archmatrix("build", "all")
     logs = "".join(path.read_text() for path in project.root.glob("build/_records/*/*.log"))

@@ -35,10 +35,8 @@ def test_spaces_and_accents_in_the_project_and_the_cache(tmp_path, backend):
             .rpartition(" is in ")[2]
         )
         (odd / "toolchains").mkdir(parents=True)
-        if finished(
-            ["cp", "-al", root, odd / "toolchains"], expect=None
-        ).returncode:  # on another file system
-            finished(["cp", "-a", "--remove-destination", root, odd / "toolchains"])
+        # A hard link would set each file's ctime, and other tests would see their compiler change.
+        finished(["cp", "--archive", "--reflink=auto", root, odd / "toolchains"])
         for solved in cache.toolchains().glob("*.solved"):
             shutil.copy(solved, odd / "toolchains")
         assert cache.toolchains() != odd / "toolchains"
