@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from building import use_cache
+from building import library, simple, use_cache
 from packing import package, wheel_of
 from python_modules import BINDING
 from servers import Server
@@ -163,6 +163,22 @@ def test_device_code_is_compressed_as_far_as_the_oldest_driver_allows(project):
     with_zstd, need = built()
     assert with_zstd < with_lz4
     assert need == "550.54.14"
+
+
+@pytest.mark.parametrize(
+    ("rocm", "flag", "is_compressed"),
+    [("6.2", "", False), ("7.2", "", True), ("7.2", "--no-offload-compress", False)],
+)
+def test_amds_code_is_compressed_where_its_runtime_can_unpack_it(
+    project, rocm, flag, is_compressed
+):
+    toolkits = f'toolkits: {{amd: "{rocm}"}}'
+    simple(
+        project, "rocm", top="wheel: {package: demo}", settings=toolkits, kernel=f"flags: [{flag}]"
+    )
+    project.archmatrix("build", "gfx942")
+    assert (b"CCOB" in library(project, "gfx942-amd").read_bytes()) == is_compressed
+    assert project.manifest("gfx942-amd")["audit"] == "verified"
 
 
 TWO_TOOLKITS = """

@@ -72,6 +72,10 @@ toolchain:
   flags: ["--rocm-path={toolchain_root}"]
   include_dirs: ["{toolchain_root}/include"]
   host_flags: [-D__HIP_PLATFORM_AMD__]
+  # The compiler picks the bundle's format. ROCm 6.2 crashes on that of LLVM 18, and runtimes before 7.2 may not
+  # know that of LLVM 22.
+  compression:
+    - {toolkit: "7.2", flags: [--offload-compress]}
   variables:
     CMAKE_HIP_PLATFORM: amd
     CMAKE_HIP_COMPILER_ROCM_ROOT: "{toolchain_root}"

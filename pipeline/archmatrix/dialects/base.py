@@ -49,6 +49,8 @@ class Dialect:
     """Flags that trade precision for speed."""
     chip_tests: ClassVar[tuple[str, ...]] = ()
     """Parts of the names by which a source can tell which chip it is compiled for."""
+    compression_options: ClassVar[tuple[str, ...]] = ()
+    """Parts of the options that say whether, or how, device code is compressed."""
 
     cache_env: ClassVar[Mapping[str, str]] = {}
     """The settings under which a compiler cache sees all that its compiles read."""

@@ -30,6 +30,7 @@ class _Offloading(Gnu):
     """Clang's depfile comes from the host's pass alone, while -H lists every pass's headers."""
 
     precompiles = False
+    compression_options = ("-offload-compress",)
     # ccache's depend mode would trust that depfile.
     cache_env: ClassVar[Mapping[str, str]] = {"CCACHE_NODEPEND": "1"}
 

@@ -41,6 +41,7 @@ class Nvcc(Dialect):
     )
     # CUTLASS asks on behalf of its users, and may lie among the toolkit's own headers.
     chip_tests = ("__CUDA_ARCH", "NV_IF_", "NV_DISPATCH_TARGET", "_PTX_ARCH", "cutlass/", "cute/")
+    compression_options = ("-compress-", "-no-compress", "-compress=")
     # ccache's default mode misses edits to code that only the host's pass sees.
     cache_env: ClassVar[Mapping[str, str]] = {"CCACHE_DEPEND": "1"}
     compiles_host_code = False

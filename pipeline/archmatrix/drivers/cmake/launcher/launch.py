@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from archmatrix.drivers.cmake.launcher.settings import LauncherSettings
 
 _DEPFILE_OPTION = "--dependency-file="
-_OF_COMPRESSION = ("-compress-", "-no-compress", "-compress=")
 _HIDE_CXX_LIBRARY = ("-Xlinker", "--exclude-libs=libstdc++.a:libsupc++.a:libc++.a:libc++abi.a")
 """A static C++ library that is exported gets mixed up with the process's own."""
 
@@ -66,7 +65,7 @@ def _compile(
     weight = settings["weights"].get(value_after(command, "-c"), settings["weight"])
     command = flags.final(command, settings["flags"].get(language, []), settings["remove_flags"])
     command = flags.relative(command, settings["base"])
-    if not _chooses_compression(dialect.with_ambient_flags(command)):
+    if not _chooses_compression(command, dialect):
         command += settings["compression"].get(language, [])
     if settings["twin_of"]:
         command = dialect.for_simulator(command)
@@ -104,9 +103,10 @@ def _compile(
     )
 
 
-def _chooses_compression(command: list[str]) -> bool:
-    options = " ".join(word for word in command if word.startswith("-"))
-    return any(sign in options for sign in _OF_COMPRESSION)
+def _chooses_compression(command: list[str], dialect: Dialect) -> bool:
+    words = dialect.with_ambient_flags(command)
+    options = " ".join(word for word in words if word.startswith("-"))
+    return any(sign in options for sign in dialect.compression_options)
 
 
 def _plan_precompiled(
