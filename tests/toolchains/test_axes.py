@@ -75,6 +75,12 @@ def test_pythons_share_each_compile_that_reads_none_of_their_headers(pythons, tm
     assert [pythons.manifest(f"sm_90-{abi}")["python_abi"] for abi in ABIS] == ABIS
 
 
+def test_installing_a_builds_toolchain_fetches_its_python(pythons):
+    said = pythons.archmatrix("toolchain", "install", f"x86-64-{ABIS[1]}").stdout
+    _, _, program = said.strip().rpartition(f"Python {OTHER} is at ")
+    assert finished([program, "--version"]).stdout.startswith(f"Python {OTHER}.")
+
+
 def test_a_limited_module_is_built_once_and_tested_under_each_python(pythons):
     pythons.edit("matrix.yaml", "kernels: [twice]", 'kernels: [twice], limited_api: "3.10"')
     pythons.write("tests/test_it.py", TEST.replace("== sys.version_info.minor", "> 9"))
@@ -244,7 +250,7 @@ def test_another_cuda_gets_its_torch_from_pytorch_s_index_or_else_a_stand_in(pro
     assert "unchecked for cuda 12" in manifest["unverified"][0]
 
 
-def test_a_rocm_gets_its_torch_from_pytorch_s_index(project, tmp_path):
+def test_a_rocm_gets_its_torch_from_pytorch_s_index_ahead_of_the_build(project, tmp_path):
     server = Server(tmp_path / "index")
     publish_small_torch(server.folder, label="rocm7.2", flavour="hip", toolkit="7.2.1")
     project.write("k.hip", f"#include <hip/hip_runtime.h>\n{KERNEL}")
@@ -257,8 +263,10 @@ def test_a_rocm_gets_its_torch_from_pytorch_s_index(project, tmp_path):
             toolchain: {torch: {released: {"2.99": ["7.2"]}}}
         kernels: {k: {sources: [k.hip]}}
     """)
-    said = project.archmatrix("build", "gfx942", ARCHMATRIX_TORCH_INDEX=server.url).text
+    project.env["ARCHMATRIX_TORCH_INDEX"] = server.url
+    project.archmatrix("toolchain", "install", "gfx942")
     server.close()
+    said = project.archmatrix("build", "gfx942").text
     assert "against torch 2.99.0 (rocm 7.2), fetched" in said
     manifest = project.manifest("gfx942-rocm7-torch2.99")
     assert (manifest["audit"], manifest["torch"]["toolkit"]) == ("verified", "7")

@@ -14,10 +14,12 @@ from archmatrix.model import versions
 from archmatrix.model.errors import UsageError, nearest
 from archmatrix.model.spec import Backend
 from archmatrix.plan import builds
+from archmatrix.plan.builds import Build
 from archmatrix.runtime.libraries import FETCHED_MARKER
 from archmatrix.system import cache, console, files
-from archmatrix.toolchain import dependencies, parts, recipes, store, toolkit
+from archmatrix.toolchain import dependencies, parts, pythons, recipes, store, toolkit
 from archmatrix.toolchain.choose import Chooser
+from archmatrix.toolchain.chosen import Toolchain
 from archmatrix.toolchain.parts import Part
 from archmatrix.toolchain.recipes import Needs
 
@@ -108,7 +110,35 @@ def _state(folder: Path) -> list[str]:
 
 
 def _install(matrix: Matrix, backends: dict[str, Backend], name: str, wanted: str) -> None:
-    needs = _needs(matrix, backends, name, wanted)
+    """Fetch the toolchain of the backend or the build of this name, and what it builds against."""
+    if name in backends:
+        _install_for_backend(matrix, backends[name], wanted)
+    else:
+        _install_for_build(matrix, builds.find(matrix, name), wanted)
+
+
+def _install_for_backend(matrix: Matrix, backend: Backend, wanted: str) -> None:
+    if wanted:
+        _fetch(matrix, Needs(backend, (), {"the command line": wanted}))
+    else:
+        _fetch(matrix, Needs.of_floor(backend))
+
+
+def _install_for_build(matrix: Matrix, build: Build, wanted: str) -> None:
+    framework = frameworks.for_build(matrix, build)
+    needs = framework.constrain(Needs.of_build(matrix, build))
+    needs = dataclasses.replace(needs, versions={**needs.versions, "the command line": wanted})
+    toolchain = _fetch(matrix, needs)
+    sdk = framework.prepare(toolchain)
+    if sdk.description:
+        console.say(f"It builds against {sdk.description}")
+    if build.python:
+        python = pythons.get(matrix, build.python)
+        console.say(f"Python {build.python} is at {python.program}")
+
+
+def _fetch(matrix: Matrix, needs: Needs) -> Toolchain:
+    """Fetch the best toolchain that meets these needs, and its backend's dependencies."""
     chooser = Chooser(matrix, needs)
     usable = chooser.recipes()
     if not usable:
@@ -120,18 +150,7 @@ def _install(matrix: Matrix, backends: dict[str, Backend], name: str, wanted: st
     console.say(f"{toolchain} is in {toolchain.root}")
     for dependency, folder in dependencies.folders(matrix, needs.backend).items():
         console.say(f"The dependency {dependency} is at {folder}")
-
-
-def _needs(matrix: Matrix, backends: dict[str, Backend], name: str, wanted: str) -> Needs:
-    """Return what a toolchain must meet, for the backend or the build of this name."""
-    if name in backends:
-        if wanted:
-            return Needs(backends[name], (), {"the command line": wanted})
-        return Needs.of_floor(backends[name])
-    build = builds.find(matrix, name)
-    framework = frameworks.for_build(matrix, build)
-    needs = framework.constrain(Needs.of_build(matrix, build))
-    return dataclasses.replace(needs, versions={**needs.versions, "the command line": wanted})
+    return toolchain
 
 
 def _remove(backends: dict[str, Backend], name: str, wanted: str) -> None:
