@@ -9,7 +9,7 @@ from typing import Any
 
 import msgpack
 
-from archmatrix.audit import amd_lds
+from archmatrix.audit import amd_lds, remembered
 from archmatrix.audit.code import (
     BY_LAUNCH_BOUNDS,
     Function,
@@ -106,7 +106,7 @@ def _read_entry(name: str, code: Span) -> Piece:
         return Piece(scheme="amdgpu", forms=(label,), opaque=True)
     if not code.starts_with(MAGIC):
         raise ValueError(f"the code for {label} is no code object")
-    return code_object(Elf(code), label)
+    return remembered.piece(code, label, lambda: code_object(Elf(code), label))
 
 
 def code_object(code: Elf, label: str | None = None) -> Piece:

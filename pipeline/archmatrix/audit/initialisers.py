@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -120,8 +121,9 @@ class _Walker:
         ]
         self.pointers = _relocated_pointers(elf, reader)
         self._function_starts = _function_starts(elf)
+        self._step_at = functools.cache(self._decode)  # initialisers call the same functions
 
-    def _step_at(self, address: int) -> Step | None:
+    def _decode(self, address: int) -> Step | None:
         for start, code in self._code:
             if start <= address < start + code.size:
                 return self._reader.step_at(code.part(address - start), address)

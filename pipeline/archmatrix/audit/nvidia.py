@@ -9,7 +9,7 @@ import dataclasses
 import struct
 from collections.abc import Iterator
 
-from archmatrix.audit import cubins, ptx
+from archmatrix.audit import cubins, ptx, remembered
 from archmatrix.audit.code import (
     DriverNeed,
     Piece,
@@ -103,14 +103,21 @@ def _entries(body: Span) -> Iterator[Entry]:
 
 def _code_of(entry: Entry) -> Piece:
     code = entry.code
+    label = (entry.form, code.method, code.size)
+    piece = remembered.piece(Span.of(code.data), label, lambda: _decoded(entry))
     if entry.is_ptx:
         portable = Portable(form=entry.form, code=code, is_relocatable=entry.is_relocatable)
-        piece = dataclasses.replace(ptx.read(code.unpacked(), entry.form), unassembled=(portable,))
-    else:
-        piece = cubins.read(Elf(Span.of(code.unpacked())), entry.number, entry.suffix)
+        piece = dataclasses.replace(piece, unassembled=(portable,))
     if code.method == "zstd":
         piece = dataclasses.replace(piece, driver_needs=frozenset([_ZSTD_DRIVER]))
     return piece
+
+
+def _decoded(entry: Entry) -> Piece:
+    unpacked = entry.code.unpacked()
+    if entry.is_ptx:
+        return ptx.read(unpacked, entry.form)
+    return cubins.read(Elf(Span.of(unpacked)), entry.number, entry.suffix)
 
 
 def _stored_code(payload: Span, flags: int, packed_size: int, unpacked_size: int) -> Stored:

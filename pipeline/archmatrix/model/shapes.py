@@ -1,8 +1,11 @@
 """Checks JSON from a file against a type, so that one definition serves mypy and the reader."""
 
+import functools
 import types
 from collections.abc import Mapping
 from typing import Any, Literal, Union, get_args, get_origin, is_typeddict
+
+_PLAIN = frozenset({str, int, bool, types.NoneType})
 
 
 def fits(value: object, shape: Any) -> bool:
@@ -11,8 +14,9 @@ def fits(value: object, shape: Any) -> bool:
     A list stands for a `tuple[X, ...]`, and a map for a NamedTuple whose fields all have defaults.
     A map may have further keys, which a later release may add.
     """
-    if shape is str:  # by far the most common
-        return isinstance(value, str)
+    classes = _plain_classes(shape)
+    if classes:  # by far the most common
+        return isinstance(value, classes)
     if is_typeddict(shape):
         return isinstance(value, dict) and misfit(value, shape) is None
     if hasattr(shape, "_fields"):
@@ -30,6 +34,13 @@ def fits(value: object, shape: Any) -> bool:
     if shape is float:
         return isinstance(value, int | float)
     return shape is Any or isinstance(value, shape)
+
+
+@functools.cache
+def _plain_classes(shape: Any) -> tuple[type, ...]:
+    """Return the classes of a type such as `str` or `int | None`, and none for any other."""
+    choices = get_args(shape) if isinstance(shape, types.UnionType) else (shape,)
+    return choices if _PLAIN.issuperset(choices) else ()
 
 
 def _fits_record(value: dict[str, Any], record: Any) -> bool:

@@ -31,6 +31,7 @@ KINDS = {
             "compiler-ids",
             "compilers",
             "cpu-features",
+            "device-code",
             "failed-fetches",
             "hashes",
             "matrices",

@@ -44,6 +44,6 @@ def load(path: str) -> Step | None:
     """Return a record, or None where it is absent or cut short."""
     try:
         with open(path, "rb") as file:
-            return Step(*marshal.load(file))
+            return Step(*marshal.loads(file.read()))  # `load` would read a word at a time
     except (OSError, EOFError, ValueError, TypeError):
         return None
