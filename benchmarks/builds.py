@@ -47,6 +47,20 @@ __global__ void NAME(float* x) {
     x[threadIdx.x] = Reduce(storage).Sum(x[threadIdx.x]);
 }
 """
+TWENTY_KERNELS = """
+template <int N> __global__ void NAME(float* x) {
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < 4 * N; i++) sum += __sinf(x[i + threadIdx.x]) * x[i];
+    x[threadIdx.x] = sum;
+}
+
+template <int N> void launch_NAME(float* x) {
+    NAME<N><<<1, 32>>>(x);
+    if constexpr (N > 1) launch_NAME<N - 1>(x);
+}
+template void launch_NAME<20>(float*);
+"""
 Times = Sequence[float]
 
 CACHE_ENTRY = re.compile(r"^set\((\w+) \[=+\[(.*)\]=+\] CACHE", re.M)
@@ -115,6 +129,26 @@ def compare(case: str, ours: Times, theirs: Times, *, difference: bool = False) 
         result=spell(median(results)),
         spread=f"{spell(min(results))} to {spell(max(results))}",
     )
+
+
+def after_edit(source: Path, command: Sequence[str | Path], root: Path) -> float:
+    """Add a kernel to a source, time a command, and leave the build current."""
+    with open(source, "a") as file:
+        file.write(f"__global__ void added{time.time_ns()}(float* x) {{ *x += 1; }}\n")
+    seconds = timed_run(command, root)
+    run(BUILD_SM_90, root)
+    return seconds
+
+
+def edit_row(name: str, source: Path, root: Path, rounds: int) -> Row:
+    by_hand = [build_tools.cmake(), "--build", str(root / "build/sm_90")]
+    ours, theirs = in_turn(
+        rounds,
+        lambda: after_edit(source, BUILD_SM_90, root),
+        lambda: after_edit(source, by_hand, root),
+    )
+    case = f"{name}: one source edited, against cmake --build"
+    return compare(case, ours, theirs, difference=True)
 
 
 def empty_sessions(folder: Path, count: int) -> Path:
@@ -225,12 +259,6 @@ class Workload:
 
         return timed(work)
 
-    def after_edit(self, command: Sequence[str | Path]) -> float:
-        self.edited.write_text(self.edited.read_text() + "\n")
-        seconds = timed_run(command, self.root)
-        run(BUILD_SM_90, self.root)
-        return seconds
-
     def fresh_checkout(self) -> float:
         root = self.checkout("second")
         env = {"ARCHMATRIX_COMPILER_CACHE": "ccache", "CCACHE_DIR": str(self.scratch / "ccache")}
@@ -258,12 +286,7 @@ class Workload:
         )
         yield compare(f"{self.name}: nothing changed, against an empty session", ours, theirs)
 
-        by_hand = [build_tools.cmake(), "--build", str(self.root / "build/sm_90")]
-        ours, theirs = in_turn(
-            3 * rounds, lambda: self.after_edit(BUILD_SM_90), lambda: self.after_edit(by_hand)
-        )
-        case = f"{self.name}: one source edited, against cmake --build"
-        yield compare(case, ours, theirs, difference=True)
+        yield edit_row(self.name, self.edited, self.root, 3 * rounds)
         yield from self.phases_of_an_edit(5 * rounds, idle)
 
     def phases_of_an_edit(self, rounds: int, idle: Path) -> Iterator[Row]:
@@ -271,7 +294,7 @@ class Workload:
         command = [sys.executable, str(REPO / "benchmarks/phases.py"), "-s", "build-sm_90"]
         times = collections.defaultdict(list)
         for _ in range(rounds):
-            whole = self.after_edit(command)
+            whole = after_edit(self.edited, command, self.root)
             phases = json.loads((self.root / "phases.json").read_text())
             phases["Nox itself"] = timed_run(NOX, idle)
             phases["all else"] = whole - sum(phases.values())
@@ -339,22 +362,35 @@ def peak_memory_after_edit(folder: Path) -> str:
     return f"{usage.ru_maxrss >> 10} MB"
 
 
-def shard_rows(scratch: Path, rounds: int) -> Iterator[Row]:
-    """Build 40 like CUDA sources whole, and as four shards that each start with nothing."""
+def write_like_sources(root: Path, text: str, count: int) -> None:
+    """Write a project for sm_90, whose sources differ only in their kernels' names."""
     matrix = {
         "version": 1,
         "backends": {"cuda": {"targets": ["sm_90"]}},
         "kernels": {"sums": {"sources": ["*.cu"]}},
     }
+    root.mkdir()
+    (root / "noxfile.py").write_text(NOXFILE)
+    (root / "matrix.yaml").write_text(json.dumps(matrix))
+    for number in range(count):
+        (root / f"sum{number}.cu").write_text(text.replace("NAME", f"sum{number}"))
+
+
+def large_rows(scratch: Path, rounds: int) -> Iterator[Row]:
+    """Edit one of 120 CUDA sources, which have 2,400 kernels in all."""
+    root = scratch / "large"
+    write_like_sources(root, TWENTY_KERNELS, 120)
+    run(BUILD_SM_90, root)
+    yield edit_row("large", root / "sum0.cu", root, 3 * rounds)
+
+
+def shard_rows(scratch: Path, rounds: int) -> Iterator[Row]:
+    """Build 40 like CUDA sources whole, and as four shards that each start with nothing."""
     checkouts = itertools.count()
 
     def on_a_new_runner(*options: str) -> float:
         root = scratch / f"runner{next(checkouts)}"
-        root.mkdir()
-        (root / "noxfile.py").write_text(NOXFILE)
-        (root / "matrix.yaml").write_text(json.dumps(matrix))
-        for number in range(40):
-            (root / f"sum{number}.cu").write_text(BLOCK_SUM.replace("NAME", f"sum{number}"))
+        write_like_sources(root, BLOCK_SUM, 40)
         forget_all_but_toolchains()
         env = {"ARCHMATRIX_COMPILER_CACHE": "ccache", "CCACHE_DIR": str(root / ".ccache")}
         return timed_run([*BUILD_SM_90, "--", *options], root, **env)
@@ -380,8 +416,8 @@ def main() -> None:
     parser.add_argument(
         "cases",
         nargs="*",
-        default=["example", "small", "listing", "shards"],
-        help="example, small, listing or shards",
+        default=["example", "small", "large", "listing", "shards"],
+        help="example, small, large, listing or shards",
     )
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
@@ -393,6 +429,8 @@ def main() -> None:
         for case in args.cases:
             if case == "listing":
                 rows = listing_rows(scratch, args.rounds)
+            elif case == "large":
+                rows = large_rows(scratch, args.rounds)
             elif case == "shards":
                 rows = shard_rows(scratch, args.rounds)
             else:

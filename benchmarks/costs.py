@@ -26,6 +26,7 @@ from archmatrix.engine.options import Options
 from archmatrix.engine.workspace import Workspace
 from archmatrix.matrix import loader
 from archmatrix.plan.builds import all_builds
+from archmatrix.system import cache, files
 
 REPO = Path(__file__).resolve().parents[1]
 SOURCE = 'extern "C" int answer() { return 42; }\n'
@@ -67,6 +68,7 @@ def cpu_seconds(folder: Path, *arguments: str) -> float:
 def audit(scratch: Path) -> Iterator[Row]:
     shutil.copytree(REPO / "native", scratch / "example/native")
     matrix = loader.load(shutil.copy(REPO / "matrix.yaml", scratch / "example"))
+    files.remove(cache.root() / "device-code")  # what earlier audits have decoded
     spent: list[float] = []
 
     def timed(function: Callable[..., object]) -> Callable[..., object]:

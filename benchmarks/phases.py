@@ -29,7 +29,8 @@ def add_up(owner: object, name: str, phase: str) -> None:
 
 def load_archmatrix() -> None:
     started = time.perf_counter()
-    for name in ("sessions", "cli.build", "builder.build"):
+    importlib.import_module("archmatrix.sessions").garbage.collect_seldom()  # as `register` does
+    for name in ("cli.build", "builder.build"):
         importlib.import_module(f"archmatrix.{name}")
     seconds["imports"] = time.perf_counter() - started
 
