@@ -29,7 +29,10 @@ def add_up(owner: object, name: str, phase: str) -> None:
 
 def load_archmatrix() -> None:
     started = time.perf_counter()
-    importlib.import_module("archmatrix.sessions").garbage.collect_seldom()  # as `register` does
+    importlib.import_module("archmatrix.sessions")
+    from archmatrix.system import garbage
+
+    garbage.collect_seldom()  # as `register` does
     for name in ("cli.build", "builder.build"):
         importlib.import_module(f"archmatrix.{name}")
     seconds["imports"] = time.perf_counter() - started
